@@ -1,0 +1,1 @@
+"""Whether a day of logs is fit to learn from."""

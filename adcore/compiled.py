@@ -1,0 +1,50 @@
+"""Compiled loops, and the threads that run them.
+
+Kernels are serial and release the GIL. numba's own pools are avoided: one aborts when two Python threads
+call it, the other kills forked children.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+
+
+def kernel(function: Function) -> Function:
+    # Reassociation lets sums vectorise; NaN and infinity keep their meaning.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}}
+    return cast(Function, numba.njit(cache=True, **options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A piece of a kernel. A real call would count references to each array that it is passed."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
+def thread_count() -> int:
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map over the shared pool. The function must not itself wait for the pool."""
+    if len(items) < 2 or thread_count() < 2:
+        return [function(item) for item in items]
+    return list(_pool(os.getpid(), thread_count()).map(function, items))
+
+
+@cache
+def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
+    """One pool a process, since a forked child inherits a pool without its threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix=f"adcore-{process_id}")

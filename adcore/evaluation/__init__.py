@@ -1,0 +1,1 @@
+"""Holdout metrics, and the gate that judges them."""

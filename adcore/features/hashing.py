@@ -1,0 +1,109 @@
+"""The hashes of values and conjunctions. docs/format.md specifies them, so they can never change."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import mmh3
+import numpy as np
+from numpy import uint32, uint64
+
+from adcore.compiled import Integers, inlined, kernel
+
+_ZERO_FRACTION = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_RESPELLINGS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false", "-0": "0"}
+_ZERO, _NINE, _POINT, _MINUS = b"09.-"
+
+
+@cache
+def hash_key(name: str, missing: tuple[str, ...] = ()) -> Integers:
+    """All that a kernel needs to hash one factor's values.
+
+    First the seed, then the hash of "no value", then pairs: a spelling's hash and the hash that it stands for.
+    """
+    seed = mmh3.hash(name, signed=False)
+    stands_for = _RESPELLINGS | {_spelling(text): "" for text in missing}
+    stands_for |= {text: "" for text, meaning in _RESPELLINGS.items() if stands_for.get(meaning) == ""}
+    texts: Iterable[str] = ["", *(text for pair in stands_for.items() for text in pair)]
+    return np.array([seed, *(mmh3.hash(text, seed, signed=False) for text in texts)], uint32)
+
+
+def _spelling(text: str) -> str:
+    whole = _ZERO_FRACTION.fullmatch(text)
+    text = whole[1] if whole else text
+    return _RESPELLINGS.get(text, text)
+
+
+@inlined
+def hash_value(data: Any, start: int, stop: int, key: Integers) -> Any:
+    """The hash of the value spelt by the UTF-8 bytes data[start:stop]."""
+    value = murmur3(data, start, _without_zero_fraction(data, start, stop), key[0])
+    for pair in range(2, len(key), 2):
+        if value == key[uint64(pair)]:
+            value = key[uint64(pair + 1)]
+    return value
+
+
+@inlined
+def _without_zero_fraction(data: Any, start: int, stop: int) -> int:
+    """Where the text ends once "7.0" is cut to "7". "007.0" and "17.10" keep their ends."""
+    point = stop - 1
+    while point > start and data[uint64(point)] == _ZERO:
+        point -= 1
+    if point <= start or point == stop - 1 or data[uint64(point)] != _POINT:
+        return stop
+    first = start + 1 if data[uint64(start)] == _MINUS else start
+    whole = first < point and (data[uint64(first)] != _ZERO or point - first == 1)
+    for position in range(first, point):
+        whole &= _ZERO <= data[uint64(position)] <= _NINE
+    return point if whole else stop
+
+
+@inlined
+def murmur3(data: Any, start: int, stop: int, seed: Any) -> Any:
+    """MurmurHash3 x86_32, as `mmh3` computes it, without a Python call for each value."""
+    state = uint32(seed)
+    tail = stop - (stop - start) % 4
+    for at in range(start, tail, 4):
+        word = uint32(0)
+        for byte in range(4):
+            word = uint32(word | uint32(data[uint64(at + byte)]) << uint32(8 * byte))
+        state = uint32(_rotate(uint32(state ^ _scramble(word)), 13) * uint32(5) + uint32(0xE6546B64))
+    word = uint32(0)
+    for byte in range(3):
+        if tail + byte < stop:
+            word = uint32(word | uint32(data[uint64(tail + byte)]) << uint32(8 * byte))
+    return _avalanche(uint32(state ^ _scramble(word) ^ uint32(stop - start)))
+
+
+@inlined
+def mix(first: Any, second: Any) -> Any:
+    """The hash of a conjunction, from the hashes of its members."""
+    return _avalanche(uint32(uint32(first * uint32(0x9E3779B1)) + second))
+
+
+@inlined
+def _rotate(word: Any, bits: int) -> Any:
+    return uint32(word << uint32(bits) | word >> uint32(32 - bits))
+
+
+@inlined
+def _scramble(word: Any) -> Any:
+    return uint32(_rotate(uint32(word * uint32(0xCC9E2D51)), 15) * uint32(0x1B873593))
+
+
+@inlined
+def _avalanche(word: Any) -> Any:
+    word = uint32(uint32(word ^ word >> uint32(16)) * uint32(0x85EBCA6B))
+    word = uint32(uint32(word ^ word >> uint32(13)) * uint32(0xC2B2AE35))
+    return uint32(word ^ word >> uint32(16))
+
+
+@kernel
+def hash_values(data: Any, bounds: Integers, key: Integers) -> Integers:
+    """The hashes of texts laid end to end, as Arrow keeps them."""
+    hashes = np.empty(len(bounds) - 1, uint32)
+    for index in range(len(hashes)):
+        hashes[index] = hash_value(data, np.int64(bounds[index]), np.int64(bounds[index + 1]), key)
+    return hashes

@@ -1,0 +1,138 @@
+"""A model's input columns, and their encoding: hashes for text and lists, raw numbers and times.
+
+Shards hold encoded columns and the batch scorer makes them, both through `Inputs.encode`.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from adcore.compiled import Floats, Integers
+from adcore.errors import InputError
+from adcore.features import values
+from adcore.features.hashing import hash_key, hash_values
+from adcore.features.levels import as_sets
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    kind: Literal["category", "number", "list", "time"]
+    separator: str = ""
+
+    @property
+    def key(self) -> str:
+        """Names the encoded column. Two models may read the same log column in different ways."""
+        return f"{self.kind}{self.separator}:{self.name}"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    columns: tuple[Input, ...]
+    missing: tuple[str, ...] = ()
+    timezone: str = "UTC"
+    time_format: str | None = None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column.name for column in self.columns))
+
+    def encode(self, column: Input, array: pa.Array) -> pa.Array:
+        with blaming(column.name):
+            if pa.types.is_dictionary(array.type):
+                return _per_distinct(array, lambda distinct: self.encode(column, distinct))
+            match column.kind:
+                case "category":
+                    return pa.array(hash_column(array, hash_key(column.name, self.missing)))
+                case "list":
+                    return _hash_lists(array, column.separator, hash_key(column.name, self.missing))
+                case "number":
+                    return pa.array(self._numbers(array))
+                case "time":
+                    return self._times(array)
+
+    def local_time(self, value: object) -> Any:
+        return values.as_time(value, self.timezone, self.time_format, self.missing)
+
+    def _numbers(self, array: pa.Array) -> Floats:
+        try:
+            numbers = array.cast(pa.float64(), safe=False)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            numbers = _each_distinct(array, lambda value: values.as_number(value, self.missing), pa.float64())
+        numbers = numbers.to_numpy(zero_copy_only=False)
+        return np.where(np.isin(numbers, values.missing_numbers(self.missing)), np.nan, numbers)
+
+    def _times(self, array: pa.Array) -> pa.Array:
+        instants = pa.timestamp("us", "UTC")
+        if pa.types.is_timestamp(array.type) and array.type.tz:
+            return array.cast(instants, safe=False)
+        return _each_distinct(array, self.local_time, instants)
+
+
+@contextmanager
+def blaming(input_name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, pa.ArrowException) as error:
+        raise InputError(f"input {input_name!r}: {error}") from None
+
+
+def hash_column(array: pa.Array, key: Integers) -> Integers:
+    if pa.types.is_nested(array.type):
+        raise ValueError(f"{array.type} is not a single value; a list belongs under features.lists")
+    if array.type not in (pa.string(), pa.large_string()):
+        array = _as_text(array)
+    if not len(array):
+        return np.empty(0, np.uint32)
+    _, bounds, data = array.buffers()
+    bounds = np.frombuffer(bounds, np.int32 if array.type == pa.string() else np.int64)
+    bounds = bounds[array.offset : array.offset + len(array) + 1].astype(np.int64)
+    hashes = hash_values(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), bounds, key)
+    if array.null_count:
+        hashes[array.is_null().to_numpy(zero_copy_only=False)] = key[1]
+    return hashes
+
+
+def _as_text(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return _as_text(array.dictionary_decode())
+    if pa.types.is_integer(array.type) or array.type in (pa.string(), pa.string_view(), pa.null()):
+        return array.cast(pa.large_string())
+    return _each_distinct(array, values.as_text, pa.large_string())
+
+
+def _hash_lists(array: pa.Array, separator: str, key: Integers) -> pa.Array:
+    if not pa.types.is_nested(array.type):
+        array = pc.split_pattern(array if array.type == pa.large_string() else _as_text(array), separator)
+    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+    values.check_list_length(int(lengths.max(initial=0)))
+    bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    hashes, starts = as_sets(hash_column(pc.list_flatten(array), key), bounds, key[1])
+    return pa.LargeListArray.from_arrays(starts, hashes)
+
+
+def _each_distinct(array: pa.Array, convert: Callable[[Any], Any], result: pa.DataType) -> pa.Array:
+    def convert_all(distinct: pa.Array) -> pa.Array:
+        # NumPy keeps a float's width, which decides both its digits and where they run out.
+        floating = pa.types.is_floating(distinct.type)
+        scalars = distinct.to_numpy(zero_copy_only=False) if floating else distinct.to_pylist()
+        return pa.array([convert(scalar) for scalar in scalars], result)
+
+    return _per_distinct(array.dictionary_encode(), convert_all)
+
+
+def _per_distinct(array: pa.DictionaryArray, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    dictionary, indices = array.dictionary, array.indices
+    if len(dictionary) > len(indices):  # a few rows of a large table
+        return convert(array.dictionary_decode())
+    if indices.null_count:
+        indices = indices.cast(pa.int64()).fill_null(len(dictionary))
+        dictionary = pa.concat_arrays([dictionary, pa.nulls(1, dictionary.type)])
+    return convert(dictionary).take(indices)

@@ -1,0 +1,1 @@
+"""From log files to cached day shards, through DuckDB."""

@@ -1,0 +1,1 @@
+"""The hashed logistic regression and its fit."""

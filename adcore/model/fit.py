@@ -1,0 +1,105 @@
+"""Fitting weights to rows, and each feature's λ to its weights."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from adcore.compiled import Floats
+from adcore.features.levels import Feature
+from adcore.model.design import Design, Layout
+from adcore.model.lbfgs import minimise
+from adcore.model.model import Weights
+from adcore.model.objective import Objective, Scored, at_offsets, recentred, total_loss
+from adcore.model.preconditioner import Preconditioner
+from adcore.rows.sums import Shards
+
+FIRST_L2 = 10.0
+ROUGH, FINE = 1e-4, 3e-6
+"""Tolerances: a fit ends when its last steps gain less than this share of the loss."""
+
+_MAX_STEPS = 300
+_STEPS_BETWEEN_L2_ROUNDS = 6
+_STEPS_FROM_COLD = 3
+_L2_ITERATIONS = 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    objective: Objective
+    l2: dict[Feature, float]
+
+    @cached_property
+    def weights(self) -> Weights:
+        return self.objective.layout.weights(self.objective.parameters)
+
+    @property
+    def rows(self) -> Shards[Scored]:
+        return self.objective.rows
+
+    def evidence(self) -> dict[Feature, float]:
+        """By how many nats the fitted rows favour having each feature (Laplace's approximation)."""
+        information, evidence = self.objective.information(), {}
+        for feature, table in self.objective.layout.tables.items():
+            h, w, l2 = information[table], self.objective.parameters[table], self.l2[feature]
+            evidence[feature] = float(np.sum(w * w * (h + l2) - np.log1p(h / l2))) / 2
+        return evidence
+
+
+def fit(
+    design: Design,
+    l2: Mapping[Feature, float],
+    start: Weights | None = None,
+    *,
+    tolerance: float = FINE,
+    l2_rounds: int = 0,
+    fixed_l2: Collection[Feature] = (),
+    base: Shards[Scored] | None = None,
+) -> Fit:
+    """Fit the features of `l2`, on top of the scores in `base` if there are any."""
+    layout, l2 = Layout(design, list(l2)), dict(l2)
+    parameters, cold = _parameters(layout, start), start is None and base is None
+    if cold:
+        parameters[-1] = recentred(at_offsets(design.blocks))[1]
+    objective = Objective(layout, parameters, base)
+    if cold:
+        _descend(objective, l2, 0, _STEPS_FROM_COLD)  # until then the diagonal is that of a constant model
+    enough = tolerance * total_loss(objective.rows)
+    for _ in range(l2_rounds):
+        curvature = _descend(objective, l2, enough, _STEPS_BETWEEN_L2_ROUNDS).curvature
+        for feature, table in layout.tables.items():
+            if feature not in fixed_l2:
+                own = objective.precision[table] > 0
+                information = np.maximum(curvature[table][own] - l2[feature], 0)
+                l2[feature] = _learned_l2(information, objective.parameters[table][own], l2[feature])
+    _descend(objective, l2, enough, _MAX_STEPS)
+    return Fit(objective, l2)
+
+
+def _parameters(layout: Layout, start: Weights | None) -> Floats:
+    parameters = np.zeros(layout.size, np.float32)
+    if start is not None:
+        start = start if start.bits == layout.design.bits else start.folded(layout.design.bits)
+        parameters[:-1], parameters[-1] = start.table[layout.slots], start.intercept
+        parameters[layout.copies] = 0
+    return parameters
+
+
+def _descend(objective: Objective, l2: Mapping[Feature, float], enough: float, steps: int) -> Preconditioner:
+    layout = objective.layout
+    for feature, table in layout.tables.items():
+        objective.precision[table] = l2[feature]
+    objective.precision[layout.copies] = 0
+    preconditioner = Preconditioner(layout, objective.information(), objective.precision)
+    minimise(objective, preconditioner, enough, steps)
+    return preconditioner
+
+
+def _learned_l2(information: Floats, weights: Floats, l2: float) -> float:
+    """MacKay's update under a weak prior. Between iterations the weights shrink as the diagonal predicts."""
+    pull = weights * (information + l2)
+    for _ in range(_L2_ITERATIONS):
+        inverse = 1 / (information + l2)
+        l2 = float((np.sum(information * inverse) + 1) / (np.sum(np.square(pull * inverse)) + 0.1))
+    return l2

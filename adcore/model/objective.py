@@ -1,0 +1,160 @@
+"""The objective, at a point that moves along lines.
+
+    Σ_rows logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
+
+Each row's score, and its change along the current direction, stay with the shard. So a step costs one
+gather and one scatter, however many points the line search tries. Rows and weights are float32; every sum
+over rows is float64.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from adcore.compiled import Floats, kernel
+from adcore.model.design import Block, Layout
+from adcore.rows.sums import Shards
+
+
+@dataclass
+class Scored:
+    block: Block
+    scores: Floats
+    direction: Floats
+
+    def probabilities(self, step: float = 0.0) -> Floats:
+        odds_against = _negated(self.scores, self.direction, np.float32(step))
+        return _inverse_of_one_plus(np.exp(odds_against, out=odds_against))
+
+
+def at_offsets(blocks: Shards[Block]) -> Shards[Scored]:
+    return blocks.map(lambda block: Scored(block, block.offsets, np.zeros_like(block.offsets)))
+
+
+def total_loss(rows: Shards[Scored]) -> float:
+    """The rows' part of the objective."""
+    return rows.sum(lambda part: float(row_losses(part.scores, part.block.labels).sum(dtype=float)))
+
+
+def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
+    """The scores moved by the constant that suits these rows best, and that constant."""
+    level = rows.map(lambda part: Scored(part.block, part.scores, np.ones_like(part.scores)))
+    shift = 0.0
+    for _ in range(20):
+        slope, curvature = _loss_derivatives(level, shift)
+        step = float(np.clip(-slope / (curvature + 1e-9), -2, 2))  # a bare step overshoots at low rates
+        shift += step
+        if abs(step) < 1e-2:
+            break
+    return rows.map(lambda part: Scored(part.block, part.scores + np.float32(shift), part.direction)), shift
+
+
+def _loss_derivatives(rows: Shards[Scored], step: float) -> tuple[float, float]:
+    return rows.sum(lambda part: _loss_along(part.probabilities(step), part.block.labels, part.direction))
+
+
+class Objective:
+    def __init__(self, layout: Layout, parameters: Floats, base: Shards[Scored] | None = None) -> None:
+        """`base` holds scores to add to, where those aren't just the subsampling offsets."""
+
+        def score(start: Scored) -> Scored:
+            scores = start.scores.copy()
+            layout.gather(start.block, entries, scores)
+            return Scored(start.block, scores, np.zeros_like(scores))
+
+        entries = layout.with_copies(parameters)
+        self.layout = layout
+        self.parameters = parameters
+        self.precision: Floats = np.zeros_like(parameters)
+        self.rows = (base or at_offsets(layout.design.blocks)).map(score)
+
+    def gradient(self) -> Floats:
+        def add(rows: Scored, sums: Floats) -> None:
+            self.layout.scatter(rows.block, rows.probabilities() - rows.block.labels, sums)
+
+        gradient = self.layout.without_copies(self.rows.accumulate(add, self._zeros))
+        return _plus_product(gradient, self.precision, self.parameters)
+
+    def information(self) -> Floats:
+        """Σ p(1−p) for each entry: the diagonal of the rows' Hessian, before copies are merged."""
+
+        def add(rows: Scored, sums: Floats) -> None:
+            probabilities = rows.probabilities()
+            self.layout.scatter(rows.block, probabilities * (1 - probabilities), sums)
+
+        return self.rows.accumulate(add, self._zeros)
+
+    def aim(self, direction: Floats) -> None:
+        def project(rows: Scored) -> None:
+            rows.direction[:] = 0
+            self.layout.gather(rows.block, entries, rows.direction)
+
+        entries = self.layout.with_copies(direction)
+        self.rows.map(project)
+        self._direction = direction
+        self._penalty = _penalty_along(self.precision, self.parameters, direction)
+
+    def derivatives(self, step: float) -> tuple[float, float]:
+        """The first and the second, this far along the direction."""
+        slope, curvature = _loss_derivatives(self.rows, step)
+        return slope + self._penalty[0] + step * self._penalty[1], curvature + self._penalty[1]
+
+    def advance(self, step: float) -> None:
+        self.rows.map(lambda rows: add_scaled(rows.scores, step, rows.direction))
+        add_scaled(self.parameters, step, self._direction)
+
+    def _zeros(self) -> Floats:
+        return np.zeros(self.layout.size)
+
+
+def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
+    return np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - labels * scores
+
+
+@kernel
+def add_scaled(target: Floats, scale: float, vector: Floats) -> None:
+    for at in range(len(target)):
+        target[at] += np.float32(scale) * vector[at]
+
+
+@kernel
+def _negated(scores: Floats, direction: Floats, step: np.float32) -> Floats:
+    negated = np.empty_like(scores)
+    for row in range(len(scores)):
+        negated[row] = min(-(scores[row] + step * direction[row]), np.float32(80))  # exp stays finite
+    return negated
+
+
+@kernel
+def _inverse_of_one_plus(odds: Floats) -> Floats:
+    for row in range(len(odds)):
+        odds[row] = np.float32(1) / (np.float32(1) + odds[row])
+    return odds
+
+
+@kernel
+def _plus_product(sums: Floats, first: Floats, second: Floats) -> Floats:
+    result = np.empty(len(sums), np.float32)
+    for at in range(len(sums)):
+        result[at] = sums[at] + first[at] * second[at]
+    return result
+
+
+@kernel
+def _loss_along(probabilities: Floats, labels: Floats, direction: Floats) -> tuple[float, float]:
+    slope = curvature = 0.0
+    for row in range(len(labels)):
+        p, change = np.float64(probabilities[row]), np.float64(direction[row])
+        slope += (p - labels[row]) * change
+        curvature += p * (1 - p) * change * change
+    return slope, curvature
+
+
+@kernel
+def _penalty_along(precision: Floats, parameters: Floats, direction: Floats) -> tuple[float, float]:
+    slope = curvature = 0.0
+    for at in range(len(direction)):
+        pull = np.float64(precision[at]) * direction[at]
+        slope += pull * parameters[at]
+        curvature += pull * direction[at]
+    return slope, curvature

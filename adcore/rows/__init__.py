@@ -1,0 +1,1 @@
+"""Labelled rows in shards, and the sums over them."""

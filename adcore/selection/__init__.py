@@ -1,0 +1,1 @@
+"""Which factors and conjunctions the model gets."""

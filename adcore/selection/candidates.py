@@ -1,0 +1,55 @@
+"""Which conjunctions are worth trying."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from adcore.features.levels import Feature
+from adcore.limits import MAX_CANDIDATES
+from adcore.model.design import Block, Design
+from adcore.rows.sums import Shards
+
+_LEAST_RECURRENCE = 0.01
+_CHANCE_RECURRENCES = 2
+_GROWS_UP_TO = 3
+
+
+@dataclass(frozen=True)
+class Rules:
+    kept: tuple[Feature, ...] = ()
+    """Factors and conjunctions that stay, whatever they earn."""
+    forbidden: tuple[Feature, ...] = ()
+    """No candidate has all the members of one of these."""
+    max_conjunctions: int = 50
+
+
+def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
+    """Whether the factor varies, and the reference rows have levels seen before. A row id has none."""
+    column, mask = design.column((factor,)), np.uint32((1 << design.bits) - 1)
+    known = np.zeros(1 << design.bits, bool)
+    known[column.slots] = True
+    seen, values = reference.sum(
+        lambda block: (int(known[block.factors[factor].values & mask].sum()), len(block.factors[factor].values))
+    )
+    by_chance = len(column.slots) / len(known)
+    return len(column.slots) > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
+
+
+def candidates(factors: Collection[str], chosen: Collection[Feature], rules: Rules) -> list[Feature]:
+    """Every pair, and each chosen pair with a third factor."""
+    pairs: Iterable[Feature] = combinations(sorted(factors), 2)
+    grown = (
+        tuple(sorted((*feature, factor)))
+        for feature in reversed(list(chosen))
+        if 1 < len(feature) < _GROWS_UP_TO
+        for factor in factors
+        if factor not in feature
+    )
+    allowed = [
+        feature
+        for feature in dict.fromkeys([*pairs, *grown])
+        if feature not in chosen and not any(set(members) <= set(feature) for members in rules.forbidden)
+    ]
+    return allowed[:MAX_CANDIDATES]

@@ -1,0 +1,132 @@
+"""Forward selection: add the conjunctions that gain most on the reference rows, until the gains are noise."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import log
+
+from adcore.features.factors import Factor
+from adcore.features.levels import Feature, feature_name
+from adcore.model.design import Block, Design
+from adcore.model.fit import FIRST_L2, ROUGH, Fit, fit
+from adcore.model.objective import total_loss
+from adcore.rows.sums import Shards
+from adcore.selection.candidates import Rules, candidates, recurs
+from adcore.selection.screen import L2_GRID, Estimate, screen
+from adcore.selection.trial import Frozen, scored, shifted
+
+logger = logging.getLogger(__name__)
+
+_FALSE_DISCOVERY = 0.05
+_RUNNERS_UP = 3
+_SHORTLIST = 60
+_MISSES_IN_A_ROW = 4
+_WEAK_EVIDENCE = 3.0
+
+
+@dataclass(frozen=True)
+class Round:
+    winner: Feature
+    gain: float
+    """In nats on the reference rows, beyond what its members gain alone."""
+    needed: float
+    runners_up: dict[str, float]
+
+
+@dataclass
+class Selection:
+    fit: Fit
+    rounds: list[Round] = field(default_factory=list)
+    dropped: dict[str, str] = field(default_factory=dict)
+    """Each feature that was left out, and why."""
+
+
+def select(
+    design: Design, reference: Shards[Block], factors: Sequence[Factor], rules: Rules, fixed_l2: float | None = None
+) -> Selection:
+    def refit(l2: dict[Feature, float], start: Fit | None, rounds: int) -> Fit:
+        design.keep_only(l2)
+        weights = start.weights if start else None
+        return fit(design, l2, weights, tolerance=ROUGH, l2_rounds=0 if fixed_l2 else rounds)
+
+    usable = [factor for factor in factors if recurs(design, reference, factor.name)]
+    sizes = {factor.name: len(design.column((factor.name,)).slots) for factor in factors}
+    first = dict.fromkeys([*((factor.name,) for factor in usable), *rules.kept], fixed_l2 or FIRST_L2)
+    selection = Selection(refit(first, None, 3))
+    for factor in factors:
+        if (factor.name,) not in first:
+            selection.dropped[factor.name] = "constant" if sizes[factor.name] == 1 else "its values never recur"
+
+    members = [factor.name for factor in usable if factor.conjoinable]
+    while (room := rules.max_conjunctions - len(selection.rounds)) > 0:
+        model = selection.fit
+        frozen = Frozen(design, model.rows, scored(reference, model.weights, model.l2))
+        won = {}
+        for round_, l2 in _winners(frozen, candidates(members, model.l2, rules), sizes, room):
+            logger.info("selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain)
+            selection.rounds.append(round_)
+            won[round_.winner] = fixed_l2 or l2
+        if not won:
+            break
+        selection.fit = refit(model.l2 | won, model, 2)
+
+    idle = _idle(selection.fit, reference, rules.kept)
+    selection.dropped |= {feature_name(feature): "gains nothing on the reference rows" for feature in idle}
+    if idle:
+        selection.fit = refit({f: l2 for f, l2 in selection.fit.l2.items() if f not in idle}, selection.fit, 0)
+    return selection
+
+
+def _winners(
+    frozen: Frozen, features: list[Feature], sizes: Mapping[str, int], room: int
+) -> Iterator[tuple[Round, float]]:
+    """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
+
+    def promising(estimates: list[Estimate]) -> list[Estimate]:
+        hopeful = (each for each in estimates if each.gain > needed[each.feature] / 2)
+        return sorted(hopeful, key=lambda each: -each.gain)[:_SHORTLIST]
+
+    estimates = screen(features, sizes, frozen.fitted, frozen.reference)
+    needed = _needed_gains(estimates)
+    queue, misses = promising(estimates), 0
+    while queue and room and misses < _MISSES_IN_A_ROW:
+        best, *queue = queue
+        trial = frozen.with_feature(best.feature, best.l2)
+        if (gain := trial.gain_over(frozen)) > needed[best.feature]:
+            gain -= _gain_of_members(frozen, best)
+        if gain <= needed[best.feature]:
+            misses += 1
+            continue
+        runners_up = {feature_name(each.feature): round(each.gain, 1) for each in queue[:_RUNNERS_UP]}
+        yield Round(best.feature, gain, needed[best.feature], runners_up), best.l2
+        frozen, room, misses = trial, room - 1, 0
+        queue = promising(screen([each.feature for each in queue], sizes, frozen.fitted, frozen.reference))
+
+
+def _needed_gains(estimates: list[Estimate]) -> dict[Feature, float]:
+    """The gain at which a candidate can't be noise.
+
+    Where the model lacks nothing, a gain of g nats has a chance of at most e^−g. The candidate that the fit
+    rows favour j-th may use 1/j(j+1) of the allowed chance, and those shares add up to one.
+    """
+    ranked = sorted(estimates, key=lambda estimate: -estimate.surprise)
+    return {each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)}
+
+
+def _gain_of_members(frozen: Frozen, candidate: Estimate) -> float:
+    """An underfitted or drifting factor makes all its conjunctions look good."""
+    alone = (frozen.with_feature((member,), candidate.l2).gain_over(frozen) for member in candidate.feature)
+    return max(0.0, *alone)
+
+
+def _idle(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
+    """The features that neither the fit rows nor the reference rows would miss."""
+    rows = scored(reference, model.weights, model.l2)
+    loss, idle = total_loss(rows), []
+    for feature, evidence in sorted(model.evidence().items(), key=lambda item: item[1]):
+        if feature not in kept and (evidence < _WEAK_EVIDENCE or len(feature) > 1):
+            without = shifted(rows, model.weights, [feature], sign=-1)
+            if (loss_without := total_loss(without)) - loss < (_WEAK_EVIDENCE if len(feature) > 1 else 0):
+                rows, loss = without, loss_without
+                idle.append(feature)
+    return idle

@@ -1,0 +1,1 @@
+"""What bidders import."""

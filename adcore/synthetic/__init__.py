@@ -1,0 +1,1 @@
+"""A made-up ad exchange whose true probabilities are known."""
