@@ -17,6 +17,7 @@ from adcore.errors import InputError
 from adcore.features import values
 from adcore.features.hashing import hash_key, hash_values
 from adcore.features.levels import as_sets
+from adcore.limits import MAX_VALUE_BYTES
 
 
 @dataclass(frozen=True)
@@ -85,32 +86,35 @@ def blaming(input_name: str) -> Iterator[None]:
 
 
 def hash_column(array: pa.Array, key: Integers) -> Integers:
-    if pa.types.is_nested(array.type):
-        raise ValueError(f"{array.type} is not a single value; a list belongs under features.lists")
-    if array.type not in (pa.string(), pa.large_string()):
-        array = _as_text(array)
+    array = text_column(array)
     if not len(array):
         return np.empty(0, np.uint32)
     _, bounds, data = array.buffers()
     bounds = np.frombuffer(bounds, np.int32 if array.type == pa.string() else np.int64)
     bounds = bounds[array.offset : array.offset + len(array) + 1].astype(np.int64)
+    if bounds[-1] - bounds[0] > MAX_VALUE_BYTES:
+        values.check_value_length(int(np.diff(bounds).max()))
     hashes = hash_values(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), bounds, key)
     if array.null_count:
         hashes[array.is_null().to_numpy(zero_copy_only=False)] = key[1]
     return hashes
 
 
-def _as_text(array: pa.Array) -> pa.Array:
+def text_column(array: pa.Array) -> pa.Array:
+    if array.type in (pa.string(), pa.large_string()):
+        return array
+    if pa.types.is_nested(array.type):
+        raise ValueError(f"{array.type} is not a single value; a list belongs under features.lists")
     if pa.types.is_dictionary(array.type):
-        return _as_text(array.dictionary_decode())
-    if pa.types.is_integer(array.type) or array.type in (pa.string(), pa.string_view(), pa.null()):
+        return text_column(array.dictionary_decode())
+    if pa.types.is_integer(array.type) or array.type in (pa.string_view(), pa.null()):
         return array.cast(pa.large_string())
     return _each_distinct(array, values.as_text, pa.large_string())
 
 
 def _hash_lists(array: pa.Array, separator: str, key: Integers) -> pa.Array:
     if not pa.types.is_nested(array.type):
-        array = pc.split_pattern(array if array.type == pa.large_string() else _as_text(array), separator)
+        array = pc.split_pattern(text_column(array), separator)
     lengths = pc.list_value_length(array).fill_null(0).to_numpy()
     values.check_list_length(int(lengths.max(initial=0)))
     bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])

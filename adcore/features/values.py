@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from adcore.limits import MAX_LIST_ITEMS
+from adcore.limits import MAX_LIST_ITEMS, MAX_VALUE_BYTES
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 YEARS = range(1990, 2100)
@@ -88,6 +88,11 @@ def as_items(value: object, separator: str) -> list[str]:
 def check_list_length(items: int) -> None:
     if items > MAX_LIST_ITEMS:
         raise ValueError(f"a list of {items:,} items is past the limit of {MAX_LIST_ITEMS:,}")
+
+
+def check_value_length(length: int) -> None:
+    if length > MAX_VALUE_BYTES:
+        raise ValueError(f"a value of {length:,} bytes is past the limit of {MAX_VALUE_BYTES:,}")
 
 
 def as_time(value: object, timezone: str, time_format: str | None, missing: tuple[str, ...]) -> datetime | None:

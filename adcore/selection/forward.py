@@ -1,27 +1,28 @@
 """Forward selection: add the conjunctions that gain most on the reference rows, until the gains are noise."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from math import log
 
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
 from adcore.model.design import Block, Design
 from adcore.model.fit import FIRST_L2, ROUGH, Fit, fit
-from adcore.model.objective import total_loss
 from adcore.rows.sums import Shards
 from adcore.selection.candidates import Rules, candidates, recurs
+from adcore.selection.pruning import EARNS_ITS_PLACE, idle, overlapping, reference_loss
 from adcore.selection.screen import L2_GRID, Estimate, screen
-from adcore.selection.trial import Frozen, scored, shifted
+from adcore.selection.trial import Frozen, scored
 
 logger = logging.getLogger(__name__)
 
 _FALSE_DISCOVERY = 0.05
 _RUNNERS_UP = 3
 _SHORTLIST = 60
+_RIVALS, _CLOSE = 3, 0.9
 _MISSES_IN_A_ROW = 4
-_WEAK_EVIDENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def select(
     design: Design, reference: Shards[Block], factors: Sequence[Factor], rules: Rules, fixed_l2: float | None = None
 ) -> Selection:
     def refit(l2: dict[Feature, float], start: Fit | None, rounds: int) -> Fit:
-        design.keep_only(l2)
+        design.keep_only([*l2, *(start.l2 if start else ())])
         weights = start.weights if start else None
         return fit(design, l2, weights, tolerance=ROUGH, l2_rounds=0 if fixed_l2 else rounds)
 
@@ -70,10 +71,16 @@ def select(
             break
         selection.fit = refit(model.l2 | won, model, 2)
 
-    idle = _idle(selection.fit, reference, rules.kept)
-    selection.dropped |= {feature_name(feature): "gains nothing on the reference rows" for feature in idle}
-    if idle:
-        selection.fit = refit({f: l2 for f, l2 in selection.fit.l2.items() if f not in idle}, selection.fit, 0)
+    for feature in overlapping(design, selection.fit.l2, rules.kept):
+        if feature in overlapping(design, selection.fit.l2, rules.kept):
+            without = refit({f: l2 for f, l2 in selection.fit.l2.items() if f != feature}, selection.fit, 1)
+            if reference_loss(without, reference) - reference_loss(selection.fit, reference) < EARNS_ITS_PLACE:
+                selection.fit = without
+                selection.dropped[feature_name(feature)] = "another conjunction does its work"
+
+    if unused := idle(selection.fit, reference, rules.kept):
+        selection.dropped |= {feature_name(feature): "gains nothing on the reference rows" for feature in unused}
+        selection.fit = refit({f: l2 for f, l2 in selection.fit.l2.items() if f not in unused}, selection.fit, 0)
     return selection
 
 
@@ -90,8 +97,10 @@ def _winners(
     needed = _needed_gains(estimates)
     queue, misses = promising(estimates), 0
     while queue and room and misses < _MISSES_IN_A_ROW:
-        best, *queue = queue
-        trial = frozen.with_feature(best.feature, best.l2)
+        rivals = [each for each in queue[:_RIVALS] if each.gain >= _CLOSE * queue[0].gain]
+        trials = ((each, frozen.with_feature(each.feature, each.l2)) for each in rivals)
+        best, trial = max(trials, key=lambda pair: pair[1].gain_over(frozen))
+        queue.remove(best)
         if (gain := trial.gain_over(frozen)) > needed[best.feature]:
             gain -= _gain_of_members(frozen, best)
         if gain <= needed[best.feature]:
@@ -115,18 +124,5 @@ def _needed_gains(estimates: list[Estimate]) -> dict[Feature, float]:
 
 def _gain_of_members(frozen: Frozen, candidate: Estimate) -> float:
     """An underfitted or drifting factor makes all its conjunctions look good."""
-    alone = (frozen.with_feature((member,), candidate.l2).gain_over(frozen) for member in candidate.feature)
-    return max(0.0, *alone)
-
-
-def _idle(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
-    """The features that neither the fit rows nor the reference rows would miss."""
-    rows = scored(reference, model.weights, model.l2)
-    loss, idle = total_loss(rows), []
-    for feature, evidence in sorted(model.evidence().items(), key=lambda item: item[1]):
-        if feature not in kept and (evidence < _WEAK_EVIDENCE or len(feature) > 1):
-            without = shifted(rows, model.weights, [feature], sign=-1)
-            if (loss_without := total_loss(without)) - loss < (_WEAK_EVIDENCE if len(feature) > 1 else 0):
-                rows, loss = without, loss_without
-                idle.append(feature)
-    return idle
+    members = combinations(candidate.feature, len(candidate.feature) - 1)
+    return max(0.0, *(frozen.with_feature(member, candidate.l2).gain_over(frozen) for member in members))

@@ -1,0 +1,17 @@
+"""The model inputs that a config asks for."""
+
+from adcore.config.schema import Config
+from adcore.features.inputs import Input, Inputs
+
+
+def configured_inputs(config: Config) -> Inputs:
+    features, logs = config.features, config.logs
+    columns = [
+        *(Input(name, "category") for name in features.categorical),
+        *(Input(name, "number") for name in features.numeric),
+        *(Input(name, "list", separator) for name, separator in features.lists.items()),
+        *([Input(logs.time, "time")] if features.time else []),
+    ]
+    # Sorted, so that the order in which a config lists its columns changes nothing.
+    columns.sort(key=lambda column: column.key)
+    return Inputs(tuple(columns), tuple(sorted(logs.missing)), logs.timezone, logs.time_format)

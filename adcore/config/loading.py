@@ -1,0 +1,94 @@
+"""Reading a config file, with errors that name the key."""
+
+import tomllib
+from collections.abc import Iterator
+from math import comb
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from adcore.config.schema import Config, Section
+from adcore.errors import ConfigError, did_you_mean
+from adcore.limits import MAX_CANDIDATES
+from adcore.locations import is_s3
+
+_PLAINER = {"tuple_type": "should be a list", "model_type": "should be a [section]", "missing": "is required"}
+
+
+def load_config(path: Path | str) -> Config:
+    try:
+        settings = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+    if "folder" in settings:
+        raise ConfigError(f"{path}: folder: unknown key")
+    try:
+        config = Config.model_validate(settings | {"folder": Path(path).absolute().parent})
+    except ValidationError as error:
+        # A misspelt key also leaves the right one missing, and the misspelling says more.
+        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+        raise ConfigError(f"{path}: {_describe(first)}") from None
+    for conflict in _conflicts(config):
+        raise ConfigError(f"{path}: {conflict}")
+    return config
+
+
+def _describe(detail: ErrorDetails) -> str:
+    key = ".".join(part for part in detail["loc"] if isinstance(part, str))
+    if detail["type"] == "extra_forbidden":
+        return f"{key}: unknown key{_nearest_key(key)}"
+    if detail["type"] == "value_error":
+        return f"{key}: {detail['ctx']['error']}"
+    if detail["type"] == "string_pattern_mismatch":
+        return f"{key}: {detail['input']!r} may hold only letters, digits, '.', '_' and '-'"
+    cause = _PLAINER.get(detail["type"], detail["msg"].removeprefix("Input ").replace("Tuple", "a list"))
+    return f"{key}: {cause}" + ("" if detail["type"] == "missing" else f", not {detail['input']!r}")
+
+
+def _nearest_key(key: str) -> str:
+    section, _, name = key.rpartition(".")
+    keys = [known for known in _keys(Config) if known != "folder"]
+    siblings = [known.rpartition(".")[2] for known in keys if known.rpartition(".")[0] == section]
+    if elsewhere := [known for known in keys if known.rpartition(".")[2] == name]:
+        place = elsewhere[0].rpartition(".")[0]
+        return f" (it belongs {f'under [{place}]' if place else 'above the first section'})"
+    return did_you_mean(name, siblings) or f" (known: {', '.join(siblings)})"
+
+
+def _keys(section: Any) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from (f"{name}.{key}" for key in _keys(field.annotation))
+
+
+def _conflicts(config: Config) -> Iterator[str]:
+    logs, label, features, selection = config.logs, config.label, config.features, config.selection
+    if label.events and not logs.key:
+        yield "label.events are joined on logs.key, which is not set"
+    if label.column and label.column.casefold() in {name.casefold() for name in features.names}:
+        yield f"features: {label.column!r} is the label, so it can't be a feature"
+    if logs.lookups and not logs.sql:
+        yield "logs.lookups: only logs.sql can use them, and it is not set"
+    if "://" in config.store and not is_s3(config.store):
+        yield f"store: {config.store!r} is neither a folder nor s3://bucket/prefix"
+    if "://" in config.cache.path:
+        yield "cache.path: must be a local folder"
+    if config.gate.holdout_days >= config.train.days > 1:
+        yield "gate.holdout_days: must be fewer than train.days"
+    groups = {"features.conjunctions": features.conjunctions, "selection.forbidden": selection.forbidden}
+    for key, members in (groups | {"selection.keep": (selection.keep,)}).items():
+        for name in (name for group in members for name in group if name not in features.names):
+            yield f"{key}: {name!r} is not under [features]{did_you_mean(name, features.names)}"
+    for kept in features.conjunctions:
+        if any(set(members) <= set(kept) for members in selection.forbidden):
+            yield f"features.conjunctions: {list(kept)} is also under selection.forbidden"
+    if selection.max_conjunctions and (pairs := comb(len(features.names), 2)) > MAX_CANDIDATES:
+        yield (
+            f"features: {len(features.names)} columns make {pairs:,} candidate pairs, past the limit of "
+            f"{MAX_CANDIDATES:,}; list fewer, or set selection.max_conjunctions = 0"
+        )

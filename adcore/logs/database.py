@@ -1,0 +1,69 @@
+"""DuckDB connections, and the queries under sql/.
+
+Values reach a query as parameters, or as variables where it defines a view. A query's {fields} take only
+quoted names and SQL that adcore wrote.
+"""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+
+from adcore.compiled import thread_count
+from adcore.errors import LogError
+
+Connection = duckdb.DuckDBPyConnection
+
+
+@contextmanager
+def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
+    """A database in memory that spills to a folder in `scratch`. Each thread takes its own `cursor()`."""
+    with TemporaryDirectory(dir=scratch, prefix=".duckdb-") as spill:
+        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
+        with duckdb.connect(config=settings | {"threads": thread_count()}) as database:
+            database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
+            database.execute("SET enable_progress_bar = false")
+            database.execute(query("macros"))
+            yield database
+
+
+def query(name: str, /, **fields: str) -> str:
+    return _text(name).format(**fields)
+
+
+@cache
+def _text(name: str) -> str:
+    return (files("adcore") / "sql" / f"{name}.sql").read_text("utf-8")
+
+
+def set_variables(database: Connection, **values: object) -> None:
+    for name, value in values.items():
+        database.execute(f"SET VARIABLE {name} = $value", {"value": value})
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literally(path: Path | str) -> str:
+    """DuckDB takes every path that it reads for a glob."""
+    return glob.escape(str(path))
+
+
+def column_types(database: Connection, view: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in database.execute(f"DESCRIBE {view}").fetchall()}
+
+
+@contextmanager
+def reading(location: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = " ".join(str(error).split("\n\n")[0].split())
+        raise LogError(f"{location}: {cause}") from error

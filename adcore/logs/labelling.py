@@ -1,0 +1,102 @@
+"""One day's labelled rows: one for each key, counted, and written to the cache."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from adcore.errors import InputError, LogError
+from adcore.files import digest, remove, replacing
+from adcore.logs import sampling
+from adcore.logs.calendar import DAY_LENGTH
+from adcore.logs.database import Connection, query, reading
+from adcore.logs.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
+from adcore.logs.plan import Plan
+from adcore.logs.sharding import make_shard
+from adcore.logs.sources import Source
+from adcore.logs.tables import count_tables, write_tables
+
+
+def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, folder: Path) -> Day:
+    day, roles = plan.day.model_copy(), plan.logs.roles
+    place = plan.own[0].location + (" and others" if len(plan.own) > 1 else "")
+    day.folder = folder / digest(day.stop, day.origins)
+    with reading(place), replacing(day.folder) as draft:
+        files = _define_rows(cursor, plan, day)
+        keyed = _count_hours(cursor, day, roles.rate, place)
+        day.negative_rate = negative_rate or sampling.negative_rate(day.rows, day.positives)
+        keyless = None if keyed == day.rows else day.rows - day.positives
+        shard, probe = make_shard(cursor, roles, files, day.negative_rate, keyless)
+        draft.mkdir()
+        shard.write(draft / SHARD)
+        try:
+            write_tables(count_tables(cursor, roles), draft / TABLES)
+        except InputError as error:  # in a negative that subsampling passed over
+            raise LogError(f"{place}: {error}") from None
+        with pa.ipc.new_file(str(draft / PROBE), probe.schema) as file:
+            file.write_table(probe)
+        with (draft / SHARD).open("rb") as file:
+            day.content = digest(hashlib.file_digest(file, "sha256").hexdigest(), day.hourly_rows, day.duplicates)
+        (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
+        remove(day.folder)
+    for older in Day.stored_in(folder):
+        if older.stop <= day.stop and older.folder != day.folder:
+            remove(older.folder)
+    return day
+
+
+def _define_rows(cursor: Connection, plan: Plan, day: Day) -> Sequence[Source]:
+    """Define `day_rows`. Returns the files that its `file` column numbers."""
+    roles = plan.logs.roles
+    if plan.events:
+        _load_events(cursor, plan)
+    files = plan.logs.define(cursor, "logged", plan.recent)
+    surveys = [plan.logs.files[source] for source in files]
+    conditions = [f"NOT (time >= {start} AND time < {stop})" for start, stop in day.gaps]
+    if any(survey.first < day.start or survey.last >= day.stop for survey in surveys):
+        # Naming the files lets DuckDB skip the others without reading their times.
+        own = ", ".join(str(files.index(source)) for source in plan.own)
+        conditions.append(f"file IN ({own}) AND time >= {day.start} AND time < {day.stop}")
+    where = " AND ".join(conditions) or "true"
+    rows = "logged"
+    if roles.key:
+        inputs = "".join(f", {alias}" for alias in roles.aliases)
+        cursor.execute(query("repeats", inputs=inputs), {"since": day.start - DAY_LENGTH, "stop": day.stop})
+        [(day.duplicates,)] = cursor.execute(f"SELECT count(*) FROM repeats WHERE {where}").fetchall()
+        rows = "logged ANTI JOIN repeats USING (file, row)" if day.duplicates else rows
+    if plan.events:
+        cursor.execute(f"CREATE TEMP VIEW unlabelled AS FROM {rows} WHERE {where}")
+        cursor.execute(query("labelled"), {"window": plan.window})
+        day.delays = dict(sorted(cursor.execute(query("delays")).fetchall()))
+        cursor.execute("CREATE TEMP VIEW day_rows AS FROM labelled")
+    else:
+        # A join is done once; a plain scan is quicker done again for each column than stored.
+        kind = "TABLE" if day.duplicates or len(files) > 1 else "VIEW"
+        cursor.execute(f"CREATE TEMP {kind} day_rows AS FROM {rows} WHERE {where}")
+    return files
+
+
+def _load_events(cursor: Connection, plan: Plan) -> None:
+    if plan.events and plan.event_files:
+        plan.events.define(cursor, "logged_events", plan.event_files)
+        cursor.execute(query("events"), {"start": plan.day.start, "stop": plan.day.stop + plan.window})
+    else:
+        cursor.execute("CREATE TEMP TABLE events (key VARCHAR, time BIGINT)")
+
+
+def _count_hours(cursor: Connection, day: Day, rate: float | str, place: str) -> int:
+    """Fill in the day's hourly counts, and return the number of rows with a key."""
+    counts = cursor.execute(query("hours"), {"start": day.start}).fetchnumpy()
+    rows, positives, negatives = (np.bincount(counts["hour"], counts[name], HOURS) for name in ("rows", "positives", "negatives"))
+    day.hourly_rows, day.hourly_positives = rows.astype(int).tolist(), positives.astype(int).tolist()
+    day.hourly_negatives = negatives.astype(float).tolist()
+    sampled = counts["sampled_negatives"].sum() / max(day.rows - day.positives, 1)
+    # The chance that every positive falls where nothing is sampled, were positives spread like negatives.
+    if not counts["sampled_positives"].sum() and (1 - sampled) ** day.positives < 1e-3:
+        raise LogError(
+            f"{place}: {rate} is 1 on every positive but below 1 on negatives; on a positive it must be "
+            "the rate that a negative like it would have had"
+        )
+    return int(counts["keyed"].sum())

@@ -1,0 +1,112 @@
+"""One log, of rows or of events: the files that a night may read, and a view over any of them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import date
+from functools import cached_property
+
+from adcore.errors import LogError
+from adcore.logs.calendar import DAY, Calendar, days_from
+from adcore.logs.database import Connection, column_types, literally, set_variables
+from adcore.logs.roles import as_text
+from adcore.logs.sources import Finder, Source, is_dated, on_day
+from adcore.logs.staging import Stage, parquet_rows
+from adcore.logs.survey import Survey
+from adcore.progress import track
+
+_STRAGGLERS = 0.01
+
+
+class Log:
+    def __init__(self, patterns: Sequence[str], finder: Finder, stage: Stage) -> None:
+        self.roles = stage.roles
+        self.files: dict[Source, Survey] = {}
+        self.last_partition = date.min
+        self._patterns, self._finder, self._stage = patterns, finder, stage
+        self._calendar = Calendar(stage.roles.inputs.timezone)
+
+    def survey(self, database: Connection, first: date, last: date, excluded: Collection[date] = ()) -> None:
+        """Find the files that can hold these days."""
+        self._add(database, self._patterns, days_from(first - DAY, last), excluded)
+        if self._overhang()[0]:  # partitions cut in a zone to the east
+            self._add(database, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
+
+    def nothing_found(self, day: date) -> LogError:
+        patterns = " or ".join(self._finder.shown(on_day(pattern, day)) for pattern in self._patterns)
+        days = [day for survey in self.files.values() for day in survey.days]
+        if days:
+            return LogError(f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}")
+        return LogError(f"{patterns}: {'no rows' if self.files else 'no such file'}")
+
+    def holding(self, first: date, last: date) -> list[Source]:
+        return [source for source, survey in self.files.items() if any(first <= day <= last for day in survey.days)]
+
+    def refuse_faults(self, first: date, last: date) -> None:
+        for survey in self.files.values():
+            for day, fault in survey.faults.items():
+                if first <= day <= last:
+                    raise LogError(fault)
+
+    def lacks(self, day: date) -> bool:
+        """Whether the day's partition is missing. An empty file is not."""
+        return all(map(is_dated, self._patterns)) and day not in self._partitions
+
+    def span(self, day: date) -> tuple[int, int]:
+        """The times that the day's partition would hold."""
+        before, after = self._overhang()
+        return self._calendar.start(day) - before, self._calendar.end(day) + after
+
+    def define(self, cursor: Connection, view: str, sources: Sequence[Source]) -> list[Source]:
+        """Define a view of these files' canonical rows. Returns them in the order of its `file` column."""
+        self.roles.declare(cursor)
+        alike: dict[str, list[Source]] = defaultdict(list)
+        for source in sources:
+            alike[self.files[source].model_dump_json(include={"types", "direct", "is_sorted"})].append(source)
+        ordered: list[Source] = []
+        parts = [f"{view}_{index}" for index in range(len(alike))]
+        for part, group in zip(parts, alike.values(), strict=True):
+            paths = [literally(self._stage.path(cursor, source, self.files[source])) for source in group]
+            set_variables(cursor, **{part: paths})
+            rows = parquet_rows(self.roles, part, self.files[group[0]], len(ordered))
+            cursor.execute(f"CREATE OR REPLACE TEMP VIEW {part} AS {rows}")
+            ordered += group
+        types = [column_types(cursor, part) for part in parts]
+        mixed = [alias for alias in self.roles.aliases if len({each[alias] for each in types}) > 1]
+        selects = (self._unified(part, each, mixed) for part, each in zip(parts, types, strict=True))
+        cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS {' UNION ALL '.join(selects)}")
+        return ordered
+
+    def _unified(self, part: str, types: dict[str, str], mixed: Collection[str]) -> str:
+        """A column whose type differs between files becomes text, or a list of it. A union would cast it its own way."""
+        columns = []
+        for alias, column in self.roles.aliases.items():
+            value = as_text(alias, types[alias]) if alias in mixed else alias
+            if alias in mixed and column.kind == "list":
+                split = f"string_split({value}, getvariable('{alias}_separator'))"
+                value = f"{alias}::VARCHAR[]" if types[alias].endswith("]") else split
+            columns.append(f", {value} AS {alias}")
+        return f"SELECT file, row, time, label, rate, key{''.join(columns)} FROM {part}"
+
+    def _add(self, database: Connection, patterns: Sequence[str], days: list[date], excluded: Collection[date]) -> None:
+        self.last_partition = days[-1]
+        for source in track(self._finder.find(patterns, days), f"Reading {self.roles.name}"):
+            try:
+                self.files[source] = self._stage.survey(database, source)
+            except LogError:
+                if source.day not in excluded:
+                    raise
+
+    @cached_property
+    def _partitions(self) -> set[date | None]:
+        return {source.day for source in self.files}
+
+    def _overhang(self) -> tuple[int, int]:
+        """How far partitions reach before and after their days, leaving a few stragglers aside."""
+        dated = [(source.day, survey) for source, survey in self.files.items() if source.day and survey.days]
+        few = _STRAGGLERS * sum(sum(survey.days.values()) for _, survey in dated)
+        early = sum(survey.days.get(day - DAY, 0) for day, survey in dated) > few
+        late = sum(survey.days.get(day + DAY, 0) for day, survey in dated) > few
+        return (
+            max(self._calendar.start(day) - survey.first for day, survey in dated) if early else 0,
+            max(survey.last - self._calendar.end(day) for day, survey in dated) if late else 0,
+        )

@@ -1,0 +1,79 @@
+"""What a day is made from, and whether a cached copy still stands for it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from adcore.logs.calendar import DAY, Calendar, days_from
+from adcore.logs.day import Day, Origin
+from adcore.logs.log import Log
+from adcore.logs.sources import Source
+
+
+@dataclass(frozen=True)
+class Plan:
+    day: Day
+    """As yet without rows."""
+    logs: Log
+    own: list[Source]
+    recent: list[Source]
+    """Its own files and, where rows have keys, those of the day before."""
+    events: Log | None
+    event_files: list[Source]
+    window: int
+
+    def cached(self, folder: Path) -> Day | None:
+        stored = list(Day.stored_in(folder))
+        if not self.own:  # its files have expired, so whatever was kept is all there is
+            gone = (day for day in stored if not any(map(self._outdates, day.origins)))
+            return min(gone, key=lambda day: abs(day.stop - self.day.stop), default=None)
+        current = set(self.day.origins)
+        for day in stored:
+            lost = set(day.origins) - current
+            # An empty events file is no origin, but its arrival closes a gap.
+            same = day.stop == self.day.stop and set(day.gaps) <= set(self.day.gaps)
+            if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
+                return day
+        return None
+
+    def outlives_its_files(self, day: Day) -> bool:
+        return any(origin.own for origin in set(day.origins) - set(self.day.origins))
+
+    def _outdates(self, origin: Origin) -> bool:
+        """Whether a file that had this day's rows is still there without them, or was taken out."""
+        return origin.own and not self._has_expired(origin)
+
+    def _has_expired(self, origin: Origin) -> bool:
+        """Retention deletes the oldest files first. Any other file was removed on purpose."""
+        logs = [log for log in (self.logs, self.events) if log]
+        if not origin.last or (origin.day and origin.day > max(log.last_partition for log in logs)):
+            return False
+        return not any(
+            source.location == origin.location
+            or (source.partition == origin.partition and survey.days and survey.first < origin.last)
+            for log in logs
+            for source, survey in log.files.items()
+        )
+
+
+def plan_day(day: date, cutoff: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]) -> Plan:
+    calendar = Calendar(logs.roles.inputs.timezone)
+    start, stop = calendar.start(day), min(calendar.end(day), cutoff)
+    own = logs.holding(day, day)
+    recent = logs.holding(day - DAY, day) if logs.roles.key else own
+    origins = [*_origins(logs, recent, own), *(Origin.of(source, 0, own=False) for source in lookups)]
+    event_files, gaps = [], []
+    if events:
+        last = calendar.day_of(stop + window - 1)
+        event_files = events.holding(day, last)
+        origins += _origins(events, event_files, ())
+        missing = [events.span(each) for each in days_from(day - DAY, min(last + DAY, events.last_partition)) if events.lacks(each)]
+        gaps = [(first - window, end) for first, end in missing if first - window < stop and end > start]
+    absent = sorted(set.intersection(*(set(logs.files[source].absent) for source in own))) if own else []
+    record = Day(date=day, start=start, stop=stop, gaps=gaps, origins=origins, absent=absent)
+    return Plan(record, logs, own, recent, events, event_files, window)
+
+
+def _origins(log: Log, sources: Sequence[Source], own: Sequence[Source]) -> list[Origin]:
+    return [Origin.of(source, log.files[source].last, own=source in own) for source in sources]

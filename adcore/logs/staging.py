@@ -1,0 +1,144 @@
+"""Bringing each log file into a form that is quick to query, in a cache of bounded size.
+
+Parquet that already is quick is read where it lies. Everything else is parsed once, into canonical Parquet.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Lock
+
+from adcore.errors import LogError
+from adcore.files import digest, remove, replacing
+from adcore.locations import is_s3
+from adcore.logs.cache import FileCache
+from adcore.logs.database import Connection, column_types, connect, literally, quoted, reading, set_variables
+from adcore.logs.reader import Dialect, is_parquet, opened
+from adcore.logs.roles import Roles
+from adcore.logs.sources import Finder, Source
+from adcore.logs.survey import Survey, survey_rows
+
+_STAGING_FORMAT = 1
+_DAYS_WORTH_SORTING = 4
+
+
+def parquet_rows(roles: Roles, variable: str, survey: Survey, first_file: int = 0) -> str:
+    """A query for the canonical rows of the like files that a variable lists."""
+    source = f"read_parquet(getvariable('{variable}'), hive_partitioning = false)"
+    file = f"{first_file} + file_index AS file"
+    if survey.direct:
+        return roles.canonical(source, survey.types, "", f", {file}, file_row_number AS row")
+    return f"SELECT *, {file}{'' if survey.is_sorted else ', file_row_number AS row'} FROM {source}"
+
+
+class Stage:
+    def __init__(self, roles: Roles, finder: Finder, lookups: Mapping[str, Source], cache: FileCache) -> None:
+        self.roles, self.lookups = roles, lookups
+        self._finder, self._cache = finder, cache
+        self._locks: dict[str, Lock] = {}
+
+    def survey(self, database: Connection, source: Source) -> Survey:
+        record = self._cache.folder / "surveys" / f"{self._key(source)}.json"
+        if not record.exists():
+            survey = self._stage(database, source) if source.size else Survey()
+            with replacing(record) as draft:
+                draft.write_text(survey.model_dump_json(), "utf-8")
+            self._cache.trim()
+        record.touch()
+        return Survey.model_validate_json(record.read_bytes())
+
+    def path(self, database: Connection, source: Source, survey: Survey) -> Path:
+        """The file to query. One that the cache has let go is made again."""
+        with self._locks.setdefault(source.location, Lock()):
+            if survey.direct:
+                return self._local(source)
+            if not self._staged(source).exists():
+                self._stage(database, source)
+            return self._staged(source)
+
+    def _key(self, source: Source) -> str:
+        return digest(_STAGING_FORMAT, self.roles, self.lookups, source.location, source.stamp)
+
+    def _staged(self, source: Source) -> Path:
+        return self._cache.path(f"{self._key(source)}.parquet")
+
+    def _local(self, source: Source) -> Path:
+        if not is_s3(source.location):
+            return Path(source.location)
+        copy = self._cache.path(digest(source.location, source.stamp))
+        if not copy.exists():
+            with replacing(copy) as draft:
+                self._finder.download(source, draft)
+        return copy
+
+    def _stage(self, database: Connection, source: Source) -> Survey:
+        roles, staged = self.roles, self._staged(source)
+        with reading(source.location), self._opened(database, source) as (cursor, types):
+            if not types:
+                return Survey()
+            survey = Survey(types=types, absent=roles.absent(types, source.location))
+            canonical = roles.canonical("result", types, source.location)
+            path = self._local(source)
+            if not roles.sql and is_parquet(path, source.location) and roles.reads_quickly(types, source.location):
+                survey.direct = True
+            else:
+                with replacing(path := staged) as draft:
+                    written = _copy(cursor, canonical, draft)
+                if roles.sql:
+                    _refuse_more_rows(cursor, written, source.location)
+        try:
+            return self._surveyed(database, source, path, survey)
+        except BaseException:
+            remove(staged)
+            raise
+
+    def _surveyed(self, database: Connection, source: Source, path: Path, survey: Survey) -> Survey:
+        with reading(source.location), database.cursor() as cursor:
+            self.roles.declare(cursor)
+            set_variables(cursor, surveyed=literally(path))
+            rows = parquet_rows(self.roles, "surveyed", survey)
+            survey_rows(cursor, rows, self.roles, source.location, survey)
+            if len(survey.days) >= _DAYS_WORTH_SORTING:  # so that reading one day skips the others
+                with replacing(self._staged(source)) as draft:
+                    _copy(cursor, f"SELECT * EXCLUDE (file) FROM ({rows}) ORDER BY time", draft)
+                survey.direct, survey.is_sorted = False, True
+        return survey
+
+    @contextmanager
+    def _opened(self, database: Connection, source: Source) -> Iterator[tuple[Connection, dict[str, str]]]:
+        """A connection with the view `result`: the file, after the user's SQL if there is any."""
+        roles, scratch = self.roles, self._cache.folder
+        with ExitStack() as stack:
+            cursor = stack.enter_context(connect(roles.inputs.timezone, scratch) if roles.sql else database.cursor())
+            roles.declare(cursor)
+            view = "logs" if roles.sql else "result"
+            types = stack.enter_context(opened(cursor, view, self._local(source), source.location, roles.dialect, scratch))
+            if roles.sql and types:
+                readable = [str(self._local(source))]
+                for index, (name, lookup) in enumerate(self.lookups.items()):
+                    dialect = Dialect(quote=roles.dialect.quote, encoding=roles.dialect.encoding)
+                    with opened(cursor, f"lookup_{index}", self._local(lookup), lookup.location, dialect, scratch):
+                        cursor.execute(f"CREATE TEMP TABLE {quoted(name)} AS FROM lookup_{index}")
+                types = _apply_sql(cursor, roles.sql, readable, scratch, source.location)
+            yield cursor, types
+
+
+def _apply_sql(cursor: Connection, sql: str, files: list[str], cache: Path, location: str) -> dict[str, str]:
+    # A file that the SQL opened by itself could change without the cache knowing.
+    cursor.execute("SET allowed_paths = $files", {"files": [*files, *map(literally, files)]})
+    cursor.execute("SET allowed_directories = $folders", {"folders": [str(cache), literally(cache)]})
+    cursor.execute("SET enable_external_access = false")
+    with reading(f"logs.sql (which can read only `logs` and logs.lookups), on {location}"):
+        cursor.execute(f"CREATE TEMP VIEW result AS {sql}")
+        return column_types(cursor, "result")
+
+
+def _copy(cursor: Connection, rows: str, path: Path) -> int:
+    [(written,)] = cursor.execute(f"COPY ({rows}) TO $path (FORMAT parquet)", {"path": str(path)}).fetchall()
+    return int(written)
+
+
+def _refuse_more_rows(cursor: Connection, written: int, location: str) -> None:
+    [(read,)] = cursor.execute("SELECT count(*) FROM logs").fetchall()
+    if written > read:
+        raise LogError(f"{location}: logs.sql turns {read:,} rows into {written:,}; does a lookup repeat a key?")

@@ -1,0 +1,99 @@
+"""Contingency tables: for each level of an input, its rows and positives. Tables of days add up."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from adcore.compiled import Floats, Integers
+from adcore.features.hashing import hash_key
+from adcore.features.inputs import Input, Inputs, blaming, hash_column, text_column
+from adcore.logs.database import Connection, column_types, query
+from adcore.logs.roles import Roles
+
+MOST_LEVELS = 100_000
+"""A day's table has its most frequent levels. The rest show as the difference from the day's totals."""
+RARE = 9
+"""A level with at most this many rows is rare."""
+
+
+class Table(NamedTuple):
+    levels: Integers
+    """Distinct hashes, in order."""
+    rows: Floats
+    positives: Floats
+    negatives: Floats
+    """In traffic: corrected for subsampling upstream."""
+    texts: pa.Array
+    """Null for a rare level."""
+
+    def at(self, levels: Integers) -> Integers:
+        """Each level's index here, or -1."""
+        if not len(self.levels):
+            return np.full(len(levels), -1)
+        places = np.minimum(np.searchsorted(self.levels, levels), len(self.levels) - 1)
+        return np.where(self.levels[places] == levels, places, -1)
+
+    def taken(self, chosen: np.ndarray) -> "Table":
+        return Table(*(column[chosen] for column in self[:4]), self.texts.filter(chosen))  # type: ignore[call-arg]
+
+
+def added(tables: Iterable[Table]) -> Table:
+    *counts, texts = zip(*tables, strict=True)
+    levels, rows, positives, negatives = map(np.concatenate, counts)
+    distinct, places = np.unique(levels, return_inverse=True)
+    named = np.empty(len(distinct), np.int64)
+    order = np.argsort(rows)
+    named[places[order]] = order  # the last write wins, and the level's largest entry has a text if any has
+    sums = (np.bincount(places, column, len(distinct)) for column in (rows, positives, negatives))
+    return Table(distinct, *sums, pa.concat_arrays(texts).take(named))  # type: ignore[call-arg]
+
+
+def level_key(column: Input, inputs: Inputs) -> Integers:
+    return hash_key(column.name, inputs.missing if column.kind != "number" else ())
+
+
+def count_tables(cursor: Connection, roles: Roles) -> dict[str, Table]:
+    """The tables of the view `day_rows`. A number's level is its first two digits."""
+    types, tables = column_types(cursor, "day_rows"), {}
+    negatives = "sum((NOT label)::INTEGER / rate)" if isinstance(roles.rate, str) else "NULL"
+    for alias, column in roles.aliases.items():
+        sql = query("contingency", level=_level(alias, column, types[alias]), negatives=negatives, most=str(MOST_LEVELS))
+        counts = cursor.sql(sql).to_arrow_table().combine_chunks()
+        values = counts["level"].combine_chunks()
+        rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
+        traffic = counts["negatives"].to_numpy() if isinstance(roles.rate, str) else (rows - positives) / roles.rate
+        with blaming(column.name):
+            texts = text_column(values).cast(pa.large_string()).fill_null("")
+        levels = hash_column(texts, level_key(column, roles.inputs))
+        # Added, because several spellings may be one level.
+        tables[column.name] = added([Table(levels, rows, positives, traffic, pc.if_else(rows > RARE, texts, None))])
+    return tables
+
+
+def _level(alias: str, column: Input, kind: str) -> str:
+    if column.kind == "number":
+        return f"two_digits({f'as_number({alias})' if kind == 'VARCHAR' else f'try_cast({alias} AS DOUBLE)'})"
+    if column.kind == "list":
+        split = f"string_split({alias}::VARCHAR, getvariable('{alias}_separator'))"
+        return f"unnest(list_items({alias + '::VARCHAR[]' if kind.endswith(']') else split}))"
+    return alias
+
+
+def write_tables(tables: Mapping[str, Table], path: Path) -> None:
+    schema = pa.schema(zip(Table._fields, [pa.uint32(), *[pa.float64()] * 3, pa.large_string()], strict=True))
+    with pa.ipc.new_file(str(path), schema) as file:
+        for name, table in tables.items():
+            file.write_batch(pa.record_batch(list(table), schema), {"input": name})
+
+
+def read_tables(path: Path) -> dict[str, Table]:
+    file = pa.ipc.open_file(pa.memory_map(str(path)))
+    batches = map(file.get_batch_with_custom_metadata, range(file.num_record_batches))
+    return {
+        metadata[b"input"].decode(): Table(*map(np.asarray, batch.columns[:4]), batch["texts"])  # type: ignore[call-arg]
+        for batch, metadata in batches
+    }

@@ -1,0 +1,51 @@
+"""Finding the features that don't earn their place."""
+
+from collections.abc import Collection
+
+from adcore.features.levels import Feature
+from adcore.model.design import Block, Design
+from adcore.model.fit import Fit
+from adcore.model.nesting import nestings
+from adcore.model.objective import total_loss
+from adcore.rows.sums import Shards
+from adcore.selection.trial import scored, shifted
+
+EARNS_ITS_PLACE = 3.0
+"""In nats: twenty to one."""
+
+
+def reference_loss(model: Fit, reference: Shards[Block]) -> float:
+    return total_loss(scored(reference, model.weights, model.l2))
+
+
+def overlapping(design: Design, features: Collection[Feature], kept: Collection[Feature]) -> list[Feature]:
+    """The conjunctions that refine another, or that another refines, latest first.
+
+    Two such share their weight, so only a refit shows whether one would do.
+    """
+    factors = [feature for feature in features if len(feature) == 1]
+    refines = {(child[0], parent[0]) for child, parent, _ in nestings(design, factors)}
+
+    def covers(fine: Feature, coarse: Feature) -> bool:
+        return all(any(mine == its or (mine, its) in refines for mine in fine) for its in coarse)
+
+    conjunctions = [feature for feature in features if len(feature) > 1]
+    return [
+        feature
+        for feature in reversed(conjunctions)
+        if feature not in kept
+        and any(covers(feature, other) or covers(other, feature) for other in conjunctions if other != feature)
+    ]
+
+
+def idle(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
+    """The features that neither the fit rows nor the reference rows would miss."""
+    rows = scored(reference, model.weights, model.l2)
+    loss, unused = total_loss(rows), []
+    for feature, evidence in sorted(model.evidence().items(), key=lambda item: item[1]):
+        if feature not in kept and (evidence < EARNS_ITS_PLACE or len(feature) > 1):
+            without = shifted(rows, model.weights, [feature], sign=-1)
+            if (loss_without := total_loss(without)) - loss < (EARNS_ITS_PLACE if len(feature) > 1 else 0):
+                rows, loss = without, loss_without
+                unused.append(feature)
+    return unused

@@ -1,0 +1,6 @@
+-- A line of nothing but spaces and separators is a blank row.
+SELECT line, error_message, trim(csv_line, chr(10))
+FROM {view}_rejects
+WHERE NOT regexp_full_match(csv_line, '[\s,;|]*')
+ORDER BY line
+LIMIT 1

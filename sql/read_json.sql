@@ -1,0 +1,8 @@
+CREATE OR REPLACE TEMP VIEW {view} AS
+SELECT {columns}
+FROM read_json(
+    getvariable('{view}_file'),
+    format = 'newline_delimited',
+    columns = getvariable('{view}_columns'),
+    hive_partitioning = false
+)
