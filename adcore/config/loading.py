@@ -72,6 +72,8 @@ def _conflicts(config: Config) -> Iterator[str]:
         yield "label.events are joined on logs.key, which is not set"
     if label.column and label.column.casefold() in {name.casefold() for name in features.names}:
         yield f"features: {label.column!r} is the label, so it can't be a feature"
+    if features.time and logs.time in features.names:
+        yield f"features.time is read from {logs.time!r}, so that can't be a feature as well"
     if logs.lookups and not logs.sql:
         yield "logs.lookups: only logs.sql can use them, and it is not set"
     if "://" in config.store and not is_s3(config.store):

@@ -108,6 +108,7 @@ def as_time(value: object, timezone: str, time_format: str | None, missing: tupl
 
 
 def _parse_time(text: str, time_format: str | None) -> datetime | None:
+    """ISO 8601 is understood whatever the logs' format, so a bidder needn't imitate that."""
     with suppress(ValueError, OverflowError):
         if time_format:
             return datetime.strptime(text, time_format.replace("%g", "%f"))

@@ -47,6 +47,9 @@ class Day(BaseModel):
     content: str = ""
     """A digest of its rows."""
     duplicates: int = 0
+    """Rows dropped for repeating a key."""
+    identical_positives: int = 0
+    """Without keys: the positives that repeat another in time and in every input."""
     negative_rate: float = 1.0
     """The share of the logged negatives that the shard keeps."""
     hourly_rows: list[int] = []

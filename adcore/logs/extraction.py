@@ -101,10 +101,10 @@ def extract(config: Config, night: date, inputs: Inputs | None = None, days: int
     return extraction
 
 
-def evict_old_days(config: Config, extraction: Extraction) -> None:
+def evict_old_days(config: Config, newest: date) -> None:
     """For a night that went well. A wrong date must not cost the days whose files have expired."""
     for folder in config.cache_folder.glob("days/*"):
-        if folder.name < str(extraction.days[-1].date - config.train.days * DAY):
+        if folder.name < str(newest - config.train.days * DAY):
             remove(folder)
 
 

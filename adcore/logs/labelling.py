@@ -28,7 +28,7 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         keyed = _count_hours(cursor, day, roles.rate, place)
         day.negative_rate = negative_rate or sampling.negative_rate(day.rows, day.positives)
         keyless = None if keyed == day.rows else day.rows - day.positives
-        shard, probe = make_shard(cursor, roles, files, day.negative_rate, keyless)
+        shard, probe, day.identical_positives = make_shard(cursor, roles, files, day.negative_rate, keyless)
         draft.mkdir()
         shard.write(draft / SHARD)
         try:

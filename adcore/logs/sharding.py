@@ -1,7 +1,7 @@
 """From the view `day_rows` to a shard: subsample, encode, and put in order."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,16 @@ _BATCH_ROWS = 1 << 16
 _PROBE_ROWS = 200
 
 
+class Sharded(NamedTuple):
+    shard: Shard
+    probe: pa.Table
+    identical_positives: int
+
+
 def make_shard(
     cursor: Connection, roles: Roles, files: Sequence[Source], rate: float, keyless_negatives: int | None
-) -> tuple[Shard, pa.Table]:
-    """The shard, and a few raw rows. `keyless_negatives` is None when every row has a key."""
+) -> Sharded:
+    """`keyless_negatives` is None when every row has a key."""
 
     def encode(batch: pa.RecordBatch) -> dict[str, pa.Array]:
         raw = _by_input(batch, roles)
@@ -48,8 +54,10 @@ def make_shard(
         tickets.append(drawn[kept])
         probe = probe if len(probe) else batch.take(np.arange(len(batch))[:_PROBE_ROWS])
     shard = Shard(pa.concat_batches([part.batch for part in parts]))
-    order = np.lexsort((shard.rates, shard.labels, np.concatenate(tickets), shard.times))
-    return shard.take(order), pa.table(_by_input(probe, roles))
+    drawn = np.concatenate(tickets)
+    order = np.lexsort((shard.rates, shard.labels, drawn, shard.times))
+    identical = 0 if keyless_negatives is None else np.sum(np.diff(np.sort(drawn[shard.labels == 1])) == 0)
+    return Sharded(shard.take(order), pa.table(_by_input(probe, roles)), int(identical))
 
 
 def _by_input(batch: pa.RecordBatch, roles: Roles) -> dict[str, pa.Array]:

@@ -1,6 +1,6 @@
 """A trained model: score = intercept + Σ weight[hash mod 2^bits] over the levels of its features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,9 +56,9 @@ class Model:
         factors = factor_levels(self.factors, encoded, self.inputs.timezone)
         return (conjoin(factors, feature) for feature in self.features)
 
-    def scores(self, encoded: Mapping[str, pa.Array]) -> Floats:
+    def scores(self, encoded: Mapping[str, pa.Array], rows: int) -> Floats:
         """Log odds on real traffic: no subsampling offset applies."""
-        scores = np.full(len(next(iter(encoded.values()))), self.weights.intercept)
+        scores = np.full(rows, self.weights.intercept)
         for levels in self.levels(encoded):
             self.weights.add(levels, scores)
         return scores
@@ -75,3 +75,10 @@ def probabilities(scores: Floats) -> Floats:
     for row in range(len(scores)):
         result[row] = sigmoid(scores[row])
     return result
+
+
+def model_of(inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights) -> Model:
+    """With only those factors that the features use."""
+    features = tuple(features)
+    used = {name for feature in features for name in feature}
+    return Model(inputs, tuple(factor for factor in factors if factor.name in used), features, weights)

@@ -93,3 +93,14 @@ class Count(NamedTuple):
 
 def count(rows: Rows) -> Count:
     return rows.sum(lambda shard: Count(int(shard.labels.sum()), float(shard.weights.sum())))
+
+
+def thinned(shard: Shard, most_rows: int) -> Shard:
+    """Every so many rows, spread over time. Positives get up to half the room, and the rates follow."""
+    if len(shard) <= most_rows:
+        return shard
+    positives, negatives = np.flatnonzero(shard.labels), np.flatnonzero(shard.labels == 0)
+    positive_stride = 2 * len(positives) // most_rows + 1
+    negative_stride = len(negatives) // (most_rows - len(positives) // positive_stride) + 1
+    kept = shard.take(np.sort(np.concatenate([positives[::positive_stride], negatives[::negative_stride]])))
+    return Shard.of(kept.times, kept.labels, kept.rates * positive_stride / negative_stride, kept.columns)

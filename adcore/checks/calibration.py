@@ -1,0 +1,105 @@
+"""Whether predictions add up to what was observed, overall and in large segments."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from adcore.compiled import Floats
+from adcore.evaluation.predictions import Predicted, Predictions, Predictor, predict
+from adcore.features.inputs import Input
+from adcore.logs.day import Day
+from adcore.logs.tables import added
+from adcore.rows.shard import Shard
+from adcore.rows.sums import rows_of
+from adcore.store.records import Finding
+
+_MARGIN = 1.25
+_MARGIN_WITHOUT_PAST = 1.5
+_LEAST_PAST_DAYS, _MOST_PAST_DAYS = 3, 14
+_USUAL_SIGMAS = 3
+_CHANCE = 0.002
+_LARGE_SHARE = 0.05
+
+
+class Segment(NamedTuple):
+    column: Input
+    level: int
+    text: str
+
+
+def large_segments(columns: Sequence[Input], holdout: Sequence[Day], past: Sequence[Day]) -> list[Segment]:
+    """The levels with a large share of the newest days, and a fair one before: a new campaign isn't judged."""
+    segments = []
+    for column in (column for column in columns if column.kind == "category"):
+        table = added(day.tables[column.name] for day in holdout)
+        shares = table.rows / sum(day.rows for day in holdout)
+        table = table.taken((shares >= _LARGE_SHARE) & (shares <= 1 - _LARGE_SHARE))
+        earlier = sum(np.append(d.tables[column.name].rows, 0)[d.tables[column.name].at(table.levels)] for d in past)
+        for level, text, known in zip(table.levels, table.texts.to_pylist(), earlier >= table.rows / 2, strict=True):
+            segments += [Segment(column, int(level), text or "")] if known else []
+    return segments
+
+
+def check_calibration(
+    holdout: Predictions, name: str, model: Predictor, past: Sequence[Shard], segments: Sequence[Segment]
+) -> Iterator[Finding]:
+    """`past` is the training rows, day by day. They show how far a day usually strays."""
+    ratios, errors = _log_ratios(holdout, name, segments)
+    z = -ndtri(np.array([_CHANCE / 2, *[_CHANCE / 2 / max(len(segments), 1)] * len(segments)]))
+    certain = np.abs(ratios) - z * errors
+    suspects = np.flatnonzero(certain > np.log(_MARGIN))
+    if not len(suspects):
+        return
+    chosen = [segments[index - 1] for index in suspects if index]
+    days = [_log_ratios(predict(rows_of([day]), {name: model}), name, chosen) for day in past[-_MOST_PAST_DAYS:]]
+    history = np.array(days)[:, :, 0 if suspects[0] == 0 else 1 :]
+    beyond = []
+    for index, (past_ratios, past_errors) in zip(suspects, history.transpose(2, 1, 0), strict=True):
+        if certain[index] > (margin := _margin(past_ratios, past_errors)):
+            beyond.append((index, margin))
+    # The worst segment of a column stands for the rest, and a few columns for those that overlap them.
+    named = set()
+    for index, margin in sorted(beyond, key=lambda each: (each[0] > 0, each[1] - certain[each[0]])):
+        low, ratio, high = np.exp(ratios[index] + np.array([-1, 0, 1]) * z[index] * errors[index])
+        measured = f"{ratio:.2f} ({low:.2f} to {high:.2f}); the limits are {np.exp(-margin):.2f} and {np.exp(margin):.2f}"
+        if not index:
+            yield Finding(check="calibration", evidence=f"calibration: predicted over observed is {measured}")
+        elif (segment := segments[index - 1]).column not in named and len(named) < 3:
+            named.add(segment.column)
+            where = f"{segment.column.name} = {segment.text[:60]!r}"
+            evidence = f"calibration where {where}: predicted over observed, relative to the other rows, is {measured}"
+            yield Finding(check="segment", column=segment.column.name, evidence=evidence)
+
+
+def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]) -> tuple[Floats, Floats]:
+    """Log of predicted over observed with its standard error: overall, then each segment's less the rest's."""
+
+    def sums(part: Predicted) -> Floats:
+        shard = part.shard
+        predicted = shard.weights * expit(part.scores[name])
+        terms = np.array([shard.labels, predicted, predicted * predicted * (1 - 1 / shard.weights)])
+        inside = (shard.columns[each.column.key].to_numpy() == each.level for each in segments)
+        return np.array([terms.sum(axis=1), *(np.einsum("ij,j", terms, mask.astype(float)) for mask in inside)])
+
+    def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
+        observed, predicted, sampling = np.maximum(totals, 0).T
+        observed, predicted = observed + 0.5, predicted + 0.5
+        # The variance that the count would have halfway between the two, so that none observed still counts.
+        return np.log(predicted / observed), 1 / np.sqrt(observed * predicted) + sampling / predicted**2
+
+    totals = predictions.sum(sums)
+    (ratios, variances), (rest, rest_variances) = log_ratio(totals), log_ratio(totals[0] - totals[1:])
+    ratios[1:] -= rest
+    variances[1:] += rest_variances
+    return ratios, np.sqrt(variances)
+
+
+def _margin(ratios: Floats, errors: Floats) -> float:
+    """On the log scale. The spread is about the days' own mean, so a bias that they all share earns nothing."""
+    informative = errors < 0.5
+    ratios, errors = ratios[informative], errors[informative]
+    spread = max(np.var(ratios, ddof=1) - np.mean(errors**2), 0) ** 0.5 if len(ratios) > 1 else 0
+    least = _MARGIN if len(ratios) >= _LEAST_PAST_DAYS else _MARGIN_WITHOUT_PAST
+    return float(max(np.log(least), _USUAL_SIGMAS * spread))

@@ -1,0 +1,132 @@
+"""Metrics on real traffic: a negative that was kept at rate r counts 1/r times.
+
+Ranking metrics come from a histogram of scores, which adds up over shards. Scores in one bin count as tied.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr, expit
+
+from adcore.compiled import Floats
+from adcore.evaluation.predictions import Predicted, Predictions
+from adcore.model.objective import row_losses
+
+_LOWEST, _HIGHEST, _BINS = -24.0, 16.0, 1 << 18
+_WIDTH = (_HIGHEST - _LOWEST) / _BINS
+
+SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+
+
+class Point(NamedTuple):
+    """What bidding on just the best requests buys."""
+
+    share: float
+    threshold: float
+    """Requests with at least this probability make up the share, or more where scores tie."""
+    rate: float
+    predicted: float
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The occupied bins, best first."""
+
+    floors: Floats
+    positives: Floats
+    negatives: Floats
+
+    @classmethod
+    def of(cls, predictions: Predictions, name: str) -> "Ranking":
+        def add(part: Predicted, histogram: Floats) -> None:
+            bins = np.clip((part.scores[name] - _LOWEST) / _WIDTH, 0, _BINS - 1).astype(np.intp)
+            np.add.at(histogram, 2 * bins + part.shard.labels, part.shard.weights)
+
+        negatives, positives = predictions.accumulate(add, lambda: np.zeros(2 * _BINS)).reshape(-1, 2).T
+        occupied = np.flatnonzero(negatives + positives)[::-1]
+        return cls(_LOWEST + occupied * _WIDTH, positives[occupied], negatives[occupied])
+
+    def auroc(self) -> float | None:
+        pairs = self.positives.sum() * self.negatives.sum()
+        return float(self.negatives @ (np.cumsum(self.positives) - self.positives / 2) / pairs) if pairs else None
+
+    def auprc(self) -> float | None:
+        """Average precision."""
+        precision = np.cumsum(self.positives) / np.cumsum(self.positives + self.negatives)
+        return float(precision @ self.positives / self.positives.sum()) if self.positives.any() else None
+
+    def curve(self, shares: tuple[float, ...] = SHARES) -> list[Point]:
+        traffic = self.positives + self.negatives
+        bought, won, expected = (
+            np.concatenate([[0], np.cumsum(each)])
+            for each in (traffic, self.positives, traffic * expit(self.floors + _WIDTH / 2))
+        )
+        volumes = np.array(shares) * bought[-1]
+        thresholds = expit(self.floors[np.searchsorted(bought[1:], volumes * (1 - 1e-12))])
+        rates, predicted = (np.interp(volumes, bought, each) / volumes for each in (won, expected))
+        return [Point(*map(float, point)) for point in zip(shares, thresholds, rates, predicted, strict=True)]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    rows: int
+    positives: int
+    log_loss: float
+    rmse: float
+    auroc: float | None
+    auprc: float | None
+    predicted_over_observed: float | None
+    constant: dict[str, float]
+    """The same four for the best constant, which is these rows' own rate."""
+    gain: dict[str, float | None]
+    """By what share each is better than the constant's."""
+
+
+def measure(predictions: Predictions, name: str) -> Metrics:
+    def sums(part: Predicted) -> Floats:
+        scores, labels = part.scores[name], part.shard.labels
+        p = expit(scores)
+        terms = (np.ones_like(p), labels, p, row_losses(scores, labels), np.square(p - labels))
+        return np.array([np.sum(term * part.shard.weights) for term in terms])
+
+    traffic, positives, predicted, loss, squares = predictions.sum(sums).tolist()
+    rate, ranking = positives / traffic, Ranking.of(predictions, name)
+    own = {"log_loss": loss / traffic, "rmse": (squares / traffic) ** 0.5, "auroc": ranking.auroc(), "auprc": ranking.auprc()}
+    constant = {"log_loss": float(entr(rate) + entr(1 - rate)), "rmse": (rate * (1 - rate)) ** 0.5, "auroc": 0.5, "auprc": rate}
+    gain = {
+        key: (own[key] / base - 1) * (1 if key.startswith("au") else -1) if base and own[key] is not None else None
+        for key, base in constant.items()
+    }
+    ratio = predicted / positives if positives else None
+    return Metrics(len(predictions), round(positives), **own, predicted_over_observed=ratio, constant=constant, gain=gain)
+
+
+class Difference(NamedTuple):
+    """One model's mean log loss less another's, on the same rows."""
+
+    mean: float
+    standard_error: float
+
+    def interval(self, z: float = 1.96) -> tuple[float, float]:
+        return self.mean - z * self.standard_error, self.mean + z * self.standard_error
+
+
+def paired(predictions: Predictions, name: str, other: str) -> Difference:
+    def sums(part: Predicted) -> Floats:
+        labels, w = part.shard.labels, part.shard.weights
+        d = row_losses(part.scores[name], labels) - row_losses(part.scores[other], labels)
+        return np.array([np.sum(term) for term in (w, w * d, w * w, w * w * d, w * w * d * d)])
+
+    traffic, total, squares, cross, moment = predictions.sum(sums).tolist()
+    mean = total / traffic
+    return Difference(mean, max(moment - 2 * mean * cross + mean * mean * squares, 0) ** 0.5 / traffic)
+
+
+def log_loss(predictions: Predictions, name: str) -> float:
+    def sums(part: Predicted) -> tuple[float, float]:
+        weights = part.shard.weights
+        return float(np.sum(weights * row_losses(part.scores[name], part.shard.labels))), float(weights.sum())
+
+    loss, traffic = predictions.sum(sums)
+    return loss / traffic

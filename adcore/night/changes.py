@@ -1,0 +1,60 @@
+"""Lasting changes that a user has accepted.
+
+Rows from before one would pull the model back to how things were. So they get an extra feature while it is
+fitted, which absorbs the difference. No request ever has that feature.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+
+from adcore.checks.records import DayRecord
+from adcore.features.factors import Factor
+from adcore.features.hashing import hash_key
+from adcore.features.inputs import Input
+from adcore.features.levels import Feature
+from adcore.logs.calendar import Calendar
+from adcore.rows.shard import Shard
+
+_SEEN_IN_DATA = ("labels", "lift", "empty", "recoded", "volume", "duplicates")
+_SEEN_BY_GATE = ("calibration", "segment", "constant")
+
+
+@dataclass(frozen=True)
+class Change:
+    start: int
+    columns: tuple[str, ...]
+    """Those whose effects changed. The overall rate always may have."""
+
+    @property
+    def factor(self) -> Factor:
+        name = f"\0before {self.start}"
+        return Factor(name, Input(name, "list"))
+
+    def features(self, others: Sequence[Feature]) -> list[Feature]:
+        own = self.factor.name
+        return [(own,), *((own, name) for name in self.columns if (name,) in others)]
+
+    def divides(self, shards: Sequence[Shard]) -> bool:
+        return bool(shards[0].times[0] < self.start <= shards[-1].times[-1])
+
+    def marked(self, shard: Shard) -> Shard:
+        """With a list that has one item before the change, and none after."""
+        before = int(np.searchsorted(shard.times, self.start))
+        items = np.full(before, hash_key(self.factor.name)[1])
+        column = pa.LargeListArray.from_arrays(np.minimum(np.arange(len(shard) + 1), before), items)
+        return Shard(shard.batch.append_column(self.factor.input.key, column))
+
+
+def accepted_changes(records: Mapping[date, DayRecord], newest: date, calendar: Calendar) -> list[Change]:
+    """What the gate found counts from the next night on: the version that was accepted is as it was."""
+    changes = []
+    for day, record in sorted(records.items()):
+        kinds = _SEEN_IN_DATA + (_SEEN_BY_GATE if day < newest else ())
+        if findings := [finding for finding in record.accepted if finding.check in kinds]:
+            columns = sorted({finding.column for finding in findings if finding.column})
+            changes.append(Change(calendar.start(day), tuple(columns)))
+    return changes

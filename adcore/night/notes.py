@@ -1,0 +1,43 @@
+"""What a night says about its logs, besides any reason to hold."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date, timedelta
+
+import numpy as np
+
+from adcore.config.schema import Config
+from adcore.logs.extraction import Extraction
+
+
+def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
+    days = extraction.days
+    if extraction.expired:
+        yield f"the logs of {_listed(extraction.expired)} have expired, so the cache stands in for them"
+    if missing := [day for day in extraction.missing_events if day != extraction.date]:
+        yield f"events are missing for {_listed(missing)}, so rows whose window overlaps them are left out"
+    if duplicates := sum(day.duplicates for day in days):
+        yield f"{duplicates:,} rows repeat a {config.logs.key!r}; the earliest of each is kept"
+    for name in sorted({name for day in days for name in day.absent}):
+        yield f"the files of {_listed([d.date for d in days if name in d.absent])} lack {name!r}, so it is missing there"
+    if delays := delay_quantiles(extraction):
+        yield "events come within " + ", ".join(f"{within} for {share:.0%}" for share, within in delays.items())
+    if extraction.event_fates and (total := sum(fates := extraction.event_fates)):
+        yield (
+            f"of the {total:,} keys with an event on {extraction.date}, {fates.outside_window / total:.1%} fall "
+            f"outside the window and {fates.without_row / total:.1%} match no row"
+        )
+
+
+def delay_quantiles(extraction: Extraction) -> dict[float, timedelta]:
+    """Upper bounds, to within a factor of two."""
+    counts = sum((Counter(day.delays) for day in extraction.days), Counter[int]())
+    if not counts:
+        return {}
+    doublings = sorted(counts)
+    shares = np.cumsum([counts[each] for each in doublings]) / counts.total()
+    return {share: timedelta(seconds=2 ** (doublings[np.searchsorted(shares, share)] + 1)) for share in (0.5, 0.9, 0.99)}
+
+
+def _listed(days: list[date]) -> str:
+    return ", ".join(map(str, days)) if len(days) <= 3 else f"{len(days)} days from {days[0]} to {days[-1]}"

@@ -1,0 +1,98 @@
+"""The end of a night: storing its model, recording the verdict and moving the pointer."""
+
+from typing import Any
+
+from adcore.checks.gate import check_read_back
+from adcore.config.schema import Config
+from adcore.errors import StoreError
+from adcore.logs.extraction import evict_old_days
+from adcore.night.judging import Judgement
+from adcore.night.outcome import Outcome, can_be_accepted, hold_reasons
+from adcore.night.tonight import Data, Tonight, acceptance, current_user, save_records
+from adcore.night.training import Trained
+from adcore.serving.scorer import Scorer
+from adcore.serving.vectors import make_vectors
+from adcore.store.artifact import pack
+from adcore.store.pointer import promote
+from adcore.store.records import Description, Finding, Manifest, Verdict
+from adcore.store.uploading import record_verdict, upload
+
+
+def hold(tonight: Tonight, data: Data, findings: list[Finding]) -> Outcome:
+    """For a night that has no model to keep."""
+    if tonight.publish:
+        save_records(tonight, data)
+    return Outcome(status="held", date=tonight.date, reasons=hold_reasons(findings), notes=data.notes)
+
+
+def finish_earlier_run(tonight: Tonight, data: Data, verdict: Verdict) -> Outcome:
+    """This very version has been judged before, so carry on from there."""
+    return _conclude(tonight, data, tonight.store.artifact(data.version).manifest, verdict)
+
+
+def publish(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Outcome:
+    artifact = pack(final.model, _describe(tonight, data, final, judgement), make_vectors(final.model))
+    if tonight.publish:
+        upload(tonight.store, artifact)
+        stored = tonight.store.artifact(data.version)
+        # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
+        trained = final.model if stored.files == artifact.files else stored.model()
+    else:
+        stored, trained = artifact, final.model
+    try:
+        faults = list(check_read_back(Scorer(stored), trained, data.days[-1].probe))
+    except StoreError as error:
+        faults = [Finding(check="read_back", evidence=f"read back: {error}")]
+    findings = [*judgement.findings, *faults]
+    return _conclude(tonight, data, stored.manifest, Verdict(verdict="held" if findings else "passed", findings=findings))
+
+
+def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict) -> Outcome:
+    overruling = tonight.accept and not verdict.passed and all(map(can_be_accepted, verdict.findings))
+    if overruling:
+        data.records[data.days[-1].date].acceptances.append(acceptance(verdict.findings))
+    if overruling or (data.overruled and verdict.passed):
+        verdict = Verdict(verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user())
+    if tonight.publish:
+        save_records(tonight, data)
+        verdict = record_verdict(tonight.store, manifest.version, verdict)
+
+    outcome = Outcome(
+        status="stored" if verdict.passed else "held",
+        date=tonight.date,
+        version=manifest.version if tonight.publish else None,
+        reasons=[f"accepted: {each.evidence}" for each in verdict.findings] if verdict.passed else hold_reasons(verdict.findings),
+        conjunctions=[list(feature) for feature in manifest.features if len(feature) > 1],
+        holdout=manifest.metrics,
+        training=manifest.training,
+        notes=data.notes,
+    )
+    if verdict.passed and not tonight.publish:
+        outcome.reasons.append("it passed, but --no-publish leaves the store as it was")
+    elif verdict.passed:
+        outcome.status, reason = promote(tonight.store, manifest.version)
+        outcome.reasons += [reason] if reason else []
+        evict_old_days(tonight.config, data.days[-1].date)
+    return outcome
+
+
+def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Description:
+    days: list[dict[str, Any]] = [
+        {"date": str(day.date), "rows": day.rows, "positives": day.positives, "negative_rate": day.negative_rate}
+        for day in data.days
+    ]
+    return Description(
+        name=tonight.config.name,
+        version=data.version,
+        meaning=_meaning(tonight.config),
+        trained_until=tonight.calendar.local(data.days[-1].stop),
+        metrics=judgement.metrics,
+        thresholds={f"{point.share:g}": point.threshold for point in judgement.curve},
+        training={"bits": final.choice.bits, "slots": len(final.model.weights.slots), "days": days} | final.choice.described(),
+    )
+
+
+def _meaning(config: Config) -> str:
+    label = config.label
+    outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
+    return f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."

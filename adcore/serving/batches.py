@@ -1,0 +1,75 @@
+"""Scoring a table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from adcore.compiled import Floats, in_threads
+from adcore.errors import InputError
+from adcore.features import values
+from adcore.features.inputs import Input, Inputs, blaming
+from adcore.model.model import Model, probabilities
+from adcore.serving.requests import absent_input
+
+_PIECE_ROWS = 1 << 15
+
+
+def column_names(table: Any) -> list[str]:
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return list(table.schema.names)
+    if not hasattr(table, "keys"):
+        raise InputError(f"expected an Arrow table, a pandas frame or a dict of columns, not a {type(table).__name__}")
+    return list(table.keys())
+
+
+def as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
+    columns = {}
+    for name, column in wanted.items():
+        with blaming(name):
+            columns[name] = _column(table[name], column, inputs)
+    if len(lengths := {name: len(column) for name, column in columns.items()}.values()) and len(set(lengths)) > 1:
+        raise InputError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
+    return pa.table(columns)
+
+
+def score_table(model: Model, table: Any) -> Floats:
+    names = column_names(table)
+    if not set(model.inputs.names) <= set(names):
+        raise absent_input(model.inputs.names, names)
+    used = {factor.input.name: factor.input for factor in model.factors}
+    arrow = as_arrow(table, model.inputs, used or {model.inputs.columns[0].name: model.inputs.columns[0]})
+
+    def score(start: int) -> Floats:
+        piece = arrow.slice(start, _PIECE_ROWS)
+        encoded = {c.key: model.inputs.encode(c, _whole(piece[name])) for name, c in used.items()}
+        return probabilities(model.scores(encoded, len(piece)))
+
+    return np.concatenate([np.empty(0), *in_threads(score, range(0, len(arrow), _PIECE_ROWS))])
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedArray:
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        return given
+    if isinstance(given, str | bytes) or not hasattr(given, "__len__"):
+        raise ValueError(f"expected a column of values, not one {type(given).__name__}")
+    if str(getattr(given, "dtype", "object")) != "object":
+        try:
+            return pa.array(given, from_pandas=True)
+        except pa.ArrowException:  # a pandas category of mixed types
+            pass
+    # Arrow would find a common type for mixed Python values, and change some of them.
+    match column.kind:
+        case "category":
+            return pa.array([v if type(v) is str else values.as_text(v) for v in given], pa.large_string())
+        case "number":
+            return pa.array([values.as_number(value, inputs.missing) for value in given], pa.float64())
+        case "list":
+            return pa.array([values.as_items(v, column.separator) for v in given], pa.large_list(pa.large_string()))
+        case "time":
+            return pa.array([inputs.local_time(value) for value in given], pa.timestamp("us", "UTC"))

@@ -1,0 +1,91 @@
+"""One request against many ads."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from adcore.compiled import Floats, Integers
+from adcore.errors import InputError
+from adcore.model.model import Model
+from adcore.serving.batches import column_names
+from adcore.serving.requests import Request, RequestReader, hash_requests
+from adcore.serving.sums import candidate_scores, members_of, ranked
+
+
+class Division:
+    """A model's inputs and features, divided between a context and candidates that give some of the inputs."""
+
+    def __init__(self, model: Model, given: frozenset[str]) -> None:
+        def reader(of_candidates: bool) -> RequestReader:
+            factors = [factor for factor in model.factors if (factor.input.name in given) == of_candidates]
+            return RequestReader(model.inputs, factors, [n for n in model.inputs.names if (n in given) == of_candidates])
+
+        self.model = model
+        self.context, self.candidate = reader(False), reader(True)
+        theirs = {factor.name for factor in self.candidate.factors}
+        alone = [feature for feature in model.features if theirs.issuperset(feature)]
+        own = [feature for feature in model.features if theirs.isdisjoint(feature)]
+        joint = [feature for feature in model.features if feature not in {*alone, *own}]
+        self.candidate_members = members_of(alone, self.candidate.factors)
+        self.context_members = members_of(own, self.context.factors)
+        self.joint_members = members_of(joint, [*self.context.factors, *self.candidate.factors])
+
+    def prepare(self, candidates: Sequence[Request]) -> "Hashed":
+        weights = self.model.weights
+        hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
+        scores = np.full(len(candidates), weights.intercept)
+        candidate_scores(hashes, starts, self.candidate_members, weights.table, scores)
+        return Hashed(self, hashes, starts, scores)
+
+
+class Hashed(NamedTuple):
+    division: Division
+    hashes: Integers
+    starts: Integers
+    scores: Floats
+
+    def rank(self, context: Request) -> Floats:
+        division = self.division
+        return ranked(
+            *division.context.encoded([context]),
+            division.context.keys,
+            division.context_members,
+            division.joint_members,
+            *self[1:],
+            division.model.weights.table,
+        )
+
+
+class Candidates:
+    """Ads that are hashed once, and again only when the model changes. Made by `Scorer.prepare`."""
+
+    def __init__(self, candidates: Any) -> None:
+        self.rows = [dict(row) for row in as_rows(candidates)]
+        self.hashed: Hashed | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def as_rows(candidates: Any) -> Sequence[Request]:
+    if isinstance(candidates, Sequence):
+        return candidates
+    columns = {name: candidates[name] for name in column_names(candidates)}
+    try:
+        rows = list(zip(*map(_scalars, columns.values()), strict=True))
+    except ValueError:
+        raise InputError("the candidates' columns differ in length") from None
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _scalars(column: Any) -> Any:
+    """Python floats would lose the width of a float32, and with it the digits of its text."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column.to_numpy(zero_copy_only=False) if pa.types.is_floating(column.type) else column.to_pylist()
+    return np.asarray(column) if str(getattr(column, "dtype", "")) == "float32" else column
+
+
+def given_by(rows: Sequence[Mapping[str, Any]], inputs: frozenset[str]) -> frozenset[str]:
+    return inputs.intersection(set().union(*rows))

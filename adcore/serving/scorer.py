@@ -1,0 +1,124 @@
+"""What a bidder calls."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import lru_cache, partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from adcore.compiled import Floats
+from adcore.errors import StoreError
+from adcore.serving.batches import score_table
+from adcore.serving.ranking import Candidates, Division, Hashed, as_rows, given_by
+from adcore.serving.requests import Request, RequestReader
+from adcore.serving.sums import members_of, probability
+from adcore.store.artifact import Artifact
+from adcore.store.records import Manifest, now
+from adcore.store.store import Store
+
+if TYPE_CHECKING:
+    from adcore.serving.following import FollowingScorer
+
+_VECTOR_TOLERANCE = 1e-9
+
+
+class Loaded:
+    """One version, ready to score. Nothing in it changes, so a call that holds it needs no lock."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self.manifest, self.model = artifact.manifest, artifact.model()
+        self.inputs = frozenset(self.model.inputs.names)
+        self.reader = RequestReader(self.model.inputs, self.model.factors, self.model.inputs.names)
+        self.members = members_of(self.model.features, self.reader.factors)
+        self.table, self.intercept = self.model.weights.table, self.model.weights.intercept
+        self.division = lru_cache(64)(partial(Division, self.model))
+        # This also compiles the kernels now, and not during the first auction.
+        for vector in artifact.vectors():
+            scored = self.score(vector["request"]), *self.hashed([vector["request"]]).rank({})
+            if not np.allclose(scored, vector["probability"], _VECTOR_TOLERANCE, 0):
+                raise StoreError(f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}")
+
+    def score(self, request: Request) -> float:
+        reader = self.reader
+        fields = reader.fields(request)
+        data, separator = reader.joined(fields)
+        if separator < 0:
+            data, separator = reader.carefully([request], fields)
+        return probability(data, separator, reader.keys, self.members, self.table, self.intercept)
+
+    def hashed(self, rows: Any, context: Request | None = None) -> Hashed:
+        given = given_by(rows, self.inputs)
+        if context and (defaults := {name: context[name] for name in given if name in context}):
+            rows = [{**defaults, **row} for row in rows]
+        return self.division(given if rows else self.inputs).prepare(rows)
+
+
+class Scorer:
+    """Probabilities from a published model. Safe to share between threads, and to use after a fork."""
+
+    def __init__(self, artifact: Artifact) -> None:
+        self._loaded = Loaded(artifact)
+
+    @staticmethod
+    def load(store: str | PathLike[str], name: str, version: str | None = None) -> "Scorer":
+        """The live version, or the one named, from a folder or s3://bucket/prefix."""
+        return Scorer(Store.open(store, name).artifact(version))
+
+    @staticmethod
+    def follow(
+        store: str | PathLike[str], name: str, interval: float = 60, inputs: Iterable[str] | None = None
+    ) -> "FollowingScorer":
+        """The live version, looked up again every `interval` seconds.
+
+        `inputs` are those that the caller sends, by default those of the first version. One that needs
+        others is not taken.
+        """
+        from adcore.serving.following import FollowingScorer
+
+        return FollowingScorer(store, name, interval, inputs)
+
+    @property
+    def version(self) -> str:
+        return self._loaded.manifest.version
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._loaded.manifest
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self._loaded.model.inputs.names
+
+    @property
+    def age(self) -> timedelta:
+        """The time since the last rows that the model learned from."""
+        return now() - self._loaded.manifest.trained_until
+
+    def score(self, request: Request) -> float:
+        """None is a missing value. An absent input is an error, and extra keys are ignored."""
+        return self._loaded.score(request)
+
+    def score_batch(self, table: Any) -> Floats:
+        """One probability a row, for an Arrow table, a pandas frame or a dict of columns."""
+        return score_table(self._loaded.model, table)
+
+    def prepare(self, candidates: Any) -> Candidates:
+        """Hash candidates once, for many calls to `rank`. They must all give the same inputs."""
+        prepared = Candidates(candidates)
+        prepared.hashed = self._loaded.hashed(prepared.rows)
+        return prepared
+
+    def rank(self, context: Request, candidates: Any) -> Floats:
+        """Each candidate's probability, in the order given: that of `score(context | candidate)`.
+
+        Candidates are a list of dicts, a table, or the result of `prepare`.
+        """
+        loaded = self._loaded
+        if not isinstance(candidates, Candidates):
+            return loaded.hashed(as_rows(candidates), context).rank(context)
+        hashed = candidates.hashed
+        if hashed is None or hashed.division.model is not loaded.model:
+            hashed = candidates.hashed = loaded.hashed(candidates.rows)
+        return hashed.rank(context)

@@ -1,0 +1,100 @@
+"""A version as files, and back."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, ValidationError
+
+from adcore.errors import StoreError
+from adcore.features.factors import Factor
+from adcore.features.inputs import Input, Inputs
+from adcore.model.model import Model, Weights
+from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest
+
+MANIFEST, CHECKSUM, WEIGHTS, VECTORS = "manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json"
+
+Document = TypeVar("Document", bound=BaseModel)
+Files = Mapping[str, bytes]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    manifest: Manifest
+    files: Files
+    """In an order that is safe to write them in: the manifest last."""
+
+    def model(self) -> Model:
+        manifest, tensors = self.manifest, safetensors.numpy.load(self.files[WEIGHTS])
+        columns = {each.name: Input(each.name, each.kind, each.separator) for each in manifest.inputs}
+        return Model(
+            Inputs(tuple(columns.values()), manifest.missing, manifest.timezone, manifest.time_format),
+            tuple(Factor(each.name, columns[each.input], each.part, each.edges) for each in manifest.factors),
+            manifest.features,
+            Weights(manifest.bits, manifest.intercept, tensors["slots"], tensors["weights"]),
+        )
+
+    def vectors(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.files[VECTORS]))
+
+
+def pack(model: Model, description: Description, vectors: list[dict[str, Any]]) -> Artifact:
+    weights, order = model.weights, np.argsort(model.weights.slots)
+    files = {
+        WEIGHTS: safetensors.numpy.save({"slots": weights.slots[order], "weights": weights.values[order]}),
+        VECTORS: json.dumps(vectors, allow_nan=False).encode(),
+    }
+    manifest = Manifest(
+        **dict(description),
+        inputs=[InputRecord(**asdict(column)) for column in model.inputs.columns],
+        missing=model.inputs.missing,
+        timezone=model.inputs.timezone,
+        time_format=model.inputs.time_format,
+        factors=[FactorRecord(name=f.name, input=f.input.name, part=f.part, edges=f.edges) for f in model.factors],
+        features=model.features,
+        bits=weights.bits,
+        intercept=weights.intercept,
+        files={name: _sha256(content) for name, content in files.items()},
+    )
+    encoded = manifest.encoded()
+    return Artifact(manifest, files | {CHECKSUM: f"{_sha256(encoded)}  {MANIFEST}\n".encode(), MANIFEST: encoded})
+
+
+def unpack(read: Callable[[str], bytes], location: str) -> Artifact:
+    """Read every file, and check it against its checksum."""
+    encoded = read(MANIFEST)
+    manifest = parse(Manifest, encoded, f"{location}/{MANIFEST}")
+    checksum = read(CHECKSUM)
+    _verify(encoded, checksum[:64].decode(errors="replace"), f"{location}/{MANIFEST}")
+    files = {}
+    for name in (WEIGHTS, VECTORS):
+        files[name] = read(name)
+        _verify(files[name], manifest.files.get(name, ""), f"{location}/{name}")
+    return Artifact(manifest, files | {CHECKSUM: checksum, MANIFEST: encoded})
+
+
+class _Versioned(BaseModel):
+    format_version: int = FORMAT_VERSION
+
+
+def parse(kind: type[Document], content: bytes, location: str) -> Document:
+    try:
+        if (found := _Versioned.model_validate_json(content).format_version) != FORMAT_VERSION:
+            raise StoreError(f"{location}: format version {found}, but this adcore reads {FORMAT_VERSION}; upgrade it")
+        return kind.model_validate_json(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise StoreError(f"{location}: corrupt: {' '.join([*map(str, first['loc']), first['msg']])}") from None
+
+
+def _verify(content: bytes, expected: str, location: str) -> None:
+    if (found := _sha256(content)) != expected:
+        raise StoreError(f"{location}: corrupt: its SHA-256 checksum is {found[:12]}..., not {expected[:12]}...")
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

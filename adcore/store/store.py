@@ -1,0 +1,118 @@
+"""Reading one model's part of a store.
+
+    latest.json                 the live version; changes only by a conditional write
+    versions/<version>/...      never changes once its manifest is there
+    verdicts/<version>.json     passed, held or accepted
+    checks/<day>.json           what the data checks found
+    uploads/<version>.zip       a version on its way in
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from os import PathLike
+from pathlib import Path, PurePosixPath
+
+from adcore.errors import StoreError, did_you_mean
+from adcore.locations import MODEL_NAME, is_s3
+from adcore.store.artifact import MANIFEST, Artifact, Document, parse, unpack
+from adcore.store.backend import Backend
+from adcore.store.folder import Folder
+from adcore.store.records import VERSION_NAME, Manifest, Pointer, Verdict, log_day
+
+POINTER = "latest.json"
+
+
+class Store:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.location = backend.location
+
+    @classmethod
+    def open(cls, location: str | PathLike[str], name: str, single_writer: bool = False) -> "Store":
+        if not re.fullmatch(MODEL_NAME, name):
+            raise StoreError(f"{name!r} is not a model's name")
+        if is_s3(str(location)):
+            from adcore.store.bucket import Bucket  # boto3 is slow to import
+
+            return cls(Bucket(f"{str(location).rstrip('/')}/{name}", single_writer))
+        return cls(Folder(Path(location).expanduser().absolute() / name))
+
+    def read(self, kind: type[Document], key: str) -> Document | None:
+        stored = self.backend.get(key)
+        return parse(kind, stored.content, f"{self.location}/{key}") if stored else None
+
+    def pointer(self) -> Pointer | None:
+        return self.read(Pointer, POINTER)
+
+    def live(self) -> Pointer:
+        if pointer := self.pointer():
+            return pointer
+        raise StoreError(f"{self.location}: no model has been published here")
+
+    def verdict(self, version: str) -> Verdict | None:
+        return self.read(Verdict, verdict_key(version))
+
+    def manifest(self, version: str) -> Manifest | None:
+        """None until the version is complete."""
+        return self.read(Manifest, version_key(version, MANIFEST))
+
+    def artifact(self, version: str | None = None) -> Artifact:
+        """A version, by default the live one, with its checksums verified."""
+        version = version or self.live().version
+
+        def read(name: str) -> bytes:
+            if stored := self.backend.get(version_key(version, name)):
+                return stored.content
+            if name == MANIFEST:
+                raise self.no_such_version(version)
+            raise StoreError(f"{self.location}/{version_key(version, name)}: corrupt: the file is missing")
+
+        artifact = unpack(read, f"{self.location}/versions/{version}")
+        if artifact.manifest.version != version:
+            raise StoreError(f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}")
+        return artifact
+
+    def no_such_version(self, version: str) -> StoreError:
+        return StoreError(f"{self.location}: no version {version!r}{did_you_mean(version, self.versions())}")
+
+    def versions(self) -> list[str]:
+        """The complete ones, oldest first."""
+        keys = {PurePosixPath(key): written for key, written in self.backend.list("versions").items()}
+        complete = {
+            key.parent.name: written
+            for key, written in keys.items()
+            if key.name == MANIFEST and re.fullmatch(VERSION_NAME, key.parent.name)
+        }
+        return sorted(complete, key=lambda version: (log_day(version), complete[version], version))
+
+    def trusted_before(self, day: date) -> Iterator[str]:
+        """The versions of earlier log days that passed and weren't rolled back, the incumbent first."""
+        pointer = self.pointer()
+        moves = {move.version: index for index, move in enumerate(pointer.history)} if pointer else {}
+        earlier = [version for version in self.versions() if log_day(version) < day]
+        for version in reversed(sorted(earlier, key=lambda version: (log_day(version), moves.get(version, -1)))):
+            if not (pointer and version in pointer.rolled_back) and self.has_passed(version):
+                yield version
+
+    def has_passed(self, version: str) -> bool:
+        verdict = self.verdict(version)
+        return bool(verdict and verdict.passed)
+
+
+def version_key(version: str, name: str) -> str:
+    return f"versions/{_checked(version)}/{name}"
+
+
+def verdict_key(version: str) -> str:
+    return f"verdicts/{_checked(version)}.json"
+
+
+def upload_key(version: str) -> str:
+    return f"uploads/{_checked(version)}.zip"
+
+
+def _checked(version: str) -> str:
+    if not re.fullmatch(VERSION_NAME, version):
+        raise StoreError(f"{version!r} is not a version, such as 2026-03-02-0123456789abcdef")
+    return version

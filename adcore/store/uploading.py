@@ -1,0 +1,75 @@
+"""Adding a version and its verdict, so that a kill at any point or a rival publisher does no harm."""
+
+import io
+from collections.abc import Callable
+from typing import TypeVar
+from zipfile import ZipFile
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+from adcore.store.artifact import Artifact, parse, unpack
+from adcore.store.backend import LostRaceError, OutcomeUnknownError
+from adcore.store.records import Record, Verdict
+from adcore.store.store import Store, upload_key, verdict_key, version_key
+
+Kept = TypeVar("Kept", bound=Record)
+
+until_settled = retry(
+    retry=retry_if_exception_type((LostRaceError, OutcomeUnknownError)),
+    stop=stop_after_attempt(20),
+    wait=wait_random_exponential(0.01, 1),
+    reraise=True,
+)
+"""For a function that reads, decides and writes on a condition. Reading again settles both faults."""
+
+
+@until_settled
+def upload(store: Store, artifact: Artifact) -> None:
+    """Make the version complete, with these files or with a rival's.
+
+    Two runs on the same inputs may differ in their bytes, so their files must never mix. The first to put its
+    bundle in place wins, and everyone unpacks that one.
+    """
+    backend, version = store.backend, artifact.manifest.version
+    backend.prepare_to_write()
+    if not store.manifest(version):
+        if claimed := backend.get(upload_key(version)):
+            with ZipFile(io.BytesIO(claimed.content)) as bundle:
+                artifact = unpack(bundle.read, f"{store.location}/{upload_key(version)}")
+        else:
+            backend.put_if(upload_key(version), _bundle(artifact), None)
+        # A bundle is deleted once unpacked, so this one may have come after the winner's had gone.
+        if not store.manifest(version):
+            for name, content in artifact.files.items():
+                backend.put(version_key(version, name), content)
+
+
+@until_settled
+def amend(store: Store, kind: type[Kept], key: str, change: Callable[[Kept | None], Kept | None]) -> Kept | None:
+    """Write what `change` makes of the stored document, unless that is None. Returns the one that stands."""
+    stored = store.backend.get(key)
+    current = parse(kind, stored.content, f"{store.location}/{key}") if stored else None
+    if (wanted := change(current)) is None:
+        return current
+    store.backend.prepare_to_write()
+    store.backend.put_if(key, wanted.encoded(), stored.tag if stored else None)
+    return wanted
+
+
+def record_verdict(store: Store, version: str, verdict: Verdict) -> Verdict:
+    """Returns the verdict that stands: the first, unless this one accepts a hold. It ends the upload."""
+
+    def first_or_overruled(standing: Verdict | None) -> Verdict | None:
+        return verdict if standing is None or (verdict.verdict == "accepted" and not standing.passed) else None
+
+    standing = amend(store, Verdict, verdict_key(version), first_or_overruled)
+    store.backend.delete(upload_key(version))
+    return standing or verdict
+
+
+def _bundle(artifact: Artifact) -> bytes:
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w") as bundle:
+        for name, content in artifact.files.items():
+            bundle.writestr(name, content)
+    return buffer.getvalue()
