@@ -6,14 +6,21 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 Item = TypeVar("Item")
 
 logger = logging.getLogger(__name__)
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-_bars = Progress(TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn(), console=console, transient=True)
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TimeElapsedColumn(),
+    console=console,
+    transient=True,
+    disable=True,
+)
 
 
 class _ConsoleHandler(logging.Handler):
@@ -29,27 +36,34 @@ def showing_progress() -> Iterator[None]:
     library.addHandler(handler)
     _bars.disable = not console.is_terminal
     try:
-        with _bars:
-            yield
+        yield
     finally:
         library.removeHandler(handler)
 
 
 @contextmanager
-def working_on(description: str) -> Iterator[None]:
-    logger.info("%s ...", description)
-    bar = _bars.add_task(description, total=None)
+def _bar(description: str, total: int | None) -> Iterator[TaskID]:
+    """The display runs only while there are bars, so that it can't garble a prompt."""
+    bar = _bars.add_task(description, total=total)
+    _bars.start()
     try:
-        yield
+        yield bar
     finally:
         _bars.remove_task(bar)
+        if not _bars.tasks:
+            _bars.stop()
+
+
+@contextmanager
+def working_on(description: str) -> Iterator[None]:
+    if _bars.disable:
+        logger.info("%s ...", description)
+    with _bar(description, None):
+        yield
 
 
 def track(items: Collection[Item], description: str) -> Iterator[Item]:
-    bar = _bars.add_task(description, total=len(items))
-    try:
+    with _bar(description, len(items)) as bar:
         for item in items:
             yield item
             _bars.advance(bar)
-    finally:
-        _bars.remove_task(bar)

@@ -1,5 +1,6 @@
 -- Lines that don't parse go to a table, for first_reject.sql.
 CREATE OR REPLACE TEMP VIEW {view} AS
+SELECT nullif(COLUMNS(*), '')
 FROM read_csv(
     getvariable('{view}_file'),
     auto_detect = false,
@@ -12,7 +13,14 @@ FROM read_csv(
     escape = getvariable('{view}_quote'),
     null_padding = getvariable('{view}_padded'),
     parallel = NOT getvariable('{view}_padded'),  -- padding and quoted line breaks can't be read in parallel
+    nullstr = chr(0),  -- so that only padding is null
     store_rejects = true,
     rejects_table = '{view}_rejects',
     rejects_scan = '{view}_scans'
 )
+-- Without a header, a writer may leave off a last field that is empty. A line that lacks more was cut short.
+WHERE CASE
+    WHEN {last_but_one} IS NULL AND trim({first}) <> ''
+        THEN error('the line that starts with ' || left({first}, 60) || ' has fewer fields than logs.columns')
+    ELSE true
+END

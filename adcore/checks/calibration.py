@@ -36,8 +36,12 @@ def large_segments(columns: Sequence[Input], holdout: Sequence[Day], past: Seque
         table = added(day.tables[column.name] for day in holdout)
         shares = table.rows / sum(day.rows for day in holdout)
         table = table.taken((shares >= _LARGE_SHARE) & (shares <= 1 - _LARGE_SHARE))
-        earlier = sum(np.append(d.tables[column.name].rows, 0)[d.tables[column.name].at(table.levels)] for d in past)
-        for level, text, known in zip(table.levels, table.texts.to_pylist(), earlier >= table.rows / 2, strict=True):
+        earlier = sum(
+            np.append(d.tables[column.name].rows, 0)[d.tables[column.name].at(table.levels)] for d in past
+        )
+        for level, text, known in zip(
+            table.levels, table.texts.to_pylist(), earlier >= table.rows / 2, strict=True
+        ):
             segments += [Segment(column, int(level), text or "")] if known else []
     return segments
 
@@ -53,7 +57,9 @@ def check_calibration(
     if not len(suspects):
         return
     chosen = [segments[index - 1] for index in suspects if index]
-    days = [_log_ratios(predict(rows_of([day]), {name: model}), name, chosen) for day in past[-_MOST_PAST_DAYS:]]
+    days = [
+        _log_ratios(predict(rows_of([day]), {name: model}), name, chosen) for day in past[-_MOST_PAST_DAYS:]
+    ]
     history = np.array(days)[:, :, 0 if suspects[0] == 0 else 1 :]
     beyond = []
     for index, (past_ratios, past_errors) in zip(suspects, history.transpose(2, 1, 0), strict=True):
@@ -81,7 +87,9 @@ def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]
         predicted = shard.weights * expit(part.scores[name])
         terms = np.array([shard.labels, predicted, predicted * predicted * (1 - 1 / shard.weights)])
         inside = (shard.columns[each.column.key].to_numpy() == each.level for each in segments)
-        return np.array([terms.sum(axis=1), *(np.einsum("ij,j", terms, mask.astype(float)) for mask in inside)])
+        return np.array(
+            [terms.sum(axis=1), *(np.einsum("ij,j", terms, mask.astype(float)) for mask in inside)]
+        )
 
     def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
         observed, predicted, sampling = np.maximum(totals, 0).T

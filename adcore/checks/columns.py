@@ -14,7 +14,7 @@ from adcore.store.records import Finding
 
 _LEAST_FILLED = 0.55
 _LEAST_FAMILIAR = 0.25
-_LEAKS_FROM = 0.8
+LEAKS_FROM = 0.8
 _ENOUGH_ROWS = 200
 _ENOUGH_POSITIVES = 10
 _COMMON_LEVELS = 2000
@@ -36,24 +36,36 @@ def check_column(column: Input, inputs: Inputs, day: Day, baseline: Sequence[Day
     usual = min(map(filled, baseline))
     if usual * day.rows >= _ENOUGH_ROWS and usual > 0.05 and filled(day) < _LEAST_FILLED * usual:
         evidence = f"{name!r} has a value in {filled(day):.0%} of rows, and had in at least {usual:.0%}"
-        yield Finding(check="empty", column=name, evidence=f"column gone empty: {evidence}; the limit is {_LEAST_FILLED * usual:.0%}")
+        yield Finding(
+            check="empty",
+            column=name,
+            evidence=f"column gone empty: {evidence}; the limit is {_LEAST_FILLED * usual:.0%}",
+        )
     elif filled(day) * day.rows >= _ENOUGH_ROWS and (share := familiar(day, baseline)) < _LEAST_FAMILIAR:
         usual = min(familiar(baseline[at], baseline[:at]) for at in (-1, -2))
         if usual > 0.2 and share < _LEAST_FAMILIAR * usual:
             evidence = f"{share:.0%} of the values of {name!r} were seen before, where {usual:.0%} is usual"
-            yield Finding(check="recoded", column=name, evidence=f"column re-coded: {evidence}; the limit is {_LEAST_FAMILIAR * usual:.0%}")
+            yield Finding(
+                check="recoded",
+                column=name,
+                evidence=f"column re-coded: {evidence}; the limit is {_LEAST_FAMILIAR * usual:.0%}",
+            )
 
 
 def check_presence(day: Day, earlier: Sequence[Day]) -> Iterator[Finding]:
     for name in day.absent:
         if had := [past.date for past in earlier if name not in past.absent]:
-            yield Finding(check="empty", column=name, evidence=f"column gone: the files lack {name!r}, which those of {had[-1]} have")
+            yield Finding(
+                check="empty",
+                column=name,
+                evidence=f"column gone: the files lack {name!r}, which those of {had[-1]} have",
+            )
 
 
 def check_leak(column: Input, day: Day) -> Iterator[Finding]:
     share = share_explained(column, day.tables[column.name], day.positives, day.rows - day.positives)
-    if share >= _LEAKS_FROM:
-        evidence = f"{column.name!r} alone explains {share:.0%} of the label; the limit is {_LEAKS_FROM:.0%}"
+    if share >= LEAKS_FROM:
+        evidence = f"{column.name!r} alone explains {share:.0%} of the label; the limit is {LEAKS_FROM:.0%}"
         yield Finding(check="leak", column=column.name, evidence=f"label leak: {evidence}")
 
 

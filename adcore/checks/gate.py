@@ -8,6 +8,7 @@ import pyarrow as pa
 from adcore.evaluation.metrics import log_loss, measure, paired
 from adcore.evaluation.predictions import Predictions
 from adcore.model.model import Model, probabilities
+from adcore.serving.batches import encode_columns
 from adcore.serving.ranking import as_rows
 from adcore.serving.scorer import Scorer
 from adcore.store.records import Check, Finding
@@ -26,7 +27,9 @@ def check_weights(model: Model) -> Iterator[Finding]:
         yield Finding(check="weights", evidence=f"weights: {faulty:,} are not finite; none may be")
 
 
-def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str) -> Iterator[Finding]:
+def check_loss(
+    holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str
+) -> Iterator[Finding]:
     """The margin is a share of what the rival gains over the constant, since that is what bidders would lose."""
     rivals = log_loss(holdout, rival)
     margin = max(_SHARE_OF_LOSS * rivals, _SHARE_OF_GAIN * (log_loss(holdout, CONSTANT) - rivals))
@@ -52,8 +55,8 @@ def check_refit(holdout: Predictions) -> Iterator[Finding]:
         )
 
 
-def check_inputs(model: Model, sent: Collection[str], live: str) -> Iterator[Finding]:
-    for name in model.inputs.names:
+def check_inputs(needed: Collection[str], sent: Collection[str], live: str) -> Iterator[Finding]:
+    for name in needed:
         if name not in sent:
             evidence = f"new input: the model needs {name!r}, which the live version {live} doesn't"
             yield Finding(check="inputs", column=name, evidence=evidence)
@@ -61,10 +64,16 @@ def check_inputs(model: Model, sent: Collection[str], live: str) -> Iterator[Fin
 
 def check_read_back(scorer: Scorer, model: Model, probe: pa.Table) -> Iterator[Finding]:
     """The stored version, through each of the scorer's calls, against the model in the trainer's memory."""
-    encoded = {c.key: model.inputs.encode(c, probe[c.name].combine_chunks()) for c in model.inputs.columns}
+    encoded = encode_columns(model.inputs, probe)
     expected, requests = probabilities(model.scores(encoded, len(probe))), as_rows(probe)
-    scored = [scorer.score_batch(probe), [scorer.score(request) for request in requests], scorer.rank({}, requests)]
+    scored = [
+        scorer.score_batch(probe),
+        [scorer.score(request) for request in requests],
+        scorer.rank({}, requests),
+    ]
     error = np.max(np.abs(np.array(scored) / expected - 1), initial=0)
     if not error <= _READ_BACK_TOLERANCE:
         evidence = f"the stored version's scores differ from the trainer's by {error:.1e}"
-        yield Finding(check="read_back", evidence=f"read back: {evidence}; the limit is {_READ_BACK_TOLERANCE}")
+        yield Finding(
+            check="read_back", evidence=f"read back: {evidence}; the limit is {_READ_BACK_TOLERANCE}"
+        )

@@ -49,7 +49,11 @@ class Ranking:
 
     def auroc(self) -> float | None:
         pairs = self.positives.sum() * self.negatives.sum()
-        return float(self.negatives @ (np.cumsum(self.positives) - self.positives / 2) / pairs) if pairs else None
+        return (
+            float(self.negatives @ (np.cumsum(self.positives) - self.positives / 2) / pairs)
+            if pairs
+            else None
+        )
 
     def auprc(self) -> float | None:
         """Average precision."""
@@ -92,14 +96,28 @@ def measure(predictions: Predictions, name: str) -> Metrics:
 
     traffic, positives, predicted, loss, squares = predictions.sum(sums).tolist()
     rate, ranking = positives / traffic, Ranking.of(predictions, name)
-    own = {"log_loss": loss / traffic, "rmse": (squares / traffic) ** 0.5, "auroc": ranking.auroc(), "auprc": ranking.auprc()}
-    constant = {"log_loss": float(entr(rate) + entr(1 - rate)), "rmse": (rate * (1 - rate)) ** 0.5, "auroc": 0.5, "auprc": rate}
+    own = {
+        "log_loss": loss / traffic,
+        "rmse": (squares / traffic) ** 0.5,
+        "auroc": ranking.auroc(),
+        "auprc": ranking.auprc(),
+    }
+    constant = {
+        "log_loss": float(entr(rate) + entr(1 - rate)),
+        "rmse": (rate * (1 - rate)) ** 0.5,
+        "auroc": 0.5,
+        "auprc": rate,
+    }
     gain = {
-        key: (own[key] / base - 1) * (1 if key.startswith("au") else -1) if base and own[key] is not None else None
+        key: (own[key] / base - 1) * (1 if key.startswith("au") else -1)
+        if base and own[key] is not None
+        else None
         for key, base in constant.items()
     }
     ratio = predicted / positives if positives else None
-    return Metrics(len(predictions), round(positives), **own, predicted_over_observed=ratio, constant=constant, gain=gain)
+    return Metrics(
+        len(predictions), round(positives), **own, predicted_over_observed=ratio, constant=constant, gain=gain
+    )
 
 
 class Difference(NamedTuple):

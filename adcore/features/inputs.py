@@ -70,7 +70,9 @@ class Inputs:
 
     def _times(self, array: pa.Array) -> pa.Array:
         instants = pa.timestamp("us", "UTC")
-        if pa.types.is_timestamp(array.type) and array.type.tz:
+        if pa.types.is_timestamp(array.type):
+            if not array.type.tz:
+                array = pc.assume_timezone(array, self.timezone, ambiguous="earliest", nonexistent="latest")
             return array.cast(instants, safe=False)
         return _each_distinct(array, self.local_time, instants)
 

@@ -31,7 +31,14 @@ class Origin(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, source: Source, last: int, *, own: bool) -> "Origin":
-        return cls(location=source.location, stamp=source.stamp, partition=source.partition, day=source.day, last=last, own=own)
+        return cls(
+            location=source.location,
+            stamp=source.stamp,
+            partition=source.partition,
+            day=source.day,
+            last=last,
+            own=own,
+        )
 
 
 class Day(BaseModel):

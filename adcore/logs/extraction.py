@@ -87,15 +87,21 @@ def extract(config: Config, night: date, inputs: Inputs | None = None, days: int
                 events = Log(config.label.events, finder, Stage(Roles.of_events(config), finder, {}, cache))
                 events.survey(database, dates[0], night)
                 events.refuse_faults(dates[0], night)
-            plans = [plan_day(day, cutoff, logs, events, window, lookups.values()) for day in extraction.dates]
-            settings = digest(_SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate)
+            plans = [
+                plan_day(day, cutoff, logs, events, window, lookups.values()) for day in extraction.dates
+            ]
+            settings = digest(
+                _SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate
+            )
             _gather(database, plans, config, settings, cache, extraction)
             if not extraction.days:
                 raise logs.nothing_found(night)
             if events:
                 if not events.files and not extraction.expired:
                     raise events.nothing_found(night)
-                extraction.missing_events = [day for day in days_from(extraction.days[0].date, night) if events.lacks(day)]
+                extraction.missing_events = [
+                    day for day in days_from(extraction.days[0].date, night) if events.lacks(day)
+                ]
                 extraction.event_fates = _event_fates(database, logs, events, night, window)
         cache.trim()
     return extraction
@@ -109,7 +115,12 @@ def evict_old_days(config: Config, newest: date) -> None:
 
 
 def _gather(
-    database: Connection, plans: list[Plan], config: Config, settings: str, cache: FileCache, extraction: Extraction
+    database: Connection,
+    plans: list[Plan],
+    config: Config,
+    settings: str,
+    cache: FileCache,
+    extraction: Extraction,
 ) -> None:
     def folder(plan: Plan) -> Path:
         return cache.folder / "days" / str(plan.day.date) / settings

@@ -38,7 +38,9 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         with pa.ipc.new_file(str(draft / PROBE), probe.schema) as file:
             file.write_table(probe)
         with (draft / SHARD).open("rb") as file:
-            day.content = digest(hashlib.file_digest(file, "sha256").hexdigest(), day.hourly_rows, day.duplicates)
+            day.content = digest(
+                hashlib.file_digest(file, "sha256").hexdigest(), day.hourly_rows, day.duplicates
+            )
         (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
         remove(day.folder)
     for older in Day.stored_in(folder):
@@ -89,7 +91,9 @@ def _load_events(cursor: Connection, plan: Plan) -> None:
 def _count_hours(cursor: Connection, day: Day, rate: float | str, place: str) -> int:
     """Fill in the day's hourly counts, and return the number of rows with a key."""
     counts = cursor.execute(query("hours"), {"start": day.start}).fetchnumpy()
-    rows, positives, negatives = (np.bincount(counts["hour"], counts[name], HOURS) for name in ("rows", "positives", "negatives"))
+    rows, positives, negatives = (
+        np.bincount(counts["hour"], counts[name], HOURS) for name in ("rows", "positives", "negatives")
+    )
     day.hourly_rows, day.hourly_positives = rows.astype(int).tolist(), positives.astype(int).tolist()
     day.hourly_negatives = negatives.astype(float).tolist()
     sampled = counts["sampled_negatives"].sum() / max(day.rows - day.positives, 1)

@@ -57,7 +57,9 @@ class Plan:
         )
 
 
-def plan_day(day: date, cutoff: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]) -> Plan:
+def plan_day(
+    day: date, cutoff: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]
+) -> Plan:
     calendar = Calendar(logs.roles.inputs.timezone)
     start, stop = calendar.start(day), min(calendar.end(day), cutoff)
     own = logs.holding(day, day)
@@ -68,7 +70,11 @@ def plan_day(day: date, cutoff: int, logs: Log, events: Log | None, window: int,
         last = calendar.day_of(stop + window - 1)
         event_files = events.holding(day, last)
         origins += _origins(events, event_files, ())
-        missing = [events.span(each) for each in days_from(day - DAY, min(last + DAY, events.last_partition)) if events.lacks(each)]
+        missing = [
+            events.span(each)
+            for each in days_from(day - DAY, min(last + DAY, events.last_partition))
+            if events.lacks(each)
+        ]
         gaps = [(first - window, end) for first, end in missing if first - window < stop and end > start]
     absent = sorted(set.intersection(*(set(logs.files[source].absent) for source in own))) if own else []
     record = Day(date=day, start=start, stop=stop, gaps=gaps, origins=origins, absent=absent)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -107,7 +108,9 @@ def _define_json(database: Connection, view: str, dialect: Dialect) -> dict[str,
     for index, key in enumerate(keys):
         if types[key] == "JSON":
             set_variables(database, **{f"{view}_separator_{index}": lists[key.casefold()]})
-            columns.append(f"json_items({quoted(key)}, getvariable('{view}_separator_{index}')) AS {quoted(key)}")
+            columns.append(
+                f"json_items({quoted(key)}, getvariable('{view}_separator_{index}')) AS {quoted(key)}"
+            )
         else:
             columns.append(quoted(key))
     database.execute(query("read_json", view=view, columns=", ".join(columns)))
@@ -119,42 +122,46 @@ def _define_csv(database: Connection, view: str, text: Path, dialect: Dialect) -
         head = [line[: csv.field_size_limit()] for line in islice(file, _HEAD_LINES)]
     if not "".join(head).strip():
         return {}
-    separator, skip, names = _header(database, view, head, dialect)
-    settings = {"separator": separator, "skip": skip, "quote": dialect.quote}
-    # Without a header, a writer may leave off a last field that is empty.
-    padding = {"padded": bool(dialect.columns), "columns": dict.fromkeys(_distinct_names(names), "VARCHAR")}
-    set_variables(database, **{f"{view}_{name}": value for name, value in (settings | padding).items()})
-    database.execute(query("read_csv", view=view))
+    header = _header(database, view, head, dialect)
+    names = _distinct_names(header.names)
+    settings = {"separator": header.separator, "skip": header.line, "quote": dialect.quote}
+    shape = {"padded": not header.line and len(names) > 1, "columns": dict.fromkeys(names, "VARCHAR")}
+    set_variables(database, **{f"{view}_{name}": value for name, value in (settings | shape).items()})
+    first, last_but_one = quoted(names[0]), quoted(names[-2:][0])
+    database.execute(query("read_csv", view=view, first=first, last_but_one=last_but_one))
     return column_types(database, view)
 
 
-def _header(database: Connection, view: str, head: list[str], dialect: Dialect) -> tuple[str, int, list[str]]:
-    """The separator, the number of lines before the first row, and the names.
+class _Header(NamedTuple):
+    separator: str
+    line: int
+    """Counted from 1. A file without a header has 0."""
+    names: list[str]
 
-    Left to itself the sniffer may skip rows of data, so it decides only when no expected name shows.
-    """
-    expected = {name.casefold() for name in dialect.columns or dialect.expected}
+
+def _header(database: Connection, view: str, head: list[str], dialect: Dialect) -> _Header:
+    """Left to itself the sniffer may skip rows of data, so it decides only when no expected name shows."""
+    expected = {name.casefold() for name in dialect.expected}
+
+    def split(separator: str, line: int) -> _Header:
+        names = next(csv.reader([head[line - 1]], delimiter=separator, skipinitialspace=True), [])
+        return _Header(separator, line, [name.strip() for name in names])
+
+    def known(header: _Header) -> int:
+        return len(expected.intersection(name.casefold() for name in header.names))
+
     splits = [
-        (separator, number, [name.strip() for name in next(csv.reader([line], delimiter=separator), [])])
-        for number, line in enumerate(head, 1)
-        for separator in dialect.separator or _SEPARATORS
+        split(each, line) for line in range(1, len(head) + 1) for each in dialect.separator or _SEPARATORS
     ]
-
-    def known(split: tuple[str, int, list[str]]) -> int:
-        return len(expected.intersection(name.casefold() for name in split[2]))
-
     best = max(splits, key=known)
-    if dialect.columns:
-        if known(best) > len(expected) / 2:
-            return best
-        separator = min(splits, key=lambda split: abs(len(split[2]) - len(dialect.columns)))[0]
-        return separator, 0, list(dialect.columns)
-    if known(best):
+    if known(best) > (len(expected) / 2 if dialect.columns else 0):
         return best
+    if dialect.columns:
+        nearest = min(splits, key=lambda header: abs(len(header.names) - len(dialect.columns)))
+        return _Header(nearest.separator, 0, list(dialect.columns))
     [(separator, skipped)] = database.execute(query("sniff_csv", view=view)).fetchall()
-    separator = dialect.separator or separator
-    number = next(number for number, line in enumerate(head, 1) if number > skipped and line.strip())
-    return separator, number, [name.strip() for name in next(csv.reader([head[number - 1]], delimiter=separator))]
+    filled = [number for number, line in enumerate(head, 1) if line.strip()]
+    return split(dialect.separator or separator, next((line for line in filled if line > skipped), filled[0]))
 
 
 def _distinct_names(names: Iterable[str]) -> list[str]:

@@ -41,6 +41,10 @@ def on_day(pattern: str, day: date) -> str:
     return _DATE.sub(lambda field: day.strftime(field[1] or "%Y-%m-%d"), pattern)
 
 
+def wildcard_for_date(pattern: str) -> str:
+    return _DATE.sub(lambda field: re.sub("(%.)+", "*", field[1] or "*"), pattern)
+
+
 class Finder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder

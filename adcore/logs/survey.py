@@ -39,7 +39,9 @@ def survey_rows(database: Connection, rows: str, roles: Roles, location: str, su
             survey.faults.setdefault(day, f"{at(row)}: {roles.explain(*fault)}")
     if not quarters:
         return
-    _, _, firsts, lasts, _, _, minus_ones, zeros = ([v for v in column if v is not None] for column in zip(*quarters, strict=True))
+    _, _, firsts, lasts, _, _, minus_ones, zeros = (
+        [v for v in column if v is not None] for column in zip(*quarters, strict=True)
+    )
     survey.first, survey.last = min(firsts), max(lasts)
     if minus_ones and zeros:
         raise LogError(

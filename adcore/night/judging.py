@@ -30,26 +30,42 @@ class Judgement:
 def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Model) -> Judgement:
     """The candidate hasn't seen the holdout, so it is the one judged. The refit must only agree with it."""
     # A constant that could have been published, unlike the holdout's own rate.
-    predictors = {CANDIDATE: by_model(candidate), CONSTANT: by_constant(count(rows_of(rows.before_holdout)).rate)}
+    predictors = {
+        CANDIDATE: by_model(candidate),
+        CONSTANT: by_constant(count(rows_of(rows.before_holdout)).rate),
+    }
     holdout = predict(rows_of(rows.holdout), predictors | {REFIT: by_model(final)})
-    segments = large_segments(tonight.inputs.columns, data.days[-len(rows.holdout) :], data.days[: len(rows.before_holdout)])
+    segments = large_segments(
+        tonight.inputs.columns, data.days[-len(rows.holdout) :], data.days[: len(rows.before_holdout)]
+    )
     findings = [
         *check_loss(holdout, CANDIDATE, CONSTANT, "constant", "the constant"),
         *check_calibration(holdout, CANDIDATE, predictors[CANDIDATE], rows.before_holdout, segments),
         *check_refit(holdout),
-        *_new_inputs(tonight, data.incumbent, candidate),
+        *new_inputs(tonight, data.incumbent),
     ]
     metrics = asdict(measure(holdout, CANDIDATE))
-    metrics["against_constant"] = {"log_loss": log_loss(holdout, CONSTANT), "difference": paired(holdout, CANDIDATE, CONSTANT).interval()}
+    metrics["against_constant"] = {
+        "log_loss": log_loss(holdout, CONSTANT),
+        "difference": paired(holdout, CANDIDATE, CONSTANT).interval(),
+    }
 
     unseen = _unseen_by_incumbent(tonight, data, rows)
     if isinstance(unseen, str) or not data.incumbent:
         metrics["against_incumbent"] = {"not_compared": unseen}
     else:
-        version, both = data.incumbent.version, predict(rows_of(unseen), predictors | {INCUMBENT: by_model(data.incumbent.model)})
+        version, both = (
+            data.incumbent.version,
+            predict(rows_of(unseen), predictors | {INCUMBENT: by_model(data.incumbent.model)}),
+        )
         findings += check_loss(both, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
         difference = paired(both, CANDIDATE, INCUMBENT).interval()
-        metrics["against_incumbent"] = {"version": version, "rows": len(both), "log_loss": log_loss(both, INCUMBENT), "difference": difference}
+        metrics["against_incumbent"] = {
+            "version": version,
+            "rows": len(both),
+            "log_loss": log_loss(both, INCUMBENT),
+            "difference": difference,
+        }
     return Judgement(findings, metrics, Ranking.of(holdout, REFIT).curve())
 
 
@@ -72,9 +88,11 @@ def _unseen_by_incumbent(tonight: Tonight, data: Data, rows: Split) -> list[Shar
     return unseen or f"the incumbent {incumbent.version} was trained on all of the holdout"
 
 
-def _new_inputs(tonight: Tonight, incumbent: Incumbent | None, model: Model) -> Iterator[Finding]:
+def new_inputs(tonight: Tonight, incumbent: Incumbent | None) -> Iterator[Finding]:
     """An input that the incumbent has was accepted once, even if a pin has kept it from going live."""
     pointer = tonight.store.pointer()
     if pointer and (live := tonight.store.manifest(pointer.version)):
-        sent = {column.name for column in live.inputs} | set(incumbent.model.inputs.names if incumbent else ())
-        yield from check_inputs(model, sent, pointer.version)
+        sent = {column.name for column in live.inputs} | set(
+            incumbent.model.inputs.names if incumbent else ()
+        )
+        yield from check_inputs(tonight.inputs.names, sent, pointer.version)

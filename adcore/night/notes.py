@@ -21,7 +21,9 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     for name in sorted({name for day in days for name in day.absent}):
         yield f"the files of {_listed([d.date for d in days if name in d.absent])} lack {name!r}, so it is missing there"
     if delays := delay_quantiles(extraction):
-        yield "events come within " + ", ".join(f"{within} for {share:.0%}" for share, within in delays.items())
+        yield "events come within " + ", ".join(
+            f"{within} for {share:.0%}" for share, within in delays.items()
+        )
     if extraction.event_fates and (total := sum(fates := extraction.event_fates)):
         yield (
             f"of the {total:,} keys with an event on {extraction.date}, {fates.outside_window / total:.1%} fall "
@@ -36,7 +38,10 @@ def delay_quantiles(extraction: Extraction) -> dict[float, timedelta]:
         return {}
     doublings = sorted(counts)
     shares = np.cumsum([counts[each] for each in doublings]) / counts.total()
-    return {share: timedelta(seconds=2 ** (doublings[np.searchsorted(shares, share)] + 1)) for share in (0.5, 0.9, 0.99)}
+    return {
+        share: timedelta(seconds=2 ** (doublings[np.searchsorted(shares, share)] + 1))
+        for share in (0.5, 0.9, 0.99)
+    }
 
 
 def _listed(days: list[date]) -> str:

@@ -1,6 +1,6 @@
 """How a night ended, for people and for programs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any, Literal
 
@@ -8,8 +8,12 @@ from pydantic import BaseModel
 
 from adcore.store.records import Check, Finding
 
+METRIC_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "auroc": "auROC", "auprc": "auPRC"}
+
 _FIX_OR_ACCEPT = "Correct the logs and run again, or use --accept if the change is real and will last."
-_BUG = "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
+_BUG = (
+    "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
+)
 _ADVICE: dict[Check, str] = {
     "missing": "Run again when the logs have arrived, or list the day under train.exclude.",
     "events": "Run again when the events have arrived. For a day without any, write an empty file.",
@@ -33,6 +37,43 @@ class Outcome(BaseModel):
     training: dict[str, Any] = {}
     notes: list[str] = []
     seconds: dict[str, float] = {}
+
+    def summary(self) -> Iterator[str]:
+        yield f"{self.date}: {self.status}" + (f", version {self.version}" if self.version else "")
+        facts = [*(("reason", reason) for reason in self.reasons), *self._model_facts()]
+        facts += [("note", note) for note in self.notes]
+        steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in self.seconds.items())
+        facts.append(("seconds", f"{sum(self.seconds.values()):.1f} ({steps})"))
+        yield from (f"  {label:<13}{fact}" for label, fact in facts)
+
+    def _model_facts(self) -> Iterator[tuple[str, str]]:
+        if not (holdout := self.holdout):
+            return
+        days = self.training["days"]
+        rows, positives = (sum(day[key] for day in days) for key in ("rows", "positives"))
+        rates = dict.fromkeys(f"{each(day['negative_rate'] for day in days):.3g}" for each in (min, max))
+        yield "trained on", f"{len(days)} days, {rows:,} rows, {positives:,} positives"
+        yield "chosen", f"{self.training['bits']} bits; negatives kept at {' to '.join(rates)}"
+        yield "conjunctions", ", ".join(" × ".join(members) for members in self.conjunctions) or "none"
+        if dropped := self.training["dropped"]:
+            yield "dropped", ", ".join(dropped)
+        figures = [
+            f"{label} {holdout[key]:.4g} (constant {holdout['constant'][key]:.4g})"
+            for key, label in METRIC_NAMES.items()
+            if holdout[key] is not None
+        ]
+        yield "holdout", ", ".join(figures)
+        if ratio := holdout["predicted_over_observed"]:
+            yield "calibration", f"predicted over observed {ratio:.3f}, on {holdout['positives']:,} positives"
+        if "not_compared" in (rival := holdout["against_incumbent"]):
+            yield "incumbent", f"not compared: {rival['not_compared']}"
+        else:
+            yield (
+                "incumbent",
+                "log loss differs by {:+.5f} to {:+.5f} from that of {}".format(
+                    *rival["difference"], rival["version"]
+                ),
+            )
 
 
 def hold_reasons(findings: Iterable[Finding]) -> list[str]:

@@ -44,7 +44,9 @@ def publish(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) 
     except StoreError as error:
         faults = [Finding(check="read_back", evidence=f"read back: {error}")]
     findings = [*judgement.findings, *faults]
-    return _conclude(tonight, data, stored.manifest, Verdict(verdict="held" if findings else "passed", findings=findings))
+    return _conclude(
+        tonight, data, stored.manifest, Verdict(verdict="held" if findings else "passed", findings=findings)
+    )
 
 
 def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict) -> Outcome:
@@ -52,7 +54,9 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
     if overruling:
         data.records[data.days[-1].date].acceptances.append(acceptance(verdict.findings))
     if overruling or (data.overruled and verdict.passed):
-        verdict = Verdict(verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user())
+        verdict = Verdict(
+            verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user()
+        )
     if tonight.publish:
         save_records(tonight, data)
         verdict = record_verdict(tonight.store, manifest.version, verdict)
@@ -61,7 +65,9 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
         status="stored" if verdict.passed else "held",
         date=tonight.date,
         version=manifest.version if tonight.publish else None,
-        reasons=[f"accepted: {each.evidence}" for each in verdict.findings] if verdict.passed else hold_reasons(verdict.findings),
+        reasons=[f"accepted: {each.evidence}" for each in verdict.findings]
+        if verdict.passed
+        else hold_reasons(verdict.findings),
         conjunctions=[list(feature) for feature in manifest.features if len(feature) > 1],
         holdout=manifest.metrics,
         training=manifest.training,
@@ -78,7 +84,12 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
 
 def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Description:
     days: list[dict[str, Any]] = [
-        {"date": str(day.date), "rows": day.rows, "positives": day.positives, "negative_rate": day.negative_rate}
+        {
+            "date": str(day.date),
+            "rows": day.rows,
+            "positives": day.positives,
+            "negative_rate": day.negative_rate,
+        }
         for day in data.days
     ]
     return Description(
@@ -88,7 +99,8 @@ def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement
         trained_until=tonight.calendar.local(data.days[-1].stop),
         metrics=judgement.metrics,
         thresholds={f"{point.share:g}": point.threshold for point in judgement.curve},
-        training={"bits": final.choice.bits, "slots": len(final.model.weights.slots), "days": days} | final.choice.described(),
+        training={"bits": final.choice.bits, "slots": len(final.model.weights.slots), "days": days}
+        | final.choice.described(),
     )
 
 

@@ -45,7 +45,10 @@ def split(days: Sequence[Day], holdout_days: int, calendar: Calendar) -> Split:
         return starts[index] + int(np.searchsorted(shards[index].times, days[index].start + time_of_day))
 
     def between(first: int, end: int) -> list[Shard]:
-        cuts = ((shard, max(first - start, 0), min(end - start, len(shard))) for shard, start in zip(shards, starts, strict=False))
+        cuts = (
+            (shard, max(first - start, 0), min(end - start, len(shard)))
+            for shard, start in zip(shards, starts, strict=False)
+        )
         return [shard.slice(low, high) for shard, low, high in cuts if low < high]
 
     rows, holdout, reference = starts[-1], days_back(holdout_days), days_back(holdout_days + 1)
@@ -53,7 +56,13 @@ def split(days: Sequence[Day], holdout_days: int, calendar: Calendar) -> Split:
         holdout, reference = int(rows * (1 - _SHORT_LOG_HOLDOUT)), 0
     if not _LEAST_EARLIER * holdout <= reference < holdout:
         reference = int(holdout * (1 - _SHORT_LOG_REFERENCE))
-    result = Split(between(0, reference), between(reference, holdout), between(holdout, rows), between(0, holdout), shards)
+    result = Split(
+        between(0, reference),
+        between(reference, holdout),
+        between(holdout, rows),
+        between(0, holdout),
+        shards,
+    )
 
     positives = count(rows_of(result.before_holdout)).positives if holdout else 0
     if min(positives, holdout - positives) < FEWEST_POSITIVES:

@@ -43,7 +43,11 @@ class Selection:
 
 
 def select(
-    design: Design, reference: Shards[Block], factors: Sequence[Factor], rules: Rules, fixed_l2: float | None = None
+    design: Design,
+    reference: Shards[Block],
+    factors: Sequence[Factor],
+    rules: Rules,
+    fixed_l2: float | None = None,
 ) -> Selection:
     def refit(l2: dict[Feature, float], start: Fit | None, rounds: int) -> Fit:
         design.keep_only([*l2, *(start.l2 if start else ())])
@@ -56,7 +60,9 @@ def select(
     selection = Selection(refit(first, None, 3))
     for factor in factors:
         if (factor.name,) not in first:
-            selection.dropped[factor.name] = "constant" if sizes[factor.name] == 1 else "its values never recur"
+            selection.dropped[factor.name] = (
+                "constant" if sizes[factor.name] == 1 else "its values never recur"
+            )
 
     members = [factor.name for factor in usable if factor.conjoinable]
     while (room := rules.max_conjunctions - len(selection.rounds)) > 0:
@@ -64,7 +70,9 @@ def select(
         frozen = Frozen(design, model.rows, scored(reference, model.weights, model.l2))
         won = {}
         for round_, l2 in _winners(frozen, candidates(members, model.l2, rules), sizes, room):
-            logger.info("selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain)
+            logger.info(
+                "selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain
+            )
             selection.rounds.append(round_)
             won[round_.winner] = fixed_l2 or l2
         if not won:
@@ -74,13 +82,20 @@ def select(
     for feature in overlapping(design, selection.fit.l2, rules.kept):
         if feature in overlapping(design, selection.fit.l2, rules.kept):
             without = refit({f: l2 for f, l2 in selection.fit.l2.items() if f != feature}, selection.fit, 1)
-            if reference_loss(without, reference) - reference_loss(selection.fit, reference) < EARNS_ITS_PLACE:
+            if (
+                reference_loss(without, reference) - reference_loss(selection.fit, reference)
+                < EARNS_ITS_PLACE
+            ):
                 selection.fit = without
                 selection.dropped[feature_name(feature)] = "another conjunction does its work"
 
     if unused := idle(selection.fit, reference, rules.kept):
-        selection.dropped |= {feature_name(feature): "gains nothing on the reference rows" for feature in unused}
-        selection.fit = refit({f: l2 for f, l2 in selection.fit.l2.items() if f not in unused}, selection.fit, 0)
+        selection.dropped |= {
+            feature_name(feature): "gains nothing on the reference rows" for feature in unused
+        }
+        selection.fit = refit(
+            {f: l2 for f, l2 in selection.fit.l2.items() if f not in unused}, selection.fit, 0
+        )
     return selection
 
 
@@ -119,7 +134,9 @@ def _needed_gains(estimates: list[Estimate]) -> dict[Feature, float]:
     rows favour j-th may use 1/j(j+1) of the allowed chance, and those shares add up to one.
     """
     ranked = sorted(estimates, key=lambda estimate: -estimate.surprise)
-    return {each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)}
+    return {
+        each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)
+    }
 
 
 def _gain_of_members(frozen: Frozen, candidate: Estimate) -> float:

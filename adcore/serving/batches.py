@@ -20,16 +20,18 @@ def column_names(table: Any) -> list[str]:
     if isinstance(table, pa.Table | pa.RecordBatch):
         return list(table.schema.names)
     if not hasattr(table, "keys"):
-        raise InputError(f"expected an Arrow table, a pandas frame or a dict of columns, not a {type(table).__name__}")
+        raise InputError(
+            f"expected an Arrow table, a pandas frame or a dict of columns, not a {type(table).__name__}"
+        )
     return list(table.keys())
 
 
-def as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
+def _as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
     columns = {}
     for name, column in wanted.items():
         with blaming(name):
             columns[name] = _column(table[name], column, inputs)
-    if len(lengths := {name: len(column) for name, column in columns.items()}.values()) and len(set(lengths)) > 1:
+    if len(lengths := set(map(len, columns.values()))) > 1:
         raise InputError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
     return pa.table(columns)
 
@@ -39,7 +41,7 @@ def score_table(model: Model, table: Any) -> Floats:
     if not set(model.inputs.names) <= set(names):
         raise absent_input(model.inputs.names, names)
     used = {factor.input.name: factor.input for factor in model.factors}
-    arrow = as_arrow(table, model.inputs, used or {model.inputs.columns[0].name: model.inputs.columns[0]})
+    arrow = _as_arrow(table, model.inputs, used or {model.inputs.columns[0].name: model.inputs.columns[0]})
 
     def score(start: int) -> Floats:
         piece = arrow.slice(start, _PIECE_ROWS)
@@ -70,6 +72,14 @@ def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedA
         case "number":
             return pa.array([values.as_number(value, inputs.missing) for value in given], pa.float64())
         case "list":
-            return pa.array([values.as_items(v, column.separator) for v in given], pa.large_list(pa.large_string()))
+            return pa.array(
+                [values.as_items(v, column.separator) for v in given], pa.large_list(pa.large_string())
+            )
         case "time":
             return pa.array([inputs.local_time(value) for value in given], pa.timestamp("us", "UTC"))
+
+
+def encode_columns(inputs: Inputs, table: Any) -> dict[str, pa.Array]:
+    """Every input of a small table, by `Input.key`."""
+    arrow = _as_arrow(table, inputs, {column.name: column for column in inputs.columns})
+    return {column.key: inputs.encode(column, _whole(arrow[column.name])) for column in inputs.columns}

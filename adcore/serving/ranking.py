@@ -20,7 +20,9 @@ class Division:
     def __init__(self, model: Model, given: frozenset[str]) -> None:
         def reader(of_candidates: bool) -> RequestReader:
             factors = [factor for factor in model.factors if (factor.input.name in given) == of_candidates]
-            return RequestReader(model.inputs, factors, [n for n in model.inputs.names if (n in given) == of_candidates])
+            return RequestReader(
+                model.inputs, factors, [n for n in model.inputs.names if (n in given) == of_candidates]
+            )
 
         self.model = model
         self.context, self.candidate = reader(False), reader(True)
@@ -34,7 +36,9 @@ class Division:
 
     def prepare(self, candidates: Sequence[Request]) -> "Hashed":
         weights = self.model.weights
-        hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
+        hashes, starts = hash_requests(
+            *self.candidate.encoded(candidates), len(candidates), self.candidate.keys
+        )
         scores = np.full(len(candidates), weights.intercept)
         candidate_scores(hashes, starts, self.candidate_members, weights.table, scores)
         return Hashed(self, hashes, starts, scores)
@@ -83,7 +87,9 @@ def as_rows(candidates: Any) -> Sequence[Request]:
 def _scalars(column: Any) -> Any:
     """Python floats would lose the width of a float32, and with it the digits of its text."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return column.to_numpy(zero_copy_only=False) if pa.types.is_floating(column.type) else column.to_pylist()
+        return (
+            column.to_numpy(zero_copy_only=False) if pa.types.is_floating(column.type) else column.to_pylist()
+        )
     return np.asarray(column) if str(getattr(column, "dtype", "")) == "float32" else column
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.errors import StoreError
-from adcore.serving.batches import score_table
+from adcore.features.levels import feature_name
+from adcore.model.model import Model
+from adcore.serving.batches import encode_columns, score_table
 from adcore.serving.ranking import Candidates, Division, Hashed, as_rows, given_by
 from adcore.serving.requests import Request, RequestReader
 from adcore.serving.sums import members_of, probability
@@ -21,6 +23,7 @@ from adcore.store.store import Store
 if TYPE_CHECKING:
     from adcore.serving.following import FollowingScorer
 
+INTERCEPT = "(intercept)"
 _VECTOR_TOLERANCE = 1e-9
 
 
@@ -38,7 +41,9 @@ class Loaded:
         for vector in artifact.vectors():
             scored = self.score(vector["request"]), *self.hashed([vector["request"]]).rank({})
             if not np.allclose(scored, vector["probability"], _VECTOR_TOLERANCE, 0):
-                raise StoreError(f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}")
+                raise StoreError(
+                    f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}"
+                )
 
     def score(self, request: Request) -> float:
         reader = self.reader
@@ -88,6 +93,10 @@ class Scorer:
         return self._loaded.manifest
 
     @property
+    def model(self) -> Model:
+        return self._loaded.model
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         return self._loaded.model.inputs.names
 
@@ -122,3 +131,15 @@ class Scorer:
         if hashed is None or hashed.division.model is not loaded.model:
             hashed = candidates.hashed = loaded.hashed(candidates.rows)
         return hashed.rank(context)
+
+    def explain(self, request: Request) -> dict[str, float]:
+        """The log odds of `score`, as the intercept and each feature's part."""
+        loaded = self._loaded
+        loaded.score(request)  # for its errors
+        model = loaded.model
+        encoded = encode_columns(model.inputs, {name: [request[name]] for name in model.inputs.names})
+        weights = (loaded.table[model.weights.slots_of(levels).values] for levels in model.levels(encoded))
+        parts = {
+            feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)
+        }
+        return {INTERCEPT: loaded.intercept} | parts

@@ -8,11 +8,39 @@ import pyarrow as pa
 
 from adcore.features.inputs import Input
 from adcore.model.model import Model, probabilities
-from adcore.serving.batches import as_arrow
+from adcore.serving.batches import encode_columns
 
 _AWKWARD_TEXTS = [
-    *(None, "", "7", "7.0", "-7.00", "007", "007.0", "17.10", "12e3", "-0.0", "0.0", "True", "FALSE", "NA", " a b "),
-    *("é", "e\u0301", "広告", "🙂", "18446744073709551616", "a\0b", "abcdefghijklmnopqrstuvwxyz", 7, 7.0, 2.5, True),
+    *(
+        None,
+        "",
+        "7",
+        "7.0",
+        "-7.00",
+        "007",
+        "007.0",
+        "17.10",
+        "12e3",
+        "-0.0",
+        "0.0",
+        "True",
+        "FALSE",
+        "NA",
+        " a b ",
+    ),
+    *(
+        "é",
+        "e\u0301",
+        "広告",
+        "🙂",
+        "18446744073709551616",
+        "a\0b",
+        "abcdefghijklmnopqrstuvwxyz",
+        7,
+        7.0,
+        2.5,
+        True,
+    ),
 ]
 _REQUESTS = 48
 _TRIED_TEXTS = 4096
@@ -23,8 +51,7 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
     for shift, column in enumerate(model.inputs.columns):
         samples = _samples(model, column)
         columns[column.name] = [samples[(row + 5 * shift) % len(samples)] for row in range(_REQUESTS)]
-    table = as_arrow(columns, model.inputs, {column.name: column for column in model.inputs.columns})
-    encoded = {c.key: model.inputs.encode(c, table[c.name].combine_chunks()) for c in model.inputs.columns}
+    encoded = encode_columns(model.inputs, columns)
     slots = [model.weights.slots_of(levels) for levels in model.levels(encoded)]
     by_feature = [np.split(each.values, each.bounds()[1:-1]) for each in slots]
     return [
@@ -40,12 +67,26 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
 def _samples(model: Model, column: Input) -> list[Any]:
     missing = model.inputs.missing[:4]
     if column.kind == "time":
-        times = (datetime(2030, 1, 1, tzinfo=UTC) + step * timedelta(hours=229, minutes=37) for step in range(40))
+        times = (
+            datetime(2030, 1, 1, tzinfo=UTC) + step * timedelta(hours=229, minutes=37) for step in range(40)
+        )
         return [None, *(time.isoformat() for time in times)]
     if column.kind == "number":
         edges = sorted({edge for factor in model.factors if factor.input == column for edge in factor.edges})
         edges = edges[:: len(edges) // 16 + 1]
-        return [None, "", *missing, 0, -1e300, 1e300, "2.5", "1e-3", True, *edges, *np.nextafter(edges, -np.inf).tolist()]
+        return [
+            None,
+            "",
+            *missing,
+            0,
+            -1e300,
+            1e300,
+            "2.5",
+            "1e-3",
+            True,
+            *edges,
+            *np.nextafter(edges, -np.inf).tolist(),
+        ]
     texts = [*_AWKWARD_TEXTS, *missing, *_texts_with_weights(model, column)]
     if column.kind == "category":
         return texts

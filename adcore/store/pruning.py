@@ -31,7 +31,10 @@ def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
             kept.add(name)
     # With its manifest gone first, a version that is half deleted no longer counts as one.
     return {
-        name: [*sorted(keys[name], key=lambda key: not key.endswith(MANIFEST)), *([verdict_key(name)] if name in complete else [])]
+        name: [
+            *sorted(keys[name], key=lambda key: not key.endswith(MANIFEST)),
+            *([verdict_key(name)] if name in complete else []),
+        ]
         for name in sorted(keys)
         if name not in kept
     }

@@ -1,10 +1,10 @@
 """Reading one model's part of a store.
 
-    latest.json                 the live version; changes only by a conditional write
-    versions/<version>/...      never changes once its manifest is there
-    verdicts/<version>.json     passed, held or accepted
-    checks/<day>.json           what the data checks found
-    uploads/<version>.zip       a version on its way in
+latest.json                 the live version; changes only by a conditional write
+versions/<version>/...      never changes once its manifest is there
+verdicts/<version>.json     passed, held or accepted
+checks/<day>.json           what the data checks found
+uploads/<version>.zip       a version on its way in
 """
 
 import re
@@ -70,7 +70,9 @@ class Store:
 
         artifact = unpack(read, f"{self.location}/versions/{version}")
         if artifact.manifest.version != version:
-            raise StoreError(f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}")
+            raise StoreError(
+                f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}"
+            )
         return artifact
 
     def no_such_version(self, version: str) -> StoreError:
@@ -91,7 +93,9 @@ class Store:
         pointer = self.pointer()
         moves = {move.version: index for index, move in enumerate(pointer.history)} if pointer else {}
         earlier = [version for version in self.versions() if log_day(version) < day]
-        for version in reversed(sorted(earlier, key=lambda version: (log_day(version), moves.get(version, -1)))):
+        for version in reversed(
+            sorted(earlier, key=lambda version: (log_day(version), moves.get(version, -1)))
+        ):
             if not (pointer and version in pointer.rolled_back) and self.has_passed(version):
                 yield version
 

@@ -1,6 +1,5 @@
 """A seeded ad exchange. Every day is a function of the settings and the day's number alone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -103,13 +102,11 @@ class Exchange:
         clicks = self._random("clicks", day).random(rows) < truth
         return pa.table(columns | {"click": clicks.astype(np.int8), "true_probability": truth})
 
-    def write(self, folder: Path, days: int) -> Iterator[Path]:
-        """Write folder/date=.../part-0.parquet for each day, yielding the files as they are done."""
-        for day in range(days):
-            path = folder / f"date={self.date(day)}" / "part-0.parquet"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            pq.write_table(self.day(day), path, row_group_size=125_000)
-            yield path
+    def write_day(self, folder: Path, day: int) -> Path:
+        path = folder / f"date={self.date(day)}" / "part-0.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(self.day(day), path, row_group_size=125_000)
+        return path
 
     def _requests(self, day: int, rows: int) -> tuple[dict[str, pa.Array], Floats]:
         random = self._random("requests", day)
@@ -134,14 +131,16 @@ class Exchange:
         for name in FACTORS:
             columns[name] = _named(name[:3], np.arange(_level_count(name))).take(codes[name])
         if self.numbers:
-            price, viewability = np.round(random.lognormal(0, 1, rows), 2) + 0.01, random.beta(2, 2, rows)
+            price, viewability = np.round(random.lognormal(0, 1, rows) + 0.01, 2), random.beta(2, 2, rows)
             scores += 0.35 * np.log(price) + 0.5 * np.sin(5 * viewability)
             columns |= {"floor_price": pa.array(price), "viewability": pa.array(viewability)}
         if self.tags:
             held = random.random((rows, _TAGS)) < 0.5 / np.arange(1, _TAGS + 1)
             scores += 0.3 * held @ self._draw("tags", _TAGS)
             starts = np.concatenate([[0], np.cumsum(held.sum(axis=1))])
-            columns["tags"] = pc.binary_join(pa.ListArray.from_arrays(starts, _named("t", held.nonzero()[1])), ",")
+            columns["tags"] = pc.binary_join(
+                pa.ListArray.from_arrays(starts, _named("t", held.nonzero()[1])), ","
+            )
         return columns, scores
 
     def _codes(self, day: int, rows: int, random: np.random.Generator) -> dict[str, Integers]:
@@ -166,7 +165,9 @@ class Exchange:
     def _effects(self, name: str, day: int) -> Floats:
         effects = self._draw(name, _level_count(name))
         for step in range(day if self.drift else 0):
-            effects = np.sqrt(1 - self.drift**2) * effects + self.drift * self._draw(f"{name} {step}", len(effects))
+            effects = np.sqrt(1 - self.drift**2) * effects + self.drift * self._draw(
+                f"{name} {step}", len(effects)
+            )
         return _SPREADS[name] * effects
 
     def _draw(self, purpose: str, *shape: int) -> Floats:

@@ -1,0 +1,3 @@
+from adcore.flows.cli import main
+
+main(prog_name="adcore")

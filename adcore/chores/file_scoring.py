@@ -1,0 +1,65 @@
+"""Scoring a file of any size, a batch at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from adcore.compiled import Floats
+from adcore.config.schema import Config
+from adcore.errors import ConfigError, InputError, LogError
+from adcore.files import replacing
+from adcore.logs.database import connect, quoted
+from adcore.logs.reader import find_column, no_such_column, opened
+from adcore.logs.roles import dialect_of
+from adcore.logs.sharding import first_failure
+from adcore.serving.scorer import Scorer
+from adcore.store.store import Store
+
+_BATCH_ROWS = 1 << 18
+_SCHEMA = pa.schema({"probability": pa.float64()})
+
+
+def score_file(config: Config, path: Path, out: Path, version: str | None = None) -> tuple[int, str]:
+    """Returns the number of rows, and the version that scored them."""
+    if out.exists() and out.samefile(path):
+        raise ConfigError(f"{out}: --out would overwrite the input")
+    scorer = Scorer(Store.open(config.store_location, config.name).artifact(version))
+    rows = 0
+    with replacing(out) as draft:
+        writer = pa.parquet.ParquetWriter if out.suffix.lower() in (".parquet", ".pq") else _csv_writer
+        with writer(str(draft), _SCHEMA) as file:
+            for probabilities in _probabilities(scorer, config, path, out.parent):
+                file.write_batch(pa.record_batch([probabilities], _SCHEMA))
+                rows += len(probabilities)
+    return rows, scorer.version
+
+
+def _csv_writer(path: str, schema: pa.Schema) -> pa.csv.CSVWriter:
+    return pa.csv.CSVWriter(path, schema, write_options=pa.csv.WriteOptions(quoting_header="none"))
+
+
+def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) -> Iterator[Floats]:
+    inputs, location = scorer.model.inputs, str(path)
+    with (
+        connect(inputs.timezone, scratch) as database,
+        opened(
+            database, "requests", path, location, dialect_of(config, inputs, inputs.names), scratch
+        ) as types,
+    ):
+        columns = []
+        for name in inputs.names:
+            if (found := find_column(name, types, location)) is None:
+                raise no_such_column(name, types, location)
+            columns.append(quoted(found))
+        done = 0
+        for batch in database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(_BATCH_ROWS):
+            batch = batch.rename_columns(inputs.names)
+            try:
+                yield scorer.score_batch(batch)
+            except InputError:
+                row, error = first_failure(scorer.score_batch, batch)
+                raise LogError(f"{location}, row {done + row + 1:,}: {error}") from None
+            done += len(batch)

@@ -1,0 +1,96 @@
+"""Simpler or rival models to hold the night's against. None of them is ever published."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit
+
+from adcore.compiled import Floats
+from adcore.evaluation.influence import pooled, shannon
+from adcore.evaluation.predictions import Predictor
+from adcore.features.levels import Feature, Levels
+from adcore.insight.tables import Tabulator
+from adcore.logs.tables import RARE, Table
+from adcore.model.objective import row_losses
+from adcore.night.split import Split
+from adcore.rows.shard import Shard
+from adcore.rows.sums import Count, rows_of
+
+_TINY = 1e-9
+_FEEDBACK_PRIOR_POSITIVES = 4
+
+
+class Equation2:
+    """Pepelyshev et al.: the rates of a request's levels, averaged by the influence of their factors.
+
+    An average pulls every request towards the overall rate. So it ranks, but it is no probability.
+    """
+
+    def __init__(
+        self, tables: Mapping[str, Table], totals: Count, levels: Callable[[Feature, Shard], Levels]
+    ) -> None:
+        self._levels, self._rates, self.influences = levels, {}, {}
+        for name, table in tables.items():
+            positives, negatives = pooled(table, totals.positives, totals.traffic - totals.positives)
+            rows = positives + negatives
+            rates = np.divide(positives, rows, out=np.full(len(rows), totals.rate), where=rows > 0)
+            self._rates[name] = table.taken(table.rows > RARE), rates  # an unseen level is a rare one
+            self.influences[name] = shannon(positives, negatives) + _TINY
+
+    def predictor(self, least_share: float = 0.0) -> Predictor:
+        """The sparse form leaves out factors with less than this share of the largest influence."""
+        floor = least_share * max(self.influences.values())
+        used = {name: influence for name, influence in self.influences.items() if influence >= floor}
+
+        def score(shard: Shard) -> Floats:
+            total = sum(
+                weight * _mean(self._levels((name,), shard), *self._rates[name])
+                for name, weight in used.items()
+            )
+            return np.asarray(logit(np.clip(total / sum(used.values()), _TINY, 1 - _TINY)))
+
+        return score
+
+
+def click_feedback(tabulator: Tabulator, features: Sequence[Feature], rows: Split) -> Predictor:
+    """A logistic regression on each level's past rate. It is fitted on the reference day, with the rates before it."""
+
+    def past_rates(shards: Sequence[Shard]) -> Callable[[Shard], Floats]:
+        prior, rate = _FEEDBACK_PRIOR_POSITIVES, np.clip(tabulator.totals(shards).rate, _TINY, 1 - _TINY)
+        tables = {feature: tabulator.table(feature, shards) for feature in features}
+        lifts = {
+            feature: np.append(
+                logit((t.positives + prior) / (t.positives + t.negatives + prior / rate)) - logit(rate), 0
+            )
+            for feature, t in tables.items()
+        }
+        return lambda shard: np.array(
+            [
+                np.full(len(shard), 1.0),
+                *(_mean(tabulator.levels(f, shard), tables[f], lifts[f]) for f in features),
+            ]
+        )
+
+    earlier, latest = past_rates(rows.fit), past_rates(rows.before_holdout)
+    design = rows_of(rows.reference).map(lambda shard: (earlier(shard), shard.labels, shard.offsets))
+
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        def sums(part: tuple[Floats, np.ndarray, Floats]) -> tuple[float, Floats]:
+            columns, labels, offsets = part
+            scores = weights @ columns + offsets
+            return float(row_losses(scores, labels).sum()), columns @ (expit(scores) - labels)
+
+        loss, gradient = design.sum(sums)
+        return loss + weights[1:] @ weights[1:] / 2, gradient + np.append(0, weights[1:])
+
+    weights = minimize(objective, np.zeros(len(features) + 1), jac=True, method="L-BFGS-B").x
+    return lambda shard: weights @ latest(shard)
+
+
+def _mean(levels: Levels, table: Table, values: Floats) -> Floats:
+    """Each row's mean value over its levels. The last value is for a level that the table lacks."""
+    each = values[table.at(levels.values)]
+    return (
+        each if levels.starts is None else np.add.reduceat(each, levels.starts[:-1]) / np.diff(levels.starts)
+    )

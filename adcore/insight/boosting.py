@@ -1,0 +1,52 @@
+"""Gradient boosting as a rival, stopped on the reference day and then trained again with that day included."""
+
+from collections.abc import Sequence
+
+import lightgbm
+import numpy as np
+
+from adcore.compiled import Floats, thread_count
+from adcore.evaluation.predictions import Predictor
+from adcore.insight.tables import Tabulator
+from adcore.logs.tables import RARE
+from adcore.night.split import Split
+from adcore.rows.shard import Shard
+
+_SETTINGS = {"objective": "binary", "learning_rate": 0.1, "num_leaves": 63, "cat_smooth": 30, "verbose": -1}
+_MOST_TREES, _PATIENCE = 500, 20
+_MOST_LIST_ITEMS = 64
+
+
+def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
+    tables = {name: tabulator.table((name,), rows.before_holdout) for name in tabulator.factors}
+    tables = {name: table.taken(table.rows > RARE) for name, table in tables.items()}
+    plain = [name for name, factor in tabulator.factors.items() if factor.input.kind in ("category", "time")]
+    numbers = [factor.input.key for factor in tabulator.factors.values() if factor.input.kind == "number"]
+    lists = [name for name, factor in tabulator.factors.items() if factor.input.kind == "list"]
+    start = np.log(tabulator.totals(rows.before_holdout).rate)
+
+    def matrix(shard: Shard) -> Floats:
+        columns = [tables[name].at(tabulator.levels((name,), shard).values) + 1 for name in plain]
+        columns += [shard.columns[key].to_numpy() for key in numbers]
+        for name in lists:
+            items, table = tabulator.levels((name,), shard), tables[name]
+            for item in table.levels[np.argsort(-table.rows)[:_MOST_LIST_ITEMS]]:
+                columns.append(np.add.reduceat(items.values == item, items.bounds()[:-1]))
+        return np.array(columns or [np.zeros(len(shard))], np.float32).T
+
+    def dataset(shards: Sequence[Shard], like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
+        labels, offsets = (
+            np.concatenate([getattr(shard, name) for shard in shards]) for name in ("labels", "offsets")
+        )
+        data, categorical = np.vstack([matrix(shard) for shard in shards]), list(range(len(plain)))
+        return lightgbm.Dataset(
+            data, labels, like, init_score=start + offsets, categorical_feature=categorical
+        )
+
+    settings, fit_rows = _SETTINGS | {"num_threads": thread_count()}, dataset(rows.fit)
+    stopping = [lightgbm.early_stopping(_PATIENCE, verbose=False)]
+    trees = lightgbm.train(
+        settings, fit_rows, _MOST_TREES, [dataset(rows.reference, fit_rows)], callbacks=stopping
+    )  # type: ignore[arg-type]
+    booster = lightgbm.train(settings, dataset(rows.before_holdout), max(trees.best_iteration, 1))
+    return lambda shard: start + np.asarray(booster.predict(matrix(shard), raw_score=True, num_threads=1))

@@ -1,0 +1,140 @@
+"""The night's model against others, on the holdout."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+
+from adcore.config.schema import Config
+from adcore.errors import ConfigError, LogError, did_you_mean
+from adcore.evaluation.metrics import SHARES, Metrics, Point, Ranking, measure, paired
+from adcore.evaluation.predictions import Predictor, by_constant, by_model, predict
+from adcore.insight.baselines import Equation2, click_feedback
+from adcore.insight.influence import OVERALL
+from adcore.insight.tables import Tabulator, groups, with_grouping
+from adcore.logs.extraction import extract
+from adcore.model.model import Model
+from adcore.night.split import Split, split
+from adcore.night.tonight import Data, Tonight, check_data
+from adcore.night.training import choose, fit_candidate
+from adcore.progress import working_on
+from adcore.rows.shard import Shard
+from adcore.rows.sums import rows_of
+
+OURS = "adcore"
+_SPARSE_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Entry:
+    model: str
+    metrics: Metrics
+    log_loss_above_ours: tuple[float, float]
+    """The 95% interval of the paired difference."""
+    curve: list[Point]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    groups: dict[str, list[Entry]]
+    notes: list[str]
+
+
+def compare(
+    tonight: Tonight,
+    without: Sequence[Sequence[str]],
+    by: str | None,
+    shares: Collection[float],
+    most_groups: int,
+) -> Comparison:
+    config = tonight.config
+    for name in (name for group in without for name in group if name not in config.features.names):
+        raise ConfigError(
+            f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}"
+        )
+    extraction = extract(config, tonight.date)
+    data = check_data(tonight, extraction)
+    if not data.days:
+        raise LogError(
+            f"no day passes the data checks: {data.holding[0].evidence if data.holding else data.notes[-1]}"
+        )
+    notes = [f"left out: {finding.evidence}" for finding in data.holding]
+    if by:
+        good = {day.date for day in data.days}
+        data = replace(
+            data,
+            days=[d for d in extract(config, tonight.date, with_grouping(config, by)).days if d.date in good],
+        )
+    rows = split(data.days, config.gate.holdout_days, tonight.calendar)
+    predictors = dict(_predictors(config, data, rows, without, notes))
+
+    def entries(shards: list[Shard]) -> list[Entry]:
+        holdout, points = predict(rows_of(shards), predictors), tuple(sorted(shares or SHARES))
+        return [
+            Entry(
+                name,
+                measure(holdout, name),
+                paired(holdout, name, OURS).interval(),
+                Ranking.of(holdout, name).curve(points),
+            )
+            for name in predictors
+        ]
+
+    grouped = (
+        groups(by, data.days[-len(rows.holdout) :], rows.holdout, most_groups)
+        if by
+        else {OVERALL: rows.holdout}
+    )
+    return Comparison({name: entries(shards) for name, shards in grouped.items()}, notes)
+
+
+def _predictors(
+    config: Config, data: Data, rows: Split, without: Sequence[Sequence[str]], notes: list[str]
+) -> Iterator[tuple[str, Predictor]]:
+    def trained(settings: Config, name: str) -> Model:
+        with working_on(f"training {name}"):
+            return fit_candidate(settings, rows, choose(settings, rows), data.changes).model
+
+    ours, tabulator = trained(config, OURS), Tabulator.of(config, data.days, rows.fit)
+    yield OURS, by_model(ours)
+    totals = tabulator.totals(rows.before_holdout)
+    yield "constant", by_constant(totals.rate)
+    tables = {name: tabulator.table((name,), rows.before_holdout) for name in tabulator.factors}
+    equation = Equation2(tables, totals, tabulator.levels)
+    yield "equation 2", equation.predictor()
+    yield "equation 2, sparse", equation.predictor(_SPARSE_SHARE)
+    notes.append("equation 2 only ranks: its log loss shows the bias that keeps it from being published")
+    with working_on("training the click-feedback model"):
+        yield (
+            "click feedback",
+            click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows),
+        )
+    if find_spec("lightgbm"):
+        from adcore.insight.boosting import boosted
+
+        with working_on("training LightGBM"):
+            yield "LightGBM", boosted(tabulator, rows)
+    else:
+        notes.append("LightGBM is not installed; adcore's extra `lightgbm` has it")
+    for group in without:
+        name, reduced = f"without {', '.join(group)}", _without(config, set(group))
+        yield name, by_model(trained(reduced, name)) if reduced.features.names else by_constant(totals.rate)
+
+
+def _without(config: Config, names: set[str]) -> Config:
+    features = config.features
+    remaining = {
+        key: tuple(n for n in getattr(features, key) if n not in names)
+        for key in ("categorical", "numeric", "time")
+    }
+    lists = {name: separator for name, separator in features.lists.items() if name not in names}
+    conjunctions = tuple(members for members in features.conjunctions if names.isdisjoint(members))
+    return config.model_copy(
+        update={
+            "features": features.model_copy(
+                update=remaining | {"lists": lists, "conjunctions": conjunctions}
+            ),
+            "selection": config.selection.model_copy(
+                update={"keep": tuple(set(config.selection.keep) - names)}
+            ),
+        }
+    )

@@ -1,0 +1,98 @@
+"""Which factors matter, by each paper's measures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import combinations
+
+import numpy as np
+
+from adcore.config.schema import Config
+from adcore.errors import LogError
+from adcore.evaluation.influence import dispersion, pooled, reference_information, renyi, shannon
+from adcore.features.levels import Feature, feature_name
+from adcore.insight.tables import Tabulator, groups, with_grouping
+from adcore.logs.extraction import extract
+from adcore.logs.tables import Table, added
+from adcore.rows.shard import Shard
+from adcore.rows.sums import Count
+
+OVERALL = "all rows"
+_PAIRED_FACTORS, _PAIRS_SHOWN = 8, 5
+
+
+@dataclass(frozen=True)
+class Influence:
+    feature: str
+    dispersion: float
+    shannon: float
+    renyi: float
+    standard_mi: float
+    """Shannon's again, without pooling: a row id seems to explain everything."""
+    reference_mi: float | None
+    """What rates learned on earlier days gain on the last. None with a single day."""
+
+
+def influence(
+    config: Config, night: date, by: str | None, order: float, most_groups: int
+) -> dict[str, list[Influence]]:
+    """For all rows or for each group: every factor, most influential first, and then the best pairs."""
+    days = [day for day in extract(config, night, with_grouping(config, by)).days if day.rows]
+    shards = [day.shard for day in days]
+    if not _has_both_labels(shards):
+        raise LogError(f"the logs up to {night} don't have both positives and negatives")
+    tabulator = Tabulator.of(config, days, shards)
+    grouped = groups(by, days, shards, most_groups) if by else {OVERALL: shards}
+    factors = [name for name in tabulator.factors if name != by]
+    return {
+        name: rank_factors(tabulator, factors, rows, order)
+        for name, rows in grouped.items()
+        if _has_both_labels(rows)
+    }
+
+
+def rank_factors(
+    tabulator: Tabulator,
+    factors: Sequence[str],
+    shards: Sequence[Shard],
+    order: float,
+    pairs: int = _PAIRS_SHOWN,
+) -> list[Influence]:
+    totals, earlier = tabulator.totals(shards), shards[:-1] if _has_both_labels(shards[:-1]) else []
+    before = tabulator.totals(earlier) if earlier else None
+
+    def measured(feature: Feature) -> Influence:
+        parts = [tabulator.table(feature, part) for part in (shards[:-1], shards[-1:]) if part]
+        reference = (
+            reference_information(*parts, before.rate, totals.traffic - before.traffic) if before else None
+        )  # type: ignore[call-arg,arg-type]
+        return influence_of(feature_name(feature), added(parts), totals, order, reference)
+
+    def best_first(measures: list[Influence]) -> list[Influence]:
+        return sorted(
+            measures, key=lambda each: -(each.shannon if each.reference_mi is None else each.reference_mi)
+        )
+
+    singles = best_first([measured((name,)) for name in factors])
+    leaders = sorted(each.feature for each in singles[:_PAIRED_FACTORS]) if pairs else []
+    return singles + best_first([measured(pair) for pair in combinations(leaders, 2)])[:pairs]
+
+
+def influence_of(
+    name: str, table: Table, totals: Count, order: float, reference: float | None = None
+) -> Influence:
+    positives, negatives = totals.positives, totals.traffic - totals.positives
+    counts = pooled(table, positives, negatives)
+    # Levels too rare for the daily tables are taken to be single rows, each all positive or all negative.
+    lacking = [
+        max(total - each.sum(), 0)
+        for total, each in ((positives, table.positives), (negatives, table.negatives))
+    ]
+    unpooled = np.append(table.positives, [lacking[0], 0]), np.append(table.negatives, [0, lacking[1]])
+    return Influence(
+        name, dispersion(*counts), shannon(*counts), renyi(*counts, order), shannon(*unpooled), reference
+    )
+
+
+def _has_both_labels(shards: Sequence[Shard]) -> bool:
+    return any(shard.labels.any() for shard in shards) and not all(shard.labels.all() for shard in shards)

@@ -1,0 +1,86 @@
+"""Plots of influence, and of response rate against volume."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from adcore.errors import ConfigError
+from adcore.evaluation.metrics import Point
+from adcore.files import replacing
+from adcore.insight.influence import Influence
+
+_MEASURES = {
+    "dispersion": "dispersion",
+    "shannon": "Shannon",
+    "renyi": "Rényi",
+    "reference_mi": "reference MI",
+}
+_MOST_BARS = 20
+# Without parse_math, a column named with dollar signs would be read as a formula.
+_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+
+
+@contextmanager
+def panels(count: int, height: float, width: float = 7) -> Iterator[tuple[Figure, list[Axes]]]:
+    with matplotlib.rc_context(_STYLE):
+        columns = min(count, 2)
+        rows = -(-count // columns)
+        figure = Figure((width * columns, height * rows), layout="constrained")
+        yield figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def plot_influence(by_group: Mapping[str, Sequence[Influence]], path: Path) -> None:
+    with panels(len(by_group), 6.5) as (figure, axes):
+        for panel, (group, influences) in zip(axes, by_group.items(), strict=True):
+            draw_influence(panel, [each for each in influences if "×" not in each.feature])
+            panel.set_title(group)
+        _save(figure, path)
+
+
+def plot_curves(by_group: Mapping[str, Mapping[str, Sequence[Point]]], path: Path) -> None:
+    with panels(len(by_group), 4.5) as (figure, axes):
+        for panel, (group, curves) in zip(axes, by_group.items(), strict=True):
+            draw_curves(panel, curves)
+            panel.set_title(group)
+        _save(figure, path)
+
+
+def draw_influence(panel: Axes, influences: Sequence[Influence]) -> None:
+    shown = influences[:_MOST_BARS]
+    for offset, (measure, label) in enumerate(_MEASURES.items()):
+        values = np.array([getattr(each, measure) or 0 for each in shown])
+        values = np.abs(values) if measure == "renyi" else np.maximum(values, 0)
+        panel.barh(
+            np.arange(len(shown)) + 0.2 * offset - 0.3,
+            values / (values.max(initial=0) or 1),
+            0.2,
+            label=label,
+        )
+    panel.set_yticks(range(len(shown)), [each.feature[:40] for each in shown])
+    panel.invert_yaxis()
+    panel.set_xlabel("influence, relative to the largest")
+    panel.legend(frameon=False, loc="lower right")
+
+
+def draw_curves(panel: Axes, curves: Mapping[str, Sequence[Point]]) -> None:
+    for name, curve in curves.items():
+        panel.plot([point.share for point in curve], [point.rate for point in curve], marker=".", label=name)
+    panel.set(
+        xlabel="share of requests bought, best first", ylabel="response rate", xscale="log", ylim=(0, None)
+    )
+    panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ConfigError(f"{path}: a plot is a .png, .svg or .pdf file")
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)

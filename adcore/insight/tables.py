@@ -1,0 +1,92 @@
+"""Contingency tables for any feature and any rows: the daily ones where they apply, or else from shards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+
+from adcore.config.inputs import configured_inputs
+from adcore.config.schema import Config
+from adcore.errors import ConfigError
+from adcore.features.factors import Factor, factor_levels
+from adcore.features.inputs import Input, Inputs
+from adcore.features.levels import Feature, Levels, conjoin
+from adcore.logs.day import Day
+from adcore.logs.tables import Table, added
+from adcore.model.factoring import learn_factors
+from adcore.rows.shard import Shard
+from adcore.rows.sums import Count, add, count, rows_of
+
+
+@dataclass(frozen=True)
+class Tabulator:
+    factors: Mapping[str, Factor]
+    timezone: str
+    days: Sequence[Day]
+
+    @classmethod
+    def of(cls, config: Config, days: Sequence[Day], shards: Sequence[Shard]) -> "Tabulator":
+        factors = learn_factors(configured_inputs(config), config.features.time, rows_of(shards))
+        return cls(
+            {factor.name: factor for factor in factors if factor.conjoinable}, config.logs.timezone, days
+        )
+
+    def levels(self, feature: Feature, shard: Shard) -> Levels:
+        return conjoin(
+            factor_levels(map(self.factors.__getitem__, feature), shard.columns, self.timezone), feature
+        )
+
+    def table(self, feature: Feature, shards: Sequence[Shard]) -> Table:
+        """A whole day's table was counted on all rows. Any other is estimated from the rows that were kept."""
+        counted = len(feature) == 1 and self.factors[feature[0]].input.kind in ("category", "list")
+        days, rest = self._whole_days(shards) if counted else ([], list(shards))
+        estimated = rows_of(rest).sum(lambda shard: [self._estimated(feature, shard)]) if rest else []
+        return added([*(day.tables[feature[0]] for day in days), *estimated])
+
+    def totals(self, shards: Sequence[Shard]) -> Count:
+        days, rest = self._whole_days(shards)
+        counts = [Count(day.positives, day.positives + sum(day.hourly_negatives)) for day in days]
+        return reduce(add, counts + ([count(rows_of(rest))] if rest else []))
+
+    def _whole_days(self, shards: Sequence[Shard]) -> tuple[list[Day], list[Shard]]:
+        """The days that some of these shards are the whole of, and the other shards."""
+        whole = {(int(day.shard.times[0]), len(day.shard)): day for day in self.days if len(day.shard)}
+        days = [whole.get((int(shard.times[0]), len(shard))) for shard in shards]
+        return [day for day in days if day], [
+            shard for shard, day in zip(shards, days, strict=True) if not day
+        ]
+
+    def _estimated(self, feature: Feature, shard: Shard) -> Table:
+        levels = self.levels(feature, shard)
+        labels, weights = levels.spread(shard.labels), levels.spread(shard.weights)
+        texts = pa.nulls(len(labels), pa.large_string())
+        return added(
+            [Table(levels.values, np.ones(len(labels)), labels.astype(float), weights * (1 - labels), texts)]
+        )
+
+
+def with_grouping(config: Config, by: str | None) -> Inputs:
+    """The config's inputs, and the column to group by, which needn't be a feature."""
+    inputs = configured_inputs(config)
+    if by in inputs.names and Input(by, "category") not in inputs.columns:
+        raise ConfigError(f"--by needs a categorical column, and {by!r} is not one")
+    columns = {*inputs.columns, *([Input(by, "category")] if by else [])}
+    return replace(inputs, columns=tuple(sorted(columns, key=lambda column: column.key)))
+
+
+def groups(by: str, days: Sequence[Day], shards: Sequence[Shard], most: int) -> dict[str, list[Shard]]:
+    """The rows of each of the column's largest levels."""
+    table, key = added(day.tables[by] for day in days), Input(by, "category").key
+    grouped = {}
+    for index in np.argsort(-table.rows, kind="stable")[:most]:
+        parts = (
+            shard.take(np.flatnonzero(shard.columns[key].to_numpy() == table.levels[index]))
+            for shard in shards
+        )
+        if (text := table.texts[index].as_py()) is not None and (
+            filled := [part for part in parts if len(part)]
+        ):
+            grouped[text or "(no value)"] = filled
+    return grouped

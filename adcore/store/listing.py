@@ -1,0 +1,63 @@
+"""Every version of a model, and what became of it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from adcore.errors import StoreError
+from adcore.store.records import now
+from adcore.store.store import Store
+
+
+class Listed(BaseModel):
+    version: str
+    state: str
+    log_loss: float | None = None
+    trained_until: datetime | None = None
+    reasons: list[str] = []
+
+
+class Listing(BaseModel):
+    live: str | None
+    pinned: bool
+    age_seconds: float | None
+    """Since the last rows that the live version learned from."""
+    versions: list[Listed]
+
+
+def list_versions(store: Store) -> Listing:
+    pointer = store.pointer()
+    live = pointer.version if pointer else None
+
+    def listed(version: str) -> Listed:
+        try:
+            manifest, verdict = store.manifest(version), store.verdict(version)
+        except StoreError as error:
+            return Listed(version=version, state="corrupt", reasons=[str(error)])
+        state = verdict.verdict if verdict else "unfinished"
+        if pointer and version == live:
+            state = "live, pinned" if pointer.pinned else "live"
+        elif pointer and version in pointer.rolled_back:
+            state = "rolled back"
+        return Listed(
+            version=version,
+            state=state,
+            log_loss=manifest and manifest.metrics.get("log_loss"),
+            trained_until=manifest.trained_until if manifest else None,
+            reasons=[finding.evidence for finding in verdict.findings] if verdict else [],
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        versions = list(pool.map(listed, store.versions()))
+    ages = [
+        (now() - each.trained_until).total_seconds()
+        for each in versions
+        if each.version == live and each.trained_until
+    ]
+    return Listing(
+        live=live,
+        pinned=bool(pointer and pointer.pinned),
+        age_seconds=next(iter(ages), None),
+        versions=versions,
+    )

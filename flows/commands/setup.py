@@ -1,0 +1,95 @@
+"""demo, init, check"""
+
+import datetime
+import shlex
+from pathlib import Path
+
+import click
+
+from adcore.errors import ConfigError
+from adcore.flows.commands.shared import (
+    HELD,
+    PATH,
+    Result,
+    command,
+    config_argument,
+    date_option,
+    load,
+    night_of,
+)
+from adcore.flows.commands.training import run_night
+
+
+@command
+@click.argument("folder", type=PATH, default="adcore-demo", metavar="[DIR]")
+def demo(folder: Path) -> Result:
+    """Write synthetic logs, run a night and score a request."""
+    from adcore import Scorer
+    from adcore.chores.demo import EXCHANGE, write_demo
+    from adcore.features.levels import feature_name
+
+    written = write_demo(folder)
+    outcome = run_night(written.config, written.night)
+    probability, truth = (
+        Scorer.load(folder / "models", "ctr").score(written.request),
+        written.request["true_probability"],
+    )
+    config = shlex.quote(str(written.config))
+    lines = [
+        *outcome.summary(),
+        "",
+        f"The synthetic logs have these conjunctions planted: {', '.join(map(feature_name, EXCHANGE.planted))}.",
+        f"A request from the next day scores {probability:.4f}; its true probability is {truth:.4f}.",
+        f"Try next: adcore influence {config} --date {written.night}",
+    ]
+    return Result(
+        outcome.model_dump(mode="json") | {"probability": probability, "true_probability": truth}, lines
+    )
+
+
+@command
+@click.argument("logs")
+@click.option("--out", type=PATH, default="adcore.toml", show_default=True, help="The config to write.")
+@click.option("--label", metavar="COLUMN", help="The label, if it can't be guessed.")
+@click.option("--time", metavar="COLUMN", help="The time, if it can't be guessed.")
+def init(logs: str, out: Path, label: str | None, time: str | None) -> Result:
+    """Draft a config from LOGS: a file, a folder, a glob or s3://."""
+    from adcore.chores.drafting import draft_config
+    from adcore.files import replacing
+
+    if out.exists():
+        raise ConfigError(f"{out}: it exists; name another file with --out")
+    draft = draft_config(logs, out.parent, label, time)
+    with replacing(out) as file:
+        file.write_text(draft.text, "utf-8")
+    following = f"adcore run {shlex.quote(str(out))} --date {draft.last_full_day}"
+    lines = [
+        *(f"left out {name!r}: {reason}" for name, reason in draft.left_out.items()),
+        f"wrote {out}; read it, then:",
+        following,
+    ]
+    return Result(
+        {"config": out, "date": draft.last_full_day, "command": following, "left_out": draft.left_out}, lines
+    )
+
+
+@command
+@config_argument
+@date_option
+def check(config: Path, date: datetime.date | None) -> Result:
+    """Try a config, its logs and its store, without training."""
+    settings = load(config)
+    from adcore.chores.trying import try_night
+    from adcore.night.tonight import Tonight
+
+    tonight = Tonight(settings, night_of(settings, date), publish=False)
+    reasons, notes = try_night(tonight)
+    verdict = "would be held" if reasons else "can run"
+    lines = [f"{tonight.date}: the night {verdict}", *(f"  {line}" for line in (*reasons, *notes))]
+    document = {
+        "status": "held" if reasons else "ok",
+        "date": tonight.date,
+        "reasons": reasons,
+        "notes": notes,
+    }
+    return Result(document, lines, HELD if reasons else 0)
