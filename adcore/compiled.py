@@ -21,16 +21,24 @@ Result = TypeVar("Result")
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 
+# Reassociation lets sums vectorise; NaN and infinity keep their meaning.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "nsz", "contract"},
+    "no_cfunc_wrapper": True,
+}
+
 
 def kernel(function: Function) -> Function:
-    # Reassociation lets sums vectorise; NaN and infinity keep their meaning.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}}
-    return cast(Function, numba.njit(cache=True, **options)(function))
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a kernel. A real call would count references to each array that it is passed."""
-    return cast(Function, numba.njit(inline="always")(function))
+    """A piece of a kernel. It can't allocate, which spares it counting references to its arrays."""
+    return cast(
+        Function, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
 
 
 def thread_count() -> int:

@@ -48,10 +48,15 @@ def hash_value(data: Any, start: int, stop: int, key: Integers) -> Any:
 @inlined
 def _without_zero_fraction(data: Any, start: int, stop: int) -> int:
     """Where the text ends once "7.0" is cut to "7". "007.0" and "17.10" keep their ends."""
+    if stop - start < 3:
+        return stop
+    last, before = data[uint64(stop - 1)], data[uint64(stop - 2)]
+    if (last != _ZERO) | ((before != _ZERO) & (before != _POINT)):  # one branch, and nearly always taken
+        return stop
     point = stop - 1
     while point > start and data[uint64(point)] == _ZERO:
         point -= 1
-    if point <= start or point == stop - 1 or data[uint64(point)] != _POINT:
+    if point <= start or data[uint64(point)] != _POINT:
         return stop
     first = start + 1 if data[uint64(start)] == _MINUS else start
     whole = first < point and (data[uint64(first)] != _ZERO or point - first == 1)
@@ -63,18 +68,37 @@ def _without_zero_fraction(data: Any, start: int, stop: int) -> int:
 @inlined
 def murmur3(data: Any, start: int, stop: int, seed: Any) -> Any:
     """MurmurHash3 x86_32, as `mmh3` computes it, without a Python call for each value."""
-    state = uint32(seed)
-    tail = stop - (stop - start) % 4
-    for at in range(start, tail, 4):
+    state, length = uint32(seed), stop - start
+    tail = stop - length % 4
+    if (length < 12) & (start + 12 <= len(data)):
+        # Ids are short and vary in length. Hashing both words regardless costs less than a wrong guess at a loop.
+        one = _absorb(state, _word(data, start))
+        two = _absorb(one, _word(data, start + 4))
+        state = uint32(
+            state * uint32(length < 4) + one * uint32(length >> 2 == 1) + two * uint32(length >= 8)
+        )
+        word = uint32(_word(data, tail) & uint32((1 << 8 * (stop - tail)) - 1))
+    else:
+        for at in range(start, tail, 4):
+            state = _absorb(state, _word(data, at))
         word = uint32(0)
-        for byte in range(4):
-            word = uint32(word | uint32(data[uint64(at + byte)]) << uint32(8 * byte))
-        state = uint32(_rotate(uint32(state ^ _scramble(word)), 13) * uint32(5) + uint32(0xE6546B64))
-    word = uint32(0)
-    for byte in range(3):
-        if tail + byte < stop:
+        for byte in range(stop - tail):
             word = uint32(word | uint32(data[uint64(tail + byte)]) << uint32(8 * byte))
-    return _avalanche(uint32(state ^ _scramble(word) ^ uint32(stop - start)))
+    return _avalanche(uint32(state ^ _scramble(word) ^ uint32(length)))
+
+
+@inlined
+def _word(data: Any, at: int) -> Any:
+    first = uint64(at)
+    low = uint32(data[first]) | uint32(data[first + uint64(1)]) << uint32(8)
+    return uint32(
+        low | uint32(data[first + uint64(2)]) << uint32(16) | uint32(data[first + uint64(3)]) << uint32(24)
+    )
+
+
+@inlined
+def _absorb(state: Any, word: Any) -> Any:
+    return uint32(_rotate(uint32(state ^ _scramble(word)), 13) * uint32(5) + uint32(0xE6546B64))
 
 
 @inlined

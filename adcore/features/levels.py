@@ -97,14 +97,17 @@ def keep_distinct(hashes: Integers, start: int, stop: int, into: int, no_value: 
 
     A list without any has the single item "no value", so the caller leaves room for one.
     """
-    if stop - start > 32:
-        hashes[start:stop].sort()
-    for unsorted in range(start + 1, stop):
-        item, place = hashes[unsorted], unsorted
-        while place > start and hashes[place - 1] > item:
-            hashes[place] = hashes[place - 1]
-            place -= 1
-        hashes[place] = item
+    gap = 1
+    while gap < (stop - start) // 3:
+        gap = 3 * gap + 1
+    while gap:  # Shell's sort: NumPy's would allocate
+        for unsorted in range(start + gap, stop):
+            item, place = hashes[unsorted], unsorted
+            while place >= start + gap and hashes[place - gap] > item:
+                hashes[place] = hashes[place - gap]
+                place -= gap
+            hashes[place] = item
+        gap //= 3
     end = into
     for at in range(start, stop):
         if hashes[at] != no_value and (end == into or hashes[at] != hashes[end - 1]):

@@ -128,9 +128,7 @@ def _gather(
     def read(plan: Plan) -> Day:
         plan.logs.refuse_faults(plan.day.date, plan.day.date)
         with database.cursor() as cursor:
-            day = extract_day(cursor, plan, config.train.negative_rate, folder(plan))
-        logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
-        return day
+            return extract_day(cursor, plan, config.train.negative_rate, folder(plan))
 
     unread = []
     for plan in plans:
@@ -143,7 +141,11 @@ def _gather(
     database.execute("SET preserve_insertion_order = false")
     with ThreadPoolExecutor(_DAYS_AT_ONCE) as pool:
         for first in track(range(0, len(unread), _DAYS_AT_ONCE), "Extracting days"):
-            extraction.days += pool.map(read, unread[first : first + _DAYS_AT_ONCE])
+            for day in pool.map(read, unread[first : first + _DAYS_AT_ONCE]):
+                logger.info(
+                    "extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}"
+                )
+                extraction.days.append(day)
             cache.trim()
     extraction.days.sort(key=lambda day: day.date)
 

@@ -4,16 +4,16 @@ A parameter vector is those tables end to end, and then the intercept. Where fea
 entry of the feature that hits it most is the parameter, and the others are copies of it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from adcore.compiled import Floats, Integers
+from adcore.compiled import Floats, Integers, kernel
 from adcore.features.factors import Factor, factor_levels
 from adcore.features.levels import Feature, Levels, conjoin, gather, scatter
 from adcore.model.model import Weights
-from adcore.model.slots import Numbering, SlotSet, concatenate, shared_slots
+from adcore.model.slots import SMALL_TABLE, Numbering, SlotSet, concatenate, shared_slots
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows
 
@@ -88,6 +88,7 @@ class Layout:
         self.size = len(self.slots) + 1
         hits = concatenate([column.hits for column in columns], np.int64)
         self.copies, self.originals = shared_slots(self.slots, hits, design.bits)
+        self._fours, self._singles = _in_fours(dict(zip(features, columns, strict=True)))
 
     def with_copies(self, parameters: Floats) -> Floats:
         entries = parameters.copy()
@@ -103,15 +104,73 @@ class Layout:
     def gather(self, block: Block, entries: Floats, per_row: Floats) -> None:
         """per_row += X · entries"""
         per_row += entries[-1]
-        for feature, table in self.tables.items():
-            gather(*block.codes[feature], entries[table], per_row)
+        for four in self._fours:
+            _gather_four(
+                *(block.codes[f].values for f in four), *(entries[self.tables[f]] for f in four), per_row
+            )
+        for feature in self._singles:
+            gather(*block.codes[feature], entries[self.tables[feature]], per_row)
 
     def scatter(self, block: Block, per_row: Floats, entries: Floats) -> None:
         """entries += Xᵀ · per_row"""
         entries[-1] += per_row.sum(dtype=np.float64)
-        for feature, table in self.tables.items():
-            scatter(*block.codes[feature], per_row, entries[table])
+        for four in self._fours:
+            _scatter_four(
+                *(block.codes[f].values for f in four), per_row, *(entries[self.tables[f]] for f in four)
+            )
+        for feature in self._singles:
+            scatter(*block.codes[feature], per_row, entries[self.tables[feature]])
 
     def weights(self, parameters: Floats) -> Weights:
         slots, values = np.delete(self.slots, self.copies), np.delete(parameters[:-1], self.copies)
         return Weights(self.design.bits, float(parameters[-1]), slots, values)
+
+
+def _in_fours(columns: Mapping[Feature, Column]) -> tuple[list[Sequence[Feature]], list[Feature]]:
+    """Additions to a small table wait for each other, and four tables at once fill that wait.
+
+    Large tables go singly, to stay in cache, and so do lists.
+    """
+    small = [f for f, column in columns.items() if len(column.slots) <= SMALL_TABLE and not column.has_lists]
+    small.sort(key=lambda feature: len(columns[feature].slots))
+    grouped = small[: len(small) // 4 * 4]
+    fours: list[Sequence[Feature]] = [
+        grouped[first :: len(grouped) // 4] for first in range(len(grouped) // 4)
+    ]
+    return fours, [feature for feature in columns if feature not in grouped]
+
+
+@kernel
+def _gather_four(
+    a: Integers,
+    b: Integers,
+    c: Integers,
+    d: Integers,
+    of_a: Floats,
+    of_b: Floats,
+    of_c: Floats,
+    of_d: Floats,
+    per_row: Floats,
+) -> None:
+    for row in range(len(per_row)):
+        per_row[row] += (of_a[a[row]] + of_b[b[row]]) + (of_c[c[row]] + of_d[d[row]])
+
+
+@kernel
+def _scatter_four(
+    a: Integers,
+    b: Integers,
+    c: Integers,
+    d: Integers,
+    per_row: Floats,
+    of_a: Floats,
+    of_b: Floats,
+    of_c: Floats,
+    of_d: Floats,
+) -> None:
+    for row in range(len(per_row)):
+        amount = np.float64(per_row[row])
+        of_a[a[row]] += amount
+        of_b[b[row]] += amount
+        of_c[c[row]] += amount
+        of_d[d[row]] += amount

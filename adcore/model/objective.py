@@ -11,9 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcore.compiled import Floats, kernel
+from adcore.compiled import Floats, inlined, kernel
 from adcore.model.design import Block, Layout
 from adcore.rows.sums import Shards
+
+_LN2 = float(np.log(2))
 
 
 @dataclass
@@ -23,8 +25,7 @@ class Scored:
     direction: Floats
 
     def probabilities(self, step: float = 0.0) -> Floats:
-        odds_against = _negated(self.scores, self.direction, np.float32(step))
-        return _inverse_of_one_plus(np.exp(odds_against, out=odds_against))
+        return _probabilities(self.scores, self.direction, np.float32(step))
 
 
 def at_offsets(blocks: Shards[Block]) -> Shards[Scored]:
@@ -117,19 +118,25 @@ def add_scaled(target: Floats, scale: float, vector: Floats) -> None:
         target[at] += np.float32(scale) * vector[at]
 
 
+@inlined
+def _exp(x: np.float32) -> np.float32:
+    """e^x to single precision, in arithmetic that vectorises: 2^n, times a series for what is left."""
+    x = min(max(x, np.float32(-80)), np.float32(80))
+    n = np.floor(x * np.float32(1 / _LN2) + np.float32(0.5))
+    rest = x - n * np.float32(0.693359375) - n * np.float32(_LN2 - 0.693359375)  # the first product is exact
+    series = np.float32(1 / 24) + rest * (np.float32(1 / 120) + rest * np.float32(1 / 720))
+    series = np.float32(1) + rest * (
+        np.float32(1) + rest * (np.float32(1 / 2) + rest * (np.float32(1 / 6) + rest * series))
+    )
+    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
+
+
 @kernel
-def _negated(scores: Floats, direction: Floats, step: np.float32) -> Floats:
-    negated = np.empty_like(scores)
+def _probabilities(scores: Floats, direction: Floats, step: np.float32) -> Floats:
+    result = np.empty_like(scores)
     for row in range(len(scores)):
-        negated[row] = min(-(scores[row] + step * direction[row]), np.float32(80))  # exp stays finite
-    return negated
-
-
-@kernel
-def _inverse_of_one_plus(odds: Floats) -> Floats:
-    for row in range(len(odds)):
-        odds[row] = np.float32(1) / (np.float32(1) + odds[row])
-    return odds
+        result[row] = np.float32(1) / (np.float32(1) + _exp(-(scores[row] + step * direction[row])))
+    return result
 
 
 @kernel

@@ -9,6 +9,9 @@ from numpy import uint32, uint64
 
 from adcore.compiled import Integers, inlined, kernel
 
+SMALL_TABLE = 2**16
+"""Up to this many slots, a code takes two bytes."""
+
 
 @dataclass
 class SlotSet:
@@ -38,7 +41,7 @@ class Numbering:
         self.slots = _members(used.words, int(self._before[-1]) + int(counts[-1]))
 
     def codes(self, hashes: Integers) -> Integers:
-        codes = np.empty(len(hashes), np.uint16 if len(self.slots) <= 2**16 else uint32)
+        codes = np.empty(len(hashes), np.uint16 if len(self.slots) <= SMALL_TABLE else uint32)
         _ranks(self._words, self._before, hashes, codes)
         return codes
 

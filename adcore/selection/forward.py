@@ -1,7 +1,7 @@
 """Forward selection: add the conjunctions that gain most on the reference rows, until the gains are noise."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 from math import log
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _FALSE_DISCOVERY = 0.05
 _RUNNERS_UP = 3
+_WORTH_RETRYING = 2.0
 _SHORTLIST = 60
 _RIVALS, _CLOSE = 3, 0.9
 _MISSES_IN_A_ROW = 4
@@ -57,7 +58,7 @@ def select(
     usable = [factor for factor in factors if recurs(design, reference, factor.name)]
     sizes = {factor.name: len(design.column((factor.name,)).slots) for factor in factors}
     first = dict.fromkeys([*((factor.name,) for factor in usable), *rules.kept], fixed_l2 or FIRST_L2)
-    selection = Selection(refit(first, None, 3))
+    selection = Selection(refit(first, None, 2))
     for factor in factors:
         if (factor.name,) not in first:
             selection.dropped[factor.name] = (
@@ -65,11 +66,12 @@ def select(
             )
 
     members = [factor.name for factor in usable if factor.conjoinable]
+    estimates: dict[Feature, Estimate] = {}
     while (room := rules.max_conjunctions - len(selection.rounds)) > 0:
-        model = selection.fit
+        model, won = selection.fit, {}
         frozen = Frozen(design, model.rows, scored(reference, model.weights, model.l2))
-        won = {}
-        for round_, l2 in _winners(frozen, candidates(members, model.l2, rules), sizes, room):
+        estimates = _rescreened(frozen, candidates(members, model.l2, rules), estimates, sizes)
+        for round_, l2 in _winners(frozen, estimates, sizes, room):
             logger.info(
                 "selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain
             )
@@ -77,7 +79,7 @@ def select(
             won[round_.winner] = fixed_l2 or l2
         if not won:
             break
-        selection.fit = refit(model.l2 | won, model, 2)
+        selection.fit = refit(model.l2 | won, model, 1)
 
     for feature in overlapping(design, selection.fit.l2, rules.kept):
         if feature in overlapping(design, selection.fit.l2, rules.kept):
@@ -99,25 +101,35 @@ def select(
     return selection
 
 
+def _rescreened(
+    frozen: Frozen, features: list[Feature], earlier: Mapping[Feature, Estimate], sizes: Mapping[str, int]
+) -> dict[Feature, Estimate]:
+    """A candidate that showed nothing before isn't tried again: other features only take gains away."""
+    open_ = [
+        feature for feature in features if feature not in earlier or earlier[feature].gain > _WORTH_RETRYING
+    ]
+    fresh = {each.feature: each for each in screen(open_, sizes, frozen.fitted, frozen.reference)}
+    return {feature: fresh.get(feature) or earlier[feature] for feature in features}
+
+
 def _winners(
-    frozen: Frozen, features: list[Feature], sizes: Mapping[str, int], room: int
+    frozen: Frozen, estimates: dict[Feature, Estimate], sizes: Mapping[str, int], room: int
 ) -> Iterator[tuple[Round, float]]:
     """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
 
-    def promising(estimates: list[Estimate]) -> list[Estimate]:
-        hopeful = (each for each in estimates if each.gain > needed[each.feature] / 2)
+    def promising(among: Iterable[Estimate]) -> list[Estimate]:
+        hopeful = (each for each in among if each.gain > needed[each.feature] / 2)
         return sorted(hopeful, key=lambda each: -each.gain)[:_SHORTLIST]
 
-    estimates = screen(features, sizes, frozen.fitted, frozen.reference)
-    needed = _needed_gains(estimates)
-    queue, misses = promising(estimates), 0
+    needed = _needed_gains(estimates.values())
+    queue, misses = promising(estimates.values()), 0
     while queue and room and misses < _MISSES_IN_A_ROW:
         rivals = [each for each in queue[:_RIVALS] if each.gain >= _CLOSE * queue[0].gain]
         trials = ((each, frozen.with_feature(each.feature, each.l2)) for each in rivals)
         best, trial = max(trials, key=lambda pair: pair[1].gain_over(frozen))
         queue.remove(best)
         if (gain := trial.gain_over(frozen)) > needed[best.feature]:
-            gain -= _gain_of_members(frozen, best)
+            gain -= _gain_of_members(frozen, best.feature, sizes)
         if gain <= needed[best.feature]:
             misses += 1
             continue
@@ -127,7 +139,7 @@ def _winners(
         queue = promising(screen([each.feature for each in queue], sizes, frozen.fitted, frozen.reference))
 
 
-def _needed_gains(estimates: list[Estimate]) -> dict[Feature, float]:
+def _needed_gains(estimates: Iterable[Estimate]) -> dict[Feature, float]:
     """The gain at which a candidate can't be noise.
 
     Where the model lacks nothing, a gain of g nats has a chance of at most e^−g. The candidate that the fit
@@ -139,7 +151,7 @@ def _needed_gains(estimates: list[Estimate]) -> dict[Feature, float]:
     }
 
 
-def _gain_of_members(frozen: Frozen, candidate: Estimate) -> float:
+def _gain_of_members(frozen: Frozen, candidate: Feature, sizes: Mapping[str, int]) -> float:
     """An underfitted or drifting factor makes all its conjunctions look good."""
-    members = combinations(candidate.feature, len(candidate.feature) - 1)
-    return max(0.0, *(frozen.with_feature(member, candidate.l2).gain_over(frozen) for member in members))
+    members = list(combinations(candidate, len(candidate) - 1))
+    return max(0.0, *(each.gain for each in screen(members, sizes, frozen.fitted, frozen.reference)))

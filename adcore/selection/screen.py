@@ -46,8 +46,9 @@ def screen(
     exact = np.complex64 if len(fitted) <= _EXACT_SINGLE_PRECISION_ROWS else np.complex128
 
     def residuals(rows: Scored) -> _Residuals:
-        p = rows.probabilities()
-        return _Residuals(rows.block.factors, (rows.block.labels - p + 1j * (p * (1 - p))).astype(exact))
+        p, moments = rows.probabilities(), np.empty(len(rows.scores), exact)
+        moments.real, moments.imag = rows.block.labels - p, p * (1 - p)
+        return _Residuals(rows.block.factors, moments)
 
     most = max(min(4 * len(fitted), _CELLS_IN_CACHE), len(fitted) // 32)
     cells = {feature: min(16 * prod(sizes[name] for name in feature), most) for feature in candidates}

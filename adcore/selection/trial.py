@@ -22,7 +22,7 @@ class Frozen:
     fitted: Shards[Scored]
     reference: Shards[Scored]
 
-    def with_feature(self, feature: Feature, l2: float, tolerance: float = ROUGH / 100) -> "Frozen":
+    def with_feature(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> "Frozen":
         """The scores once this feature alone has been fitted on top of them."""
         correction = fit(self.design, {feature: l2}, tolerance=tolerance, base=self.fitted)
         return Frozen(self.design, correction.rows, shifted(self.reference, correction.weights, [feature]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import uint64
 
-from adcore.compiled import Floats, Integers, kernel
+from adcore.compiled import Floats, Integers, inlined, kernel
 from adcore.features.factors import Factor
 from adcore.features.hashing import mix
 from adcore.features.levels import Feature
@@ -102,7 +102,7 @@ def _add_single_valued(
             scores[row] += table[mixed[row] & mask]
 
 
-@kernel
+@inlined
 def _sum(members: Integers, hashes: Integers, firsts: Integers, ends: Integers, table: Floats) -> float:
     """The weights of every level of every feature, where factor f has hashes[firsts[f]:ends[f]]."""
     total, mask = 0.0, np.uint32(len(table) - 1)
