@@ -1,0 +1,3 @@
+module adcore-scorer
+
+go 1.22
