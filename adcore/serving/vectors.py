@@ -1,5 +1,8 @@
 """Test vectors: made-up requests with their slots and probabilities, for any scorer to check itself by."""
 
+import math
+from collections.abc import Iterator
+from adcore.features.values import missing_numbers
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -10,39 +13,13 @@ from adcore.features.inputs import Input
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import encode_columns
 
-_AWKWARD_TEXTS = [
-    *(
-        None,
-        "",
-        "7",
-        "7.0",
-        "-7.00",
-        "007",
-        "007.0",
-        "17.10",
-        "12e3",
-        "-0.0",
-        "0.0",
-        "True",
-        "FALSE",
-        "NA",
-        " a b ",
-    ),
-    *(
-        "é",
-        "e\u0301",
-        "広告",
-        "🙂",
-        "18446744073709551616",
-        "a\0b",
-        "abcdefghijklmnopqrstuvwxyz",
-        7,
-        7.0,
-        2.5,
-        True,
-    ),
-]
-_REQUESTS = 48
+_AWKWARD_VALUES = [
+    None, "", "7", "7.0", "-7.00", "007", "007.0", "17.10", "12e3", "-0.0", "0.0", "NA", " a b ", "a,b|c", "a\0b",
+    "True", "TRUE", "False", "FALSE", "tRue", "é", "e\u0301", "広告", "🙂", "abcdefghijklmnopqrstuvwxyz",
+    7, 7.0, 2**63 + 1, 2.5, 0.1 + 0.2, 0.0001, 1.5e-05, 123456789.25, 1e15, True, False,
+]  # fmt: skip
+_AWKWARD_NUMBERS = [None, "", " ", 0, -1e300, 1e300, "2.5", " 2.5 ", "1e-3", "NaN", True, False, "FALSE", "True"]
+_REQUESTS = 72
 _TRIED_TEXTS = 4096
 
 
@@ -65,34 +42,27 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
 
 
 def _samples(model: Model, column: Input) -> list[Any]:
-    missing = model.inputs.missing[:4]
+    missing: list[Any] = [*model.inputs.missing[:4], *filter(math.isfinite, missing_numbers(model.inputs.missing)[:2])]
     if column.kind == "time":
-        times = (
-            datetime(2030, 1, 1, tzinfo=UTC) + step * timedelta(hours=229, minutes=37) for step in range(40)
-        )
-        return [None, *(time.isoformat() for time in times)]
+        return [None, *model.inputs.missing[:1], *_times(with_epochs=not model.inputs.time_format)]
     if column.kind == "number":
         edges = sorted({edge for factor in model.factors if factor.input == column for edge in factor.edges})
         edges = edges[:: len(edges) // 16 + 1]
-        return [
-            None,
-            "",
-            *missing,
-            0,
-            -1e300,
-            1e300,
-            "2.5",
-            "1e-3",
-            True,
-            *edges,
-            *np.nextafter(edges, -np.inf).tolist(),
-        ]
-    texts = [*_AWKWARD_TEXTS, *missing, *_texts_with_weights(model, column)]
+        return [*_AWKWARD_NUMBERS, *missing, *edges, *np.nextafter(edges, -np.inf).tolist()]
+    values = [*_AWKWARD_VALUES, *missing, *_texts_with_weights(model, column)]
     if column.kind == "category":
-        return texts
-    lists = [texts[start : start + 4] + texts[start : start + 1] for start in range(0, len(texts), 3)]
+        return values
+    lists = [values[start : start + 4] + values[start : start + 1] for start in range(0, len(values), 3)]
     joined = [column.separator.join(item for item in items if isinstance(item, str)) for items in lists]
-    return [None, "", [], column.separator, *lists, *joined]
+    return [None, "", [], column.separator, [f"a{column.separator}b"], *lists, *joined]
+
+
+def _times(with_epochs: bool) -> Iterator[str | int]:
+    for step in range(8):
+        time = datetime(2030, 1, 1, tzinfo=UTC) + step * timedelta(hours=1109, minutes=37)
+        local = time.replace(tzinfo=None).isoformat()
+        yield from (local, f" {local}.250Z ", f"{local}-09:30")
+        yield from (int(time.timestamp()) * 1000**power for power in range(4 if with_epochs else 0))
 
 
 def _texts_with_weights(model: Model, column: Input) -> list[str]:

@@ -93,9 +93,8 @@ class Store:
         pointer = self.pointer()
         moves = {move.version: index for index, move in enumerate(pointer.history)} if pointer else {}
         earlier = [version for version in self.versions() if log_day(version) < day]
-        for version in reversed(
-            sorted(earlier, key=lambda version: (log_day(version), moves.get(version, -1)))
-        ):
+        earlier.sort(key=lambda version: (log_day(version), moves.get(version, -1)))
+        for version in reversed(earlier):
             if not (pointer and version in pointer.rolled_back) and self.has_passed(version):
                 yield version
 

@@ -1,0 +1,106 @@
+"""A folder with a config and synthetic logs, and ways to run adcore on it."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import tomli_w
+from click.testing import CliRunner
+
+from adcore import Scorer
+from adcore.config.loading import load_config
+from adcore.flows.cli import main
+from adcore.flows.nightly import night
+from adcore.logs.extraction import extract
+from adcore.store.store import Store
+from adcore.synthetic.exchange import Exchange
+
+WORLD = Exchange(seed=5, rows_per_day=12_000, pairs=0)
+COLUMNS = ["advertiser", "publisher", "position", "device_type", "ad_size"]
+
+
+@cache
+def _day(world, day):
+    return world.day(day)
+
+
+def frame(day, world=WORLD):
+    return _day(world, day).to_pandas()
+
+
+class Project:
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder, self.path = folder, folder / "adcore.toml"
+        self.settings = {
+            "name": "ctr",
+            "store": "models",
+            "logs": {"path": "logs/date={date}/*", "time": "ts"},
+            "label": {"column": "click"},
+            "features": {"categorical": COLUMNS},
+        }
+        self.configure()
+
+    def configure(self, **changes):
+        """A section's keys are added to those it has. None removes one."""
+        for name, change in changes.items():
+            if isinstance(change, dict):
+                change = {k: v for k, v in (self.settings.get(name, {}) | change).items() if v is not None}
+            self.settings[name] = change
+        self.path.write_text(tomli_w.dumps(self.settings), "utf-8")
+        return self
+
+    @property
+    def config(self):
+        return load_config(self.path)
+
+    @property
+    def store(self):
+        return Store.open(self.config.store_location, "ctr")
+
+    def scorer(self, version=None):
+        return Scorer.load(self.config.store_location, "ctr", version)
+
+    def file(self, day, name="part-0.parquet", log="logs"):
+        path = self.folder / log / f"date={WORLD.date(day)}" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def write(self, day, rows, name="part-0.parquet", log="logs"):
+        table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
+        pq.write_table(table, self.file(day, name, log))
+
+    def write_days(self, days, world=WORLD, change=None):
+        for day in range(days) if isinstance(days, int) else days:
+            self.write(day, change(frame(day, world)) if change else _day(world, day))
+        return self
+
+    def extract(self, day):
+        return extract(self.config, WORLD.date(day))
+
+    def night(self, day, **options):
+        """The flow's own steps, without a Prefect server."""
+        return night.fn(str(self.path), WORLD.date(day), **options)
+
+    def stored_files(self):
+        return {path: path.read_bytes() for path in (self.folder / "models").rglob("*") if path.is_file()}
+
+    def command(self, name, *arguments, **options):
+        return invoke(name, self.path, *arguments, **options)
+
+    def json(self, name, *arguments):
+        return json.loads(self.command(name, *arguments, "--json").stdout)
+
+
+def invoke(*arguments, **options):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def adcore(*arguments, **environment):
+    """The command in a process of its own."""
+    command = [sys.executable, "-m", "adcore", *map(str, arguments)]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=600)
