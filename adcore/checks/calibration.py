@@ -53,8 +53,8 @@ def check_calibration(
     ratios, errors = _log_ratios(holdout, name, segments)
     z = -ndtri(np.array([_CHANCE / 2, *[_CHANCE / 2 / max(len(segments), 1)] * len(segments)]))
     certain = np.abs(ratios) - z * errors
-    suspects = np.flatnonzero(certain > np.log(_MARGIN))
-    if not len(suspects):
+    suspects = np.flatnonzero(certain > np.log(_MARGIN)).tolist()
+    if not suspects:
         return
     chosen = [segments[index - 1] for index in suspects if index]
     days = [
@@ -66,7 +66,7 @@ def check_calibration(
         if certain[index] > (margin := _margin(past_ratios, past_errors)):
             beyond.append((index, margin))
     # The worst segment of a column stands for the rest, and a few columns for those that overlap them.
-    named = set()
+    named: set[Input] = set()
     for index, margin in sorted(beyond, key=lambda each: (each[0] > 0, each[1] - certain[each[0]])):
         low, ratio, high = np.exp(ratios[index] + np.array([-1, 0, 1]) * z[index] * errors[index])
         measured = f"{ratio:.2f} ({low:.2f} to {high:.2f}); the limits are {np.exp(-margin):.2f} and {np.exp(margin):.2f}"
@@ -108,6 +108,6 @@ def _margin(ratios: Floats, errors: Floats) -> float:
     """On the log scale. The spread is about the days' own mean, so a bias that they all share earns nothing."""
     informative = errors < 0.5
     ratios, errors = ratios[informative], errors[informative]
-    spread = max(np.var(ratios, ddof=1) - np.mean(errors**2), 0) ** 0.5 if len(ratios) > 1 else 0
+    spread = max(float(np.var(ratios, ddof=1) - np.mean(errors**2)), 0) ** 0.5 if len(ratios) > 1 else 0
     least = _MARGIN if len(ratios) >= _LEAST_PAST_DAYS else _MARGIN_WITHOUT_PAST
     return float(max(np.log(least), _USUAL_SIGMAS * spread))

@@ -12,7 +12,7 @@ _FIRSTS, _ENDS = np.triu_indices(HOURS + 1, 1)
 def over_runs(hourly: Floats) -> Floats:
     """The sum over every run, along the last axis."""
     totals = np.concatenate([np.zeros_like(hourly[..., :1]), np.cumsum(hourly, axis=-1)], axis=-1)
-    return totals[..., _ENDS] - totals[..., _FIRSTS]
+    return np.asarray(totals[..., _ENDS] - totals[..., _FIRSTS])
 
 
 def describe_run(run: int, day: Day, calendar: Calendar) -> str:

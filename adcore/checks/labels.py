@@ -84,6 +84,6 @@ def _traffic(day: Day) -> Floats:
 def _predicted(model: Model, day: Day) -> Floats:
     def sums(part: Predicted) -> Floats:
         hours = (part.shard.times - day.start) // HOUR_LENGTH
-        return np.bincount(hours, part.shard.weights * expit(part.scores[""]), HOURS)
+        return np.bincount(hours, part.shard.weights * expit(part.scores[""]), HOURS).astype(float)
 
     return predict(rows_of([day.shard]), {"": by_model(model)}).sum(sums)

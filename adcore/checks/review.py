@@ -12,6 +12,7 @@ from adcore.checks.records import DayRecord, Examination
 from adcore.checks.traffic import check_traffic
 from adcore.features.factors import TimePart
 from adcore.features.inputs import Inputs
+from adcore.features.levels import Feature
 from adcore.logs.calendar import DAY_LENGTH, Calendar
 from adcore.logs.day import Day
 from adcore.logs.extraction import Extraction
@@ -73,7 +74,7 @@ class Examiner:
         shards = [thinned(day.shard, _STAND_IN_ROWS) for day in baseline[-_STAND_IN_DAYS:]]
         rows = rows_of(shards)
         factors = learn_factors(self._inputs, self._time_parts, rows)
-        l2 = {(factor.name,): FIRST_L2 for factor in factors}
+        l2: dict[Feature, float] = {(factor.name,): FIRST_L2 for factor in factors}
         design = Design(rows, factors, self._inputs.timezone, _STAND_IN_BITS)
         self._model = model_of(
             self._inputs, factors, l2, fit(design, l2, tolerance=10 * ROUGH, l2_rounds=1).weights
@@ -97,9 +98,12 @@ def review(
             examination = Examination(
                 findings=[Finding(check="missing", evidence="missing day: its logs have no rows")]
             )
-        elif (examination := record.examinations.get(day.content)) is None:  # type: ignore[assignment]
-            examination = examiner.examine(day, result.good, baseline[-_MOST_BASELINE:])
-            record.examinations[day.content] = examination
+        else:
+            if day.content not in record.examinations:
+                record.examinations[day.content] = examiner.examine(
+                    day, result.good, baseline[-_MOST_BASELINE:]
+                )
+            examination = record.examinations[day.content]
         findings = [f for f in examination.findings if not any(map(f.is_like, record.accepted + lasting))]
         if _is_new(when, extraction.cutoff, calendar):
             result.not_checked += examination.not_checked

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -187,7 +187,7 @@ def _path(logs: str, sources: Sequence[Source], folder: Path) -> str:
 
 
 def _lines(
-    logs: dict[str, object], label: str, guesses: dict[str, Guess], left_out: dict[str, str]
+    logs: Mapping[str, object], label: str, guesses: dict[str, Guess], left_out: dict[str, str]
 ) -> Iterator[str]:
     def named(kind: str) -> list[str]:
         return [f"    {_toml(name)}," for name, guess in guesses.items() if guess.kind == kind]

@@ -46,7 +46,7 @@ class Guess(NamedTuple):
 
 def guess_label(sample: pa.Table) -> str | None:
     """By its name, or else the only column of nothing but zeros and ones."""
-    by_name = {_words(name).removeprefix("is_"): name for name in sample.column_names}
+    by_name: dict[str, str] = {_words(name).removeprefix("is_"): name for name in sample.column_names}
     if named := [by_name[name] for name in _LABEL_NAMES if name in by_name]:
         return named[0]
     binary = [

@@ -13,10 +13,11 @@ from adcore.logs.tables import RARE, Table
 def pooled(table: Table, positives: float, negatives: float) -> tuple[Floats, Floats]:
     """With rare levels as one, the last. It also gets whatever the table lacks of these totals."""
     common = table.rows > RARE
-    return tuple(  # type: ignore[return-value]
-        np.append(counts[common], max(total - counts[common].sum(), counts[~common].sum()))
-        for counts, total in ((table.positives, positives), (table.negatives, negatives))
-    )
+
+    def with_pool(counts: Floats, total: float) -> Floats:
+        return np.append(counts[common], max(total - counts[common].sum(), counts[~common].sum()))
+
+    return with_pool(table.positives, positives), with_pool(table.negatives, negatives)
 
 
 def dispersion(positives: Floats, negatives: Floats) -> float:

@@ -129,5 +129,5 @@ def hash_values(data: Any, bounds: Integers, key: Integers) -> Integers:
     """The hashes of texts laid end to end, as Arrow keeps them."""
     hashes = np.empty(len(bounds) - 1, uint32)
     for index in range(len(hashes)):
-        hashes[index] = hash_value(data, np.int64(bounds[index]), np.int64(bounds[index + 1]), key)
+        hashes[index] = hash_value(data, bounds[index], bounds[index + 1], key)
     return hashes

@@ -62,8 +62,8 @@ def as_number(value: Any, missing: tuple[str, ...]) -> float:
         value = {"true": 1, "false": 0}.get(value.lower(), value)
     try:
         number = float(value)
-    except ValueError:
-        raise ValueError(f"{value!r} is not a number") from None
+    except (ValueError, OverflowError):
+        raise ValueError(f"{value!r:.80} is not a number") from None
     return math.nan if number in missing_numbers(missing) else number
 
 

@@ -82,7 +82,7 @@ def click_feedback(tabulator: Tabulator, features: Sequence[Feature], rows: Spli
             return float(row_losses(scores, labels).sum()), columns @ (expit(scores) - labels)
 
         loss, gradient = design.sum(sums)
-        return loss + weights[1:] @ weights[1:] / 2, gradient + np.append(0, weights[1:])
+        return loss + float(weights[1:] @ weights[1:]) / 2, gradient + np.append(0, weights[1:])
 
     weights = minimize(objective, np.zeros(len(features) + 1), jac=True, method="L-BFGS-B").x
     return lambda shard: weights @ latest(shard)

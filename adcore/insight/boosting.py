@@ -26,7 +26,9 @@ def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
     start = np.log(tabulator.totals(rows.before_holdout).rate)
 
     def matrix(shard: Shard) -> Floats:
-        columns = [tables[name].at(tabulator.levels((name,), shard).values) + 1 for name in plain]
+        columns: list[np.ndarray] = [
+            tables[name].at(tabulator.levels((name,), shard).values) + 1 for name in plain
+        ]
         columns += [shard.columns[key].to_numpy() for key in numbers]
         for name in lists:
             items, table = tabulator.levels((name,), shard), tables[name]
@@ -44,9 +46,9 @@ def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
         )
 
     settings, fit_rows = _SETTINGS | {"num_threads": thread_count()}, dataset(rows.fit)
-    stopping = [lightgbm.early_stopping(_PATIENCE, verbose=False)]
+    stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
     trees = lightgbm.train(
-        settings, fit_rows, _MOST_TREES, [dataset(rows.reference, fit_rows)], callbacks=stopping
-    )  # type: ignore[arg-type]
+        settings, fit_rows, _MOST_TREES, [dataset(rows.reference, fit_rows)], callbacks=[stopping]
+    )
     booster = lightgbm.train(settings, dataset(rows.before_holdout), max(trees.best_iteration, 1))
     return lambda shard: start + np.asarray(booster.predict(matrix(shard), raw_score=True, num_threads=1))

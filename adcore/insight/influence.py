@@ -63,9 +63,9 @@ def rank_factors(
 
     def measured(feature: Feature) -> Influence:
         parts = [tabulator.table(feature, part) for part in (shards[:-1], shards[-1:]) if part]
-        reference = (
-            reference_information(*parts, before.rate, totals.traffic - before.traffic) if before else None
-        )  # type: ignore[call-arg,arg-type]
+        reference = before and reference_information(
+            parts[0], parts[1], before.rate, totals.traffic - before.traffic
+        )
         return influence_of(feature_name(feature), added(parts), totals, order, reference)
 
     def best_first(measures: list[Influence]) -> list[Influence]:

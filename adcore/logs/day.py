@@ -65,7 +65,7 @@ class Day(BaseModel):
     """In traffic: corrected for subsampling upstream."""
     delays: dict[int, int] = {}
     """Positives whose event came after 2^k to 2^(k+1) seconds, by k."""
-    folder: Path = Field(Path(), exclude=True)
+    folder: Path = Field(default=Path(), exclude=True)
 
     @classmethod
     def stored_in(cls, folder: Path) -> Iterator["Day"]:

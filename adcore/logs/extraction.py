@@ -45,7 +45,7 @@ class EventFates(NamedTuple):
 
 @dataclass
 class Extraction:
-    date: date
+    night: date
     cutoff: int
     """Rows from here on may still get their event."""
     dates: list[date]

@@ -57,6 +57,11 @@ class Log:
         """Whether the day's partition is missing. An empty file is not."""
         return all(map(is_dated, self._patterns)) and day not in self._partitions
 
+    def would_find(self, partition: str, day: date | None) -> bool:
+        """Whether tonight's paths still lead to this partition."""
+        known = {on_day(pattern, day or date.min) for pattern in self._patterns}
+        return partition in known and (day is None or day <= self.last_partition)
+
     def span(self, day: date) -> tuple[int, int]:
         """The times that the day's partition would hold."""
         before, after = self._overhang()

@@ -47,7 +47,7 @@ class Plan:
     def _has_expired(self, origin: Origin) -> bool:
         """Retention deletes the oldest files first. Any other file was removed on purpose."""
         logs = [log for log in (self.logs, self.events) if log]
-        if not origin.last or (origin.day and origin.day > max(log.last_partition for log in logs)):
+        if not any(log.would_find(origin.partition, origin.day) for log in logs):
             return False
         return not any(
             source.location == origin.location

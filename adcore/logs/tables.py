@@ -38,7 +38,13 @@ class Table(NamedTuple):
         return np.where(self.levels[places] == levels, places, -1)
 
     def taken(self, chosen: np.ndarray) -> "Table":
-        return Table(*(column[chosen] for column in self[:4]), self.texts.filter(chosen))  # type: ignore[call-arg]
+        return Table(
+            self.levels[chosen],
+            self.rows[chosen],
+            self.positives[chosen],
+            self.negatives[chosen],
+            self.texts.filter(chosen),
+        )
 
 
 def added(tables: Iterable[Table]) -> Table:
@@ -48,8 +54,10 @@ def added(tables: Iterable[Table]) -> Table:
     named = np.empty(len(distinct), np.int64)
     order = np.argsort(rows)
     named[places[order]] = order  # the last write wins, and the level's largest entry has a text if any has
-    sums = (np.bincount(places, column, len(distinct)) for column in (rows, positives, negatives))
-    return Table(distinct, *sums, pa.concat_arrays(texts).take(named))  # type: ignore[call-arg]
+    rows, positives, negatives = (
+        np.bincount(places, each, len(distinct)).astype(float) for each in (rows, positives, negatives)
+    )
+    return Table(distinct, rows, positives, negatives, pa.concat_arrays(texts).take(named))
 
 
 def level_key(column: Input, inputs: Inputs) -> Integers:
@@ -103,6 +111,6 @@ def read_tables(path: Path) -> dict[str, Table]:
     file = pa.ipc.open_file(pa.memory_map(str(path)))
     batches = map(file.get_batch_with_custom_metadata, range(file.num_record_batches))
     return {
-        metadata[b"input"].decode(): Table(*map(np.asarray, batch.columns[:4]), batch["texts"])  # type: ignore[call-arg]
+        metadata[b"input"].decode(): Table._make([*map(np.asarray, batch.columns[:4]), batch["texts"]])
         for batch, metadata in batches
     }

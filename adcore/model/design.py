@@ -17,6 +17,8 @@ from adcore.model.slots import SMALL_TABLE, Numbering, SlotSet, concatenate, sha
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows
 
+_Four = tuple[np.ndarray, ...]
+
 
 @dataclass
 class Block:
@@ -105,9 +107,7 @@ class Layout:
         """per_row += X · entries"""
         per_row += entries[-1]
         for four in self._fours:
-            _gather_four(
-                *(block.codes[f].values for f in four), *(entries[self.tables[f]] for f in four), per_row
-            )
+            _gather_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
             gather(*block.codes[feature], entries[self.tables[feature]], per_row)
 
@@ -115,11 +115,14 @@ class Layout:
         """entries += Xᵀ · per_row"""
         entries[-1] += per_row.sum(dtype=np.float64)
         for four in self._fours:
-            _scatter_four(
-                *(block.codes[f].values for f in four), per_row, *(entries[self.tables[f]] for f in four)
-            )
+            _scatter_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
             scatter(*block.codes[feature], per_row, entries[self.tables[feature]])
+
+    def _codes_and_tables(
+        self, four: Sequence[Feature], block: Block, entries: Floats
+    ) -> tuple[_Four, _Four]:
+        return tuple(block.codes[f].values for f in four), tuple(entries[self.tables[f]] for f in four)
 
     def weights(self, parameters: Floats) -> Weights:
         slots, values = np.delete(self.slots, self.copies), np.delete(parameters[:-1], self.copies)
@@ -141,33 +144,15 @@ def _in_fours(columns: Mapping[Feature, Column]) -> tuple[list[Sequence[Feature]
 
 
 @kernel
-def _gather_four(
-    a: Integers,
-    b: Integers,
-    c: Integers,
-    d: Integers,
-    of_a: Floats,
-    of_b: Floats,
-    of_c: Floats,
-    of_d: Floats,
-    per_row: Floats,
-) -> None:
+def _gather_four(codes: _Four, tables: _Four, per_row: Floats) -> None:
+    (a, b, c, d), (of_a, of_b, of_c, of_d) = codes, tables
     for row in range(len(per_row)):
         per_row[row] += (of_a[a[row]] + of_b[b[row]]) + (of_c[c[row]] + of_d[d[row]])
 
 
 @kernel
-def _scatter_four(
-    a: Integers,
-    b: Integers,
-    c: Integers,
-    d: Integers,
-    per_row: Floats,
-    of_a: Floats,
-    of_b: Floats,
-    of_c: Floats,
-    of_d: Floats,
-) -> None:
+def _scatter_four(codes: _Four, tables: _Four, per_row: Floats) -> None:
+    (a, b, c, d), (of_a, of_b, of_c, of_d) = codes, tables
     for row in range(len(per_row)):
         amount = np.float64(per_row[row])
         of_a[a[row]] += amount

@@ -27,7 +27,7 @@ def nestings(design: Design, features: Sequence[Feature]) -> Iterator[tuple[Feat
                 yield child, parent, codes
 
 
-def _find_hierarchies(design: Design, factors: list[Feature]) -> None:
+def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
     finest_first = sorted(factors, key=lambda factor: -len(design.column(factor).slots))
     pairs = [pair for pair in combinations(finest_first, 2) if pair[1] not in design.column(pair[0]).parents]
     if not pairs:

@@ -109,7 +109,7 @@ class Objective:
 
 
 def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
-    return np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - labels * scores
+    return np.asarray(np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - labels * scores)
 
 
 @kernel
@@ -128,7 +128,7 @@ def _exp(x: np.float32) -> np.float32:
     series = np.float32(1) + rest * (
         np.float32(1) + rest * (np.float32(1 / 2) + rest * (np.float32(1 / 6) + rest * series))
     )
-    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
+    return np.float32(series * np.int32((np.int32(n) + 127) << 23).view(np.float32))
 
 
 @kernel

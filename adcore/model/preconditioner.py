@@ -25,7 +25,8 @@ _FLOOR = 1e-9
 class Preconditioner:
     def __init__(self, layout: Layout, information: Floats, precision: Floats) -> None:
         diagonal = layout.with_copies(layout.without_copies(information.copy()) + precision) + _FLOOR
-        owners = layout.with_copies(np.arange(layout.size))  # type: ignore[arg-type]
+        owners = np.arange(layout.size)
+        owners[layout.copies] = layout.originals
         shares = information / diagonal
         self.curvature = diagonal.copy()
         """For each entry, the least that it has along any direction known here."""

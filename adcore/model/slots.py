@@ -41,7 +41,7 @@ class Numbering:
         self.slots = _members(used.words, int(self._before[-1]) + int(counts[-1]))
 
     def codes(self, hashes: Integers) -> Integers:
-        codes = np.empty(len(hashes), np.uint16 if len(self.slots) <= SMALL_TABLE else uint32)
+        codes: Integers = np.empty(len(hashes), "u2" if len(self.slots) <= SMALL_TABLE else "u4")
         _ranks(self._words, self._before, hashes, codes)
         return codes
 

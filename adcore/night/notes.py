@@ -14,7 +14,7 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     days = extraction.days
     if extraction.expired:
         yield f"the logs of {_listed(extraction.expired)} have expired, so the cache stands in for them"
-    if missing := [day for day in extraction.missing_events if day != extraction.date]:
+    if missing := [day for day in extraction.missing_events if day != extraction.night]:
         yield f"events are missing for {_listed(missing)}, so rows whose window overlaps them are left out"
     if duplicates := sum(day.duplicates for day in days):
         yield f"{duplicates:,} rows repeat a {config.logs.key!r}; the earliest of each is kept"
@@ -26,7 +26,7 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
         )
     if extraction.event_fates and (total := sum(fates := extraction.event_fates)):
         yield (
-            f"of the {total:,} keys with an event on {extraction.date}, {fates.outside_window / total:.1%} fall "
+            f"of the {total:,} keys with an event on {extraction.night}, {fates.outside_window / total:.1%} fall "
             f"outside the window and {fates.without_row / total:.1%} match no row"
         )
 

@@ -90,7 +90,8 @@ def _train(
     l2_rounds: int,
 ) -> Trained:
     inputs, features = configured_inputs(config), list(choice.l2)
-    factors, absorbing = list(choice.factors), {}
+    factors = list(choice.factors)
+    absorbing: dict[Feature, float] = {}
     for change in (change for change in changes if change.divides(shards)):
         shards = [change.marked(shard) for shard in shards]
         factors.append(change.factor)

@@ -57,7 +57,9 @@ class Hashed(NamedTuple):
             division.context.keys,
             division.context_members,
             division.joint_members,
-            *self[1:],
+            self.hashes,
+            self.starts,
+            self.scores,
             division.model.weights.table,
         )
 

@@ -35,15 +35,15 @@ def list_versions(store: Store) -> Listing:
             manifest, verdict = store.manifest(version), store.verdict(version)
         except StoreError as error:
             return Listed(version=version, state="corrupt", reasons=[str(error)])
-        state = verdict.verdict if verdict else "unfinished"
+        state: str = verdict.verdict if verdict else "unfinished"
         if pointer and version == live:
             state = "live, pinned" if pointer.pinned else "live"
-        elif pointer and version in pointer.rolled_back:
+        elif pointer and version in pointer.rolled_back and state != "held":
             state = "rolled back"
         return Listed(
             version=version,
             state=state,
-            log_loss=manifest and manifest.metrics.get("log_loss"),
+            log_loss=manifest.metrics.get("log_loss") if manifest else None,
             trained_until=manifest.trained_until if manifest else None,
             reasons=[finding.evidence for finding in verdict.findings] if verdict else [],
         )

@@ -160,7 +160,7 @@ class Exchange:
 
     def _zipf(self, levels: int, draws: int, random: np.random.Generator) -> Integers:
         shares = np.cumsum(np.arange(1, levels + 1) ** -float(self.zipf))
-        return np.searchsorted(shares, random.random(draws) * shares[-1])
+        return np.asarray(np.searchsorted(shares, random.random(draws) * shares[-1]))
 
     def _effects(self, name: str, day: int) -> Floats:
         effects = self._draw(name, _level_count(name))

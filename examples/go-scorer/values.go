@@ -83,7 +83,7 @@ func (m *model) numberOf(value any) (number float64, present bool, err error) {
 	}
 	text = strings.TrimSpace(text)
 	switch {
-	case m.isMissing(text):
+	case m.isMissing(text), strings.EqualFold(text, "nan"):
 		return 0, false, nil
 	case strings.EqualFold(text, "true"):
 		text = "1"

@@ -1,0 +1,136 @@
+"""Faulty models are held, with an incumbent and over a thousand positives in the holdout."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from adcore.model.model import Weights
+from adcore.night import publishing, training
+from adcore.rows.shard import Shard
+from tests.support.project import COLUMNS, Project, frame
+
+NIGHT = 5
+
+
+@pytest.fixture(scope="module")
+def with_incumbent(tmp_path_factory):
+    project = (
+        Project(tmp_path_factory.mktemp("incumbent"))
+        .write_days(NIGHT + 2)
+        .configure(train={"negative_rate": 0.5})
+    )
+    assert project.night(NIGHT - 1).status == "published"
+    return project
+
+
+@pytest.fixture
+def project(with_incumbent, tmp_path):
+    shutil.copytree(with_incumbent.folder, tmp_path, dirs_exist_ok=True)
+    return Project(tmp_path).configure(**with_incumbent.settings)
+
+
+def held_reasons(project, **options):
+    live = project.scorer().version
+    outcome = project.night(NIGHT, **options)
+    assert outcome.status == "held"
+    assert project.scorer().version == live
+    return " ".join(outcome.reasons)
+
+
+def train_on(monkeypatch, damage):
+    train = training._train
+    monkeypatch.setattr(
+        training, "_train", lambda config, shards, *rest: train(config, [*map(damage, shards)], *rest)
+    )
+
+
+def test_a_healthy_night_is_compared_and_passes(project):
+    incumbent, outcome = project.scorer().version, project.night(NIGHT)
+    assert outcome.status == "published"
+    assert outcome.holdout["positives"] > 1000
+    assert outcome.holdout["against_incumbent"]["version"] == incumbent
+
+
+def test_shuffled_labels(project, monkeypatch):
+    train_on(
+        monkeypatch, lambda shard: Shard.of(shard.times, np.roll(shard.labels, 7), shard.rates, shard.columns)
+    )
+    assert "worse than the incumbent" in held_reasons(project)
+
+
+def test_a_lost_subsampling_correction(project, monkeypatch):
+    train_on(
+        monkeypatch, lambda shard: Shard.of(shard.times, shard.labels, np.ones(len(shard)), shard.columns)
+    )
+    reasons = held_reasons(project)
+    assert "calibration: predicted over observed is 1.7" in reasons
+    assert "worse than the constant" in reasons
+
+
+def test_a_lost_strong_feature(project):
+    project.configure(
+        features={"categorical": [name for name in COLUMNS if name not in ("advertiser", "publisher")]}
+    )
+    assert "worse than the incumbent" in held_reasons(project)
+
+
+def test_one_large_segment_off_by_two(project):
+    rows = frame(NIGHT)
+    project.write(
+        NIGHT, rows.assign(click=rows.click.mask((rows.position == "pos-1") & (rows.index % 2 == 0), 0))
+    )
+    assert "calibration where position = 'pos-1'" in held_reasons(project)
+
+
+def test_a_new_campaign_holds_nothing(project):
+    rows = frame(NIGHT)
+    launched = rows.index % 8 == 0
+    clicks = rows.click.mask(launched, (rows.index % 24 == 0).astype(int))
+    project.write(NIGHT, rows.assign(advertiser=rows.advertiser.mask(launched, "new"), click=clicks))
+    assert project.night(NIGHT).status == "published"
+
+
+@pytest.mark.parametrize(("shift", "reason"), [(0.4, "refit"), (np.nan, "not finite")])
+def test_a_refit_gone_wrong(project, monkeypatch, shift, reason):
+    def fit(*arguments, tolerance, **options):
+        fitted = real(*arguments, tolerance=tolerance, **options)
+        fitted.objective.parameters[-1] += shift if tolerance == training.FINE else 0
+        return fitted
+
+    real = training.fit
+    monkeypatch.setattr(training, "fit", fit)
+    assert reason in held_reasons(project)
+
+
+def test_an_artifact_that_does_not_read_back_cannot_even_be_accepted(project, monkeypatch):
+    def pack(model, description, _vectors):
+        weights = model.weights
+        wrong = replace(
+            model, weights=Weights(weights.bits, weights.intercept, weights.slots, weights.values * 1.01)
+        )
+        return real(wrong, description, publishing.make_vectors(wrong))
+
+    real = publishing.pack
+    monkeypatch.setattr(publishing, "pack", pack)
+    assert "read back" in held_reasons(project, accept=True)
+
+
+def test_a_new_input_is_held_until_accepted_once(project):
+    project.configure(features={"categorical": [*COLUMNS, "os"]})
+    assert "new input: the model needs 'os'" in held_reasons(project)
+    assert project.command("check", "--date", "2026-03-07").exit_code == 3
+    again = project.night(NIGHT)
+    assert (again.status, "select" in again.seconds) == ("held", False)
+    assert project.scorer(again.version).version == again.version
+
+    assert project.night(NIGHT, accept=True).status == "published"
+    assert project.store.verdict(again.version).by
+    assert project.night(NIGHT + 1).status == "published"
+
+
+def test_an_incumbent_that_has_seen_the_holdout_is_not_compared(project):
+    outcome = project.configure(train={"exclude": ["2026-03-07"]}).night(NIGHT)
+    assert "trained on all of the holdout" in outcome.holdout["against_incumbent"]["not_compared"]
+    assert "not compared" in "\n".join(outcome.summary())

@@ -1,0 +1,91 @@
+"""`adcore run` in a process of its own, against a real Prefect server."""
+
+import json
+import os
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support.project import WORLD, adcore, frame
+from tests.support.servers import free_port
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+
+@pytest.fixture
+def run(project, prefect_server):
+    project.write_days(4)
+    return lambda *options, day=3: adcore(
+        "run", project.path, "--date", WORLD.date(day), *options, PREFECT_API_URL=prefect_server
+    )
+
+
+def test_a_night_is_a_flow_run_that_publishes_to_s3(project, run, bucket, prefect_server):
+    project.configure(store=f"s3://{bucket}/models")
+    result = run("--json")
+    assert result.returncode == 0, result.stderr
+    outcome = json.loads(result.stdout)
+    assert (outcome["status"], outcome["date"], outcome["version"]) == (
+        "published",
+        "2026-03-05",
+        project.scorer().version,
+    )
+    assert set(outcome["seconds"]) >= {"extract", "check", "select", "fit", "gate", "refit", "publish"}
+    assert "\x1b" not in result.stderr
+    assert "Warning" not in result.stderr
+    runs = httpx.post(f"{prefect_server}/flow_runs/filter", trust_env=False).json()
+    [ours] = [each for each in runs if each["parameters"]["config"] == str(project.path)]
+    assert ours["state_type"] == "COMPLETED"
+
+
+def test_a_hold_exits_with_3(project, run):
+    project.write(3, frame(3).assign(publisher=frame(3).click))
+    result = run()
+    assert result.returncode == 3
+    assert "label leak: 'publisher'" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "message"),
+    [
+        ({"logs": {"path": "elsewhere/{date}.csv"}}, 1, "elsewhere/2026-03-05.csv: no such file"),
+        ({"features": {"categorical": ["postion"]}}, 1, "no column 'postion' (did you mean 'position'?)"),
+        ({"store": "s3://no-such-bucket"}, 1, "NoSuchBucket"),
+        ({"train": {"dais": 3}}, 2, "did you mean 'days'"),
+    ],
+)
+def test_a_fault_is_one_line_and_leaves_the_store_alone(project, run, bucket, change, status, message):
+    project.night(2)
+    before = project.stored_files()
+    project.configure(**change)
+    result = run()
+    assert (result.returncode, result.stdout) == (status, "")
+    assert message in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
+    assert project.stored_files() == before
+
+
+def test_a_prefect_server_that_is_down_is_one_line(project):
+    result = adcore("run", project.path, PREFECT_API_URL=f"http://127.0.0.1:{free_port()}/api")
+    assert result.returncode == 1
+    assert result.stderr.startswith("error: Prefect at")
+    assert len(result.stderr.splitlines()) == 1
+
+
+def test_a_terminal_gets_progress_bars(project):
+    command = [
+        sys.executable,
+        "-m",
+        "adcore",
+        "check",
+        str(project.write_days(3).path),
+        "--date",
+        "2026-03-04",
+    ]
+    in_a_terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *command]
+    shown = subprocess.check_output(
+        in_a_terminal, stdin=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
+    )
+    assert "━" in shown.decode()

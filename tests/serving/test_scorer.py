@@ -1,0 +1,193 @@
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+from adcore import Scorer
+from adcore.errors import InputError, StoreError
+from adcore.serving.mirror import fetch
+from adcore.store.store import Store
+from tests.support.rows import REQUEST, artifact_of, publish
+from tests.support.servers import program
+
+REPOSITORY = Path(__file__).parents[2]
+STORED = REPOSITORY / "tests/stored/format-1"
+
+texts = st.text(max_size=14) | st.sampled_from(["7.0", "null", "-1", "True", "a\0b", "007"])
+values = texts | st.none() | st.booleans() | st.integers() | st.floats(-1e15, 1e15)
+requests = st.fixed_dictionaries(
+    {
+        "ad": values,
+        "site": values,
+        "unused": values,
+        "tags": values | st.lists(values, max_size=4) | st.lists(texts, max_size=4).map(",".join),
+        "price": st.none() | st.floats(-2, 9) | st.floats(0, 9).map(str) | st.sampled_from(["null", -1, ""]),
+        "ts": st.none()
+        | st.integers(17 * 10**8, 18 * 10**8)
+        | st.datetimes(
+            datetime(2026, 3, 7), datetime(2026, 3, 9), timezones=st.sampled_from([None, UTC])
+        ).map(datetime.isoformat),
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def scorer():
+    return Scorer(artifact_of())
+
+
+def columns(rows):
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+@given(st.lists(requests, min_size=1, max_size=4), st.sets(st.sampled_from(list(REQUEST))))
+def test_score_batch_and_rank_agree(scorer, rows, theirs):
+    np.testing.assert_allclose(scorer.score_batch(columns(rows)), list(map(scorer.score, rows)), rtol=1e-12)
+    context, candidates = rows[0], [{name: row[name] for name in theirs} for row in rows]
+    expected = [scorer.score(context | candidate) for candidate in candidates]
+    np.testing.assert_allclose(scorer.rank(context, candidates), expected, rtol=1e-12)
+    np.testing.assert_allclose(scorer.rank(context, scorer.prepare(candidates)), expected, rtol=1e-12)
+
+
+@given(requests)
+def test_an_explanation_adds_up_to_the_score(scorer, row):
+    assert expit(sum(scorer.explain(row).values())) == pytest.approx(scorer.score(row), rel=1e-12)
+
+
+def test_every_kind_of_table_scores_alike(scorer):
+    rows = [
+        REQUEST | {"ad": ad, "site": site, "ts": datetime(2026, 3, 8, hour, 30)}
+        for ad, site, hour in [(7, 17.1, 1), (None, None, 2), (8, 2.0, 3)]
+    ]
+    plain, expected = pd.DataFrame(rows, index=[5, 3, 1]), list(map(scorer.score, rows))
+    narrow = plain.astype({"ad": "Int8", "site": "float32", "tags": "category"})
+    chunked = pa.concat_tables([pa.Table.from_pandas(plain)[:1], pa.Table.from_pandas(plain)[1:]])
+    for table in (
+        plain,
+        narrow,
+        chunked,
+        pa.RecordBatch.from_pandas(narrow),
+        dict(plain.items()),
+        plain.astype(object),
+    ):
+        np.testing.assert_allclose(scorer.score_batch(table), expected, rtol=1e-12)
+        np.testing.assert_allclose(scorer.rank({}, table), expected, rtol=1e-12)
+    assert len(scorer.score_batch(plain[:0])) == len(scorer.rank(REQUEST, [])) == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"site": ..., "Site": "s"}, r"absent input 'site' \(misspelt as 'Site'"),
+        ({"unused": ...}, "absent input 'unused'"),
+        ({"ad": 2.0**60}, "input 'ad'.*lost digits"),
+        ({"ad": ["a"]}, "input 'ad'.*not a single value"),
+        ({"ad": "x" * 70_000}, "input 'ad'.*limit"),
+        ({"ad": "\ud800"}, "input 'ad'"),
+        ({"price": "cheap"}, "input 'price': 'cheap' is not a number"),
+        ({"price": 10**400}, "input 'price'"),
+        ({"ts": "soon"}, "input 'ts': 'soon' is not a time"),
+        ({"tags": "a," * 3000}, "input 'tags'.*limit"),
+    ],
+)
+def test_a_faulty_request_names_the_input_in_every_call(scorer, change, message):
+    row = {name: value for name, value in (REQUEST | change).items() if value is not ...}
+    for call in (
+        scorer.score,
+        scorer.explain,
+        lambda r: scorer.score_batch(columns([r])),
+        lambda r: scorer.rank(r, [{}]),
+    ):
+        with pytest.raises(InputError, match=message):
+            call(row)
+
+
+def test_threads_and_forks_get_the_same_scores(scorer):
+    rows = [REQUEST | {"ad": number} for number in range(300)]
+    table, prepared = pa.concat_tables([pa.table(columns(rows))] * 300), scorer.prepare(rows)
+
+    def every_call(_=None):
+        return [*map(scorer.score, rows), *scorer.score_batch(table)[-300:], *scorer.rank({}, prepared)]
+
+    expected, context = every_call(), multiprocessing.get_context("fork")
+    with ThreadPoolExecutor(4) as pool:
+        assert all(result == expected for result in pool.map(every_call, range(8)))
+    child = context.Process(target=lambda: os._exit(every_call() != expected))
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json"])
+def test_a_damaged_or_missing_file_is_refused(tmp_path, name):
+    publish(Store.open(tmp_path, "ctr"), artifact_of())
+    [path] = tmp_path.rglob(name)
+    content = path.read_bytes()
+    path.write_bytes(content.replace(b"-2.0", b"-3.0") if name == "manifest.json" else b"x" + content[1:])
+    with pytest.raises(StoreError, match="corrupt"):
+        Scorer.load(tmp_path, "ctr")
+    path.unlink()
+    with pytest.raises(StoreError, match=r"missing|no version"):
+        Scorer.load(tmp_path, "ctr")
+
+
+def test_a_later_format_is_refused(tmp_path):
+    publish(Store.open(tmp_path, "ctr"), artifact_of())
+    next(tmp_path.rglob("manifest.json")).write_text('{"format_version": 2}')
+    with pytest.raises(StoreError, match="format version 2, but this adcore reads 1"):
+        Scorer.load(tmp_path, "ctr")
+
+
+def test_a_stored_artifact_of_format_1_gives_its_recorded_scores():
+    store = Store.open(STORED, "ctr")
+    assert [store.verdict(version).verdict for version in store.versions()] == ["passed"] * 2
+    scorer = Scorer.load(STORED, "ctr")
+    for recorded in map(json.loads, (STORED / "scores.jsonl").read_text().splitlines()):
+        assert scorer.version == recorded["version"]
+        assert scorer.score(recorded["request"]) == pytest.approx(recorded["probability"], rel=1e-12)
+
+
+def test_the_scorer_imports_nothing_heavy():
+    code = f"import adcore, sys; adcore.Scorer.load({str(STORED)!r}, 'ctr'); print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"prefect", "duckdb", "boto3"} & set(modules)
+
+
+def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(scorer, tmp_path):
+    environment = os.environ | {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
+    subprocess.run(
+        [program("go"), "build", "-o", tmp_path / "go"],
+        cwd=REPOSITORY / "examples/go-scorer",
+        env=environment,
+        check=True,
+    )
+    publish(store := Store.open(tmp_path / "store", "ctr"), artifact_of())
+    fetch(store, "ctr", tmp_path / "copy")
+    rows = [
+        REQUEST | {"ad": f"広告 {number}", "price": number / 7, "tags": [number, "é", None]}
+        for number in range(30)
+    ]
+    lines = "".join(json.dumps(row) + "\n" for row in rows)
+    output = subprocess.run(
+        [tmp_path / "go", tmp_path / "copy/current"], input=lines, capture_output=True, text=True
+    )
+    assert output.returncode == 0, output.stderr
+    np.testing.assert_allclose(
+        list(map(float, output.stdout.split())), list(map(scorer.score, rows)), rtol=1e-9
+    )
+    for folder in (STORED / "ctr/versions").iterdir():
+        subprocess.run([tmp_path / "go", folder], input="", check=True)

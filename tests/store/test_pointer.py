@@ -1,0 +1,103 @@
+"""Rollback, resume and prune."""
+
+import os
+from datetime import date
+
+import pytest
+
+from adcore.errors import StoreError
+from adcore.store.pointer import promote, resume, rollback
+from adcore.store.pruning import prunable, prune
+from adcore.store.store import Store
+from adcore.store.uploading import upload
+from tests.support.rows import artifact_of, publish
+
+
+def version(day, seed=0):
+    return f"{date.fromordinal(date(2026, 1, 1).toordinal() + day)}-{seed:016x}"
+
+
+@pytest.fixture
+def store(location):
+    store = Store.open(location, "ctr")
+    for day, verdict in enumerate(["passed", "passed", "held", "accepted"]):
+        publish(store, artifact_of(day), verdict)
+    return store
+
+
+def test_the_pointer_takes_a_corrected_day_but_no_earlier_one(store):
+    assert publish(store, artifact_of(3)) == "unchanged"
+    assert publish(store, artifact_of(1, seed=1)) == "stored"
+    assert publish(store, artifact_of(3, seed=1)) == "published"
+    assert rollback(store).version == version(3)
+
+
+def test_a_rollback_skips_held_versions_and_pins_until_resumed(store):
+    assert rollback(store).version == version(1)
+    assert publish(store, artifact_of(4)) == "stored"
+    assert list(store.trusted_before(date(2026, 1, 5))) == [version(1), version(0)]
+    assert [resume(store), resume(store)] == [True, False]
+    assert publish(store, artifact_of(3)) == "stored"
+    assert publish(store, artifact_of(4)) == "published"
+
+
+def test_rollbacks_go_further_back_and_can_be_undone(store):
+    assert [rollback(store).version for _ in range(2)] == [version(1), version(0)]
+    with pytest.raises(StoreError, match="no earlier version"):
+        rollback(store)
+    assert rollback(store, version(3)).rolled_back == [version(1), version(2)]
+
+
+def test_a_held_corrupt_or_unknown_version_never_goes_live(store):
+    store.backend.put(f"versions/{version(0)}/weights.safetensors", b"")
+    targets = {
+        version(2): "was held",
+        version(0): "corrupt",
+        version(9): "no version",
+        "../x": "is not a version",
+    }
+    for target, message in targets.items():
+        with pytest.raises(StoreError, match=message):
+            rollback(store, target)
+    with pytest.raises(StoreError, match="has not passed"):
+        promote(store, version(2))
+    assert store.live().version == version(3)
+
+
+def test_prune_keeps_the_live_version_its_rollback_target_a_month_and_uploads(store):
+    rollback(store, version(1))
+    for day in (10, 11, 40):
+        publish(store, artifact_of(day))
+    upload(store, artifact_of(4))
+    assert list(prunable(store)) == [version(2), version(3), version(10)]
+    assert prune(store, [version(3), version(10), version(11)]) == [version(3), version(10)]
+    assert store.versions() == [version(day) for day in (0, 1, 2, 4, 11, 40)]
+
+
+def test_prune_shows_what_it_would_delete_and_asks(project):
+    for day in (0, 1, 2, 50):
+        publish(project.store, artifact_of(day))
+    project.store.backend.put("uploads/probe-abandoned", b"")
+    os.utime(project.folder / "models/ctr/uploads/probe-abandoned", (0, 0))
+    for answer in ("n\n", ""):
+        assert version(0) in project.command("prune", input=answer).stderr
+        assert len(project.store.versions()) == 4
+    assert "deleted probe-abandoned" in project.command("prune", input="y\n").stdout
+    assert project.store.versions() == [version(2), version(50)]
+
+
+def test_the_commands_report_the_state_of_each_version(project):
+    for day, verdict in enumerate(["passed", "held", "passed"]):
+        publish(project.store, artifact_of(day), verdict)
+    assert project.json("rollback") == {"version": version(0), "pinned": True}
+    assert [each["state"] for each in project.json("versions")["versions"]] == [
+        "live, pinned",
+        "held",
+        "rolled back",
+    ]
+    assert project.json("resume")["was_pinned"]
+    assert [project.command("versions", "--max-age", age).exit_code for age in ("36h", "99999d", "soon")] == [
+        1,
+        0,
+        2,
+    ]
