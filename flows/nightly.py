@@ -16,9 +16,7 @@ from adcore.tasks.step import stopwatch
 
 
 @flow(name="adcore-night", persist_result=False)
-def night(
-    config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False
-) -> Outcome:
+def night(config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False) -> Outcome:
     """Train, judge and publish one model.
 
     Args:

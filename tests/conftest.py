@@ -52,11 +52,7 @@ def bucket(s3_server, monkeypatch):
 @pytest.fixture(params=["folder", "s3"])
 def location(request, tmp_path):
     """Where a store can go, of each kind."""
-    return (
-        str(tmp_path / "store")
-        if request.param == "folder"
-        else f"s3://{request.getfixturevalue('bucket')}/a/b"
-    )
+    return str(tmp_path / "store") if request.param == "folder" else f"s3://{request.getfixturevalue('bucket')}/a/b"
 
 
 @pytest.fixture(scope="session")

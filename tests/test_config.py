@@ -30,10 +30,7 @@ EVENTS = {"column": None, "events": "e/{date}.csv"}
         ({"features": {"numeric": ["click"]}}, "'click' is the label"),
         ({"features": {"conjunctions": [["advertizer", "position"]]}}, "(did you mean 'advertiser'?)"),
         ({"features": {"categorical": [f"c{i}" for i in range(501)]}}, "past the limit of 500"),
-        (
-            {"features": {"categorical": [f"c{i}" for i in range(201)]}},
-            "candidate pairs, past the limit of 20,000",
-        ),
+        ({"features": {"categorical": [f"c{i}" for i in range(201)]}}, "candidate pairs, past the limit of 20,000"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_key(project, change, message):

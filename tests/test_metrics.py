@@ -18,9 +18,7 @@ def sampled(seed, rows=60_000, rate=0.2):
     both = {"true": scores[kept], "noisy": (scores + random.normal(0, 0.3, rows))[kept]}
     shard = Shard.of(np.arange(kept.sum()), labels[kept], np.full(kept.sum(), rate), both)
     halves = rows_of([shard.slice(0, 999), shard.slice(999, len(shard))])
-    return shard, predict(
-        halves, {name: lambda part, name=name: part.columns[name].to_numpy() for name in both}
-    )
+    return shard, predict(halves, {name: lambda part, name=name: part.columns[name].to_numpy() for name in both})
 
 
 def test_metrics_match_scikit_learn():
@@ -32,9 +30,7 @@ def test_metrics_match_scikit_learn():
     assert ours.auroc == pytest.approx(metrics.roc_auc_score(y, p, sample_weight=w), abs=1e-5)
     assert ours.auprc == pytest.approx(metrics.average_precision_score(y, p, sample_weight=w), abs=1e-4)
     assert ours.predicted_over_observed == pytest.approx(np.average(p, weights=w) / rate)
-    assert ours.constant["log_loss"] == pytest.approx(
-        metrics.log_loss(y, np.full(len(y), rate), sample_weight=w)
-    )
+    assert ours.constant["log_loss"] == pytest.approx(metrics.log_loss(y, np.full(len(y), rate), sample_weight=w))
     assert ours.gain["log_loss"] == pytest.approx(1 - ours.log_loss / ours.constant["log_loss"])
 
 
@@ -43,9 +39,7 @@ def test_a_threshold_wins_its_share_at_the_rate_on_the_curve():
     for point in Ranking.of(predictions, "true").curve((0.05, 0.5, 1.0)):
         won = expit(shard.columns["true"].to_numpy()) >= point.threshold
         assert shard.weights[won].sum() / shard.weights.sum() == pytest.approx(point.share, abs=1e-3)
-        assert np.average(shard.labels[won], weights=shard.weights[won]) == pytest.approx(
-            point.rate, rel=0.01
-        )
+        assert np.average(shard.labels[won], weights=shard.weights[won]) == pytest.approx(point.rate, rel=0.01)
 
 
 def test_the_standard_error_of_a_paired_difference_is_its_spread_over_samples():

@@ -36,12 +36,8 @@ def large_segments(columns: Sequence[Input], holdout: Sequence[Day], past: Seque
         table = added(day.tables[column.name] for day in holdout)
         shares = table.rows / sum(day.rows for day in holdout)
         table = table.taken((shares >= _LARGE_SHARE) & (shares <= 1 - _LARGE_SHARE))
-        earlier = sum(
-            np.append(d.tables[column.name].rows, 0)[d.tables[column.name].at(table.levels)] for d in past
-        )
-        for level, text, known in zip(
-            table.levels, table.texts.to_pylist(), earlier >= table.rows / 2, strict=True
-        ):
+        earlier = sum(np.append(d.tables[column.name].rows, 0)[d.tables[column.name].at(table.levels)] for d in past)
+        for level, text, known in zip(table.levels, table.texts.to_pylist(), earlier >= table.rows / 2, strict=True):
             segments += [Segment(column, int(level), text or "")] if known else []
     return segments
 
@@ -57,9 +53,7 @@ def check_calibration(
     if not suspects:
         return
     chosen = [segments[index - 1] for index in suspects if index]
-    days = [
-        _log_ratios(predict(rows_of([day]), {name: model}), name, chosen) for day in past[-_MOST_PAST_DAYS:]
-    ]
+    days = [_log_ratios(predict(rows_of([day]), {name: model}), name, chosen) for day in past[-_MOST_PAST_DAYS:]]
     history = np.array(days)[:, :, 0 if suspects[0] == 0 else 1 :]
     beyond = []
     for index, (past_ratios, past_errors) in zip(suspects, history.transpose(2, 1, 0), strict=True):
@@ -69,7 +63,9 @@ def check_calibration(
     named: set[Input] = set()
     for index, margin in sorted(beyond, key=lambda each: (each[0] > 0, each[1] - certain[each[0]])):
         low, ratio, high = np.exp(ratios[index] + np.array([-1, 0, 1]) * z[index] * errors[index])
-        measured = f"{ratio:.2f} ({low:.2f} to {high:.2f}); the limits are {np.exp(-margin):.2f} and {np.exp(margin):.2f}"
+        measured = (
+            f"{ratio:.2f} ({low:.2f} to {high:.2f}); the limits are {np.exp(-margin):.2f} and {np.exp(margin):.2f}"
+        )
         if not index:
             yield Finding(check="calibration", evidence=f"calibration: predicted over observed is {measured}")
         elif (segment := segments[index - 1]).column not in named and len(named) < 3:
@@ -87,9 +83,7 @@ def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]
         predicted = shard.weights * expit(part.scores[name])
         terms = np.array([shard.labels, predicted, predicted * predicted * (1 - 1 / shard.weights)])
         inside = (shard.columns[each.column.key].to_numpy() == each.level for each in segments)
-        return np.array(
-            [terms.sum(axis=1), *(np.einsum("ij,j", terms, mask.astype(float)) for mask in inside)]
-        )
+        return np.array([terms.sum(axis=1), *(np.einsum("ij,j", terms, mask.astype(float)) for mask in inside)])
 
     def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
         observed, predicted, sampling = np.maximum(totals, 0).T

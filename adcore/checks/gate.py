@@ -27,9 +27,7 @@ def check_weights(model: Model) -> Iterator[Finding]:
         yield Finding(check="weights", evidence=f"weights: {faulty:,} are not finite; none may be")
 
 
-def check_loss(
-    holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str
-) -> Iterator[Finding]:
+def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str) -> Iterator[Finding]:
     """The margin is a share of what the rival gains over the constant, since that is what bidders would lose."""
     rivals = log_loss(holdout, rival)
     margin = max(_SHARE_OF_LOSS * rivals, _SHARE_OF_GAIN * (log_loss(holdout, CONSTANT) - rivals))
@@ -66,14 +64,8 @@ def check_read_back(scorer: Scorer, model: Model, probe: pa.Table) -> Iterator[F
     """The stored version, through each of the scorer's calls, against the model in the trainer's memory."""
     encoded = encode_columns(model.inputs, probe)
     expected, requests = probabilities(model.scores(encoded, len(probe))), as_rows(probe)
-    scored = [
-        scorer.score_batch(probe),
-        [scorer.score(request) for request in requests],
-        scorer.rank({}, requests),
-    ]
+    scored = [scorer.score_batch(probe), [scorer.score(request) for request in requests], scorer.rank({}, requests)]
     error = np.max(np.abs(np.array(scored) / expected - 1), initial=0)
     if not error <= _READ_BACK_TOLERANCE:
         evidence = f"the stored version's scores differ from the trainer's by {error:.1e}"
-        yield Finding(
-            check="read_back", evidence=f"read back: {evidence}; the limit is {_READ_BACK_TOLERANCE}"
-        )
+        yield Finding(check="read_back", evidence=f"read back: {evidence}; the limit is {_READ_BACK_TOLERANCE}")

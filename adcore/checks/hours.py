@@ -19,6 +19,4 @@ def describe_run(run: int, day: Day, calendar: Calendar) -> str:
     start, stop = (min(day.start + int(hour) * HOUR_LENGTH, day.stop) for hour in (_FIRSTS[run], _ENDS[run]))
     if (start, stop) == (day.start, day.stop):
         return "over the day"
-    return f"from {calendar.local(start):%H:%M} to {calendar.local(stop):%H:%M}".replace(
-        "to 00:00", "to 24:00"
-    )
+    return f"from {calendar.local(start):%H:%M} to {calendar.local(stop):%H:%M}".replace("to 00:00", "to 24:00")

@@ -23,19 +23,13 @@ _SIGMAS = 3.5
 _ENOUGH_ROWS = 50_000
 
 
-def check_rate(
-    day: Day, baseline: Sequence[Day], calendar: Calendar, model: Model | None = None
-) -> Iterator[Finding]:
+def check_rate(day: Day, baseline: Sequence[Day], calendar: Calendar, model: Model | None = None) -> Iterator[Finding]:
     """Against the rate of earlier days at the same hours or, given a model, against its predictions."""
     exposure: Callable[[Day], Floats] = (lambda each: _predicted(model, each)) if model else _traffic
     exposures = np.array([exposure(past) for past in baseline])
     positives = np.array([past.hourly_positives for past in baseline], float)
     overall = (positives.sum() + 0.5) / exposures.sum()
-    rates = (
-        overall
-        * (positives.sum(axis=0) + _PRIOR_POSITIVES)
-        / (overall * exposures.sum(axis=0) + _PRIOR_POSITIVES)
-    )
+    rates = overall * (positives.sum(axis=0) + _PRIOR_POSITIVES) / (overall * exposures.sum(axis=0) + _PRIOR_POSITIVES)
     past = (over_runs(positives) + _PRIOR_POSITIVES) / (over_runs(exposures * rates) + _PRIOR_POSITIVES)
     margin = np.maximum(_RATE_CHANGE, _BEYOND_THE_PAST * np.maximum(past, 1 / past).max(axis=0))
 
@@ -61,9 +55,7 @@ def check_lift(day: Day, model: Model) -> Iterator[Finding]:
         p = expit(s)
         return np.array([np.sum(term) for term in (np.ones_like(s), s, y, y * s, p, p * s, p * s * s)])
 
-    rows, s, y, ys, p, ps, pss = predict(
-        rows_of([thinned(day.shard, _ENOUGH_ROWS)]), {"": by_model(model)}
-    ).sum(sums)
+    rows, s, y, ys, p, ps, pss = predict(rows_of([thinned(day.shard, _ENOUGH_ROWS)]), {"": by_model(model)}).sum(sums)
     mean = s / rows
     promised = (ps - p * mean) / p
     if y and promised > 1e-3:

@@ -42,9 +42,7 @@ def write_record(store: Store, day: date, record: DayRecord) -> None:
         if stored is None:
             return record
         new = [each for each in record.acceptances if each not in stored.acceptances]
-        both = DayRecord(
-            examinations=record.examinations | stored.examinations, acceptances=stored.acceptances + new
-        )
+        both = DayRecord(examinations=record.examinations | stored.examinations, acceptances=stored.acceptances + new)
         return None if both == stored else both
 
     amend(store, DayRecord, _key(day), merged)

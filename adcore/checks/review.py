@@ -45,29 +45,20 @@ class Examiner:
 
     def examine(self, day: Day, earlier: Sequence[Day], baseline: Sequence[Day]) -> Examination:
         columns = [column for column in self._inputs.columns if column.kind != "time"]
-        findings = [
-            *check_presence(day, earlier),
-            *(f for column in columns for f in check_leak(column, day)),
-        ]
+        findings = [*check_presence(day, earlier), *(f for column in columns for f in check_leak(column, day))]
         if len(baseline) < LEAST_BASELINE:
-            reason = (
-                f"{day.date}: not checked against the past, which takes {LEAST_BASELINE} earlier full days"
-            )
+            reason = f"{day.date}: not checked against the past, which takes {LEAST_BASELINE} earlier full days"
             return Examination(findings=findings, not_checked=[reason])
         findings += check_traffic(day, baseline, self._calendar)
         if day.rows:
             for column in (column for column in columns if column.name not in day.absent):
                 findings += check_column(column, self._inputs, day, baseline)
             if any(check_rate(day, baseline, self._calendar)):
-                findings += self._unexplained(
-                    lambda model: check_rate(day, baseline, self._calendar, model), baseline
-                )
+                findings += self._unexplained(lambda model: check_rate(day, baseline, self._calendar, model), baseline)
             findings += self._unexplained(lambda model: check_lift(day, model), baseline)
         return Examination(findings=findings)
 
-    def _unexplained(
-        self, check: Callable[[Model], Iterator[Finding]], baseline: Sequence[Day]
-    ) -> list[Finding]:
+    def _unexplained(self, check: Callable[[Model], Iterator[Finding]], baseline: Sequence[Day]) -> list[Finding]:
         """An alarm stands only if a model of the latest good days raises it too: the last may just be old."""
         if self._model and not any(check(self._model)):
             return []
@@ -76,21 +67,15 @@ class Examiner:
         factors = learn_factors(self._inputs, self._time_parts, rows)
         l2: dict[Feature, float] = {(factor.name,): FIRST_L2 for factor in factors}
         design = Design(rows, factors, self._inputs.timezone, _STAND_IN_BITS)
-        self._model = model_of(
-            self._inputs, factors, l2, fit(design, l2, tolerance=10 * ROUGH, l2_rounds=1).weights
-        )
+        self._model = model_of(self._inputs, factors, l2, fit(design, l2, tolerance=10 * ROUGH, l2_rounds=1).weights)
         return list(check(self._model))
 
 
-def review(
-    extraction: Extraction, records: dict[date, DayRecord], examiner: Examiner, calendar: Calendar
-) -> Review:
+def review(extraction: Extraction, records: dict[date, DayRecord], examiner: Examiner, calendar: Calendar) -> Review:
     """A day that has a record for its content keeps its verdict: its baseline may have left the window since."""
     result = Review(records)
     days = {day.date: day for day in extraction.days}
-    lasting = [
-        finding for record in records.values() for finding in record.accepted if finding.check == "leak"
-    ]
+    lasting = [finding for record in records.values() for finding in record.accepted if finding.check == "leak"]
     baseline: list[Day] = []
     for when in (when for when in extraction.dates if when >= extraction.days[0].date):
         record, day = records[when], days.get(when)
@@ -100,9 +85,7 @@ def review(
             )
         else:
             if day.content not in record.examinations:
-                record.examinations[day.content] = examiner.examine(
-                    day, result.good, baseline[-_MOST_BASELINE:]
-                )
+                record.examinations[day.content] = examiner.examine(day, result.good, baseline[-_MOST_BASELINE:])
             examination = record.examinations[day.content]
         findings = [f for f in examination.findings if not any(map(f.is_like, record.accepted + lasting))]
         if _is_new(when, extraction.cutoff, calendar):

@@ -31,9 +31,7 @@ def _volume(day: Day, baseline: Sequence[Day]) -> Iterator[Finding]:
     low, high = low - _SIGMAS * low**0.5, high + _SIGMAS * (high + 1) ** 0.5
     if not low <= day.rows <= high:
         limits = f"the limits are {max(low, 0):,.0f} and {high:,.0f}"
-        yield Finding(
-            check="volume", evidence=f"volume: {day.rows:,} rows where {usual[0]:,.0f} are usual; {limits}"
-        )
+        yield Finding(check="volume", evidence=f"volume: {day.rows:,} rows where {usual[0]:,.0f} are usual; {limits}")
 
 
 def _partial(day: Day, baseline: Sequence[Day], calendar: Calendar) -> Iterator[Finding]:
@@ -43,8 +41,7 @@ def _partial(day: Day, baseline: Sequence[Day], calendar: Calendar) -> Iterator[
     shares[:, 25:] = shares[:, 24:25]
     rows, exposure = np.array(day.hourly_rows, float), day.exposure
     volume = max(
-        day.rows / max(shares[:, 1:-1].mean(axis=0) @ exposure, 1e-9),
-        0.5 * min(past.rows for past in baseline),
+        day.rows / max(shares[:, 1:-1].mean(axis=0) @ exposure, 1e-9), 0.5 * min(past.rows for past in baseline)
     )
     shifted = np.concatenate([shares[:, :-2], shares[:, 1:-1], shares[:, 2:]])
     expected, observed = volume * over_runs(shifted * exposure).min(axis=0), over_runs(rows)

@@ -25,10 +25,7 @@ from adcore.logs.roles import Roles, as_text
 from adcore.logs.sources import Finder, Source, is_dated, wildcard_for_date
 
 _SAMPLE_FILES, _SAMPLE_ROWS = 3, 60_000
-_DATES = {
-    r"(?<!\d)20\d\d-[01]\d-[0-3]\d(?!\d)": "{date}",
-    r"(?<!\d)20\d\d[01]\d[0-3]\d(?!\d)": "{date:%Y%m%d}",
-}
+_DATES = {r"(?<!\d)20\d\d-[01]\d-[0-3]\d(?!\d)": "{date}", r"(?<!\d)20\d\d[01]\d[0-3]\d(?!\d)": "{date:%Y%m%d}"}
 _TIME_FORMATS = (None, "%Y%m%d%H%M%S%g", "%Y%m%d%H%M%S", "%y%m%d%H")
 _UTC = Calendar("UTC")
 
@@ -52,12 +49,8 @@ def draft_config(logs: str, folder: Path, label: str | None = None, time: str | 
         with _sampling(finder, source, expected) as (database, types):
             lists |= {name for name, kind in types.items() if kind.endswith("]")}
             if columns := ", ".join(f"{_text(name, kind)} AS {quoted(name)}" for name, kind in types.items()):
-                samples.append(
-                    database.sql(query("sample", columns=columns, rows=str(_SAMPLE_ROWS))).to_arrow_table()
-                )
-    sample = (
-        pa.concat_tables(samples, promote_options="default").combine_chunks() if samples else pa.table({})
-    )
+                samples.append(database.sql(query("sample", columns=columns, rows=str(_SAMPLE_ROWS))).to_arrow_table())
+    sample = pa.concat_tables(samples, promote_options="default").combine_chunks() if samples else pa.table({})
     if not len(sample):
         raise LogError(f"{logs}: no rows")
 
@@ -68,9 +61,7 @@ def draft_config(logs: str, folder: Path, label: str | None = None, time: str | 
         raise LogError(
             f"{logs}: {time!r} has values like {sample[time][0].as_py()!r}; write a config with a logs.time_format"
         )
-    labels = pc.invert(
-        pc.match_substring_regex(sample[label].fill_null("0"), r"(?i)^\s*(0|-1|false)(\.0*)?\s*$")
-    )
+    labels = pc.invert(pc.match_substring_regex(sample[label].fill_null("0"), r"(?i)^\s*(0|-1|false)(\.0*)?\s*$"))
     guesses = {
         name: Guess("left out", "it is another time")
         if name in formats and re.search("time|date|_at$|_ts$", name, re.IGNORECASE)
@@ -81,16 +72,9 @@ def draft_config(logs: str, folder: Path, label: str | None = None, time: str | 
     if all(guess.kind == "left out" for guess in guesses.values()):
         raise LogError(f"{logs}: besides the time and the label, no column can be a feature")
     missing = [
-        text
-        for text in MISSING_SPELLINGS
-        if any(pc.index(column, text).as_py() >= 0 for column in sample.columns)
+        text for text in MISSING_SPELLINGS if any(pc.index(column, text).as_py() >= 0 for column in sample.columns)
     ]
-    settings = {
-        "path": _path(logs, sources, folder),
-        "time": time,
-        "time_format": formats[time],
-        "missing": missing,
-    }
+    settings = {"path": _path(logs, sources, folder), "time": time, "time_format": formats[time], "missing": missing}
     last = max(_last_time(finder, source, time, formats[time]) for source in newest)
     left_out = {name: guess.detail for name, guess in guesses.items() if guess.kind == "left out"}
     return Draft(
@@ -101,9 +85,7 @@ def draft_config(logs: str, folder: Path, label: str | None = None, time: str | 
 
 
 @contextmanager
-def _sampling(
-    finder: Finder, source: Source, expected: tuple[str, ...]
-) -> Iterator[tuple[Connection, dict[str, str]]]:
+def _sampling(finder: Finder, source: Source, expected: tuple[str, ...]) -> Iterator[tuple[Connection, dict[str, str]]]:
     with TemporaryDirectory() as scratch, connect("UTC") as database:
         path = Path(scratch, "copy") if is_s3(source.location) else Path(source.location)
         if is_s3(source.location):
@@ -122,9 +104,7 @@ def _chosen(given: str | None, guessed: str | None, role: str, sample: pa.Table,
     if given:
         raise no_such_column(given, sample.column_names, logs)
     listed = ", ".join(name[:30] for name in sample.column_names[:15])
-    raise ConfigError(
-        f"{logs}: can't tell which column is the {role}; name it with --{role} (its columns: {listed})"
-    )
+    raise ConfigError(f"{logs}: can't tell which column is the {role}; name it with --{role} (its columns: {listed})")
 
 
 def _times(values: Sequence[str | None], time_format: str | None) -> list[int]:
@@ -179,11 +159,7 @@ def _path(logs: str, sources: Sequence[Source], folder: Path) -> str:
     if is_s3(path):
         return path
     absolute = Path(path).expanduser().absolute()
-    return (
-        str(absolute.relative_to(folder.absolute()))
-        if absolute.is_relative_to(folder.absolute())
-        else str(absolute)
-    )
+    return str(absolute.relative_to(folder.absolute())) if absolute.is_relative_to(folder.absolute()) else str(absolute)
 
 
 def _lines(
@@ -202,9 +178,7 @@ def _lines(
     yield "# Bidders must send each of these with every request, so list only what is known before the auction."
     for key, kind in (("categorical", "category"), ("numeric", "number")):
         yield from (f"{key} = [", *named(kind), "]") if named(kind) else ()
-    if lists := [
-        f"{_toml(name)} = {_toml(guess.detail)}" for name, guess in guesses.items() if guess.kind == "list"
-    ]:
+    if lists := [f"{_toml(name)} = {_toml(guess.detail)}" for name, guess in guesses.items() if guess.kind == "list"]:
         yield f"lists = {{ {', '.join(lists)} }}"
     yield '# time = ["hour_of_day", "day_of_week"]'
     yield from ("", "# Left out:") if left_out else ()

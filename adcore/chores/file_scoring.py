@@ -45,9 +45,7 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
     inputs, location = scorer.model.inputs, str(path)
     with (
         connect(inputs.timezone, scratch) as database,
-        opened(
-            database, "requests", path, location, dialect_of(config, inputs, inputs.names), scratch
-        ) as types,
+        opened(database, "requests", path, location, dialect_of(config, inputs, inputs.names), scratch) as types,
     ):
         columns = []
         for name in inputs.names:

@@ -15,18 +15,7 @@ from adcore.logs.tables import Table, added
 
 MISSING_SPELLINGS = ("null", "NULL", "\\N", "None", "nan", "NaN")
 
-_LABEL_NAMES = (
-    "label",
-    "target",
-    "y",
-    "click",
-    "clicked",
-    "clicks",
-    "clk",
-    "conversion",
-    "converted",
-    "conversions",
-)
+_LABEL_NAMES = ("label", "target", "y", "click", "clicked", "clicks", "clk", "conversion", "converted", "conversions")
 _AFTER_THE_AUCTION = re.compile(
     r"(^|_)(pay(ing|ed)?_?price|paid|(win(ning)?|clear(ing)?|second)_?price|cost|spend|revenue|won|dwell|viewed"
     r"|log_?type|click(s|ed)?(_(time|ts|at|id))?$|conv(ersions?|erted)?(_(time|ts|at|id|value))?$)(_|$)"
@@ -60,8 +49,7 @@ def guess_label(sample: pa.Table) -> str | None:
 def guess_time(parseable: Iterable[str]) -> str | None:
     """Of the columns that read as times, the first with a name to match: ids can pass for epoch seconds."""
     ranked = sorted(
-        parseable,
-        key=lambda name: (not re.search(r"time|(^|_)(ts|at)$", _words(name)), "date" not in _words(name)),
+        parseable, key=lambda name: (not re.search(r"time|(^|_)(ts|at)$", _words(name)), "date" not in _words(name))
     )
     return next(iter(ranked), None)
 
@@ -71,17 +59,13 @@ def guess_column(name: str, values: pa.Array, labels: np.ndarray, is_list: bool)
     present, words = values.drop_null(), _words(name)
     distinct, numbers = len(pc.unique(present)), _numbers(present)
     fractions = numbers is not None and bool(np.any(numbers != np.floor(numbers)))
-    quantity = (
-        numbers is not None and distinct > _FEW_NUMBERS and (fractions or bool(_QUANTITY.search(words)))
-    )
+    quantity = numbers is not None and distinct > _FEW_NUMBERS and (fractions or bool(_QUANTITY.search(words)))
     separator = "," if is_list else None if quantity else _separator(present)
 
     if len(pc.unique(values)) == 1:
         return Guess("left out", "it has one value throughout")
     hashes = hash_column(values, hash_key(name))
-    table = added(
-        [Table(hashes, np.ones(len(labels)), labels, 1.0 - labels, pa.nulls(len(labels), pa.large_string()))]
-    )
+    table = added([Table(hashes, np.ones(len(labels)), labels, 1.0 - labels, pa.nulls(len(labels), pa.large_string()))])
     if (
         share := share_explained(Input(name, "category"), table, int(labels.sum()), int(np.sum(1 - labels)))
     ) >= LEAKS_FROM:

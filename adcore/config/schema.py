@@ -57,9 +57,7 @@ def _encoding(name: str) -> str:
 Text = Annotated[str, Field(min_length=1)]
 Whole = Annotated[int, Strict()]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
-Paths = Annotated[
-    tuple[Annotated[Text, AfterValidator(_pattern)], ...], BeforeValidator(_listed), Field(min_length=1)
-]
+Paths = Annotated[tuple[Annotated[Text, AfterValidator(_pattern)], ...], BeforeValidator(_listed), Field(min_length=1)]
 Conjunction = Annotated[
     tuple[Text, ...],
     Field(min_length=2, max_length=MAX_CONJUNCTION_MEMBERS),

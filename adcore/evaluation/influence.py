@@ -51,8 +51,7 @@ def reference_information(learned: Table, judged: Table, rate: float, traffic: f
     def gain(prior: float) -> float:
         rates = (positives + prior) / (positives + negatives + prior / rate)
         return float(
-            judged.positives[seen] @ np.log2(rates / rate)
-            + judged.negatives[seen] @ np.log2((1 - rates) / (1 - rate))
+            judged.positives[seen] @ np.log2(rates / rate) + judged.negatives[seen] @ np.log2((1 - rates) / (1 - rate))
         )
 
     return max(map(gain, (1, 4, 16, 64))) / traffic

@@ -49,11 +49,7 @@ class Ranking:
 
     def auroc(self) -> float | None:
         pairs = self.positives.sum() * self.negatives.sum()
-        return (
-            float(self.negatives @ (np.cumsum(self.positives) - self.positives / 2) / pairs)
-            if pairs
-            else None
-        )
+        return float(self.negatives @ (np.cumsum(self.positives) - self.positives / 2) / pairs) if pairs else None
 
     def auprc(self) -> float | None:
         """Average precision."""
@@ -109,9 +105,7 @@ def measure(predictions: Predictions, name: str) -> Metrics:
         "auprc": rate,
     }
     gain = {
-        key: (own[key] / base - 1) * (1 if key.startswith("au") else -1)
-        if base and own[key] is not None
-        else None
+        key: (own[key] / base - 1) * (1 if key.startswith("au") else -1) if base and own[key] is not None else None
         for key, base in constant.items()
     }
     ratio = predicted / positives if positives else None

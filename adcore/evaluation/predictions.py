@@ -24,9 +24,7 @@ Predictions = Shards[Predicted]
 
 
 def predict(rows: Rows, predictors: Mapping[str, Predictor]) -> Predictions:
-    return rows.map(
-        lambda shard: Predicted(shard, {name: score(shard) for name, score in predictors.items()})
-    )
+    return rows.map(lambda shard: Predicted(shard, {name: score(shard) for name, score in predictors.items()}))
 
 
 def by_model(model: Model) -> Predictor:

@@ -64,9 +64,7 @@ def _frozen(hashes: Integers) -> Integers:
     return hashes
 
 
-def factor_levels(
-    factors: Iterable[Factor], encoded: Mapping[str, pa.Array], timezone: str
-) -> dict[str, Levels]:
+def factor_levels(factors: Iterable[Factor], encoded: Mapping[str, pa.Array], timezone: str) -> dict[str, Levels]:
     return {factor.name: factor.levels(encoded[factor.input.key], timezone) for factor in factors}
 
 

@@ -74,9 +74,7 @@ def murmur3(data: Any, start: int, stop: int, seed: Any) -> Any:
         # Ids are short and vary in length. Hashing both words regardless costs less than a wrong guess at a loop.
         one = _absorb(state, _word(data, start))
         two = _absorb(one, _word(data, start + 4))
-        state = uint32(
-            state * uint32(length < 4) + one * uint32(length >> 2 == 1) + two * uint32(length >= 8)
-        )
+        state = uint32(state * uint32(length < 4) + one * uint32(length >> 2 == 1) + two * uint32(length >= 8))
         word = uint32(_word(data, tail) & uint32((1 << 8 * (stop - tail)) - 1))
     else:
         for at in range(start, tail, 4):
@@ -91,9 +89,7 @@ def murmur3(data: Any, start: int, stop: int, seed: Any) -> Any:
 def _word(data: Any, at: int) -> Any:
     first = uint64(at)
     low = uint32(data[first]) | uint32(data[first + uint64(1)]) << uint32(8)
-    return uint32(
-        low | uint32(data[first + uint64(2)]) << uint32(16) | uint32(data[first + uint64(3)]) << uint32(24)
-    )
+    return uint32(low | uint32(data[first + uint64(2)]) << uint32(16) | uint32(data[first + uint64(3)]) << uint32(24))
 
 
 @inlined

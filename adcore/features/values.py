@@ -95,9 +95,7 @@ def check_value_length(length: int) -> None:
         raise ValueError(f"a value of {length:,} bytes is past the limit of {MAX_VALUE_BYTES:,}")
 
 
-def as_time(
-    value: object, timezone: str, time_format: str | None, missing: tuple[str, ...]
-) -> datetime | None:
+def as_time(value: object, timezone: str, time_format: str | None, missing: tuple[str, ...]) -> datetime | None:
     """The local time that a value spells. One without an offset is local already."""
     text = as_text(value).strip()
     if not text or text in missing:

@@ -27,9 +27,7 @@ class Equation2:
     An average pulls every request towards the overall rate. So it ranks, but it is no probability.
     """
 
-    def __init__(
-        self, tables: Mapping[str, Table], totals: Count, levels: Callable[[Feature, Shard], Levels]
-    ) -> None:
+    def __init__(self, tables: Mapping[str, Table], totals: Count, levels: Callable[[Feature, Shard], Levels]) -> None:
         self._levels, self._rates, self.influences = levels, {}, {}
         for name, table in tables.items():
             positives, negatives = pooled(table, totals.positives, totals.traffic - totals.positives)
@@ -45,8 +43,7 @@ class Equation2:
 
         def score(shard: Shard) -> Floats:
             total = sum(
-                weight * _mean(self._levels((name,), shard), *self._rates[name])
-                for name, weight in used.items()
+                weight * _mean(self._levels((name,), shard), *self._rates[name]) for name, weight in used.items()
             )
             return np.asarray(logit(np.clip(total / sum(used.values()), _TINY, 1 - _TINY)))
 
@@ -66,10 +63,7 @@ def click_feedback(tabulator: Tabulator, features: Sequence[Feature], rows: Spli
             for feature, t in tables.items()
         }
         return lambda shard: np.array(
-            [
-                np.full(len(shard), 1.0),
-                *(_mean(tabulator.levels(f, shard), tables[f], lifts[f]) for f in features),
-            ]
+            [np.full(len(shard), 1.0), *(_mean(tabulator.levels(f, shard), tables[f], lifts[f]) for f in features)]
         )
 
     earlier, latest = past_rates(rows.fit), past_rates(rows.before_holdout)
@@ -91,6 +85,4 @@ def click_feedback(tabulator: Tabulator, features: Sequence[Feature], rows: Spli
 def _mean(levels: Levels, table: Table, values: Floats) -> Floats:
     """Each row's mean value over its levels. The last value is for a level that the table lacks."""
     each = values[table.at(levels.values)]
-    return (
-        each if levels.starts is None else np.add.reduceat(each, levels.starts[:-1]) / np.diff(levels.starts)
-    )
+    return each if levels.starts is None else np.add.reduceat(each, levels.starts[:-1]) / np.diff(levels.starts)

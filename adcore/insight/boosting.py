@@ -26,9 +26,7 @@ def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
     start = np.log(tabulator.totals(rows.before_holdout).rate)
 
     def matrix(shard: Shard) -> Floats:
-        columns: list[np.ndarray] = [
-            tables[name].at(tabulator.levels((name,), shard).values) + 1 for name in plain
-        ]
+        columns: list[np.ndarray] = [tables[name].at(tabulator.levels((name,), shard).values) + 1 for name in plain]
         columns += [shard.columns[key].to_numpy() for key in numbers]
         for name in lists:
             items, table = tabulator.levels((name,), shard), tables[name]
@@ -37,18 +35,12 @@ def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
         return np.array(columns or [np.zeros(len(shard))], np.float32).T
 
     def dataset(shards: Sequence[Shard], like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-        labels, offsets = (
-            np.concatenate([getattr(shard, name) for shard in shards]) for name in ("labels", "offsets")
-        )
+        labels, offsets = (np.concatenate([getattr(shard, name) for shard in shards]) for name in ("labels", "offsets"))
         data, categorical = np.vstack([matrix(shard) for shard in shards]), list(range(len(plain)))
-        return lightgbm.Dataset(
-            data, labels, like, init_score=start + offsets, categorical_feature=categorical
-        )
+        return lightgbm.Dataset(data, labels, like, init_score=start + offsets, categorical_feature=categorical)
 
     settings, fit_rows = _SETTINGS | {"num_threads": thread_count()}, dataset(rows.fit)
     stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
-    trees = lightgbm.train(
-        settings, fit_rows, _MOST_TREES, [dataset(rows.reference, fit_rows)], callbacks=[stopping]
-    )
+    trees = lightgbm.train(settings, fit_rows, _MOST_TREES, [dataset(rows.reference, fit_rows)], callbacks=[stopping])
     booster = lightgbm.train(settings, dataset(rows.before_holdout), max(trees.best_iteration, 1))
     return lambda shard: start + np.asarray(booster.predict(matrix(shard), raw_score=True, num_threads=1))

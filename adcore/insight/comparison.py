@@ -40,29 +40,20 @@ class Comparison:
 
 
 def compare(
-    tonight: Tonight,
-    without: Sequence[Sequence[str]],
-    by: str | None,
-    shares: Collection[float],
-    most_groups: int,
+    tonight: Tonight, without: Sequence[Sequence[str]], by: str | None, shares: Collection[float], most_groups: int
 ) -> Comparison:
     config = tonight.config
     for name in (name for group in without for name in group if name not in config.features.names):
-        raise ConfigError(
-            f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}"
-        )
+        raise ConfigError(f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}")
     extraction = extract(config, tonight.date)
     data = check_data(tonight, extraction)
     if not data.days:
-        raise LogError(
-            f"no day passes the data checks: {data.holding[0].evidence if data.holding else data.notes[-1]}"
-        )
+        raise LogError(f"no day passes the data checks: {data.holding[0].evidence if data.holding else data.notes[-1]}")
     notes = [f"left out: {finding.evidence}" for finding in data.holding]
     if by:
         good = {day.date for day in data.days}
         data = replace(
-            data,
-            days=[d for d in extract(config, tonight.date, with_grouping(config, by)).days if d.date in good],
+            data, days=[d for d in extract(config, tonight.date, with_grouping(config, by)).days if d.date in good]
         )
     rows = split(data.days, config.gate.holdout_days, tonight.calendar)
     predictors = dict(_predictors(config, data, rows, without, notes))
@@ -79,11 +70,7 @@ def compare(
             for name in predictors
         ]
 
-    grouped = (
-        groups(by, data.days[-len(rows.holdout) :], rows.holdout, most_groups)
-        if by
-        else {OVERALL: rows.holdout}
-    )
+    grouped = groups(by, data.days[-len(rows.holdout) :], rows.holdout, most_groups) if by else {OVERALL: rows.holdout}
     return Comparison({name: entries(shards) for name, shards in grouped.items()}, notes)
 
 
@@ -104,10 +91,7 @@ def _predictors(
     yield "equation 2, sparse", equation.predictor(_SPARSE_SHARE)
     notes.append("equation 2 only ranks: its log loss shows the bias that keeps it from being published")
     with working_on("training the click-feedback model"):
-        yield (
-            "click feedback",
-            click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows),
-        )
+        yield ("click feedback", click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows))
     if find_spec("lightgbm"):
         from adcore.insight.boosting import boosted
 
@@ -123,18 +107,13 @@ def _predictors(
 def _without(config: Config, names: set[str]) -> Config:
     features = config.features
     remaining = {
-        key: tuple(n for n in getattr(features, key) if n not in names)
-        for key in ("categorical", "numeric", "time")
+        key: tuple(n for n in getattr(features, key) if n not in names) for key in ("categorical", "numeric", "time")
     }
     lists = {name: separator for name, separator in features.lists.items() if name not in names}
     conjunctions = tuple(members for members in features.conjunctions if names.isdisjoint(members))
     return config.model_copy(
         update={
-            "features": features.model_copy(
-                update=remaining | {"lists": lists, "conjunctions": conjunctions}
-            ),
-            "selection": config.selection.model_copy(
-                update={"keep": tuple(set(config.selection.keep) - names)}
-            ),
+            "features": features.model_copy(update=remaining | {"lists": lists, "conjunctions": conjunctions}),
+            "selection": config.selection.model_copy(update={"keep": tuple(set(config.selection.keep) - names)}),
         }
     )

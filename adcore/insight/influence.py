@@ -45,53 +45,38 @@ def influence(
     grouped = groups(by, days, shards, most_groups) if by else {OVERALL: shards}
     factors = [name for name in tabulator.factors if name != by]
     return {
-        name: rank_factors(tabulator, factors, rows, order)
-        for name, rows in grouped.items()
-        if _has_both_labels(rows)
+        name: rank_factors(tabulator, factors, rows, order) for name, rows in grouped.items() if _has_both_labels(rows)
     }
 
 
 def rank_factors(
-    tabulator: Tabulator,
-    factors: Sequence[str],
-    shards: Sequence[Shard],
-    order: float,
-    pairs: int = _PAIRS_SHOWN,
+    tabulator: Tabulator, factors: Sequence[str], shards: Sequence[Shard], order: float, pairs: int = _PAIRS_SHOWN
 ) -> list[Influence]:
     totals, earlier = tabulator.totals(shards), shards[:-1] if _has_both_labels(shards[:-1]) else []
     before = tabulator.totals(earlier) if earlier else None
 
     def measured(feature: Feature) -> Influence:
         parts = [tabulator.table(feature, part) for part in (shards[:-1], shards[-1:]) if part]
-        reference = before and reference_information(
-            parts[0], parts[1], before.rate, totals.traffic - before.traffic
-        )
+        reference = before and reference_information(parts[0], parts[1], before.rate, totals.traffic - before.traffic)
         return influence_of(feature_name(feature), added(parts), totals, order, reference)
 
     def best_first(measures: list[Influence]) -> list[Influence]:
-        return sorted(
-            measures, key=lambda each: -(each.shannon if each.reference_mi is None else each.reference_mi)
-        )
+        return sorted(measures, key=lambda each: -(each.shannon if each.reference_mi is None else each.reference_mi))
 
     singles = best_first([measured((name,)) for name in factors])
     leaders = sorted(each.feature for each in singles[:_PAIRED_FACTORS]) if pairs else []
     return singles + best_first([measured(pair) for pair in combinations(leaders, 2)])[:pairs]
 
 
-def influence_of(
-    name: str, table: Table, totals: Count, order: float, reference: float | None = None
-) -> Influence:
+def influence_of(name: str, table: Table, totals: Count, order: float, reference: float | None = None) -> Influence:
     positives, negatives = totals.positives, totals.traffic - totals.positives
     counts = pooled(table, positives, negatives)
     # Levels too rare for the daily tables are taken to be single rows, each all positive or all negative.
     lacking = [
-        max(total - each.sum(), 0)
-        for total, each in ((positives, table.positives), (negatives, table.negatives))
+        max(total - each.sum(), 0) for total, each in ((positives, table.positives), (negatives, table.negatives))
     ]
     unpooled = np.append(table.positives, [lacking[0], 0]), np.append(table.negatives, [0, lacking[1]])
-    return Influence(
-        name, dispersion(*counts), shannon(*counts), renyi(*counts, order), shannon(*unpooled), reference
-    )
+    return Influence(name, dispersion(*counts), shannon(*counts), renyi(*counts, order), shannon(*unpooled), reference)
 
 
 def _has_both_labels(shards: Sequence[Shard]) -> bool:

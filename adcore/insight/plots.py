@@ -16,12 +16,7 @@ from adcore.evaluation.metrics import Point
 from adcore.files import replacing
 from adcore.insight.influence import Influence
 
-_MEASURES = {
-    "dispersion": "dispersion",
-    "shannon": "Shannon",
-    "renyi": "Rényi",
-    "reference_mi": "reference MI",
-}
+_MEASURES = {"dispersion": "dispersion", "shannon": "Shannon", "renyi": "Rényi", "reference_mi": "reference MI"}
 _MOST_BARS = 20
 # Without parse_math, a column named with dollar signs would be read as a formula.
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
@@ -57,12 +52,7 @@ def draw_influence(panel: Axes, influences: Sequence[Influence]) -> None:
     for offset, (measure, label) in enumerate(_MEASURES.items()):
         values = np.array([getattr(each, measure) or 0 for each in shown])
         values = np.abs(values) if measure == "renyi" else np.maximum(values, 0)
-        panel.barh(
-            np.arange(len(shown)) + 0.2 * offset - 0.3,
-            values / (values.max(initial=0) or 1),
-            0.2,
-            label=label,
-        )
+        panel.barh(np.arange(len(shown)) + 0.2 * offset - 0.3, values / (values.max(initial=0) or 1), 0.2, label=label)
     panel.set_yticks(range(len(shown)), [each.feature[:40] for each in shown])
     panel.invert_yaxis()
     panel.set_xlabel("influence, relative to the largest")
@@ -72,9 +62,7 @@ def draw_influence(panel: Axes, influences: Sequence[Influence]) -> None:
 def draw_curves(panel: Axes, curves: Mapping[str, Sequence[Point]]) -> None:
     for name, curve in curves.items():
         panel.plot([point.share for point in curve], [point.rate for point in curve], marker=".", label=name)
-    panel.set(
-        xlabel="share of requests bought, best first", ylabel="response rate", xscale="log", ylim=(0, None)
-    )
+    panel.set(xlabel="share of requests bought, best first", ylabel="response rate", xscale="log", ylim=(0, None))
     panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)

@@ -29,14 +29,10 @@ class Tabulator:
     @classmethod
     def of(cls, config: Config, days: Sequence[Day], shards: Sequence[Shard]) -> "Tabulator":
         factors = learn_factors(configured_inputs(config), config.features.time, rows_of(shards))
-        return cls(
-            {factor.name: factor for factor in factors if factor.conjoinable}, config.logs.timezone, days
-        )
+        return cls({factor.name: factor for factor in factors if factor.conjoinable}, config.logs.timezone, days)
 
     def levels(self, feature: Feature, shard: Shard) -> Levels:
-        return conjoin(
-            factor_levels(map(self.factors.__getitem__, feature), shard.columns, self.timezone), feature
-        )
+        return conjoin(factor_levels(map(self.factors.__getitem__, feature), shard.columns, self.timezone), feature)
 
     def table(self, feature: Feature, shards: Sequence[Shard]) -> Table:
         """A whole day's table was counted on all rows. Any other is estimated from the rows that were kept."""
@@ -54,17 +50,13 @@ class Tabulator:
         """The days that some of these shards are the whole of, and the other shards."""
         whole = {(int(day.shard.times[0]), len(day.shard)): day for day in self.days if len(day.shard)}
         days = [whole.get((int(shard.times[0]), len(shard))) for shard in shards]
-        return [day for day in days if day], [
-            shard for shard, day in zip(shards, days, strict=True) if not day
-        ]
+        return [day for day in days if day], [shard for shard, day in zip(shards, days, strict=True) if not day]
 
     def _estimated(self, feature: Feature, shard: Shard) -> Table:
         levels = self.levels(feature, shard)
         labels, weights = levels.spread(shard.labels), levels.spread(shard.weights)
         texts = pa.nulls(len(labels), pa.large_string())
-        return added(
-            [Table(levels.values, np.ones(len(labels)), labels.astype(float), weights * (1 - labels), texts)]
-        )
+        return added([Table(levels.values, np.ones(len(labels)), labels.astype(float), weights * (1 - labels), texts)])
 
 
 def with_grouping(config: Config, by: str | None) -> Inputs:
@@ -81,12 +73,7 @@ def groups(by: str, days: Sequence[Day], shards: Sequence[Shard], most: int) -> 
     table, key = added(day.tables[by] for day in days), Input(by, "category").key
     grouped = {}
     for index in np.argsort(-table.rows, kind="stable")[:most]:
-        parts = (
-            shard.take(np.flatnonzero(shard.columns[key].to_numpy() == table.levels[index]))
-            for shard in shards
-        )
-        if (text := table.texts[index].as_py()) is not None and (
-            filled := [part for part in parts if len(part)]
-        ):
+        parts = (shard.take(np.flatnonzero(shard.columns[key].to_numpy() == table.levels[index])) for shard in shards)
+        if (text := table.texts[index].as_py()) is not None and (filled := [part for part in parts if len(part)]):
             grouped[text or "(no value)"] = filled
     return grouped

@@ -32,12 +32,7 @@ class Origin(BaseModel, frozen=True):
     @classmethod
     def of(cls, source: Source, last: int, *, own: bool) -> "Origin":
         return cls(
-            location=source.location,
-            stamp=source.stamp,
-            partition=source.partition,
-            day=source.day,
-            last=last,
-            own=own,
+            location=source.location, stamp=source.stamp, partition=source.partition, day=source.day, last=last, own=own
         )
 
 

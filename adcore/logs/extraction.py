@@ -87,12 +87,8 @@ def extract(config: Config, night: date, inputs: Inputs | None = None, days: int
                 events = Log(config.label.events, finder, Stage(Roles.of_events(config), finder, {}, cache))
                 events.survey(database, dates[0], night)
                 events.refuse_faults(dates[0], night)
-            plans = [
-                plan_day(day, cutoff, logs, events, window, lookups.values()) for day in extraction.dates
-            ]
-            settings = digest(
-                _SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate
-            )
+            plans = [plan_day(day, cutoff, logs, events, window, lookups.values()) for day in extraction.dates]
+            settings = digest(_SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate)
             _gather(database, plans, config, settings, cache, extraction)
             if not extraction.days:
                 raise logs.nothing_found(night)
@@ -115,12 +111,7 @@ def evict_old_days(config: Config, newest: date) -> None:
 
 
 def _gather(
-    database: Connection,
-    plans: list[Plan],
-    config: Config,
-    settings: str,
-    cache: FileCache,
-    extraction: Extraction,
+    database: Connection, plans: list[Plan], config: Config, settings: str, cache: FileCache, extraction: Extraction
 ) -> None:
     def folder(plan: Plan) -> Path:
         return cache.folder / "days" / str(plan.day.date) / settings
@@ -142,9 +133,7 @@ def _gather(
     with ThreadPoolExecutor(_DAYS_AT_ONCE) as pool:
         for first in track(range(0, len(unread), _DAYS_AT_ONCE), "Extracting days"):
             for day in pool.map(read, unread[first : first + _DAYS_AT_ONCE]):
-                logger.info(
-                    "extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}"
-                )
+                logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
                 extraction.days.append(day)
             cache.trim()
     extraction.days.sort(key=lambda day: day.date)

@@ -38,9 +38,7 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         with pa.ipc.new_file(str(draft / PROBE), probe.schema) as file:
             file.write_table(probe)
         with (draft / SHARD).open("rb") as file:
-            day.content = digest(
-                hashlib.file_digest(file, "sha256").hexdigest(), day.hourly_rows, day.duplicates
-            )
+            day.content = digest(hashlib.file_digest(file, "sha256").hexdigest(), day.hourly_rows, day.duplicates)
         (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
         remove(day.folder)
     for older in Day.stored_in(folder):

@@ -35,17 +35,11 @@ class Log:
         patterns = " or ".join(self._finder.shown(on_day(pattern, day)) for pattern in self._patterns)
         days = [day for survey in self.files.values() for day in survey.days]
         if days:
-            return LogError(
-                f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}"
-            )
+            return LogError(f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}")
         return LogError(f"{patterns}: {'no rows' if self.files else 'no such file'}")
 
     def holding(self, first: date, last: date) -> list[Source]:
-        return [
-            source
-            for source, survey in self.files.items()
-            if any(first <= day <= last for day in survey.days)
-        ]
+        return [source for source, survey in self.files.items() if any(first <= day <= last for day in survey.days)]
 
     def refuse_faults(self, first: date, last: date) -> None:
         for survey in self.files.values():
@@ -88,7 +82,7 @@ class Log:
         return ordered
 
     def _unified(self, part: str, types: dict[str, str], mixed: Collection[str]) -> str:
-        """A column whose type differs between files becomes text, or a list of it. A union would cast it its own way."""
+        """A column whose type differs between files becomes text. A union would cast it in its own way."""
         columns = []
         for alias, column in self.roles.aliases.items():
             value = as_text(alias, types[alias]) if alias in mixed else alias
@@ -98,9 +92,7 @@ class Log:
             columns.append(f", {value} AS {alias}")
         return f"SELECT file, row, time, label, rate, key{''.join(columns)} FROM {part}"
 
-    def _add(
-        self, database: Connection, patterns: Sequence[str], days: list[date], excluded: Collection[date]
-    ) -> None:
+    def _add(self, database: Connection, patterns: Sequence[str], days: list[date], excluded: Collection[date]) -> None:
         self.last_partition = days[-1]
         for source in track(self._finder.find(patterns, days), f"Reading {self.roles.name}"):
             try:

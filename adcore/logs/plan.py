@@ -57,9 +57,7 @@ class Plan:
         )
 
 
-def plan_day(
-    day: date, cutoff: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]
-) -> Plan:
+def plan_day(day: date, cutoff: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]) -> Plan:
     calendar = Calendar(logs.roles.inputs.timezone)
     start, stop = calendar.start(day), min(calendar.end(day), cutoff)
     own = logs.holding(day, day)

@@ -108,9 +108,7 @@ def _define_json(database: Connection, view: str, dialect: Dialect) -> dict[str,
     for index, key in enumerate(keys):
         if types[key] == "JSON":
             set_variables(database, **{f"{view}_separator_{index}": lists[key.casefold()]})
-            columns.append(
-                f"json_items({quoted(key)}, getvariable('{view}_separator_{index}')) AS {quoted(key)}"
-            )
+            columns.append(f"json_items({quoted(key)}, getvariable('{view}_separator_{index}')) AS {quoted(key)}")
         else:
             columns.append(quoted(key))
     database.execute(query("read_json", view=view, columns=", ".join(columns)))
@@ -150,9 +148,7 @@ def _header(database: Connection, view: str, head: list[str], dialect: Dialect) 
     def known(header: _Header) -> int:
         return len(expected.intersection(name.casefold() for name in header.names))
 
-    splits = [
-        split(each, line) for line in range(1, len(head) + 1) for each in dialect.separator or _SEPARATORS
-    ]
+    splits = [split(each, line) for line in range(1, len(head) + 1) for each in dialect.separator or _SEPARATORS]
     best = max(splits, key=known)
     if known(best) > (len(expected) / 2 if dialect.columns else 0):
         return best

@@ -36,17 +36,7 @@ class Roles:
         named = (logs.time, logs.key, config.label.column, logs.negative_rate, *inputs.names)
         dialect = dialect_of(config, inputs, tuple(name for name in named if isinstance(name, str)))
         rate = logs.negative_rate
-        return cls(
-            "logs",
-            logs.time,
-            logs.time_format,
-            logs.key,
-            config.label.column,
-            rate,
-            inputs,
-            dialect,
-            logs.sql,
-        )
+        return cls("logs", logs.time, logs.time_format, logs.key, config.label.column, rate, inputs, dialect, logs.sql)
 
     @classmethod
     def of_events(cls, config: Config) -> "Roles":
@@ -56,9 +46,7 @@ class Roles:
         time_format = label.time_format or (None if label.time else logs.time_format)
         columns = label.columns if label.columns is not None else () if label.time else logs.columns
         dialect = Dialect((time, key), columns, {}, None, logs.quote, logs.encoding)
-        return cls(
-            "events", time, time_format, key, None, 1.0, Inputs((), logs.missing, logs.timezone), dialect
-        )
+        return cls("events", time, time_format, key, None, 1.0, Inputs((), logs.missing, logs.timezone), dialect)
 
     @property
     def aliases(self) -> dict[str, Input]:
@@ -70,8 +58,7 @@ class Roles:
         missing = self.inputs.missing
         set_variables(database, missing=["", *missing], missing_numbers=[*missing_numbers(missing), None])
         set_variables(
-            database,
-            **{f"{alias}_separator": c.separator for alias, c in self.aliases.items() if c.separator},
+            database, **{f"{alias}_separator": c.separator for alias, c in self.aliases.items() if c.separator}
         )
         set_variables(database, **{f"{self.name}_rate": self.rate, f"{self.name}_format": self.time_format})
 
@@ -86,19 +73,14 @@ class Roles:
         time = column(self.time)
         label = column(self.label) if self.label else ("0", "INTEGER")
         rate = (
-            column(self.rate)
-            if isinstance(self.rate, str)
-            else (f"getvariable('{self.name}_rate')::DOUBLE", "DOUBLE")
+            column(self.rate) if isinstance(self.rate, str) else (f"getvariable('{self.name}_rate')::DOUBLE", "DOUBLE")
         )
         key = column(self.key) if self.key else ("NULL", "VARCHAR")
         absent = self.absent(types, location)
         inputs = {
-            a: ("NULL::VARCHAR", "VARCHAR") if c.name in absent else column(c.name)
-            for a, c in self.aliases.items()
+            a: ("NULL::VARCHAR", "VARCHAR") if c.name in absent else column(c.name) for a, c in self.aliases.items()
         }
-        ids = {"key": key} | {
-            alias: inputs[alias] for alias, c in self.aliases.items() if c.kind == "category"
-        }
+        ids = {"key": key} | {alias: inputs[alias] for alias, c in self.aliases.items() if c.kind == "category"}
         columns = [
             f"{self._instant(*time)} AS time, {time[0]} AS raw_time",
             f"{_number(*label)} AS label_number, {label[0]} AS raw_label",
@@ -113,9 +95,7 @@ class Roles:
             "canonical",
             columns=", ".join(columns) + extra,
             source=source,
-            filled=" OR ".join(f"{name} IS NOT NULL" for name, _ in filled)
-            if time[1] == "VARCHAR"
-            else "true",
+            filled=" OR ".join(f"{name} IS NOT NULL" for name, _ in filled) if time[1] == "VARCHAR" else "true",
             earliest=str(instant(datetime(YEARS.start, 1, 1, tzinfo=UTC))),
             latest=str(instant(datetime(YEARS.stop, 1, 1, tzinfo=UTC))),
         )
@@ -128,10 +108,7 @@ class Roles:
         shown = "an empty value" if value is None else repr(value[:80])
         match role:
             case "time":
-                form = (
-                    self.time_format
-                    or "ISO 8601 or seconds since the epoch; set time_format for another form"
-                )
+                form = self.time_format or "ISO 8601 or seconds since the epoch; set time_format for another form"
                 return f"{self.time}: {shown} is not a time in {form}"
             case "label":
                 return f"{self.label}: {shown} is not a label (0/1, -1/1, true/false or a count)"
@@ -170,9 +147,7 @@ def as_text(column: str, kind: str) -> str:
 
 
 def _number(column: str, kind: str) -> str:
-    return (
-        f"as_number({column}::VARCHAR)" if kind in ("VARCHAR", "FLOAT") else f"try_cast({column} AS DOUBLE)"
-    )
+    return f"as_number({column}::VARCHAR)" if kind in ("VARCHAR", "FLOAT") else f"try_cast({column} AS DOUBLE)"
 
 
 def _inexact(ids: Mapping[str, tuple[str, str]]) -> Iterator[str]:

@@ -61,24 +61,16 @@ def make_shard(
 
 
 def _by_input(batch: pa.RecordBatch, roles: Roles) -> dict[str, pa.Array]:
-    times = {
-        c.name: batch["time"].cast(pa.timestamp("us", "UTC"))
-        for c in roles.inputs.columns
-        if c.kind == "time"
-    }
+    times = {c.name: batch["time"].cast(pa.timestamp("us", "UTC")) for c in roles.inputs.columns if c.kind == "time"}
     return {column.name: batch[alias] for alias, column in roles.aliases.items()} | times
 
 
 def _shard(batch: pa.RecordBatch, encoded: dict[str, pa.Array], rate: float) -> Shard:
-    times, labels, upstream = (
-        batch[name].to_numpy(zero_copy_only=False) for name in ("time", "label", "rate")
-    )
+    times, labels, upstream = (batch[name].to_numpy(zero_copy_only=False) for name in ("time", "label", "rate"))
     return Shard.of(times, labels, upstream * rate, encoded)
 
 
-def _located(
-    work: Callable[[pa.RecordBatch], Result], batch: pa.RecordBatch, files: Sequence[Source]
-) -> Result:
+def _located(work: Callable[[pa.RecordBatch], Result], batch: pa.RecordBatch, files: Sequence[Source]) -> Result:
     try:
         return work(batch)
     except InputError:

@@ -51,9 +51,7 @@ class Finder:
 
     def find(self, patterns: Iterable[str], days: Iterable[date]) -> list[Source]:
         """Each file once, however many patterns match it."""
-        partitions = {
-            on_day(pattern, day): day if is_dated(pattern) else None for day in days for pattern in patterns
-        }
+        partitions = {on_day(pattern, day): day if is_dated(pattern) else None for day in days for pattern in patterns}
         found = {
             location: Source(location, stamp, size, partition, day)
             for partition, day in partitions.items()

@@ -79,11 +79,7 @@ class Stage:
             survey = Survey(types=types, absent=roles.absent(types, source.location))
             canonical = roles.canonical("result", types, source.location)
             path = self._local(source)
-            if (
-                not roles.sql
-                and is_parquet(path, source.location)
-                and roles.reads_quickly(types, source.location)
-            ):
+            if not roles.sql and is_parquet(path, source.location) and roles.reads_quickly(types, source.location):
                 survey.direct = True
             else:
                 with replacing(path := staged) as draft:
@@ -113,9 +109,7 @@ class Stage:
         """A connection with the view `result`: the file, after the user's SQL if there is any."""
         roles, scratch = self.roles, self._cache.folder
         with ExitStack() as stack:
-            cursor = stack.enter_context(
-                connect(roles.inputs.timezone, scratch) if roles.sql else database.cursor()
-            )
+            cursor = stack.enter_context(connect(roles.inputs.timezone, scratch) if roles.sql else database.cursor())
             roles.declare(cursor)
             view = "logs" if roles.sql else "result"
             types = stack.enter_context(
@@ -125,9 +119,7 @@ class Stage:
                 readable = [str(self._local(source))]
                 for index, (name, lookup) in enumerate(self.lookups.items()):
                     dialect = Dialect(quote=roles.dialect.quote, encoding=roles.dialect.encoding)
-                    with opened(
-                        cursor, f"lookup_{index}", self._local(lookup), lookup.location, dialect, scratch
-                    ):
+                    with opened(cursor, f"lookup_{index}", self._local(lookup), lookup.location, dialect, scratch):
                         cursor.execute(f"CREATE TEMP TABLE {quoted(name)} AS FROM lookup_{index}")
                 types = _apply_sql(cursor, roles.sql, readable, scratch, source.location)
             yield cursor, types
@@ -151,6 +143,4 @@ def _copy(cursor: Connection, rows: str, path: Path) -> int:
 def _refuse_more_rows(cursor: Connection, written: int, location: str) -> None:
     [(read,)] = cursor.execute("SELECT count(*) FROM logs").fetchall()
     if written > read:
-        raise LogError(
-            f"{location}: logs.sql turns {read:,} rows into {written:,}; does a lookup repeat a key?"
-        )
+        raise LogError(f"{location}: logs.sql turns {read:,} rows into {written:,}; does a lookup repeat a key?")

@@ -70,24 +70,17 @@ def count_tables(cursor: Connection, roles: Roles) -> dict[str, Table]:
     negatives = "sum((NOT label)::INTEGER / rate)" if isinstance(roles.rate, str) else "NULL"
     for alias, column in roles.aliases.items():
         sql = query(
-            "contingency",
-            level=_level(alias, column, types[alias]),
-            negatives=negatives,
-            most=str(MOST_LEVELS),
+            "contingency", level=_level(alias, column, types[alias]), negatives=negatives, most=str(MOST_LEVELS)
         )
         counts = cursor.sql(sql).to_arrow_table().combine_chunks()
         values = counts["level"].combine_chunks()
         rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
-        traffic = (
-            counts["negatives"].to_numpy() if isinstance(roles.rate, str) else (rows - positives) / roles.rate
-        )
+        traffic = counts["negatives"].to_numpy() if isinstance(roles.rate, str) else (rows - positives) / roles.rate
         with blaming(column.name):
             texts = text_column(values).cast(pa.large_string()).fill_null("")
         levels = hash_column(texts, level_key(column, roles.inputs))
         # Added, because several spellings may be one level.
-        tables[column.name] = added(
-            [Table(levels, rows, positives, traffic, pc.if_else(rows > RARE, texts, None))]
-        )
+        tables[column.name] = added([Table(levels, rows, positives, traffic, pc.if_else(rows > RARE, texts, None))])
     return tables
 
 

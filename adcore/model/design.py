@@ -119,9 +119,7 @@ class Layout:
         for feature in self._singles:
             scatter(*block.codes[feature], per_row, entries[self.tables[feature]])
 
-    def _codes_and_tables(
-        self, four: Sequence[Feature], block: Block, entries: Floats
-    ) -> tuple[_Four, _Four]:
+    def _codes_and_tables(self, four: Sequence[Feature], block: Block, entries: Floats) -> tuple[_Four, _Four]:
         return tuple(block.codes[f].values for f in four), tuple(entries[self.tables[f]] for f in four)
 
     def weights(self, parameters: Floats) -> Weights:
@@ -137,9 +135,7 @@ def _in_fours(columns: Mapping[Feature, Column]) -> tuple[list[Sequence[Feature]
     small = [f for f, column in columns.items() if len(column.slots) <= SMALL_TABLE and not column.has_lists]
     small.sort(key=lambda feature: len(columns[feature].slots))
     grouped = small[: len(small) // 4 * 4]
-    fours: list[Sequence[Feature]] = [
-        grouped[first :: len(grouped) // 4] for first in range(len(grouped) // 4)
-    ]
+    fours: list[Sequence[Feature]] = [grouped[first :: len(grouped) // 4] for first in range(len(grouped) // 4)]
     return fours, [feature for feature in columns if feature not in grouped]
 
 

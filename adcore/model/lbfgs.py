@@ -54,11 +54,7 @@ def _direction(gradient: Floats, pairs: deque[_Pair], precondition: Precondition
         add_scaled(direction, -shares[-1], pair.gradient_change)
     direction = precondition(direction)
     for pair, share in zip(pairs, reversed(shares), strict=True):
-        add_scaled(
-            direction,
-            share * pair.step - dot(pair.gradient_change, direction) / pair.curvature,
-            pair.direction,
-        )
+        add_scaled(direction, share * pair.step - dot(pair.gradient_change, direction) / pair.curvature, pair.direction)
     return direction
 
 

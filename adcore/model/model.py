@@ -77,9 +77,7 @@ def probabilities(scores: Floats) -> Floats:
     return result
 
 
-def model_of(
-    inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights
-) -> Model:
+def model_of(inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights) -> Model:
     """With only those factors that the features use."""
     features = tuple(features)
     used = {name for feature in features for name in feature}

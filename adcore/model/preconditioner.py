@@ -33,9 +33,7 @@ class Preconditioner:
         self._inverse = (1 / diagonal).astype(np.float32)
         self._terms = []
         for children, parents, table in _families(layout, shares > _LEAST_SHARE):
-            explained = np.bincount(
-                parents, (shares[children] * information[children]), table.stop - table.start
-            )
+            explained = np.bincount(parents, (shares[children] * information[children]), table.stop - table.start)
             curvature = np.maximum(diagonal[table] - explained, precision[table] + 1e-6 * diagonal[table])
             flat = curvature < diagonal[table] / 2
             np.minimum(self.curvature[table], curvature, out=self.curvature[table])

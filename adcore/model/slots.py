@@ -50,8 +50,7 @@ def shared_slots(slots: Integers, hits: Integers, bits: int) -> tuple[Integers, 
     """Where several entries have one slot: the entries that give way, and for each the one hit most."""
     shared = _repeats(slots, SlotSet.empty(bits).words, SlotSet.empty(bits).words)
     order = np.argsort(
-        slots[shared].astype(np.int64) << 32 | (2**32 - 1 - np.minimum(hits[shared], 2**32 - 1)),
-        kind="stable",
+        slots[shared].astype(np.int64) << 32 | (2**32 - 1 - np.minimum(hits[shared], 2**32 - 1)), kind="stable"
     )
     shared = shared[order]
     leads = np.diff(slots[shared].astype(np.int64), prepend=-1) != 0
@@ -72,9 +71,7 @@ def _ones(word: Any) -> Any:
     """The compiler recognises this as one population-count instruction."""
     word -= word >> uint64(1) & uint64(0x5555555555555555)
     word = (word & uint64(0x3333333333333333)) + (word >> uint64(2) & uint64(0x3333333333333333))
-    return ((word + (word >> uint64(4)) & uint64(0x0F0F0F0F0F0F0F0F)) * uint64(0x0101010101010101)) >> uint64(
-        56
-    )
+    return ((word + (word >> uint64(4)) & uint64(0x0F0F0F0F0F0F0F0F)) * uint64(0x0101010101010101)) >> uint64(56)
 
 
 @kernel

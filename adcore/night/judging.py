@@ -30,10 +30,7 @@ class Judgement:
 def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Model) -> Judgement:
     """The candidate hasn't seen the holdout, so it is the one judged. The refit must only agree with it."""
     # A constant that could have been published, unlike the holdout's own rate.
-    predictors = {
-        CANDIDATE: by_model(candidate),
-        CONSTANT: by_constant(count(rows_of(rows.before_holdout)).rate),
-    }
+    predictors = {CANDIDATE: by_model(candidate), CONSTANT: by_constant(count(rows_of(rows.before_holdout)).rate)}
     holdout = predict(rows_of(rows.holdout), predictors | {REFIT: by_model(final)})
     segments = large_segments(
         tonight.inputs.columns, data.days[-len(rows.holdout) :], data.days[: len(rows.before_holdout)]
@@ -92,7 +89,5 @@ def new_inputs(tonight: Tonight, incumbent: Incumbent | None) -> Iterator[Findin
     """An input that the incumbent has was accepted once, even if a pin has kept it from going live."""
     pointer = tonight.store.pointer()
     if pointer and (live := tonight.store.manifest(pointer.version)):
-        sent = {column.name for column in live.inputs} | set(
-            incumbent.model.inputs.names if incumbent else ()
-        )
+        sent = {column.name for column in live.inputs} | set(incumbent.model.inputs.names if incumbent else ())
         yield from check_inputs(tonight.inputs.names, sent, pointer.version)

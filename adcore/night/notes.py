@@ -19,11 +19,10 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     if duplicates := sum(day.duplicates for day in days):
         yield f"{duplicates:,} rows repeat a {config.logs.key!r}; the earliest of each is kept"
     for name in sorted({name for day in days for name in day.absent}):
-        yield f"the files of {_listed([d.date for d in days if name in d.absent])} lack {name!r}, so it is missing there"
+        lacking = [day.date for day in days if name in day.absent]
+        yield f"the files of {_listed(lacking)} lack {name!r}, so it has no value there"
     if delays := delay_quantiles(extraction):
-        yield "events come within " + ", ".join(
-            f"{within} for {share:.0%}" for share, within in delays.items()
-        )
+        yield "events come within " + ", ".join(f"{within} for {share:.0%}" for share, within in delays.items())
     if extraction.event_fates and (total := sum(fates := extraction.event_fates)):
         yield (
             f"of the {total:,} keys with an event on {extraction.night}, {fates.outside_window / total:.1%} fall "
@@ -39,8 +38,7 @@ def delay_quantiles(extraction: Extraction) -> dict[float, timedelta]:
     doublings = sorted(counts)
     shares = np.cumsum([counts[each] for each in doublings]) / counts.total()
     return {
-        share: timedelta(seconds=2 ** (doublings[np.searchsorted(shares, share)] + 1))
-        for share in (0.5, 0.9, 0.99)
+        share: timedelta(seconds=2 ** (doublings[np.searchsorted(shares, share)] + 1)) for share in (0.5, 0.9, 0.99)
     }
 
 

@@ -11,9 +11,7 @@ from adcore.store.records import Check, Finding
 METRIC_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "auroc": "auROC", "auprc": "auPRC"}
 
 _FIX_OR_ACCEPT = "Correct the logs and run again, or use --accept if the change is real and will last."
-_BUG = (
-    "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
-)
+_BUG = "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
 _ADVICE: dict[Check, str] = {
     "missing": "Run again when the logs have arrived, or list the day under train.exclude.",
     "events": "Run again when the events have arrived. For a day without any, write an empty file.",
@@ -70,9 +68,7 @@ class Outcome(BaseModel):
         else:
             yield (
                 "incumbent",
-                "log loss differs by {:+.5f} to {:+.5f} from that of {}".format(
-                    *rival["difference"], rival["version"]
-                ),
+                "log loss differs by {:+.5f} to {:+.5f} from that of {}".format(*rival["difference"], rival["version"]),
             )
 
 

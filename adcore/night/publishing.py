@@ -54,9 +54,7 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
     if overruling:
         data.records[data.days[-1].date].acceptances.append(acceptance(verdict.findings))
     if overruling or (data.overruled and verdict.passed):
-        verdict = Verdict(
-            verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user()
-        )
+        verdict = Verdict(verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user())
     if tonight.publish:
         save_records(tonight, data)
         verdict = record_verdict(tonight.store, manifest.version, verdict)
@@ -84,12 +82,7 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
 
 def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Description:
     days: list[dict[str, Any]] = [
-        {
-            "date": str(day.date),
-            "rows": day.rows,
-            "positives": day.positives,
-            "negative_rate": day.negative_rate,
-        }
+        {"date": str(day.date), "rows": day.rows, "positives": day.positives, "negative_rate": day.negative_rate}
         for day in data.days
     ]
     return Description(

@@ -57,11 +57,7 @@ def split(days: Sequence[Day], holdout_days: int, calendar: Calendar) -> Split:
     if not _LEAST_EARLIER * holdout <= reference < holdout:
         reference = int(holdout * (1 - _SHORT_LOG_REFERENCE))
     result = Split(
-        between(0, reference),
-        between(reference, holdout),
-        between(holdout, rows),
-        between(0, holdout),
-        shards,
+        between(0, reference), between(reference, holdout), between(holdout, rows), between(0, holdout), shards
     )
 
     positives = count(rows_of(result.before_holdout)).positives if holdout else 0

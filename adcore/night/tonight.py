@@ -68,9 +68,7 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
     reviewed = review(extraction, records, examiner, calendar)
     holding = [_dated(day, finding) for day, findings in reviewed.holding.items() for finding in findings]
     if tonight.date in extraction.missing_events:
-        holding.append(
-            _dated(tonight.date, Finding(check="events", evidence="missing events: the day has no file"))
-        )
+        holding.append(_dated(tonight.date, Finding(check="events", evidence="missing events: the day has no file")))
     overruled: list[Finding] = []
     if tonight.accept:
         for day, findings in reviewed.holding.items():
@@ -86,18 +84,7 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
     changes = accepted_changes(records, reviewed.good[-1].date, calendar) if reviewed.good else []
     name = _version(tonight, reviewed.good, changes)
     verdict = tonight.store.verdict(name) if tonight.store.manifest(name) else None
-    return Data(
-        reviewed.good,
-        extraction.cutoff,
-        changes,
-        incumbent,
-        holding,
-        overruled,
-        records,
-        notes,
-        name,
-        verdict,
-    )
+    return Data(reviewed.good, extraction.cutoff, changes, incumbent, holding, overruled, records, notes, name, verdict)
 
 
 def acceptance(findings: list[Finding]) -> Acceptance:
@@ -128,19 +115,8 @@ def _version(tonight: Tonight, days: list[Day], changes: list[Change]) -> str:
         tonight.inputs,
         [
             sorted(each)
-            for each in (
-                features.time,
-                features.conjunctions,
-                config.selection.keep,
-                config.selection.forbidden,
-            )
+            for each in (features.time, features.conjunctions, config.selection.keep, config.selection.forbidden)
         ],
-        (
-            config.selection.max_conjunctions,
-            config.train.bits,
-            config.train.l2,
-            config.gate,
-            config.label.window,
-        ),
+        (config.selection.max_conjunctions, config.train.bits, config.train.l2, config.gate, config.label.window),
     )
     return f"{tonight.date}-{digest(version('adcore'), settings, [day.content for day in days], changes)}"

@@ -57,9 +57,7 @@ def choose(config: Config, rows: Split) -> Choice:
     fit_rows, reference = rows_of(rows.fit), rows_of(rows.reference)
     if count(fit_rows).positives < FEWEST_POSITIVES or not count(reference).positives:
         features = [*((factor.name,) for factor in factors), *kept]
-        return Choice(
-            factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS, None, [], {}
-        )
+        return Choice(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS, None, [], {})
 
     def design(part: Any) -> Design:
         return Design(part, factors, inputs.timezone, max(train.bits or 0, _MOST_BITS))
@@ -82,12 +80,7 @@ def refit(config: Config, rows: Split, candidate: Trained, changes: Sequence[Cha
 
 
 def _train(
-    config: Config,
-    shards: list[Shard],
-    choice: Choice,
-    changes: Sequence[Change],
-    tolerance: float,
-    l2_rounds: int,
+    config: Config, shards: list[Shard], choice: Choice, changes: Sequence[Change], tolerance: float, l2_rounds: int
 ) -> Trained:
     inputs, features = configured_inputs(config), list(choice.l2)
     factors = list(choice.factors)
@@ -98,15 +91,8 @@ def _train(
         absorbing |= dict.fromkeys(change.features(features), _CHANGE_L2)
     design = Design(rows_of(shards), factors, inputs.timezone, choice.bits)
     fitted = fit(
-        design,
-        choice.l2 | absorbing,
-        choice.start,
-        tolerance=tolerance,
-        l2_rounds=l2_rounds,
-        fixed_l2=absorbing,
+        design, choice.l2 | absorbing, choice.start, tolerance=tolerance, l2_rounds=l2_rounds, fixed_l2=absorbing
     )
     l2 = {feature: fitted.l2[feature] for feature in features}
     model = model_of(inputs, choice.factors, features, fitted.weights)
-    return Trained(
-        model, Choice(choice.factors, l2, choice.bits, fitted.weights, choice.rounds, choice.dropped)
-    )
+    return Trained(model, Choice(choice.factors, l2, choice.bits, fitted.weights, choice.rounds, choice.dropped))

@@ -37,9 +37,7 @@ class Shards(Generic[Part]):
         return sum(self._sizes)
 
     def map(self, function: Callable[[Part], Derived]) -> "Shards[Derived]":
-        by_lane = in_threads(
-            lambda lane: {index: function(self._parts[index]) for index in lane}, self._lanes
-        )
+        by_lane = in_threads(lambda lane: {index: function(self._parts[index]) for index in lane}, self._lanes)
         derived = {index: part for lane in by_lane for index, part in lane.items()}
         return Shards([derived[index] for index in range(len(self._parts))], self._sizes)
 

@@ -31,16 +31,10 @@ def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
     known = np.zeros(1 << design.bits, bool)
     known[column.slots] = True
     seen, values = reference.sum(
-        lambda block: (
-            int(known[block.factors[factor].values & mask].sum()),
-            len(block.factors[factor].values),
-        )
+        lambda block: (int(known[block.factors[factor].values & mask].sum()), len(block.factors[factor].values))
     )
     by_chance = len(column.slots) / len(known)
-    return (
-        len(column.slots) > 1
-        and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
-    )
+    return len(column.slots) > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
 
 
 def candidates(factors: Collection[str], chosen: Collection[Feature], rules: Rules) -> list[Feature]:

@@ -44,11 +44,7 @@ class Selection:
 
 
 def select(
-    design: Design,
-    reference: Shards[Block],
-    factors: Sequence[Factor],
-    rules: Rules,
-    fixed_l2: float | None = None,
+    design: Design, reference: Shards[Block], factors: Sequence[Factor], rules: Rules, fixed_l2: float | None = None
 ) -> Selection:
     def refit(l2: dict[Feature, float], start: Fit | None, rounds: int) -> Fit:
         design.keep_only([*l2, *(start.l2 if start else ())])
@@ -61,9 +57,7 @@ def select(
     selection = Selection(refit(first, None, 2))
     for factor in factors:
         if (factor.name,) not in first:
-            selection.dropped[factor.name] = (
-                "constant" if sizes[factor.name] == 1 else "its values never recur"
-            )
+            selection.dropped[factor.name] = "constant" if sizes[factor.name] == 1 else "its values never recur"
 
     members = [factor.name for factor in usable if factor.conjoinable]
     estimates: dict[Feature, Estimate] = {}
@@ -72,9 +66,7 @@ def select(
         frozen = Frozen(design, model.rows, scored(reference, model.weights, model.l2))
         estimates = _rescreened(frozen, candidates(members, model.l2, rules), estimates, sizes)
         for round_, l2 in _winners(frozen, estimates, sizes, room):
-            logger.info(
-                "selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain
-            )
+            logger.info("selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain)
             selection.rounds.append(round_)
             won[round_.winner] = fixed_l2 or l2
         if not won:
@@ -84,20 +76,13 @@ def select(
     for feature in overlapping(design, selection.fit.l2, rules.kept):
         if feature in overlapping(design, selection.fit.l2, rules.kept):
             without = refit({f: l2 for f, l2 in selection.fit.l2.items() if f != feature}, selection.fit, 1)
-            if (
-                reference_loss(without, reference) - reference_loss(selection.fit, reference)
-                < EARNS_ITS_PLACE
-            ):
+            if reference_loss(without, reference) - reference_loss(selection.fit, reference) < EARNS_ITS_PLACE:
                 selection.fit = without
                 selection.dropped[feature_name(feature)] = "another conjunction does its work"
 
     if unused := idle(selection.fit, reference, rules.kept):
-        selection.dropped |= {
-            feature_name(feature): "gains nothing on the reference rows" for feature in unused
-        }
-        selection.fit = refit(
-            {f: l2 for f, l2 in selection.fit.l2.items() if f not in unused}, selection.fit, 0
-        )
+        selection.dropped |= {feature_name(feature): "gains nothing on the reference rows" for feature in unused}
+        selection.fit = refit({f: l2 for f, l2 in selection.fit.l2.items() if f not in unused}, selection.fit, 0)
     return selection
 
 
@@ -105,9 +90,7 @@ def _rescreened(
     frozen: Frozen, features: list[Feature], earlier: Mapping[Feature, Estimate], sizes: Mapping[str, int]
 ) -> dict[Feature, Estimate]:
     """A candidate that showed nothing before isn't tried again: other features only take gains away."""
-    open_ = [
-        feature for feature in features if feature not in earlier or earlier[feature].gain > _WORTH_RETRYING
-    ]
+    open_ = [feature for feature in features if feature not in earlier or earlier[feature].gain > _WORTH_RETRYING]
     fresh = {each.feature: each for each in screen(open_, sizes, frozen.fitted, frozen.reference)}
     return {feature: fresh.get(feature) or earlier[feature] for feature in features}
 
@@ -146,9 +129,7 @@ def _needed_gains(estimates: Iterable[Estimate]) -> dict[Feature, float]:
     rows favour j-th may use 1/j(j+1) of the allowed chance, and those shares add up to one.
     """
     ranked = sorted(estimates, key=lambda estimate: -estimate.surprise)
-    return {
-        each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)
-    }
+    return {each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)}
 
 
 def _gain_of_members(frozen: Frozen, candidate: Feature, sizes: Mapping[str, int]) -> float:

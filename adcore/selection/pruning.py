@@ -34,9 +34,7 @@ def overlapping(design: Design, features: Collection[Feature], kept: Collection[
         feature
         for feature in reversed(conjunctions)
         if feature not in kept
-        and any(
-            covers(feature, other) or covers(other, feature) for other in conjunctions if other != feature
-        )
+        and any(covers(feature, other) or covers(other, feature) for other in conjunctions if other != feature)
     ]
 
 

@@ -108,9 +108,7 @@ def _judge(learned: np.ndarray, judged: np.ndarray, l2_grid: Floats) -> tuple[Fl
             g, h = np.float32(learned[cell].real), np.float32(learned[cell].imag)
             inverse = one / (h + l2)
             w = min(max(g * inverse, -_LARGEST_STEP), _LARGEST_STEP)
-            gain += w * (
-                np.float32(judged[cell].real) - half * w * (one + third * w) * np.float32(judged[cell].imag)
-            )
+            gain += w * (np.float32(judged[cell].real) - half * w * (one + third * w) * np.float32(judged[cell].imag))
             excess += (g * g - h) * inverse
             variance += (h + h * h + h * h) * inverse * inverse
         gains[index], surprises[index] = gain, excess / np.sqrt(variance + 1e-12)

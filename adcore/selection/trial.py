@@ -36,9 +36,7 @@ def scored(blocks: Shards[Block], weights: Weights, features: Iterable[Feature])
     return shifted(at_offsets(blocks), weights, features)
 
 
-def shifted(
-    rows: Shards[Scored], weights: Weights, features: Iterable[Feature], sign: int = 1
-) -> Shards[Scored]:
+def shifted(rows: Shards[Scored], weights: Weights, features: Iterable[Feature], sign: int = 1) -> Shards[Scored]:
     """Add these features' weights, or take them away.
 
     The intercept is fitted afresh: a day's overall rate moves, and no feature should get credit for that.

@@ -20,9 +20,7 @@ def column_names(table: Any) -> list[str]:
     if isinstance(table, pa.Table | pa.RecordBatch):
         return list(table.schema.names)
     if not hasattr(table, "keys"):
-        raise InputError(
-            f"expected an Arrow table, a pandas frame or a dict of columns, not a {type(table).__name__}"
-        )
+        raise InputError(f"expected an Arrow table, a pandas frame or a dict of columns, not a {type(table).__name__}")
     return list(table.keys())
 
 
@@ -72,9 +70,7 @@ def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedA
         case "number":
             return pa.array([values.as_number(value, inputs.missing) for value in given], pa.float64())
         case "list":
-            return pa.array(
-                [values.as_items(v, column.separator) for v in given], pa.large_list(pa.large_string())
-            )
+            return pa.array([values.as_items(v, column.separator) for v in given], pa.large_list(pa.large_string()))
         case "time":
             return pa.array([inputs.local_time(value) for value in given], pa.timestamp("us", "UTC"))
 

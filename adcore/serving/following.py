@@ -18,9 +18,7 @@ logger = logging.getLogger(__name__)
 class FollowingScorer(Scorer):
     """A new version is loaded and checked on a thread of its own, then swapped in by one assignment."""
 
-    def __init__(
-        self, store: str | PathLike[str], name: str, interval: float, inputs: Iterable[str] | None
-    ) -> None:
+    def __init__(self, store: str | PathLike[str], name: str, interval: float, inputs: Iterable[str] | None) -> None:
         self._place, self._interval = (store, name), interval
         self._store: Store | None = Store.open(store, name)
         super().__init__(self._store.artifact())
@@ -59,15 +57,11 @@ class FollowingScorer(Scorer):
 
     def _refuse_new_inputs(self, version: str, needed: Iterable[str]) -> None:
         if new := sorted(set(needed) - self._sent):
-            raise StoreError(
-                f"{version} needs the new inputs {new}; send them, and name them in follow(inputs=...)"
-            )
+            raise StoreError(f"{version} needs the new inputs {new}; send them, and name them in follow(inputs=...)")
 
     def _start(self) -> None:
         self._closed = Event()
-        Thread(
-            target=_poll, args=(ref(self), self._closed, self._interval), name="adcore-follow", daemon=True
-        ).start()
+        Thread(target=_poll, args=(ref(self), self._closed, self._interval), name="adcore-follow", daemon=True).start()
 
 
 def _poll(follower: "ref[FollowingScorer]", closed: Event, interval: float) -> None:

@@ -36,9 +36,7 @@ class Division:
 
     def prepare(self, candidates: Sequence[Request]) -> "Hashed":
         weights = self.model.weights
-        hashes, starts = hash_requests(
-            *self.candidate.encoded(candidates), len(candidates), self.candidate.keys
-        )
+        hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
         scores = np.full(len(candidates), weights.intercept)
         candidate_scores(hashes, starts, self.candidate_members, weights.table, scores)
         return Hashed(self, hashes, starts, scores)
@@ -89,9 +87,7 @@ def as_rows(candidates: Any) -> Sequence[Request]:
 def _scalars(column: Any) -> Any:
     """Python floats would lose the width of a float32, and with it the digits of its text."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return (
-            column.to_numpy(zero_copy_only=False) if pa.types.is_floating(column.type) else column.to_pylist()
-        )
+        return column.to_numpy(zero_copy_only=False) if pa.types.is_floating(column.type) else column.to_pylist()
     return np.asarray(column) if str(getattr(column, "dtype", "")) == "float32" else column
 
 

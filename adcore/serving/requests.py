@@ -38,10 +38,7 @@ class RequestReader:
         self._get_categories = _getter(self._categories)
         self._get_rest = _getter([name for name in required if name not in self._categories])
 
-        keys = [
-            hash_key(f.name, inputs.missing if f.input.kind in ("category", "list") else ())
-            for f in self.factors
-        ]
+        keys = [hash_key(f.name, inputs.missing if f.input.kind in ("category", "list") else ()) for f in self.factors]
         self.keys = np.zeros((len(keys), 2 + max(map(len, keys), default=0)), np.uint32)
         """For each factor: whether it is a list, the length of its hash key, and the key."""
         for row, factor, key in zip(self.keys, self.factors, keys, strict=True):
@@ -89,9 +86,7 @@ class RequestReader:
                 for factor in self.factors:
                     value, column = request[factor.input.name], factor.input
                     with blaming(column.name):
-                        for text in (
-                            [value] if column.kind == "category" else self._levels(column, [factor], value)
-                        ):
+                        for text in [value] if column.kind == "category" else self._levels(column, [factor], value):
                             _checked(text)
             raise
 
@@ -103,9 +98,7 @@ class RequestReader:
             number = values.as_number(value, self._inputs.missing)
             return [str(bisect_right(factor.edges, number)) if number == number else "" for factor in factors]
         time = self._inputs.local_time(value)
-        return [
-            str(time.hour if f.part == "hour_of_day" else time.weekday()) if time else "" for f in factors
-        ]
+        return [str(time.hour if f.part == "hour_of_day" else time.weekday()) if time else "" for f in factors]
 
 
 def absent_input(required: Iterable[str], given: Iterable[object]) -> InputError:
@@ -153,7 +146,5 @@ def hash_requests(data: bytes, separator: int, count: int, keys: Integers) -> tu
                 hashes[first + item] = hash_value(data, position, end, key)
                 position = end + 1
             cell += 1
-            starts[cell] = (
-                keep_distinct(hashes, first, first + items, first, key[1]) if keys[factor, 0] else first + 1
-            )
+            starts[cell] = keep_distinct(hashes, first, first + items, first, key[1]) if keys[factor, 0] else first + 1
     return hashes[: starts[cell]], starts

@@ -41,9 +41,7 @@ class Loaded:
         for vector in artifact.vectors():
             scored = self.score(vector["request"]), *self.hashed([vector["request"]]).rank({})
             if not np.allclose(scored, vector["probability"], _VECTOR_TOLERANCE, 0):
-                raise StoreError(
-                    f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}"
-                )
+                raise StoreError(f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}")
 
     def score(self, request: Request) -> float:
         reader = self.reader
@@ -139,7 +137,5 @@ class Scorer:
         model = loaded.model
         encoded = encode_columns(model.inputs, {name: [request[name]] for name in model.inputs.names})
         weights = (loaded.table[model.weights.slots_of(levels).values] for levels in model.levels(encoded))
-        parts = {
-            feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)
-        }
+        parts = {feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)}
         return {INTERCEPT: loaded.intercept} | parts

@@ -32,9 +32,7 @@ def probability(
 
 
 @kernel
-def candidate_scores(
-    hashes: Integers, starts: Integers, members: Integers, table: Floats, scores: Floats
-) -> None:
+def candidate_scores(hashes: Integers, starts: Integers, members: Integers, table: Floats, scores: Floats) -> None:
     """Add the features that each candidate decides alone."""
     width = (len(starts) - 1) // max(len(scores), 1)
     for row in range(len(scores)):

@@ -18,22 +18,7 @@ _AWKWARD_VALUES = [
     "True", "TRUE", "False", "FALSE", "tRue", "é", "e\u0301", "広告", "🙂", "abcdefghijklmnopqrstuvwxyz",
     7, 7.0, 2**63 + 1, 2.5, 0.1 + 0.2, 0.0001, 1.5e-05, 123456789.25, 1e15, True, False,
 ]  # fmt: skip
-_AWKWARD_NUMBERS = [
-    None,
-    "",
-    " ",
-    0,
-    -1e300,
-    1e300,
-    "2.5",
-    " 2.5 ",
-    "1e-3",
-    "NaN",
-    True,
-    False,
-    "FALSE",
-    "True",
-]
+_AWKWARD_NUMBERS = [None, "", " ", 0, -1e300, 1e300, "2.5", " 2.5 ", "1e-3", "NaN", True, False, "FALSE", "True"]
 _REQUESTS = 72
 _TRIED_TEXTS = 4096
 
@@ -57,10 +42,7 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
 
 
 def _samples(model: Model, column: Input) -> list[Any]:
-    missing: list[Any] = [
-        *model.inputs.missing[:4],
-        *filter(math.isfinite, missing_numbers(model.inputs.missing)[:2]),
-    ]
+    missing: list[Any] = [*model.inputs.missing[:4], *filter(math.isfinite, missing_numbers(model.inputs.missing)[:2])]
     if column.kind == "time":
         return [None, *model.inputs.missing[:1], *_times(with_epochs=not model.inputs.time_format)]
     if column.kind == "number":

@@ -16,12 +16,7 @@ from adcore.features.inputs import Input, Inputs
 from adcore.model.model import Model, Weights
 from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest
 
-MANIFEST, CHECKSUM, WEIGHTS, VECTORS = (
-    "manifest.json",
-    "manifest.sha256",
-    "weights.safetensors",
-    "vectors.json",
-)
+MANIFEST, CHECKSUM, WEIGHTS, VECTORS = ("manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json")
 
 Document = TypeVar("Document", bound=BaseModel)
 Files = Mapping[str, bytes]
@@ -59,18 +54,14 @@ def pack(model: Model, description: Description, vectors: list[dict[str, Any]]) 
         missing=model.inputs.missing,
         timezone=model.inputs.timezone,
         time_format=model.inputs.time_format,
-        factors=[
-            FactorRecord(name=f.name, input=f.input.name, part=f.part, edges=f.edges) for f in model.factors
-        ],
+        factors=[FactorRecord(name=f.name, input=f.input.name, part=f.part, edges=f.edges) for f in model.factors],
         features=model.features,
         bits=weights.bits,
         intercept=weights.intercept,
         files={name: _sha256(content) for name, content in files.items()},
     )
     encoded = manifest.encoded()
-    return Artifact(
-        manifest, files | {CHECKSUM: f"{_sha256(encoded)}  {MANIFEST}\n".encode(), MANIFEST: encoded}
-    )
+    return Artifact(manifest, files | {CHECKSUM: f"{_sha256(encoded)}  {MANIFEST}\n".encode(), MANIFEST: encoded})
 
 
 def unpack(read: Callable[[str], bytes], location: str) -> Artifact:
@@ -93,22 +84,16 @@ class _Versioned(BaseModel):
 def parse(kind: type[Document], content: bytes, location: str) -> Document:
     try:
         if (found := _Versioned.model_validate_json(content).format_version) != FORMAT_VERSION:
-            raise StoreError(
-                f"{location}: format version {found}, but this adcore reads {FORMAT_VERSION}; upgrade it"
-            )
+            raise StoreError(f"{location}: format version {found}, but this adcore reads {FORMAT_VERSION}; upgrade it")
         return kind.model_validate_json(content)
     except ValidationError as error:
         first = error.errors()[0]
-        raise StoreError(
-            f"{location}: corrupt: {' '.join([*map(str, first['loc']), first['msg']])}"
-        ) from None
+        raise StoreError(f"{location}: corrupt: {' '.join([*map(str, first['loc']), first['msg']])}") from None
 
 
 def _verify(content: bytes, expected: str, location: str) -> None:
     if (found := _sha256(content)) != expected:
-        raise StoreError(
-            f"{location}: corrupt: its SHA-256 checksum is {found[:12]}..., not {expected[:12]}..."
-        )
+        raise StoreError(f"{location}: corrupt: its SHA-256 checksum is {found[:12]}..., not {expected[:12]}...")
 
 
 def _sha256(content: bytes) -> str:

@@ -41,15 +41,11 @@ class Bucket:
             current = self.get(key)
             if (current and current.tag) != tag:
                 raise LostRaceError(f"{place}: another writer changed it")
-        condition: dict[str, Any] = (
-            {} if self._single_writer else {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
-        )
+        condition: dict[str, Any] = {} if self._single_writer else {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
         try:
             with s3.explaining(place, StoreError):
                 try:
-                    self._client.put_object(
-                        Bucket=self._bucket, Key=self._prefix + key, Body=content, **condition
-                    )
+                    self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, **condition)
                 except ClientError as error:
                     if s3.status_of(error) not in _CONDITION_FAILED:
                         raise
@@ -58,9 +54,7 @@ class Bucket:
                         raise UnreachableError(f"{place}: a reply was lost") from error
                     raise LostRaceError(f"{place}: another writer changed it") from error
         except UnreachableError as error:
-            raise OutcomeUnknownError(
-                f"{error}; the write may have happened, and running again is safe"
-            ) from error
+            raise OutcomeUnknownError(f"{error}; the write may have happened, and running again is safe") from error
 
     def delete(self, key: str) -> None:
         with s3.explaining(f"{self.location}/{key}", StoreError):

@@ -51,13 +51,8 @@ def list_versions(store: Store) -> Listing:
     with ThreadPoolExecutor(8) as pool:
         versions = list(pool.map(listed, store.versions()))
     ages = [
-        (now() - each.trained_until).total_seconds()
-        for each in versions
-        if each.version == live and each.trained_until
+        (now() - each.trained_until).total_seconds() for each in versions if each.version == live and each.trained_until
     ]
     return Listing(
-        live=live,
-        pinned=bool(pointer and pointer.pinned),
-        age_seconds=next(iter(ages), None),
-        versions=versions,
+        live=live, pinned=bool(pointer and pointer.pinned), age_seconds=next(iter(ages), None), versions=versions
     )

@@ -59,9 +59,7 @@ def rollback(store: Store, to: str | None = None) -> Pointer:
         raise StoreError(f"{store.location}: there is no earlier version to roll back to")
     store.artifact(target)
     if not store.has_passed(target):
-        raise StoreError(
-            f"{store.location}: {target} was held, so it can't go live; see `adcore run --accept`"
-        )
+        raise StoreError(f"{store.location}: {target} was held, so it can't go live; see `adcore run --accept`")
     later = {version for version in store.versions() if log_day(version) > log_day(target)}
 
     def back(pointer: Pointer | None) -> Pointer:
@@ -84,9 +82,7 @@ def resume(store: Store) -> bool:
 
 
 def _move(
-    store: Store,
-    action: Literal["publish", "rollback", "resume"],
-    decide: Callable[[Pointer | None], Pointer | None],
+    store: Store, action: Literal["publish", "rollback", "resume"], decide: Callable[[Pointer | None], Pointer | None]
 ) -> tuple[bool, Pointer]:
     """Whether the move was made, and the pointer after it. `decide` returns None to leave one as it is."""
     move_id = uuid4().hex
@@ -98,9 +94,7 @@ def _move(
         if (current and has_moved(current)) or (wanted := decide(current)) is None:
             return None
         wanted.revision = current.revision + 1 if current else 1
-        wanted.history = [*wanted.history, Move(version=wanted.version, action=action, id=move_id)][
-            -_HISTORY:
-        ]
+        wanted.history = [*wanted.history, Move(version=wanted.version, action=action, id=move_id)][-_HISTORY:]
         return wanted
 
     pointer = amend(store, Pointer, POINTER, change) or store.live()

@@ -70,9 +70,7 @@ class Store:
 
         artifact = unpack(read, f"{self.location}/versions/{version}")
         if artifact.manifest.version != version:
-            raise StoreError(
-                f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}"
-            )
+            raise StoreError(f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}")
         return artifact
 
     def no_such_version(self, version: str) -> StoreError:

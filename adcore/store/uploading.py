@@ -45,9 +45,7 @@ def upload(store: Store, artifact: Artifact) -> None:
 
 
 @until_settled
-def amend(
-    store: Store, kind: type[Kept], key: str, change: Callable[[Kept | None], Kept | None]
-) -> Kept | None:
+def amend(store: Store, kind: type[Kept], key: str, change: Callable[[Kept | None], Kept | None]) -> Kept | None:
     """Write what `change` makes of the stored document, unless that is None. Returns the one that stands."""
     stored = store.backend.get(key)
     current = parse(kind, stored.content, f"{store.location}/{key}") if stored else None
@@ -62,9 +60,7 @@ def record_verdict(store: Store, version: str, verdict: Verdict) -> Verdict:
     """Returns the verdict that stands: the first, unless this one accepts a hold. It ends the upload."""
 
     def first_or_overruled(standing: Verdict | None) -> Verdict | None:
-        return (
-            verdict if standing is None or (verdict.verdict == "accepted" and not standing.passed) else None
-        )
+        return verdict if standing is None or (verdict.verdict == "accepted" and not standing.passed) else None
 
     standing = amend(store, Verdict, verdict_key(version), first_or_overruled)
     store.backend.delete(upload_key(version))

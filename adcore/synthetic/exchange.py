@@ -138,9 +138,7 @@ class Exchange:
             held = random.random((rows, _TAGS)) < 0.5 / np.arange(1, _TAGS + 1)
             scores += 0.3 * held @ self._draw("tags", _TAGS)
             starts = np.concatenate([[0], np.cumsum(held.sum(axis=1))])
-            columns["tags"] = pc.binary_join(
-                pa.ListArray.from_arrays(starts, _named("t", held.nonzero()[1])), ","
-            )
+            columns["tags"] = pc.binary_join(pa.ListArray.from_arrays(starts, _named("t", held.nonzero()[1])), ",")
         return columns, scores
 
     def _codes(self, day: int, rows: int, random: np.random.Generator) -> dict[str, Integers]:
@@ -165,9 +163,7 @@ class Exchange:
     def _effects(self, name: str, day: int) -> Floats:
         effects = self._draw(name, _level_count(name))
         for step in range(day if self.drift else 0):
-            effects = np.sqrt(1 - self.drift**2) * effects + self.drift * self._draw(
-                f"{name} {step}", len(effects)
-            )
+            effects = np.sqrt(1 - self.drift**2) * effects + self.drift * self._draw(f"{name} {step}", len(effects))
         return _SPREADS[name] * effects
 
     def _draw(self, purpose: str, *shape: int) -> Floats:

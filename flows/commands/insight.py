@@ -24,9 +24,7 @@ if TYPE_CHECKING:
     from adcore.insight.comparison import Entry
 
 _by = click.option("--by", metavar="COLUMN", help="Separately for this column's largest levels.")
-_top = click.option(
-    "--top", type=click.IntRange(1), default=8, show_default=True, help="How many levels of --by."
-)
+_top = click.option("--top", type=click.IntRange(1), default=8, show_default=True, help="How many levels of --by.")
 _plot = click.option("--plot", type=PATH, help="Also draw a .png, .svg or .pdf file.")
 
 
@@ -36,9 +34,7 @@ _plot = click.option("--plot", type=PATH, help="Also draw a .png, .svg or .pdf f
 @_by
 @_top
 @_plot
-@click.option(
-    "--alpha", type=click.FloatRange(0, min_open=True), default=2.0, show_default=True, help="Rényi's order."
-)
+@click.option("--alpha", type=click.FloatRange(0, min_open=True), default=2.0, show_default=True, help="Rényi's order.")
 def influence(
     config: Path, date: datetime.date | None, by: str | None, top: int, plot: Path | None, alpha: float
 ) -> Result:
@@ -54,10 +50,7 @@ def influence(
     header = ("feature", "dispersion", "Shannon", f"Rényi {alpha:g}", "standard MI", "reference MI")
     lines = []
     for name, ranked in groups.items():
-        rows = [
-            (each.feature, *(number(value, ".3e") for value in list(vars(each).values())[1:]))
-            for each in ranked
-        ]
+        rows = [(each.feature, *(number(value, ".3e") for value in list(vars(each).values())[1:])) for each in ranked]
         lines += [f"{by} = {name}" if by else name, *table(header, rows), ""]
     return Result(
         {"by": by, "groups": {name: list(map(asdict, ranked)) for name, ranked in groups.items()}}, lines[:-1]
@@ -70,12 +63,8 @@ def influence(
 @_by
 @_top
 @_plot
-@click.option(
-    "--without", multiple=True, metavar="A,B", help="Also train without these columns. May be repeated."
-)
-@click.option(
-    "--share", multiple=True, type=click.FloatRange(0, 1, min_open=True), help="A share of requests to win."
-)
+@click.option("--without", multiple=True, metavar="A,B", help="Also train without these columns. May be repeated.")
+@click.option("--share", multiple=True, type=click.FloatRange(0, 1, min_open=True), help="A share of requests to win.")
 def compare(
     config: Path,
     date: datetime.date | None,
@@ -91,23 +80,17 @@ def compare(
     from adcore.night.tonight import Tonight
 
     removed = [[group] if group in settings.features.names else group.split(",") for group in without]
-    result = comparison.compare(
-        Tonight(settings, night_of(settings, date), publish=False), removed, by, share, top
-    )
+    result = comparison.compare(Tonight(settings, night_of(settings, date), publish=False), removed, by, share, top)
     if plot and result.groups:
         from adcore.insight.plots import plot_curves
 
-        plot_curves(
-            {name: {e.model: e.curve for e in entries} for name, entries in result.groups.items()}, plot
-        )
+        plot_curves({name: {e.model: e.curve for e in entries} for name, entries in result.groups.items()}, plot)
     groups = {
         name: [asdict(entry) | {"curve": [point._asdict() for point in entry.curve]} for entry in entries]
         for name, entries in result.groups.items()
     }
     lines = [
-        line
-        for name, entries in result.groups.items()
-        for line in _compared(f"{by} = {name}" if by else name, entries)
+        line for name, entries in result.groups.items() for line in _compared(f"{by} = {name}" if by else name, entries)
     ]
     return Result({"by": by, "groups": groups, "notes": result.notes}, [*lines, *result.notes])
 
@@ -122,9 +105,7 @@ def _compared(title: str, entries: list["Entry"]) -> Iterator[str]:
                 entry.model,
                 number(entry.metrics.log_loss, ".5f"),
                 "" if entry is ours else "{:+.5f} to {:+.5f}".format(*entry.log_loss_above_ours),
-                *map(
-                    number, (entry.metrics.auroc, entry.metrics.auprc, entry.metrics.predicted_over_observed)
-                ),
+                *map(number, (entry.metrics.auroc, entry.metrics.auprc, entry.metrics.predicted_over_observed)),
             )
             for entry in entries
         ],
@@ -133,11 +114,7 @@ def _compared(title: str, entries: list["Entry"]) -> Iterator[str]:
     yield from table(
         ("share", "p*", *(entry.model for entry in entries)),
         [
-            (
-                f"{point.share * 100:g}%",
-                f"{point.threshold:.4g}",
-                *(f"{entry.curve[at].rate:.3%}" for entry in entries),
-            )
+            (f"{point.share * 100:g}%", f"{point.threshold:.4g}", *(f"{entry.curve[at].rate:.3%}" for entry in entries))
             for at, point in enumerate(ours.curve)
         ],
     )

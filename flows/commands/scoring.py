@@ -22,9 +22,7 @@ def score(config: Path, file: Path, out: Path, version: str | None) -> Result:
     from adcore.chores.file_scoring import score_file
 
     rows, version = score_file(settings, file, out, version)
-    return Result(
-        {"rows": rows, "version": version, "out": out}, [f"scored {rows:,} rows with {version} into {out}"]
-    )
+    return Result({"rows": rows, "version": version, "out": out}, [f"scored {rows:,} rows with {version} into {out}"])
 
 
 @command
@@ -54,18 +52,9 @@ def explain(config: Path, request: str, version: str | None) -> Result:
     parts, probability = scorer.explain(values), scorer.score(values)
     total = math.fsum(parts.values())
     rows = [
-        (
-            name,
-            " × ".join(str(values[each]) for each in name.split(" × ") if each in values)[:50],
-            f"{part:+.4f}",
-        )
+        (name, " × ".join(str(values[each]) for each in name.split(" × ") if each in values)[:50], f"{part:+.4f}")
         for name, part in sorted(parts.items(), key=lambda item: -abs(item[1]))
     ]
     lines = table(("feature", "value", "log odds"), [*rows, ("total", "", f"{total:+.4f}")], text_columns=2)
-    document = {
-        "version": scorer.version,
-        "probability": probability,
-        "log_odds": total,
-        "contributions": parts,
-    }
+    document = {"version": scorer.version, "probability": probability, "log_odds": total, "contributions": parts}
     return Result(document, [*lines, f"probability {probability:.6g}, by {scorer.version}"])

@@ -7,16 +7,7 @@ from pathlib import Path
 import click
 
 from adcore.errors import ConfigError
-from adcore.flows.commands.shared import (
-    HELD,
-    PATH,
-    Result,
-    command,
-    config_argument,
-    date_option,
-    load,
-    night_of,
-)
+from adcore.flows.commands.shared import HELD, PATH, Result, command, config_argument, date_option, load, night_of
 from adcore.flows.commands.training import run_night
 
 
@@ -42,9 +33,7 @@ def demo(folder: Path) -> Result:
         f"A request from the next day scores {probability:.4f}; its true probability is {truth:.4f}.",
         f"Try next: adcore influence {config} --date {written.night}",
     ]
-    return Result(
-        outcome.model_dump(mode="json") | {"probability": probability, "true_probability": truth}, lines
-    )
+    return Result(outcome.model_dump(mode="json") | {"probability": probability, "true_probability": truth}, lines)
 
 
 @command
@@ -68,9 +57,7 @@ def init(logs: str, out: Path, label: str | None, time: str | None) -> Result:
         f"wrote {out}; read it, then:",
         following,
     ]
-    return Result(
-        {"config": out, "date": draft.last_full_day, "command": following, "left_out": draft.left_out}, lines
-    )
+    return Result({"config": out, "date": draft.last_full_day, "command": following, "left_out": draft.left_out}, lines)
 
 
 @command
@@ -86,10 +73,5 @@ def check(config: Path, date: datetime.date | None) -> Result:
     reasons, notes = try_night(tonight)
     verdict = "would be held" if reasons else "can run"
     lines = [f"{tonight.date}: the night {verdict}", *(f"  {line}" for line in (*reasons, *notes))]
-    document = {
-        "status": "held" if reasons else "ok",
-        "date": tonight.date,
-        "reasons": reasons,
-        "notes": notes,
-    }
+    document = {"status": "held" if reasons else "ok", "date": tonight.date, "reasons": reasons, "notes": notes}
     return Result(document, lines, HELD if reasons else 0)

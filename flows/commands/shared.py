@@ -27,9 +27,7 @@ class Date(click.DateTime):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         day = super().convert(value, param, ctx).date()
-        return (
-            day if 1990 <= day.year < 2100 else self.fail(f"{day} is not between 1990 and 2099", param, ctx)
-        )
+        return day if 1990 <= day.year < 2100 else self.fail(f"{day} is not between 1990 and 2099", param, ctx)
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         return "YYYY-MM-DD"
@@ -68,9 +66,7 @@ def command(work: Callable[..., Result]) -> click.Command:
             click.echo(line)
         sys.exit(result.exit_status)
 
-    return click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")(
-        click.command()(run)
-    )
+    return click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")(click.command()(run))
 
 
 def load(path: Path) -> "Config":
@@ -94,9 +90,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
     cells = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
-        "  ".join(
-            (cell.ljust if at < text_columns else cell.rjust)(widths[at]) for at, cell in enumerate(row)
-        ).rstrip()
+        "  ".join((cell.ljust if at < text_columns else cell.rjust)(widths[at]) for at, cell in enumerate(row)).rstrip()
         for row in cells
     ]
 

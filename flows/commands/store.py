@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from adcore.errors import ConfigError
-from adcore.flows.commands.shared import (
-    PATH,
-    Result,
-    command,
-    config_argument,
-    load,
-    number,
-    table,
-    version_option,
-)
+from adcore.flows.commands.shared import PATH, Result, command, config_argument, load, number, table, version_option
 
 if TYPE_CHECKING:
     from adcore.store.store import Store
@@ -30,9 +21,7 @@ def _store(path: Path) -> "Store":
 
 @command
 @config_argument
-@click.option(
-    "--max-age", metavar="DURATION", help="Exit with 1 if the live model's newest rows are older, e.g. 36h."
-)
+@click.option("--max-age", metavar="DURATION", help="Exit with 1 if the live model's newest rows are older, e.g. 36h.")
 def versions(config: Path, max_age: str | None) -> Result:
     """List the versions, oldest first."""
     from adcore.config.schema import duration
@@ -44,15 +33,12 @@ def versions(config: Path, max_age: str | None) -> Result:
         raise ConfigError(f"--max-age: {error}") from None
     listing = list_versions(_store(config))
     rows = [(each.version, each.state, number(each.log_loss, ".5f")) for each in listing.versions]
-    lines = (
-        table(("version", "state", "holdout log loss"), rows, text_columns=2) if rows else ["no versions yet"]
-    )
+    lines = table(("version", "state", "holdout log loss"), rows, text_columns=2) if rows else ["no versions yet"]
     stale = limit is not None and (listing.age_seconds is None or listing.age_seconds > limit.total_seconds())
     if stale:
         age = listing.age_seconds
         lines.append(
-            "stale: "
-            + (f"the live model's newest rows are {age / 3600:.1f} hours old" if age else "nothing is live")
+            "stale: " + (f"the live model's newest rows are {age / 3600:.1f} hours old" if age else "nothing is live")
         )
     return Result(listing.model_dump(mode="json") | {"stale": stale}, lines, int(stale))
 
@@ -63,25 +49,17 @@ def versions(config: Path, max_age: str | None) -> Result:
 @version_option
 @click.option("--follow", is_flag=True, help="Keep it current until interrupted.")
 @click.option(
-    "--interval",
-    type=click.FloatRange(0, min_open=True),
-    default=60,
-    show_default=True,
-    help="Seconds between looks.",
+    "--interval", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds between looks."
 )
 @click.option("--name", help="The model's name. With it, CONFIG is the store itself: a folder or s3://.")
-def fetch(
-    config: str, folder: Path, version: str | None, follow: bool, interval: float, name: str | None
-) -> Result:
+def fetch(config: str, folder: Path, version: str | None, follow: bool, interval: float, name: str | None) -> Result:
     """Copy the live version, verified, to DIR/current."""
     if follow and version:
         raise ConfigError("--follow takes the live version, so it can't go with --version")
     from adcore.serving import mirror
     from adcore.store.store import Store
 
-    store, name = (
-        (Store.open(config, name), name) if name else (_store(Path(config)), load(Path(config)).name)
-    )
+    store, name = (Store.open(config, name), name) if name else (_store(Path(config)), load(Path(config)).name)
     if follow:
         mirror.keep_current(store, name, folder, interval)
     version = mirror.fetch(store, name, folder, version)
@@ -96,9 +74,7 @@ def rollback(config: Path, to: str | None) -> Result:
     from adcore.store import pointer
 
     version = pointer.rollback(_store(config), to).version
-    return Result(
-        {"version": version, "pinned": True}, [f"{version} is live, and pinned until `adcore resume`"]
-    )
+    return Result({"version": version, "pinned": True}, [f"{version} is live, and pinned until `adcore resume`"])
 
 
 @command
@@ -110,9 +86,7 @@ def resume(config: Path) -> Result:
     store = _store(config)
     was_pinned, version = pointer.resume(store), store.live().version
     line = (
-        f"{version} is no longer pinned; the next night that passes replaces it"
-        if was_pinned
-        else "nothing was pinned"
+        f"{version} is no longer pinned; the next night that passes replaces it" if was_pinned else "nothing was pinned"
     )
     return Result({"version": version, "pinned": False, "was_pinned": was_pinned}, [line])
 

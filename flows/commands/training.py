@@ -23,9 +23,7 @@ def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool
     return Result(outcome.model_dump(mode="json"), outcome.summary(), HELD if outcome.status == "held" else 0)
 
 
-def run_night(
-    path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False
-) -> "Outcome":
+def run_night(path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False) -> "Outcome":
     config = load(path)
     from adcore.flows.connection import connected_to_prefect
     from adcore.store.store import Store

@@ -18,15 +18,11 @@ def hours(rows, first, end):
 
 
 def thinned_clicks(rows, share, where=True):
-    return rows.assign(
-        click=np.where(where & (np.random.default_rng(0).random(len(rows)) > share), 0, rows.click)
-    )
+    return rows.assign(click=np.where(where & (np.random.default_rng(0).random(len(rows)) > share), 0, rows.click))
 
 
 def extra_clicks(rows, where=True):
-    return rows.assign(
-        click=np.where(where & (np.random.default_rng(0).random(len(rows)) < 0.2), 1, rows.click)
-    )
+    return rows.assign(click=np.where(where & (np.random.default_rng(0).random(len(rows)) < 0.2), 1, rows.click))
 
 
 BROKEN = {
@@ -36,10 +32,7 @@ BROKEN = {
     "twice the rows": (lambda rows: pd.concat([rows, frame(9).assign(ts=rows.ts)]), "volume: 24,000 rows"),
     "a file delivered twice": (lambda rows: pd.concat([rows, rows[:4000]]), "of rows repeat another"),
     "labels stop": (lambda rows: rows.assign(click=0), "labels stop: 0 positives over the day"),
-    "labels stop for three hours": (
-        lambda rows: thinned_clicks(rows, 0, hours(rows, 9, 12)),
-        "from 09:00 to 12:00",
-    ),
+    "labels stop for three hours": (lambda rows: thinned_clicks(rows, 0, hours(rows, 9, 12)), "from 09:00 to 12:00"),
     "labels halve": (lambda rows: thinned_clicks(rows, 0.5), "labels fall"),
     "labels halve after noon": (lambda rows: thinned_clicks(rows, 0.5, hours(rows, 12, 24)), "labels fall"),
     "labels spike": (extra_clicks, "labels spike"),
@@ -47,14 +40,8 @@ BROKEN = {
     "labels shuffled": (lambda rows: rows.assign(click=np.roll(rows.click, 1)), "lift collapses"),
     "a column is empty": (lambda rows: rows.assign(publisher=""), "column gone empty: 'publisher'"),
     "a column is gone": (lambda rows: rows.drop(columns="publisher"), "the files lack 'publisher'"),
-    "a column is re-coded": (
-        lambda rows: rows.assign(position=rows.position.str.upper()),
-        "values of 'position'",
-    ),
-    "a column leaks": (
-        lambda rows: rows.assign(ad_size=rows.ad_size.mask(rows.click == 1, "x")),
-        "leak: 'ad_size'",
-    ),
+    "a column is re-coded": (lambda rows: rows.assign(position=rows.position.str.upper()), "values of 'position'"),
+    "a column leaks": (lambda rows: rows.assign(ad_size=rows.ad_size.mask(rows.click == 1, "x")), "leak: 'ad_size'"),
 }
 
 
@@ -85,9 +72,7 @@ def test_a_missing_day_holds_its_night_only(project):
 
 
 def test_a_jump_in_repeated_keys_holds(project):
-    project.write_days(NEWEST + 1).configure(logs={"key": "request_id"}).write(
-        NEWEST, frame(NEWEST), "again.parquet"
-    )
+    project.write_days(NEWEST + 1).configure(logs={"key": "request_id"}).write(NEWEST, frame(NEWEST), "again.parquet")
     assert "duplicates: 50% of rows" in project.night(NEWEST).reasons[0]
 
 
@@ -95,8 +80,7 @@ def test_a_number_gone_empty_or_rescaled_holds(project):
     world = replace(WORLD, numbers=True)
     project.write_days(NEWEST, world).configure(features={"numeric": ["floor_price", "viewability"]})
     project.write(
-        NEWEST,
-        frame(NEWEST, world).assign(floor_price=np.nan, viewability=lambda rows: 100 * rows.viewability),
+        NEWEST, frame(NEWEST, world).assign(floor_price=np.nan, viewability=lambda rows: 100 * rows.viewability)
     )
     assert [(each.check, each.column) for each in checked(project, NEWEST).holding] == [
         ("empty", "floor_price"),
@@ -131,9 +115,7 @@ def test_a_rate_that_follows_from_the_traffic_mix_is_no_fault(project):
 
 
 def test_a_lasting_change_takes_one_accept_and_the_model_follows_it(project):
-    project.write_days(NEWEST).write_days(
-        range(NEWEST, NEWEST + 6), change=lambda rows: thinned_clicks(rows, 0.5)
-    )
+    project.write_days(NEWEST).write_days(range(NEWEST, NEWEST + 6), change=lambda rows: thinned_clicks(rows, 0.5))
     assert project.night(NEWEST - 1).status == "published"
     assert project.night(NEWEST).status == "held"
     accepted = project.night(NEWEST, accept=True)
@@ -157,10 +139,6 @@ def test_sixty_healthy_days_raise_no_alarm(tmp_path):
     world = replace(
         WORLD, seed=9, rows_per_day=5000, click_rate=0.02, seasons=True, numbers=True, tags=True, drift=0.05
     )
-    features = {
-        "categorical": [*COLUMNS, "campaign", "creative"],
-        "numeric": ["floor_price"],
-        "lists": {"tags": ","},
-    }
+    features = {"categorical": [*COLUMNS, "campaign", "creative"], "numeric": ["floor_price"], "lists": {"tags": ","}}
     project = Project(tmp_path).write_days(60, world).configure(features=features, train={"days": 60})
     assert len(checked(project, 59).days) == 60

@@ -17,9 +17,7 @@ NIGHT = 5
 @pytest.fixture(scope="module")
 def with_incumbent(tmp_path_factory):
     project = (
-        Project(tmp_path_factory.mktemp("incumbent"))
-        .write_days(NIGHT + 2)
-        .configure(train={"negative_rate": 0.5})
+        Project(tmp_path_factory.mktemp("incumbent")).write_days(NIGHT + 2).configure(train={"negative_rate": 0.5})
     )
     assert project.night(NIGHT - 1).status == "published"
     return project
@@ -41,9 +39,7 @@ def held_reasons(project, **options):
 
 def train_on(monkeypatch, damage):
     train = training._train
-    monkeypatch.setattr(
-        training, "_train", lambda config, shards, *rest: train(config, [*map(damage, shards)], *rest)
-    )
+    monkeypatch.setattr(training, "_train", lambda config, shards, *rest: train(config, [*map(damage, shards)], *rest))
 
 
 def test_a_healthy_night_is_compared_and_passes(project):
@@ -54,33 +50,25 @@ def test_a_healthy_night_is_compared_and_passes(project):
 
 
 def test_shuffled_labels(project, monkeypatch):
-    train_on(
-        monkeypatch, lambda shard: Shard.of(shard.times, np.roll(shard.labels, 7), shard.rates, shard.columns)
-    )
+    train_on(monkeypatch, lambda shard: Shard.of(shard.times, np.roll(shard.labels, 7), shard.rates, shard.columns))
     assert "worse than the incumbent" in held_reasons(project)
 
 
 def test_a_lost_subsampling_correction(project, monkeypatch):
-    train_on(
-        monkeypatch, lambda shard: Shard.of(shard.times, shard.labels, np.ones(len(shard)), shard.columns)
-    )
+    train_on(monkeypatch, lambda shard: Shard.of(shard.times, shard.labels, np.ones(len(shard)), shard.columns))
     reasons = held_reasons(project)
     assert "calibration: predicted over observed is 1.7" in reasons
     assert "worse than the constant" in reasons
 
 
 def test_a_lost_strong_feature(project):
-    project.configure(
-        features={"categorical": [name for name in COLUMNS if name not in ("advertiser", "publisher")]}
-    )
+    project.configure(features={"categorical": [name for name in COLUMNS if name not in ("advertiser", "publisher")]})
     assert "worse than the incumbent" in held_reasons(project)
 
 
 def test_one_large_segment_off_by_two(project):
     rows = frame(NIGHT)
-    project.write(
-        NIGHT, rows.assign(click=rows.click.mask((rows.position == "pos-1") & (rows.index % 2 == 0), 0))
-    )
+    project.write(NIGHT, rows.assign(click=rows.click.mask((rows.position == "pos-1") & (rows.index % 2 == 0), 0)))
     assert "calibration where position = 'pos-1'" in held_reasons(project)
 
 
@@ -107,9 +95,7 @@ def test_a_refit_gone_wrong(project, monkeypatch, shift, reason):
 def test_an_artifact_that_does_not_read_back_cannot_even_be_accepted(project, monkeypatch):
     def pack(model, description, _vectors):
         weights = model.weights
-        wrong = replace(
-            model, weights=Weights(weights.bits, weights.intercept, weights.slots, weights.values * 1.01)
-        )
+        wrong = replace(model, weights=Weights(weights.bits, weights.intercept, weights.slots, weights.values * 1.01))
         return real(wrong, description, publishing.make_vectors(wrong))
 
     real = publishing.pack

@@ -16,36 +16,20 @@ def test_init_drafts_a_config_that_runs_and_says_what_it_left_out(project, monke
     def as_logged(rows):
         kept = rows[["request_id", "ts", "click", "floor_price", "tags", "true_probability", *COLUMNS]]
         return kept.assign(
-            payprice=rows.index % 90,
-            landed=rows.request_id.where(rows.click == 1),
-            same=1,
-            **{'"odd"\nname': rows.os},
+            payprice=rows.index % 90, landed=rows.request_id.where(rows.click == 1), same=1, **{'"odd"\nname': rows.os}
         )
 
     world = replace(WORLD, numbers=True, tags=True)
     project.write_days(4, world, as_logged).write(4, as_logged(frame(4, world)).sort_values("ts")[:3000])
     monkeypatch.chdir(project.folder)
     result = invoke("init", "logs", "--out", "my config.toml")
-    assert shlex.split(result.stdout.splitlines()[-1]) == [
-        "adcore",
-        "run",
-        "my config.toml",
-        "--date",
-        "2026-03-05",
-    ]
+    assert shlex.split(result.stdout.splitlines()[-1]) == ["adcore", "run", "my config.toml", "--date", "2026-03-05"]
     config, text = load_config("my config.toml"), (project.folder / "my config.toml").read_text()
     assert (config.logs.path, config.logs.time, config.label.column) == (("logs/date={date}",), "ts", "click")
     assert config.features.categorical == (*COLUMNS, '"odd"\nname')
     assert (config.features.numeric, config.features.lists) == (("floor_price",), {"tags": ","})
-    reasons = {
-        "request_id": "row id",
-        "payprice": "after the auction",
-        "landed": "label away",
-        "same": "one value",
-    }
-    assert all(
-        any(name in line and reason in line for line in text.splitlines()) for name, reason in reasons.items()
-    )
+    reasons = {"request_id": "row id", "payprice": "after the auction", "landed": "label away", "same": "one value"}
+    assert all(any(name in line and reason in line for line in text.splitlines()) for name, reason in reasons.items())
     assert night.fn("my config.toml", WORLD.date(3)).status == "published"
     assert invoke("init", "logs", "--out", "my config.toml").exit_code == 2
 
@@ -87,9 +71,7 @@ class TestScore:
         for options, version in [((), None), (("--version", self.first), self.first)]:
             assert project.command("score", name, "--out", out, *options).exit_code == 0
             scored = pd.read_csv(out) if "csv" in out else pd.read_parquet(out)
-            np.testing.assert_allclose(
-                scored.probability, project.scorer(version).score_batch(rows), rtol=1e-12
-            )
+            np.testing.assert_allclose(scored.probability, project.scorer(version).score_batch(rows), rtol=1e-12)
 
     def test_a_fault_leaves_earlier_output_and_the_input_as_they_were(self, project):
         frame(3).assign(position=np.where(frame(3).index == 4999, 2.0**60, 1.0)).to_parquet("bad.parquet")

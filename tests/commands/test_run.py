@@ -75,17 +75,7 @@ def test_a_prefect_server_that_is_down_is_one_line(project):
 
 
 def test_a_terminal_gets_progress_bars(project):
-    command = [
-        sys.executable,
-        "-m",
-        "adcore",
-        "check",
-        str(project.write_days(3).path),
-        "--date",
-        "2026-03-04",
-    ]
+    command = [sys.executable, "-m", "adcore", "check", str(project.write_days(3).path), "--date", "2026-03-04"]
     in_a_terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *command]
-    shown = subprocess.check_output(
-        in_a_terminal, stdin=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
-    )
+    shown = subprocess.check_output(in_a_terminal, stdin=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"})
     assert "━" in shown.decode()

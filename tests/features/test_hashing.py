@@ -43,10 +43,7 @@ def test_fixed_vectors():
         ("17.1", [17.1, np.float32(17.1), "17.1"]),
         ("true", [True, np.True_, "True", "TRUE"]),
         ("", [None, float("nan"), "", "null", -1, "-1.0"]),
-        *(
-            (text, [text])
-            for text in ["007", "007.0", "17.10", "12e3", "NO", "NA", " 7", ".0", "7.", "1.0.0", "100"]
-        ),
+        *((text, [text]) for text in ["007", "007.0", "17.10", "12e3", "NO", "NA", " 7", ".0", "7.", "1.0.0", "100"]),
     ],
 )
 def test_spellings_of_a_value_hash_alike_in_python_and_in_arrow(text, spellings):
@@ -56,9 +53,7 @@ def test_spellings_of_a_value_hash_alike_in_python_and_in_arrow(text, spellings)
         assert hashes(pa.array([spelling, None]), missing) == [oracle(text), oracle("")]
 
 
-@pytest.mark.parametrize(
-    "values", [[2.0**60], pa.array([2.0**60]), np.array([2**25], np.float32), [float("inf")]]
-)
+@pytest.mark.parametrize("values", [[2.0**60], pa.array([2.0**60]), np.array([2**25], np.float32), [float("inf")]])
 def test_a_float_id_that_has_lost_digits_is_an_error(values):
     with pytest.raises(InputError, match=r"input 'site'.*lost digits"):
         hashes(values)
@@ -72,8 +67,6 @@ def test_slices_dictionaries_and_views_hash_like_plain_text():
 
 @given(st.lists(st.lists(st.text("abcdef", max_size=3), max_size=60), min_size=1, max_size=5))
 def test_a_list_is_the_set_of_its_items(rows):
-    expected = [
-        sorted({oracle(item, "tags") for item in row if item} or {oracle("", "tags")}) for row in rows
-    ]
+    expected = [sorted({oracle(item, "tags") for item in row if item} or {oracle("", "tags")}) for row in rows]
     for column in (rows, pa.array([",".join(row) for row in rows])):
         assert encode_columns(Inputs((TAGS,)), {"tags": column})[TAGS.key].to_pylist() == expected

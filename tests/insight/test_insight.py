@@ -34,12 +34,8 @@ def test_influence_pools_rare_levels_and_sees_through_a_row_id(project, monkeypa
     rows = pd.concat(map(frame, range(4)))
     pooled = rows.site.mask(rows.groupby("site").click.transform("size") <= 9, "rare")
     assert ranked["site"]["shannon"] == pytest.approx(mutual_info_score(pooled, rows.click) / np.log(2))
-    assert ranked["site"]["standard_mi"] == pytest.approx(
-        mutual_info_score(rows.site, rows.click) / np.log(2)
-    )
-    assert ranked["request_id"]["standard_mi"] == pytest.approx(
-        mutual_info_score(rows.click, rows.click) / np.log(2)
-    )
+    assert ranked["site"]["standard_mi"] == pytest.approx(mutual_info_score(rows.site, rows.click) / np.log(2))
+    assert ranked["request_id"]["standard_mi"] == pytest.approx(mutual_info_score(rows.click, rows.click) / np.log(2))
     assert ranked["request_id"]["shannon"] == pytest.approx(0, abs=1e-12)
     assert ranked["request_id"]["reference_mi"] == 0 < ranked["position"]["reference_mi"]
     assert "position × site" in ranked
@@ -48,12 +44,10 @@ def test_influence_pools_rare_levels_and_sees_through_a_row_id(project, monkeypa
 def test_influence_by_a_column_that_is_no_feature(project):
     world = replace(WORLD, numbers=True, tags=True)
     features = {"numeric": ["floor_price"], "lists": {"tags": ","}, "time": ["hour_of_day"]}
-    project.write_days(4, world, lambda rows: rows.assign(gender=rows.gender + " $x^{$")).configure(
-        features=features
-    )
-    groups = project.json(
-        "influence", *NIGHT, "--by", "gender", "--top", 2, "--plot", project.folder / "plot.svg"
-    )["groups"]
+    project.write_days(4, world, lambda rows: rows.assign(gender=rows.gender + " $x^{$")).configure(features=features)
+    groups = project.json("influence", *NIGHT, "--by", "gender", "--top", 2, "--plot", project.folder / "plot.svg")[
+        "groups"
+    ]
     rows = pd.concat(frame(day, world) for day in range(4)).query("gender == 'gen-1'")
     [position] = [each for each in groups["gen-1 $x^{$"] if each["feature"] == "position"]
     assert len(groups) == 2
@@ -73,17 +67,13 @@ def test_equation_2_is_the_weighted_mean_of_level_rates_from_daily_tables(projec
     influences = [mutual_info_score(past[name], past.click) for name in names]
     rates = [rows[name].map(past.groupby(name).click.mean()) for name in names]
     for share, expected in [(0, np.average(rates, 0, influences)), (1, rates[np.argmax(influences)])]:
-        np.testing.assert_allclose(
-            np.sort(expit(equation.predictor(share)(shards[2]))), np.sort(expected), 1e-6
-        )
+        np.testing.assert_allclose(np.sort(expit(equation.predictor(share)(shards[2]))), np.sort(expected), 1e-6)
 
 
 def test_compare_ranks_the_models_and_leaves_the_store_alone(project):
     world = replace(WORLD, numbers=True, tags=True)
     project.write_days(4, world).configure(features={"numeric": ["floor_price"], "lists": {"tags": ","}})
-    result = project.json(
-        "compare", *NIGHT, "--without", "publisher,advertiser", "--plot", project.folder / "plot.png"
-    )
+    result = project.json("compare", *NIGHT, "--without", "publisher,advertiser", "--plot", project.folder / "plot.png")
     entries = {entry["model"]: entry for entry in result["groups"]["all rows"]}
     assert not (project.folder / "models").exists()
     assert entries["adcore"]["metrics"]["log_loss"] == project.night(3).holdout["log_loss"]
@@ -105,7 +95,5 @@ def test_explain_adds_up(project):
     project.write_days(3).night(2)
     request = frame(3)[COLUMNS].iloc[0].to_dict()
     explained = project.json("explain", json.dumps(request))
-    assert expit(sum(explained["contributions"].values())) == pytest.approx(
-        project.scorer().score(request), rel=1e-12
-    )
+    assert expit(sum(explained["contributions"].values())) == pytest.approx(project.scorer().score(request), rel=1e-12)
     assert request["position"] in project.command("explain", "-", input=json.dumps(request)).stdout

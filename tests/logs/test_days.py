@@ -28,12 +28,7 @@ def days_read(project, day, caplog):
 
 
 def test_tables_count_all_rows_while_the_shard_keeps_a_sample(project):
-    [day] = (
-        project.write_days(1)
-        .configure(train={"negative_rate": 0.1}, logs={"negative_rate": 0.5})
-        .extract(0)
-        .days
-    )
+    [day] = project.write_days(1).configure(train={"negative_rate": 0.1}, logs={"negative_rate": 0.5}).extract(0).days
     rows, table = frame(0), day.tables["position"]
     expected = rows.groupby("position").click.agg(["size", "sum"])
     assert dict(zip(table.texts.to_pylist(), table.rows, strict=True)) == expected["size"].to_dict()
@@ -47,9 +42,7 @@ def test_tables_count_all_rows_while_the_shard_keeps_a_sample(project):
 @pytest.mark.parametrize("key", [None, "request_id"])
 def test_the_sample_depends_on_neither_order_nor_files(tmp_path, key):
     rows = frame(0).assign(ts=lambda rows: rows.ts.dt.floor("D"), advertiser="a", publisher="p")
-    projects = [
-        Project(tmp_path / name).configure(train={"negative_rate": 0.3}, logs={"key": key}) for name in "ab"
-    ]
+    projects = [Project(tmp_path / name).configure(train={"negative_rate": 0.3}, logs={"key": key}) for name in "ab"]
     projects[0].write(0, rows)
     shuffled = rows.sample(frac=1, random_state=0)
     projects[1].write(0, shuffled[:5000])
@@ -63,9 +56,7 @@ def test_the_sample_depends_on_neither_order_nor_files(tmp_path, key):
 def test_the_earliest_row_of_a_key_is_kept_across_midnight(project):
     header = f"ts,id,click,{','.join(COLUMNS)}\n"
     project.file(0, "a.csv").write_text(header + "2026-03-02 23:59,7,0,,,,,\n2026-03-02 23:00,7,1,,,,,\n")
-    project.file(1, "a.csv").write_text(
-        header + "2026-03-03 00:01,7.0,0,,,,,\n" + "2026-03-03 00:02,,0,,,,,\n" * 2
-    )
+    project.file(1, "a.csv").write_text(header + "2026-03-03 00:01,7.0,0,,,,,\n" + "2026-03-03 00:02,,0,,,,,\n" * 2)
     days = project.configure(logs={"key": "id"}).extract(1).days
     assert [(day.shard.labels.tolist(), day.duplicates) for day in days] == [([1], 1), ([0, 0], 1)]
 
@@ -76,9 +67,7 @@ def test_days_follow_the_logs_zone_however_files_are_cut(project, monkeypatch, n
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     times = pd.date_range(night - timedelta(6), periods=24 * 10, freq="h", tz="UTC")
     rows = pd.DataFrame({"ts": times, "click": 0, "site": "a"})
-    for day, part in (
-        rows.groupby(times.tz_convert(partition_zone).date) if partition_zone else [("all", rows)]
-    ):
+    for day, part in rows.groupby(times.tz_convert(partition_zone).date) if partition_zone else [("all", rows)]:
         part.to_parquet(project.folder / f"{day}.parquet")
     path = "{date}.parquet" if partition_zone else "all.parquet"
     project.configure(logs={"path": path, "timezone": "America/New_York"}, features={"categorical": ["site"]})

@@ -27,19 +27,10 @@ def conversions(days, delay="5h"):
 
 
 def test_an_event_counts_once_from_zero_to_the_window(project):
-    delays = {
-        "at once": "0s",
-        "at the limit": "48h",
-        "late": "172801s",
-        "early": "-1s",
-        "twice": "30h",
-        "never": None,
-    }
+    delays = {"at once": "0s", "at the limit": "48h", "late": "172801s", "early": "-1s", "twice": "30h", "never": None}
     times = START + pd.to_timedelta(range(1, 7), "h")
     project.write(0, frame(0)[:6].assign(request_id=list(delays), ts=times))
-    events = pd.DataFrame(
-        {"request_id": list(delays), "ts": times + pd.to_timedelta(list(delays.values()))}
-    ).dropna()
+    events = pd.DataFrame({"request_id": list(delays), "ts": times + pd.to_timedelta(list(delays.values()))}).dropna()
     others = pd.DataFrame({"request_id": ["twice", "stranger"], "ts": START + pd.Timedelta("49h")})
     write_events(project, pd.concat([events, others]), range(3))
     extraction = project.extract(2)
@@ -91,9 +82,7 @@ def test_an_empty_events_file_is_a_day_without_events(project):
 
 
 def test_events_may_have_their_own_columns(project):
-    project.write_days(1).configure(
-        label={"window": "1h", "key": "id", "time": "at", "time_format": "%d.%m.%Y %H:%M"}
-    )
+    project.write_days(1).configure(label={"window": "1h", "key": "id", "time": "at", "time_format": "%d.%m.%Y %H:%M"})
     row = frame(0).sort_values("ts").iloc[0]
     project.file(0, "e.csv", "events").write_text(f"at;id\n02.03.2026 00:30;{row.request_id}\n")
     assert project.extract(0).days[0].positives == 1

@@ -49,11 +49,7 @@ SAME = {
     "bars, with no suffix": ("part-0", text("|"), {}),
     "a stated separator": ("a.txt", text("~"), {"separator": "~"}),
     "gzip": ("a.csv.gz", gzip.compress(text().encode()), {}),
-    "two gzip members": (
-        "a.csv.gz",
-        gzip.compress(text().encode()[:50]) + gzip.compress(text().encode()[50:]),
-        {},
-    ),
+    "two gzip members": ("a.csv.gz", gzip.compress(text().encode()[:50]) + gzip.compress(text().encode()[50:]), {}),
     "zstd": ("a.csv.zst", pa.compress(text().encode(), "zstd", asbytes=True), {}),
     "json lines": ("a.jsonl", JSON_LINES, {}),
     "json lines, gzipped, with a mark": ("a.json.gz", gzip.compress(("\ufeff" + JSON_LINES).encode()), {}),
@@ -68,26 +64,14 @@ SAME = {
     "header in capitals, with spaces": ("a.csv", text(header=("TS", " Site", "CLICK ")), {}),
     "trailing separators": ("a.csv", text(end=",\n"), {}),
     "no header": ("a.tsv", text("\t", header=()), {"columns": ["ts", "site", "click"]}),
-    "no header, last field left off": (
-        "a.tsv",
-        text("\t", header=()),
-        {"columns": ["ts", "site", "click", "x"]},
-    ),
+    "no header, last field left off": ("a.tsv", text("\t", header=()), {"columns": ["ts", "site", "click", "x"]}),
     "a header after all": ("a.csv", text(), {"columns": ["ts", "site", "click"]}),
     "a name like a glob": ("a[1]*'.csv", text(), {}),
     "offsets": ("a.csv", text(times=[time.replace("T10", " 12") + "+02:00" for time in TIMES]), {}),
-    "local times": (
-        "a.csv",
-        text(times=[time.replace("T10", "T19") for time in TIMES]),
-        {"timezone": "Asia/Tokyo"},
-    ),
+    "local times": ("a.csv", text(times=[time.replace("T10", "T19") for time in TIMES]), {"timezone": "Asia/Tokyo"}),
     "epoch seconds": ("a.csv", text(times=epoch(1)), {}),
     "epoch milliseconds": ("a.csv", text(times=epoch(1000)), {"timezone": "Asia/Tokyo"}),
-    "a time format": (
-        "a.csv",
-        text(times=[f"02/03/26 {t[11:16]}" for t in TIMES]),
-        {"time_format": "%d/%m/%y %H:%M"},
-    ),
+    "a time format": ("a.csv", text(times=[f"02/03/26 {t[11:16]}" for t in TIMES]), {"time_format": "%d/%m/%y %H:%M"}),
     "labels -1 and 1": ("a.csv", text(clicks=[2 * click - 1 for click in CLICKS]), {}),
     "labels true and false": ("a.csv", text(clicks=[bool(click) for click in CLICKS]), {}),
     "labels as counts": ("a.csv", text(clicks=[3.0 * click for click in CLICKS]), {}),
@@ -106,46 +90,16 @@ def test_the_values_come_through_unchanged(project, case):
 HEAD = "ts,site,click\n2026-03-02 10:00,a,0\n"
 MANY = (HEAD + "".join(f"2026-03-02 10:00,{row * 7919 % 10007},0\n" for row in range(50_000))).encode()
 REFUSED = {
-    "a word for a label": (
-        "a.csv",
-        HEAD + "2026-03-02 10:00,a,yes\n",
-        {},
-        "row 2: click: 'yes' is not a label",
-    ),
-    "a fraction for a label": (
-        "a.csv",
-        HEAD + "2026-03-02 10:00,a,0.5\n",
-        {},
-        "row 2: click: '0.5' is not a label",
-    ),
+    "a word for a label": ("a.csv", HEAD + "2026-03-02 10:00,a,yes\n", {}, "row 2: click: 'yes' is not a label"),
+    "a fraction for a label": ("a.csv", HEAD + "2026-03-02 10:00,a,0.5\n", {}, "row 2: click: '0.5' is not a label"),
     "no label": ("a.csv", HEAD + "2026-03-02 10:00,a,\n", {}, "row 2: click: an empty value is not a label"),
     "labels -1 and 0": ("a.csv", HEAD + "2026-03-02 10:00,a,-1\n", {}, "row 2: click: '-1' is ambiguous"),
-    "an ambiguous date": (
-        "a.csv",
-        HEAD + "02/03/2026 10:00,a,0\n",
-        {},
-        "row 2: ts: '02/03/2026 10:00' is not a time",
-    ),
-    "a two-digit year": (
-        "a.csv",
-        HEAD + "02-03-26 10:00,a,0\n",
-        {},
-        "row 2: ts: '02-03-26 10:00' is not a time",
-    ),
+    "an ambiguous date": ("a.csv", HEAD + "02/03/2026 10:00,a,0\n", {}, "row 2: ts: '02/03/2026 10:00' is not a time"),
+    "a two-digit year": ("a.csv", HEAD + "02-03-26 10:00,a,0\n", {}, "row 2: ts: '02-03-26 10:00' is not a time"),
     "a compact date": ("a.csv", HEAD + "20260302,a,0\n", {}, "'20260302' is not a time.*time_format"),
     "no time": ("a.csv", HEAD + ",a,0\n", {}, "row 2: ts: an empty value is not a time"),
-    "a short row": (
-        "a.csv",
-        HEAD + "2026-03-02 10:00,a\n",
-        {},
-        "line 3: Expected Number of Columns: 3 Found: 2",
-    ),
-    "a long row": (
-        "a.csv",
-        HEAD + "2026-03-02 10:00,a,0,b\n",
-        {},
-        "line 3: Expected Number of Columns: 3 Found: 4",
-    ),
+    "a short row": ("a.csv", HEAD + "2026-03-02 10:00,a\n", {}, "line 3: Expected Number of Columns: 3 Found: 2"),
+    "a long row": ("a.csv", HEAD + "2026-03-02 10:00,a,0,b\n", {}, "line 3: Expected Number of Columns: 3 Found: 4"),
     "an open quote": ("a.csv", HEAD + '2026-03-02 10:00,"a,0\n' + HEAD[14:], {}, "line 3.*quote"),
     "a row cut short": (
         "a.csv",
@@ -153,12 +107,7 @@ REFUSED = {
         {"columns": ["ts", "click", "site", "x"]},
         "fewer",
     ),
-    "a misspelt column": (
-        "a.csv",
-        HEAD.replace("site", "sites"),
-        {},
-        r"no column 'site' \(did you mean 'sites'",
-    ),
+    "a misspelt column": ("a.csv", HEAD.replace("site", "sites"), {}, r"no column 'site' \(did you mean 'sites'"),
     "a column twice": ("a.csv", "ts,site,click,Site\n2026-03-02,a,0,b\n", {}, "two columns are named 'site'"),
     "no header": ("a.csv", HEAD[14:] * 3, {}, "no column 'ts'.*logs.columns"),
     "latin-1": ("a.csv", (HEAD + "2026-03-02,é,0\n").encode("latin-1"), {}, "not utf-8.*logs.encoding"),
@@ -166,18 +115,8 @@ REFUSED = {
     "half a zstd": ("a.csv.zst", pa.compress(MANY, "zstd", asbytes=True)[:-1000], {}, "Truncated"),
     "half a parquet": ("a.parquet", b"PAR1" + bytes(100), {}, "magic bytes"),
     "broken json": ("a.jsonl", JSON_LINES + '{"ts": \n', {}, "Malformed JSON"),
-    "a huge value": (
-        "a.csv",
-        HEAD + f"2026-03-02,{'x' * 70_000},0\n",
-        {},
-        "row 2: input 'site'.*limit of 65,536",
-    ),
-    "a rate past 1": (
-        "a.csv",
-        "ts,site,click,r\n2026-03-02,a,0,20\n",
-        {"negative_rate": "r"},
-        "row 1: r: '20' is not",
-    ),
+    "a huge value": ("a.csv", HEAD + f"2026-03-02,{'x' * 70_000},0\n", {}, "row 2: input 'site'.*limit of 65,536"),
+    "a rate past 1": ("a.csv", "ts,site,click,r\n2026-03-02,a,0,20\n", {"negative_rate": "r"}, "row 1: r: '20' is not"),
 }
 
 
@@ -196,18 +135,9 @@ def test_quotes_can_be_plain_text(project):
 
 
 def test_types_and_columns_may_change_between_files(project):
-    sites = [
-        pa.array([7]),
-        pa.array([7.0]),
-        pa.array([17.1], pa.float32()),
-        pa.array([float("nan")]),
-        None,
-        ["007"],
-    ]
+    sites = [pa.array([7]), pa.array([7.0]), pa.array([17.1], pa.float32()), pa.array([float("nan")]), None, ["007"]]
     for minute, site in enumerate(sites):
-        columns = {"click": [True], "ts": [datetime(2026, 3, 2, 0, minute)]} | (
-            {} if site is None else {"site": site}
-        )
+        columns = {"click": [True], "ts": [datetime(2026, 3, 2, 0, minute)]} | ({} if site is None else {"site": site})
         project.write(0, pa.table(columns), f"{minute}.parquet")
     shard = read(project, "last.csv", "new,site,ts,click\nx,7.0,2026-03-02 23:00,0\n")
     assert shard.columns["category:site"].to_pylist() == hashed(["7", "7", "17.1", "", "", "007", "7"])
@@ -237,8 +167,7 @@ def test_lists_and_numbers_read_alike_from_every_format(project):
     )
     rows = [("03:00", ["b", 7], 1.5), ("04:00", "n/a", None)]
     lines = [
-        json.dumps({"ts": f"2026-03-02 {at}", "click": 0, "tags": tags, "price": price})
-        for at, tags, price in rows
+        json.dumps({"ts": f"2026-03-02 {at}", "click": 0, "tags": tags, "price": price}) for at, tags, price in rows
     ]
     project.file(0, "b.jsonl").write_text("\n".join(lines))
     times = [datetime(2026, 3, 2, 5), datetime(2026, 3, 2, 6)]
@@ -256,11 +185,7 @@ def test_lists_and_numbers_read_alike_from_every_format(project):
     ("features", "value", "message"),
     [
         ({"numeric": ["x"]}, '"1,5"', "row 2: input 'x': '1,5' is not a number"),
-        (
-            {"lists": {"x": "|"}},
-            "a|" * 2001,
-            "row 2: input 'x': a list of 2,002 items is past the limit of 2,000",
-        ),
+        ({"lists": {"x": "|"}}, "a|" * 2001, "row 2: input 'x': a list of 2,002 items is past the limit of 2,000"),
     ],
 )
 def test_a_bad_number_or_an_endless_list_is_refused(project, features, value, message):
@@ -271,8 +196,6 @@ def test_a_bad_number_or_an_endless_list_is_refused(project, features, value, me
 
 def test_names_stay_text(project):
     names = ['a"; DROP TABLE x; --', "{rows}", "time", "label", "row", "x0", "user-item", "$start"]
-    project.write(
-        0, pa.table({"ts": [datetime(2026, 3, 2)], "click": [1]} | {name: [name] for name in names})
-    )
+    project.write(0, pa.table({"ts": [datetime(2026, 3, 2)], "click": [1]} | {name: [name] for name in names}))
     [day] = project.configure(features={"categorical": names}).extract(0).days
     assert day.shard.columns == encode_columns(categories(*names), {name: [name] for name in names})

@@ -29,9 +29,7 @@ def constant_loss(rows, rate):
 
 def upstream_sample(rows):
     rate = {2: 1.0, 3: 0.5, 4: 0.1, 5: 0.3}[rows.ts[0].day] * np.where(rows.position == "pos-0", 0.5, 1)
-    return rows.assign(rate=rate)[
-        (rows.click == 1) | (np.random.default_rng(rows.ts[0].day).random(len(rows)) < rate)
-    ]
+    return rows.assign(rate=rate)[(rows.click == 1) | (np.random.default_rng(rows.ts[0].day).random(len(rows)) < rate)]
 
 
 @pytest.mark.parametrize(
@@ -86,9 +84,7 @@ def test_the_same_rows_give_the_same_model_in_every_format_locally_and_on_s3(tmp
         "a.csv": lambda rows, path: rows[::-1].to_csv(path, index=False),
         "a.tsv.gz": lambda rows, path: rows.to_csv(path, index=False, sep="\t"),
         "a.jsonl": lambda rows, path: rows.to_json(path, orient="records", lines=True, date_format="iso"),
-        "a.csv.zst": lambda rows, path: path.write_bytes(
-            pa.compress(rows.to_csv().encode(), "zstd", asbytes=True)
-        ),
+        "a.csv.zst": lambda rows, path: path.write_bytes(pa.compress(rows.to_csv().encode(), "zstd", asbytes=True)),
     }
     client, models = boto3.Session().client("s3"), set()
     for name, write in writers.items():
@@ -106,10 +102,7 @@ def test_the_same_rows_give_the_same_model_in_every_format_locally_and_on_s3(tmp
 
 
 def test_neither_threads_nor_the_cache_nor_later_days_change_the_model(tmp_path, monkeypatch):
-    warm, cold = (
-        Project(tmp_path / "warm").write_days(6, LARGER),
-        Project(tmp_path / "cold").write_days(4, LARGER),
-    )
+    warm, cold = (Project(tmp_path / "warm").write_days(6, LARGER), Project(tmp_path / "cold").write_days(4, LARGER))
     warm.night(2), warm.night(5)
     outcome = warm.night(3)
     assert outcome.status == "stored"
@@ -177,9 +170,7 @@ class TestLittleData:
         assert loss(project, rows) < 1.01 * constant_loss(rows, rows.click.mean())
 
     def test_only_a_constant_column_gives_the_constant(self, project):
-        project.write_days(3, change=lambda rows: rows.assign(same="x")).configure(
-            features={"categorical": ["same"]}
-        )
+        project.write_days(3, change=lambda rows: rows.assign(same="x")).configure(features={"categorical": ["same"]})
         assert project.night(2).status == "published"
         rate = pd.concat(map(frame, range(3))).click.mean()
         assert project.scorer().score({"same": "x"}) == pytest.approx(rate, rel=1e-3)

@@ -57,9 +57,7 @@ def test_it_keeps_the_last_good_model_and_says_why(store, location, caplog):
         store.backend.put(f"versions/{SECOND.manifest.version}/weights.safetensors", b"torn")
         live.refresh()
         assert "corrupt" in live.problem
-        publish(
-            store, artifact_of(2, inputs=replace(MIXED, columns=(*MIXED.columns, Input("city", "category"))))
-        )
+        publish(store, artifact_of(2, inputs=replace(MIXED, columns=(*MIXED.columns, Input("city", "category")))))
         live.refresh()
         assert "needs the new inputs ['city']" in caplog.text
         assert live.version == FIRST.manifest.version
@@ -104,17 +102,7 @@ def test_a_forked_child_goes_on_following(store, location):
 def test_fetch_follow_switches_a_verified_copy(project, tmp_path):
     publish(project.store, FIRST)
     current = tmp_path / "copy/current"
-    command = [
-        sys.executable,
-        "-m",
-        "adcore",
-        "fetch",
-        project.path,
-        "--follow",
-        current.parent,
-        "--interval",
-        "0.05",
-    ]
+    command = [sys.executable, "-m", "adcore", "fetch", project.path, "--follow", current.parent, "--interval", "0.05"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert FIRST.manifest.version in process.stderr.readline()
@@ -133,7 +121,5 @@ def test_fetch_needs_no_config_and_never_writes_into_a_real_store(store, locatio
     assert invoke("fetch", location, project.folder / "copy", "--name", "ctr").exit_code == 0
     publish(project.store, SECOND)
     before = project.stored_files()
-    assert (
-        "nights publish here" in invoke("fetch", location, project.folder / "models", "--name", "ctr").stderr
-    )
+    assert "nights publish here" in invoke("fetch", location, project.folder / "models", "--name", "ctr").stderr
     assert project.stored_files() == before

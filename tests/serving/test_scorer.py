@@ -36,9 +36,9 @@ requests = st.fixed_dictionaries(
         "price": st.none() | st.floats(-2, 9) | st.floats(0, 9).map(str) | st.sampled_from(["null", -1, ""]),
         "ts": st.none()
         | st.integers(17 * 10**8, 18 * 10**8)
-        | st.datetimes(
-            datetime(2026, 3, 7), datetime(2026, 3, 9), timezones=st.sampled_from([None, UTC])
-        ).map(datetime.isoformat),
+        | st.datetimes(datetime(2026, 3, 7), datetime(2026, 3, 9), timezones=st.sampled_from([None, UTC])).map(
+            datetime.isoformat
+        ),
     }
 )
 
@@ -161,9 +161,7 @@ def test_a_stored_artifact_of_format_1_gives_its_recorded_scores():
 
 def test_the_scorer_imports_nothing_heavy():
     code = f"import adcore, sys; adcore.Scorer.load({str(STORED)!r}, 'ctr'); print(*sys.modules)"
-    modules = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.split()
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"prefect", "duckdb", "boto3"} & set(modules)
 
 
@@ -178,16 +176,11 @@ def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(scorer, tmp
     publish(store := Store.open(tmp_path / "store", "ctr"), artifact_of())
     fetch(store, "ctr", tmp_path / "copy")
     rows = [
-        REQUEST | {"ad": f"広告 {number}", "price": number / 7, "tags": [number, "é", None]}
-        for number in range(30)
+        REQUEST | {"ad": f"広告 {number}", "price": number / 7, "tags": [number, "é", None]} for number in range(30)
     ]
     lines = "".join(json.dumps(row) + "\n" for row in rows)
-    output = subprocess.run(
-        [tmp_path / "go", tmp_path / "copy/current"], input=lines, capture_output=True, text=True
-    )
+    output = subprocess.run([tmp_path / "go", tmp_path / "copy/current"], input=lines, capture_output=True, text=True)
     assert output.returncode == 0, output.stderr
-    np.testing.assert_allclose(
-        list(map(float, output.stdout.split())), list(map(scorer.score, rows)), rtol=1e-9
-    )
+    np.testing.assert_allclose(list(map(float, output.stdout.split())), list(map(scorer.score, rows)), rtol=1e-9)
     for folder in (STORED / "ctr/versions").iterdir():
         subprocess.run([tmp_path / "go", folder], input="", check=True)

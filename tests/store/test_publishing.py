@@ -35,9 +35,7 @@ def at_each_step(location, monkeypatch, owner, names, fault):
                 patch.setattr(
                     owner,
                     name,
-                    lambda *a, real=real, step=step, calls=calls, **k: fault(
-                        next(calls) - step, lambda: real(*a, **k)
-                    ),
+                    lambda *a, real=real, step=step, calls=calls, **k: fault(next(calls) - step, lambda: real(*a, **k)),
                 )
             try:
                 status = publish(Store.open(place, "ctr"), NEW)
@@ -49,10 +47,7 @@ def at_each_step(location, monkeypatch, owner, names, fault):
         yield status
         assert Scorer.load(place, "ctr").version in (OLD.manifest.version, NEW.manifest.version)
         # The rerun's bytes differ, as a real one's would, and must not mix with the first's.
-        assert publish(Store.open(place, "ctr"), artifact_of(2, seed=2, digest=1)) in (
-            "published",
-            "unchanged",
-        )
+        assert publish(Store.open(place, "ctr"), artifact_of(2, seed=2, digest=1)) in ("published", "unchanged")
         assert Scorer.load(place, "ctr").version == NEW.manifest.version
         assert len(Store.open(place, "ctr").live().history) == 2
 
@@ -75,9 +70,7 @@ def test_a_publisher_that_loses_any_reply_still_publishes_once(bucket, monkeypat
         return reply
 
     monkeypatch.setattr("botocore.endpoint.time.sleep", lambda _: None)
-    assert set(at_each_step(f"s3://{bucket}", monkeypatch, URLLib3Session, ["send"], lose_reply)) == {
-        "published"
-    }
+    assert set(at_each_step(f"s3://{bucket}", monkeypatch, URLLib3Session, ["send"], lose_reply)) == {"published"}
 
 
 def test_a_disk_that_fills_at_any_write_leaves_a_live_model(tmp_path, monkeypatch):
@@ -86,9 +79,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_live_model(tmp_path, monkeypatc
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return call()
 
-    assert all(
-        "No space left" in str(status) for status in at_each_step(tmp_path, monkeypatch, os, ["fsync"], fill)
-    )
+    assert all("No space left" in str(status) for status in at_each_step(tmp_path, monkeypatch, os, ["fsync"], fill))
 
 
 def test_in_200_races_no_read_is_torn_and_the_pointer_never_goes_back(location):
@@ -109,17 +100,10 @@ def test_in_200_races_no_read_is_torn_and_the_pointer_never_goes_back(location):
         try:
             for number in range(1, 201):
                 # Odd races are between two days, and even ones between two runs that make the same version.
-                rivals = (
-                    artifact_of(2 * number, 0, digest=0),
-                    artifact_of(2 * number - number % 2, 1, digest=0),
-                )
+                rivals = (artifact_of(2 * number, 0, digest=0), artifact_of(2 * number - number % 2, 1, digest=0))
                 statuses = list(pool.map(race, publishers, rivals))
                 assert reader.live().version == rivals[0].manifest.version
-                assert (
-                    statuses[0] == "published"
-                    if number % 2
-                    else sorted(statuses) == ["published", "unchanged"]
-                )
+                assert statuses[0] == "published" if number % 2 else sorted(statuses) == ["published", "unchanged"]
         finally:
             done.set()
         polling.result()
@@ -150,9 +134,7 @@ def test_a_server_that_ignores_a_condition_is_refused_unless_there_is_one_writer
     def careless(single_writer):
         store = Store.open(f"s3://{bucket}", "ctr", single_writer)
         events = store.backend._client.meta.events
-        events.register(
-            "before-parameter-build.s3.PutObject", lambda params, **_: params.pop(ignored, None) and None
-        )
+        events.register("before-parameter-build.s3.PutObject", lambda params, **_: params.pop(ignored, None) and None)
         return store
 
     with pytest.raises(StoreError, match="single_writer = true"):

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from functools import cache
+from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,7 +23,7 @@ WORLD = Exchange(seed=5, rows_per_day=12_000, pairs=0)
 COLUMNS = ["advertiser", "publisher", "position", "device_type", "ad_size"]
 
 
-@cache
+@lru_cache(40)
 def _day(world, day):
     return world.day(day)
 

@@ -25,9 +25,7 @@ def categories(*names):
 
 def shard_of(table, inputs, labels=None, rates=1.0):
     labels = np.asarray(table["click"] if labels is None else labels)
-    return Shard.of(
-        np.arange(len(labels)), labels, np.broadcast_to(rates, len(labels)), encode_columns(inputs, table)
-    )
+    return Shard.of(np.arange(len(labels)), labels, np.broadcast_to(rates, len(labels)), encode_columns(inputs, table))
 
 
 def design_of(shards, inputs, bits=24):
@@ -49,27 +47,15 @@ def random_model(seed=0, inputs=MIXED):
     random = np.random.default_rng(seed)
     sample = {column.name: [REQUEST.get(column.name)] * 300 for column in inputs.columns}
     sample["price"] = pa.array(random.lognormal(size=300))
-    factors = learn_factors(
-        inputs, ("hour_of_day", "day_of_week"), rows_of([shard_of(sample, inputs, np.zeros(300))])
-    )
+    factors = learn_factors(inputs, ("hour_of_day", "day_of_week"), rows_of([shard_of(sample, inputs, np.zeros(300))]))
     features = [(factor.name,) for factor in factors if factor.name != "unused"]
-    features += [
-        ("ad", "site"),
-        ("ad", "tags"),
-        ("hour_of_day", "price", "site"),
-        ("ad", "price", "site", "tags"),
-    ]
-    weights = Weights(
-        10, -2.0, np.arange(1024, dtype=np.uint32), random.normal(0, 0.2, 1024).astype(np.float32)
-    )
+    features += [("ad", "site"), ("ad", "tags"), ("hour_of_day", "price", "site"), ("ad", "price", "site", "tags")]
+    weights = Weights(10, -2.0, np.arange(1024, dtype=np.uint32), random.normal(0, 0.2, 1024).astype(np.float32))
     return model_of(inputs, factors, features, weights)
 
 
 def artifact_of(day=1, seed=0, inputs=MIXED, digest=None):
-    model, until = (
-        random_model(seed, inputs),
-        datetime(2026, 1, 1, tzinfo=UTC) + day * np.timedelta64(1, "D").item(),
-    )
+    model, until = (random_model(seed, inputs), datetime(2026, 1, 1, tzinfo=UTC) + day * np.timedelta64(1, "D").item())
     version = f"{until.date()}-{seed if digest is None else digest:016x}"
     description = Description(name="ctr", version=version, meaning="made up", trained_until=until)
     return pack(model, description, make_vectors(model))

@@ -53,16 +53,7 @@ def minio(path, folder):
         "MINIO_BROWSER": "off",
         "MINIO_CALLHOME_ENABLE": "off",
     }
-    command = [
-        path,
-        "server",
-        "--address",
-        address,
-        "--certs-dir",
-        folder / "certs",
-        "--quiet",
-        folder / "data",
-    ]
+    command = [path, "server", "--address", address, "--certs-dir", folder / "certs", "--quiet", folder / "data"]
     with running(command, environment, f"http://{address}/minio/health/cluster"):
         yield f"http://{address}"
 

@@ -1,0 +1,44 @@
+"""Extraction of two days of 2M rows, with 27 factors and a 0.5% click rate, from each format."""
+
+import shutil
+
+import duckdb
+
+from adcore.synthetic.exchange import Exchange
+from benchmarks.common import table, timed
+
+WORLD, DAYS = Exchange(rows_per_day=2_000_000, click_rate=0.005), 2
+FORMATS = {"CSV": "a.csv", "CSV, gzip": "a.csv.gz", "TSV, zstd": "a.tsv.zst", "JSON lines": "a.jsonl"}
+
+
+def run(setting):
+    project = setting.project(WORLD, DAYS)
+    parquet = project.settings["logs"]["path"]
+
+    def measure(name, read):
+        def cold():
+            shutil.rmtree(project.config.cache_folder, ignore_errors=True)
+            project.extract(DAYS - 1)
+
+        seconds = timed(cold, 2 if name.startswith("Parquet") else 1)[0]
+        plain = timed(lambda: sum(len(batch) for batch in duckdb.sql(read).to_arrow_reader(1 << 16)))[0]
+        return name, f"{DAYS * WORLD.rows_per_day / seconds / 1e6:.2f}M", f"{seconds / plain:.1f}"
+
+    duckdb.execute("SET preserve_insertion_order = false; SET enable_progress_bar = false")
+    read = f"FROM read_parquet('{parquet.replace('{date}', '*')}')"
+    rows = [measure("Parquet", read)]
+    project.configure(logs={"key": "request_id"})
+    rows.append(measure("Parquet, one row per key", read))
+    for name, file in FORMATS.items():
+        for day in range(DAYS):
+            options = (
+                "(FORMAT json)" if "json" in file else f"(FORMAT csv, DELIMITER '{chr(9) if 'tsv' in file else ','}')"
+            )
+            source = parquet.format(date=WORLD.date(day))
+            duckdb.execute(
+                f"COPY (FROM read_parquet('{source}', hive_partitioning = false)) TO '{project.file(day, file)}' {options}"
+            )
+        project.configure(logs={"path": "logs/date={date}/*", "key": None})
+        rows.append(measure(name, f"FROM {'read_json' if 'json' in file else 'read_csv'}('{project.folder}/logs/*/*')"))
+        shutil.rmtree(project.folder / "logs")
+    yield table(("Format", "Rows a second", "Time over that of DuckDB only reading the rows"), rows)

@@ -1,0 +1,91 @@
+"""The scorer from raw strings, with 27 factors, 50 conjunctions and 24 bits."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import vowpalwabbit
+
+from adcore.synthetic.exchange import FACTORS
+from benchmarks.common import REFERENCE, fifty_conjunctions, table, timed
+from benchmarks.peers import vowpal_interactions, vowpal_lines
+
+AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
+LOAD = "from adcore import Scorer; import sys, time; t = time.time(); Scorer.load(sys.argv[1], 'ctr'); print(time.time() - t)"
+
+
+def latencies(call, inputs):
+    times = np.empty(len(inputs))
+    for index, each in enumerate(inputs):
+        started = time.perf_counter()
+        call(each)
+        times[index] = time.perf_counter() - started
+    return np.percentile(times, [50, 99]) * 1e6
+
+
+def run(setting):
+    conjunctions = fifty_conjunctions()
+    settings = {"selection": {"max_conjunctions": 0, "keep": list(FACTORS)}, "train": {"bits": 24}}
+    project = setting.project(REFERENCE, 3, features={"conjunctions": conjunctions}, **settings)
+    assert project.night(2).status == "published"
+    scorer, rows = project.scorer(), REFERENCE.day(3).select([*FACTORS, "click"])
+    requests, lines = rows[:30_000].to_pylist(), vowpal_lines(rows[:60_000].to_pandas(), FACTORS)
+
+    peer = vowpalwabbit.Workspace(
+        arg_list=["--quiet", "-b", "24", "--loss_function", "logistic", *vowpal_interactions(FACTORS, conjunctions)]
+    )
+    for line in lines[30_000:]:
+        peer.learn(line)
+    ours, theirs = (
+        latencies(scorer.score, requests),
+        latencies(peer.predict, [line.partition(" ")[2] for line in lines[:30_000]]),
+    )
+
+    ads, batch = rows.select(AD_COLUMNS)[:1000].to_pylist(), pa.concat_tables([rows] * 4)
+    prepared = scorer.prepare(ads)
+    ranking = latencies(lambda context: scorer.rank(context, prepared), requests[:1000]) / len(ads)
+    unprepared = latencies(lambda context: scorer.rank(context, ads), requests[:100]) / len(ads)
+    frame = rows.to_pandas()
+    store = project.config.store_location
+    load = min(float(subprocess.check_output([sys.executable, "-c", LOAD, store])) for _ in range(3))
+    yield table(
+        ("Call", "adcore", "Vowpal Wabbit `predict`", "Ratio"),
+        [
+            *(
+                (f"`score`, {name}", f"{a:.1f} µs", f"{b:.1f} µs", f"{b / a:.1f}")
+                for name, a, b in zip(("median", "p99"), ours, theirs, strict=True)
+            ),
+            ("`rank`, for each of 1,000 prepared candidates", f"{ranking[0]:.2f} µs", "", ""),
+            ("`rank`, the same unprepared", f"{unprepared[0]:.2f} µs", "", ""),
+            (
+                "`score_batch` from Arrow",
+                f"{len(batch) / timed(lambda: scorer.score_batch(batch), 3)[0] / 1e6:.1f}M rows/s",
+                "",
+                "",
+            ),
+            (
+                "`score_batch` from pandas",
+                f"{len(frame) / timed(lambda: scorer.score_batch(frame), 3)[0] / 1e6:.1f}M rows/s",
+                "",
+                "",
+            ),
+            ("`Scorer.load` from a folder, in a new process", f"{load:.2f} s", "", ""),
+            ("`adcore score` on a CSV", _streaming(project, rows), "", ""),
+        ],
+    )
+
+
+def _streaming(project, rows, copies=50):
+    path = project.folder / "large.csv"
+    with pa.csv.CSVWriter(path, rows.schema) as file:
+        for _ in range(copies):
+            file.write_table(rows)
+    command = [sys.executable, "-m", "adcore", "score", project.path, path, "--out", project.folder / "out.parquet"]
+    # A child's peak starts from its parent's size, so a small process stands in between.
+    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    seconds, output = timed(lambda: subprocess.check_output([sys.executable, "-c", measure, *command]))
+    peak = int(output.split()[-1]) * 1024
+    return f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.0f} s and {peak / 1e9:.1f} GB of memory"
