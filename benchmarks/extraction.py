@@ -31,13 +31,9 @@ def run(setting):
     rows.append(measure("Parquet, one row per key", read))
     for name, file in FORMATS.items():
         for day in range(DAYS):
-            options = (
-                "(FORMAT json)" if "json" in file else f"(FORMAT csv, DELIMITER '{chr(9) if 'tsv' in file else ','}')"
-            )
-            source = parquet.format(date=WORLD.date(day))
-            duckdb.execute(
-                f"COPY (FROM read_parquet('{source}', hive_partitioning = false)) TO '{project.file(day, file)}' {options}"
-            )
+            form = "json" if "json" in file else "csv, DELIMITER '\t'" if "tsv" in file else "csv"
+            source = f"FROM read_parquet('{parquet.format(date=WORLD.date(day))}', hive_partitioning = false)"
+            duckdb.execute(f"COPY ({source}) TO '{project.file(day, file)}' (FORMAT {form})")
         project.configure(logs={"path": "logs/date={date}/*", "key": None})
         rows.append(measure(name, f"FROM {'read_json' if 'json' in file else 'read_csv'}('{project.folder}/logs/*/*')"))
         shutil.rmtree(project.folder / "logs")

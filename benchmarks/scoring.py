@@ -14,7 +14,19 @@ from benchmarks.common import REFERENCE, fifty_conjunctions, table, timed
 from benchmarks.peers import vowpal_interactions, vowpal_lines
 
 AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
-LOAD = "from adcore import Scorer; import sys, time; t = time.time(); Scorer.load(sys.argv[1], 'ctr'); print(time.time() - t)"
+LOAD = """
+import sys, time
+from adcore import Scorer
+started = time.perf_counter()
+Scorer.load(sys.argv[1], "ctr")
+print(time.perf_counter() - started)
+"""
+# A child's peak starts from its parent's size, so this small process stands in between.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def latencies(call, inputs):
@@ -84,8 +96,6 @@ def _streaming(project, rows, copies=50):
         for _ in range(copies):
             file.write_table(rows)
     command = [sys.executable, "-m", "adcore", "score", project.path, path, "--out", project.folder / "out.parquet"]
-    # A child's peak starts from its parent's size, so a small process stands in between.
-    measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    seconds, output = timed(lambda: subprocess.check_output([sys.executable, "-c", measure, *command]))
+    seconds, output = timed(lambda: subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command]))
     peak = int(output.split()[-1]) * 1024
     return f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.0f} s and {peak / 1e9:.1f} GB of memory"

@@ -10,7 +10,7 @@ from adcore.features.levels import Feature, scatter
 from adcore.model.design import Block, Design
 
 _SAMPLE_ROWS = 4096
-_EXCEPTIONS = 0.02
+_EXCEPTIONS = 0.05
 
 
 def nestings(design: Design, features: Sequence[Feature]) -> Iterator[tuple[Feature, Feature, Integers]]:
@@ -38,7 +38,7 @@ def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
     levels = {factor: _distinct(codes) for factor, codes in sample.items()}
     for child, parent in pairs:
         exceptions = _distinct(sample[child] << 32 | sample[parent]) - levels[child]
-        nested = exceptions < _EXCEPTIONS * (len(sample[child]) - levels[child])
+        nested = exceptions < _EXCEPTIONS * min(levels[child], len(sample[child]) - levels[child])
         design.column(child).parents[parent] = _parent_codes(design, child, parent) if nested else None
 
 

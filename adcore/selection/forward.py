@@ -65,7 +65,7 @@ def select(
         model, won = selection.fit, {}
         frozen = Frozen(design, model.rows, scored(reference, model.weights, model.l2))
         estimates = _rescreened(frozen, candidates(members, model.l2, rules), estimates, sizes)
-        for round_, l2 in _winners(frozen, estimates, sizes, room):
+        for round_, l2 in _winners(frozen, estimates, list(model.l2), sizes, room):
             logger.info("selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain)
             selection.rounds.append(round_)
             won[round_.winner] = fixed_l2 or l2
@@ -96,7 +96,7 @@ def _rescreened(
 
 
 def _winners(
-    frozen: Frozen, estimates: dict[Feature, Estimate], sizes: Mapping[str, int], room: int
+    frozen: Frozen, estimates: dict[Feature, Estimate], chosen: list[Feature], sizes: Mapping[str, int], room: int
 ) -> Iterator[tuple[Round, float]]:
     """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
 
@@ -112,13 +112,13 @@ def _winners(
         best, trial = max(trials, key=lambda pair: pair[1].gain_over(frozen))
         queue.remove(best)
         if (gain := trial.gain_over(frozen)) > needed[best.feature]:
-            gain -= _gain_of_members(frozen, best.feature, sizes)
+            gain -= _gain_of_members(frozen, best.feature, chosen, sizes)
         if gain <= needed[best.feature]:
             misses += 1
             continue
         runners_up = {feature_name(each.feature): round(each.gain, 1) for each in queue[:_RUNNERS_UP]}
         yield Round(best.feature, gain, needed[best.feature], runners_up), best.l2
-        frozen, room, misses = trial, room - 1, 0
+        frozen, chosen, room, misses = trial, [*chosen, best.feature], room - 1, 0
         queue = promising(screen([each.feature for each in queue], sizes, frozen.fitted, frozen.reference))
 
 
@@ -132,7 +132,8 @@ def _needed_gains(estimates: Iterable[Estimate]) -> dict[Feature, float]:
     return {each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)}
 
 
-def _gain_of_members(frozen: Frozen, candidate: Feature, sizes: Mapping[str, int]) -> float:
-    """An underfitted or drifting factor makes all its conjunctions look good."""
-    members = list(combinations(candidate, len(candidate) - 1))
+def _gain_of_members(frozen: Frozen, candidate: Feature, chosen: Iterable[Feature], sizes: Mapping[str, int]) -> float:
+    """An underfitted or drifting factor makes all its conjunctions look good, and so does a chosen conjunction."""
+    related = (feature for feature in chosen if len(feature) > 1 and not set(feature).isdisjoint(candidate))
+    members = [*combinations(candidate, len(candidate) - 1), *related]
     return max(0.0, *(each.gain for each in screen(members, sizes, frozen.fitted, frozen.reference)))
