@@ -16,6 +16,10 @@ class LogError(AdcoreError):
     """The logs can't be read, or don't hold what a model needs."""
 
 
+class NoLogsError(LogError):
+    """There are none at all, which may be because they are late."""
+
+
 class InputError(AdcoreError, ValueError):
     """A request lacks an input, or holds a value that can't be scored."""
 

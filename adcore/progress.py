@@ -34,11 +34,13 @@ def showing_progress() -> Iterator[None]:
     library, handler = logging.getLogger("adcore"), _ConsoleHandler()
     library.setLevel(logging.INFO)
     library.addHandler(handler)
+    library.propagate = False  # Prefect's handler on the root would print each line again
     _bars.disable = not console.is_terminal
     try:
         yield
     finally:
         library.removeHandler(handler)
+        library.propagate = True
 
 
 @contextmanager

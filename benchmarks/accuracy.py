@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from adcore.flows.nightly import night
 from adcore.synthetic.exchange import FACTORS, Exchange
 from benchmarks import real_logs
 from benchmarks.common import row_losses, say, table
@@ -51,7 +50,7 @@ def _synthetic(setting):
 
 
 def _compare(name, project, last, problem):
-    outcome = night.fn(str(project.path), last)
+    outcome = project.night(last)
     assert outcome.status == "published", outcome
     labels = problem.test.click.to_numpy()
     ours = row_losses(labels, project.scorer().score_batch(problem.test))

@@ -7,7 +7,7 @@ from benchmarks.common import REFERENCE, REFERENCE_DAYS, table, timed
 from tests.support import servers
 from tests.support.project import adcore
 
-STEPS = ("extract", "check", "select", "fit", "refit", "gate", "publish")
+STEPS = ("extract", "check", "select", "fit", "refit", "gate", "publish", "report")
 
 
 def run(setting):

@@ -25,17 +25,24 @@ _SETTINGS = {
 def connected_to_prefect() -> Iterator[None]:
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
-    from prefect.client.orchestration import get_client
     from prefect.settings import get_current_settings
 
     settings = get_current_settings()
     if not settings.api.url:
         logger.info("starting Prefect's embedded server; PREFECT_API_URL names a running one")
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(import_module, "adcore.night.publishing")  # while the server starts
+        pool.submit(import_module, "adcore.report.page")  # while the server starts
         settings.home.mkdir(parents=True, exist_ok=True)
         # Two embedded servers that start together would both try to create the database.
-        with FileLock(settings.home / "adcore.lock"), get_client(sync_client=True) as client:
-            if fault := client.api_healthcheck():
-                raise UnreachableError(f"Prefect at {client.api_url} doesn't answer: {fault}")
+        with FileLock(settings.home / "adcore.lock"):
+            check_health()
     yield
+
+
+def check_health() -> None:
+    """With no server configured, this starts the embedded one."""
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        if fault := client.api_healthcheck():
+            raise UnreachableError(f"Prefect at {client.api_url} doesn't answer: {fault}")

@@ -1,40 +1,80 @@
 """The night."""
 
 import datetime
+import logging
+import time
+from typing import Any
 
-from prefect import flow
+from prefect import flow, runtime
+from prefect.client.schemas.objects import State
 
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
-from adcore.logs.calendar import Calendar
 from adcore.logs.extraction import sole_use_of_cache
 from adcore.night.outcome import Outcome
+from adcore.night.schedule import log_day_for, refuse_unfinished
 from adcore.night.split import split
-from adcore.night.tonight import Tonight
+from adcore.night.tonight import Data, Tonight
+from adcore.store.records import now
 from adcore.tasks import night as steps
+from adcore.tasks import telling
 from adcore.tasks.step import stopwatch
 
+logger = logging.getLogger(__name__)
 
-@flow(name="adcore-night", persist_result=False)
-def night(config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False) -> Outcome:
+_LOOKS_WHILE_WAITING = 36
+
+
+def _log_day(config: str, date: datetime.date | None) -> datetime.date:
+    return date or log_day_for(load_config(config), runtime.flow_run.scheduled_start_time)
+
+
+def _run_name() -> str:
+    config, date = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("date")
+    return f"{load_config(config).name} {_log_day(config, date)}"
+
+
+@flow(
+    name="adcore-night",
+    flow_run_name=_run_name,
+    on_failure=[telling.notify_failure],
+    on_crashed=[telling.notify_failure],
+)
+def night(config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False) -> State[Any]:
     """Train, judge and publish one model.
 
     Args:
         config: The path of the model's config file.
-        date: The last day of logs to use. By default, yesterday in the logs' time zone.
+        date: The last day of logs to use. Left empty, it is the day before the scheduled time, and late logs are awaited.
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule a hold. This goes on the record.
     """
-    settings = load_config(config)
-    tonight = Tonight(settings, date or Calendar(settings.logs.timezone).yesterday(), publish, accept)
-    with sole_use_of_cache(settings), stopwatch() as seconds:
-        return _steps(tonight).model_copy(update={"seconds": seconds})
+    tonight = Tonight(load_config(config), _log_day(config, date), publish, accept)
+    if accept:  # a mistyped date would block every real night until then
+        refuse_unfinished(tonight.config, tonight.date)
+    if not date:
+        await_logs(tonight, runtime.flow_run.scheduled_start_time + tonight.config.schedule.wait)
+    outcome = run_steps(tonight)
+    telling.show_outcome(tonight.config.name, outcome, outcome.plots)
+    if publish and not runtime.flow_run.parent_flow_run_id:
+        if outcome.status == "held":
+            telling.notify(tonight.config, outcome.headline, "\n".join(outcome.reasons))
+        else:
+            telling.ping(tonight.config)
+    return telling.ending(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
 
 
-def _steps(tonight: Tonight) -> Outcome:
+def run_steps(tonight: Tonight) -> Outcome:
+    with sole_use_of_cache(tonight.config), stopwatch(steps.COUNT) as seconds:
+        data = steps.check(tonight, steps.extract(tonight.config, tonight.date))
+        outcome = _train_and_publish(tonight, data)
+        outcome.seconds = seconds
+        steps.report(tonight, data, outcome)
+        return outcome
+
+
+def _train_and_publish(tonight: Tonight, data: Data) -> Outcome:
     config = tonight.config
-    extraction = steps.extract(config, tonight.date)
-    data = steps.check(tonight, extraction)
     if data.holding:
         return steps.hold(tonight, data, data.holding)
     if data.verdict:
@@ -49,3 +89,10 @@ def _steps(tonight: Tonight) -> Outcome:
 
     judgement = steps.gate(tonight, data, rows, candidate.model, final.model)
     return steps.publish(tonight, data, final, judgement)
+
+
+def await_logs(tonight: Tonight, deadline: datetime.datetime) -> None:
+    """Between looks the model is free, so a backfill needn't wait for late logs too."""
+    while (left := deadline - now()) > datetime.timedelta(0) and steps.logs_are_late(tonight):
+        logger.info("the logs of %s are missing or incomplete; waiting until %s", tonight.date, f"{deadline:%H:%M %Z}")
+        time.sleep(min(left, tonight.config.schedule.wait / _LOOKS_WHILE_WAITING).total_seconds())

@@ -1,14 +1,14 @@
 """A library call as a timed Prefect task."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from prefect import task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 
@@ -18,20 +18,29 @@ from adcore.progress import working_on
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-logger = logging.getLogger(__name__)
-
 _RETRY_SECONDS = [2.0, 10.0]
-_seconds: ContextVar[dict[str, float]] = ContextVar("seconds")
+
+
+class _Run(NamedTuple):
+    steps: int
+    bar: Any
+    seconds: dict[str, float]
+
+
+_run: ContextVar[_Run] = ContextVar("run")
 
 
 @contextmanager
-def stopwatch() -> Iterator[dict[str, float]]:
-    """Yields the seconds by step, which fill in as steps run."""
-    token = _seconds.set({})
+def stopwatch(steps: int) -> Iterator[dict[str, float]]:
+    """Yields the seconds by step, which fill in as steps run. A flow run shows them as a progress bar."""
+    bar = create_progress_artifact(0, description="Steps done") if FlowRunContext.get() else None
+    token = _run.set(_Run(steps, bar, {}))
     try:
-        yield _seconds.get()
+        yield _run.get().seconds
     finally:
-        _seconds.reset(token)
+        _run.reset(token)
+    if bar:
+        update_progress_artifact(bar, 100)
 
 
 def step(name: str, work: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -39,6 +48,7 @@ def step(name: str, work: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
     @task(
         name=name,
+        task_run_name=name,
         description=work.__doc__,
         cache_policy=NO_CACHE,
         persist_result=False,
@@ -55,12 +65,14 @@ def step(name: str, work: Callable[Arguments, Result]) -> Callable[Arguments, Re
         started = time.perf_counter()
         with working_on(name):
             result = tracked(call) if FlowRunContext.get() else call()
-        seconds = _seconds.get({})
-        seconds[name] = round(seconds.get(name, 0) + time.perf_counter() - started, 3)
+        if run := _run.get(None):
+            run.seconds[name] = round(run.seconds.get(name, 0) + time.perf_counter() - started, 3)
+            if run.bar:
+                update_progress_artifact(run.bar, round(100 * len(run.seconds) / run.steps))
         return result
 
     return timed
 
 
-def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+def _may_pass(_task: Any, _task_run: Any, state: Any) -> bool:
     return isinstance(state.data, UnreachableError)

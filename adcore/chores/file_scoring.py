@@ -26,7 +26,7 @@ def score_file(config: Config, path: Path, out: Path, version: str | None = None
     """Returns the number of rows, and the version that scored them."""
     if out.exists() and out.samefile(path):
         raise ConfigError(f"{out}: --out would overwrite the input")
-    scorer = Scorer(Store.open(config.store_location, config.name).artifact(version))
+    scorer = Scorer(Store.of(config).artifact(version))
     rows = 0
     with replacing(out) as draft:
         writer = pa.parquet.ParquetWriter if out.suffix.lower() in (".parquet", ".pq") else _csv_writer

@@ -15,6 +15,13 @@ from adcore.limits import MAX_CANDIDATES
 from adcore.locations import is_s3
 
 _PLAINER = {"tuple_type": "should be a list", "model_type": "should be a [section]", "missing": "is required"}
+_BLOCK = 'should name a Prefect block as type/name, such as "slack-webhook/ads"'
+_FORMS = {
+    "name": "may hold only letters, digits, '.', '_' and '-'",
+    "schedule.at": 'should be a time of day, such as "04:00"',
+    "schedule.notify": _BLOCK,
+    "schedule.ping": _BLOCK,
+}
 
 
 def load_config(path: Path | str) -> Config:
@@ -44,7 +51,7 @@ def _describe(detail: ErrorDetails) -> str:
     if detail["type"] == "value_error":
         return f"{key}: {detail['ctx']['error']}"
     if detail["type"] == "string_pattern_mismatch":
-        return f"{key}: {detail['input']!r} may hold only letters, digits, '.', '_' and '-'"
+        return f"{key}: {detail['input']!r} {_FORMS[key]}"
     cause = _PLAINER.get(detail["type"], detail["msg"].removeprefix("Input ").replace("Tuple", "a list"))
     return f"{key}: {cause}" + ("" if detail["type"] == "missing" else f", not {detail['input']!r}")
 

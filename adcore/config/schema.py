@@ -55,6 +55,7 @@ def _encoding(name: str) -> str:
 
 
 Text = Annotated[str, Field(min_length=1)]
+Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
 Whole = Annotated[int, Strict()]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 Paths = Annotated[tuple[Annotated[Text, AfterValidator(_pattern)], ...], BeforeValidator(_listed), Field(min_length=1)]
@@ -150,6 +151,13 @@ class Cache(Section):
     gigabytes: Annotated[float, Field(ge=0)] = 20
 
 
+class Schedule(Section):
+    at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "04:00"
+    wait: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=6)
+    notify: Annotated[tuple[Block, ...], BeforeValidator(_listed)] = ()
+    ping: Block | None = None
+
+
 class Config(Section):
     name: Annotated[str, Field(pattern=MODEL_NAME)]
     store: Text
@@ -161,6 +169,7 @@ class Config(Section):
     train: Train = Train()
     gate: Gate = Gate()
     cache: Cache = Cache()
+    schedule: Schedule = Schedule()
     folder: Path
     """Where relative paths start. Not a key: it is the config file's folder."""
 

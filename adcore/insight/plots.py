@@ -17,7 +17,6 @@ from adcore.files import replacing
 from adcore.insight.influence import Influence
 
 _MEASURES = {"dispersion": "dispersion", "shannon": "Shannon", "renyi": "Rényi", "reference_mi": "reference MI"}
-_MOST_BARS = 20
 # Without parse_math, a column named with dollar signs would be read as a formula.
 _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
 
@@ -47,8 +46,8 @@ def plot_curves(by_group: Mapping[str, Mapping[str, Sequence[Point]]], path: Pat
         _save(figure, path)
 
 
-def draw_influence(panel: Axes, influences: Sequence[Influence]) -> None:
-    shown = influences[:_MOST_BARS]
+def draw_influence(panel: Axes, influences: Sequence[Influence], most: int = 20) -> None:
+    shown = influences[:most]
     for offset, (measure, label) in enumerate(_MEASURES.items()):
         values = np.array([getattr(each, measure) or 0 for each in shown])
         values = np.abs(values) if measure == "renyi" else np.maximum(values, 0)
@@ -62,7 +61,7 @@ def draw_influence(panel: Axes, influences: Sequence[Influence]) -> None:
 def draw_curves(panel: Axes, curves: Mapping[str, Sequence[Point]]) -> None:
     for name, curve in curves.items():
         panel.plot([point.share for point in curve], [point.rate for point in curve], marker=".", label=name)
-    panel.set(xlabel="share of requests bought, best first", ylabel="response rate", xscale="log", ylim=(0, None))
+    panel.set(xlabel="share of requests bought, best first", ylabel="response rate", ylim=(0, None))
     panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     panel.legend(frameon=False)

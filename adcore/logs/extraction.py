@@ -9,7 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
@@ -61,7 +61,13 @@ class Extraction:
 def sole_use_of_cache(config: Config) -> Iterator[None]:
     """Runs of one model queue here. The system frees the lock of one that is killed."""
     config.cache_folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False):
+    lock = FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        logger.info("waiting for another run of %s to finish", config.name)
+        held = lock.acquire()
+    with held:
         yield
 
 

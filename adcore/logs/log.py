@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from functools import cached_property
 
-from adcore.errors import LogError
+from adcore.errors import LogError, NoLogsError
 from adcore.logs.calendar import DAY, Calendar, days_from
 from adcore.logs.database import Connection, column_types, literally, set_variables
 from adcore.logs.roles import as_text
@@ -31,12 +31,12 @@ class Log:
         if self._overhang()[0]:  # partitions cut in a zone to the east
             self._add(database, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
 
-    def nothing_found(self, day: date) -> LogError:
+    def nothing_found(self, day: date) -> NoLogsError:
         patterns = " or ".join(self._finder.shown(on_day(pattern, day)) for pattern in self._patterns)
         days = [day for survey in self.files.values() for day in survey.days]
         if days:
-            return LogError(f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}")
-        return LogError(f"{patterns}: {'no rows' if self.files else 'no such file'}")
+            return NoLogsError(f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}")
+        return NoLogsError(f"{patterns}: {'no rows' if self.files else 'no such file'}")
 
     def holding(self, first: date, last: date) -> list[Source]:
         return [source for source, survey in self.files.items() if any(first <= day <= last for day in survey.days)]

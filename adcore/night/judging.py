@@ -42,6 +42,7 @@ def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Mo
         *new_inputs(tonight, data.incumbent),
     ]
     metrics = asdict(measure(holdout, CANDIDATE))
+    metrics["curve"] = [point._asdict() for point in Ranking.of(holdout, CANDIDATE).curve()]
     metrics["against_constant"] = {
         "log_loss": log_loss(holdout, CONSTANT),
         "difference": paired(holdout, CANDIDATE, CONSTANT).interval(),

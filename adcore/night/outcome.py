@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from adcore.store.records import Check, Finding
 
@@ -35,14 +35,26 @@ class Outcome(BaseModel):
     training: dict[str, Any] = {}
     notes: list[str] = []
     seconds: dict[str, float] = {}
+    report: str | None = None
+    """Where its HTML report is."""
+    plots: list[str] = Field(default=[], exclude=True)
 
-    def summary(self) -> Iterator[str]:
-        yield f"{self.date}: {self.status}" + (f", version {self.version}" if self.version else "")
-        facts = [*(("reason", reason) for reason in self.reasons), *self._model_facts()]
-        facts += [("note", note) for note in self.notes]
+    @property
+    def headline(self) -> str:
+        return f"{self.date}: {self.status}" + (f", version {self.version}" if self.version else "")
+
+    def facts(self) -> list[tuple[str, str]]:
         steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in self.seconds.items())
-        facts.append(("seconds", f"{sum(self.seconds.values()):.1f} ({steps})"))
-        yield from (f"  {label:<13}{fact}" for label, fact in facts)
+        return [
+            *(("reason", reason) for reason in self.reasons),
+            *self._model_facts(),
+            *(("note", note) for note in self.notes),
+            *([("report", self.report)] if self.report else []),
+            ("seconds", f"{sum(self.seconds.values()):.1f} ({steps})"),
+        ]
+
+    def summary(self) -> list[str]:
+        return [self.headline, *(f"  {label:<13}{fact}" for label, fact in self.facts())]
 
     def _model_facts(self) -> Iterator[tuple[str, str]]:
         if not (holdout := self.holdout):

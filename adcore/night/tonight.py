@@ -1,7 +1,7 @@
 """One night's request, and the checked data that it trains on."""
 
 import getpass
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from importlib.metadata import version
@@ -10,11 +10,12 @@ from adcore.checks.records import Acceptance, DayRecord, read_records, write_rec
 from adcore.checks.review import Examiner, review
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.errors import NoLogsError
 from adcore.features.inputs import Inputs
 from adcore.files import digest
 from adcore.logs.calendar import Calendar
 from adcore.logs.day import Day
-from adcore.logs.extraction import Extraction
+from adcore.logs.extraction import Extraction, extract
 from adcore.night.changes import Change, accepted_changes
 from adcore.night.incumbent import Incumbent, find_incumbent
 from adcore.night.notes import extraction_notes
@@ -31,7 +32,7 @@ class Tonight:
 
     @cached_property
     def store(self) -> Store:
-        return Store.open(self.config.store_location, self.config.name, self.config.single_writer)
+        return Store.of(self.config)
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -45,6 +46,9 @@ class Tonight:
 @dataclass(frozen=True)
 class Data:
     days: list[Day]
+    """The good ones."""
+    extracted: list[Day]
+    broken: dict[date, list[Finding]]
     cutoff: int
     changes: list[Change]
     incumbent: Incumbent | None
@@ -84,7 +88,29 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
     changes = accepted_changes(records, reviewed.good[-1].date, calendar) if reviewed.good else []
     name = _version(tonight, reviewed.good, changes)
     verdict = tonight.store.verdict(name) if tonight.store.manifest(name) else None
-    return Data(reviewed.good, extraction.cutoff, changes, incumbent, holding, overruled, records, notes, name, verdict)
+    return Data(
+        reviewed.good,
+        extraction.days,
+        reviewed.broken,
+        extraction.cutoff,
+        changes,
+        incumbent,
+        holding,
+        overruled,
+        records,
+        notes,
+        name,
+        verdict,
+    )
+
+
+def logs_are_late(tonight: Tonight) -> bool:
+    """Whether the night would stop for a reason that logs still on their way could mend."""
+    try:
+        holding = check_data(replace(tonight, accept=False), extract(tonight.config, tonight.date)).holding
+    except NoLogsError:
+        return True
+    return any(finding.check in ("missing", "events", "partial", "volume", "labels") for finding in holding)
 
 
 def acceptance(findings: list[Finding]) -> Acceptance:

@@ -40,12 +40,17 @@ def overlapping(design: Design, features: Collection[Feature], kept: Collection[
 
 def idle(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
     """The features that neither the fit rows nor the reference rows would miss."""
-    rows = scored(reference, model.weights, model.l2)
+    rows, evidence = scored(reference, model.weights, model.l2), model.evidence()
+    factors = [feature for feature in model.l2 if len(feature) == 1]
+    # The fit rows understate a factor whose parent has taken its weight, so they get no say against one.
+    for child, _, _ in nestings(model.objective.layout.design, factors):
+        evidence[child] = max(evidence[child], EARNS_ITS_PLACE)
     loss, unused = total_loss(rows), []
-    for feature, evidence in sorted(model.evidence().items(), key=lambda item: item[1]):
-        if feature not in kept and (evidence < EARNS_ITS_PLACE or len(feature) > 1):
+    for feature in sorted(evidence.keys() - kept, key=lambda feature: (evidence[feature], feature)):
+        needed = EARNS_ITS_PLACE if len(feature) > 1 else -max(evidence[feature], 0)
+        if len(feature) > 1 or evidence[feature] <= EARNS_ITS_PLACE:
             without = shifted(rows, model.weights, [feature], sign=-1)
-            if (loss_without := total_loss(without)) - loss < (EARNS_ITS_PLACE if len(feature) > 1 else 0):
+            if (loss_without := total_loss(without)) - loss < needed:
                 rows, loss = without, loss_without
                 unused.append(feature)
     return unused

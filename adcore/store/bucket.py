@@ -1,5 +1,6 @@
 """A store on an S3 server."""
 
+import mimetypes
 from datetime import datetime
 from typing import Any
 from uuid import uuid4
@@ -33,7 +34,8 @@ class Bucket:
 
     def put(self, key: str, content: bytes) -> None:
         with s3.explaining(f"{self.location}/{key}", StoreError):
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content)
+            kind = mimetypes.guess_type(key)[0] or "application/octet-stream"
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, ContentType=kind)
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> None:
         place = f"{self.location}/{key}"

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from adcore.store.artifact import MANIFEST
 from adcore.store.pointer import rollback_target
 from adcore.store.records import log_day, now
-from adcore.store.store import Store, verdict_key
+from adcore.store.store import Store, report_key, verdict_key
 
 KEEP_DAYS = 30
 _UPLOAD_TIME = timedelta(days=1)
@@ -33,7 +33,7 @@ def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
     return {
         name: [
             *sorted(keys[name], key=lambda key: not key.endswith(MANIFEST)),
-            *([verdict_key(name)] if name in complete else []),
+            *([verdict_key(name), report_key(name)] if name in complete else []),
         ]
         for name in sorted(keys)
         if name not in kept

@@ -4,6 +4,7 @@ latest.json                 the live version; changes only by a conditional writ
 versions/<version>/...      never changes once its manifest is there
 verdicts/<version>.json     passed, held or accepted
 checks/<day>.json           what the data checks found
+reports/<version>.html      the night's report, or <day>.html where it made no version
 uploads/<version>.zip       a version on its way in
 """
 
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from datetime import date
 from os import PathLike
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from adcore.errors import StoreError, did_you_mean
 from adcore.locations import MODEL_NAME, is_s3
@@ -19,6 +21,9 @@ from adcore.store.artifact import MANIFEST, Artifact, Document, parse, unpack
 from adcore.store.backend import Backend
 from adcore.store.folder import Folder
 from adcore.store.records import VERSION_NAME, Manifest, Pointer, Verdict, log_day
+
+if TYPE_CHECKING:
+    from adcore.config.schema import Config
 
 POINTER = "latest.json"
 
@@ -37,6 +42,10 @@ class Store:
 
             return cls(Bucket(f"{str(location).rstrip('/')}/{name}", single_writer))
         return cls(Folder(Path(location).expanduser().absolute() / name))
+
+    @classmethod
+    def of(cls, config: "Config") -> "Store":
+        return cls.open(config.store_location, config.name, config.single_writer)
 
     def read(self, kind: type[Document], key: str) -> Document | None:
         stored = self.backend.get(key)
@@ -107,6 +116,10 @@ def version_key(version: str, name: str) -> str:
 
 def verdict_key(version: str) -> str:
     return f"verdicts/{_checked(version)}.json"
+
+
+def report_key(version_or_day: str) -> str:
+    return f"reports/{version_or_day}.html"
 
 
 def upload_key(version: str) -> str:

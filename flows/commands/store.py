@@ -16,7 +16,7 @@ def _store(path: Path) -> "Store":
     config = load(path)
     from adcore.store.store import Store
 
-    return Store.open(config.store_location, config.name, config.single_writer)
+    return Store.of(config)
 
 
 @command

@@ -1,14 +1,28 @@
-"""run"""
+"""run, backfill, serve"""
 
 import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from adcore.flows.commands.shared import HELD, Result, command, config_argument, date_option, load, night_of
+from adcore.flows.commands.shared import (
+    HELD,
+    PATH,
+    Date,
+    Result,
+    command,
+    config_argument,
+    date_option,
+    load,
+    night_of,
+    table,
+)
 
 if TYPE_CHECKING:
+    from adcore.config.schema import Config
     from adcore.night.outcome import Outcome
 
 
@@ -23,13 +37,56 @@ def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool
     return Result(outcome.model_dump(mode="json"), outcome.summary(), HELD if outcome.status == "held" else 0)
 
 
+@command
+@config_argument
+@click.option("--start", type=Date(), required=True, help="The first night.")
+@click.option("--end", type=Date(), required=True, help="The last night.")
+def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
+    """Run a range of nights in order, both ends included."""
+    from adcore.night.schedule import backfill_days
+
+    backfill_days(load(config), start, end)
+    with _ready(config):
+        from adcore.flows import backfill as flows
+        from adcore.tasks.telling import carried_by
+
+        nights: list[flows.Night] = carried_by(flows.backfill(str(config.absolute()), start, end, return_state=True))
+    statuses = {night.status for night in nights}
+    lines = table(("night", "status", "version", "reasons"), [night.cells() for night in nights], text_columns=4)
+    document = {"nights": [night.model_dump(mode="json") for night in nights]}
+    return Result(document, lines, 1 if "failed" in statuses else HELD if "held" in statuses else 0)
+
+
+@command
+@click.argument("configs", nargs=-1, required=True, type=PATH, metavar="CONFIG...")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a password.")
+@click.option("--port", type=click.IntRange(1, 65535), default=4200, show_default=True)
+def serve(configs: tuple[Path, ...], host: str, port: int) -> Result:
+    """Run each model's schedule, with the Prefect UI."""
+    from adcore.flows.serving import serve_models
+
+    serve_models({path.absolute(): load(path) for path in configs}, host, port)
+    return Result({}, [])
+
+
 def run_night(path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False) -> "Outcome":
+    with _ready(path) as config:
+        from adcore.flows.nightly import night
+        from adcore.tasks.telling import carried_by
+
+        outcome: Outcome = carried_by(
+            night(str(path.absolute()), night_of(config, date), publish, accept, return_state=True)
+        )
+        return outcome
+
+
+@contextmanager
+def _ready(path: Path) -> Iterator["Config"]:
+    """A wrong config or bucket needn't wait for Prefect to start."""
     config = load(path)
     from adcore.flows.connection import connected_to_prefect
     from adcore.store.store import Store
 
-    Store.open(config.store_location, config.name).pointer()  # a wrong bucket needn't wait for Prefect
+    Store.of(config).pointer()
     with connected_to_prefect():
-        from adcore.flows.nightly import night
-
-        return night(str(path.absolute()), night_of(config, date), publish, accept)
+        yield config

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from adcore.config.loading import load_config
-from adcore.flows.nightly import night
 from tests.support.project import COLUMNS, WORLD, frame, invoke
 
 
@@ -30,7 +29,8 @@ def test_init_drafts_a_config_that_runs_and_says_what_it_left_out(project, monke
     assert (config.features.numeric, config.features.lists) == (("floor_price",), {"tags": ","})
     reasons = {"request_id": "row id", "payprice": "after the auction", "landed": "label away", "same": "one value"}
     assert all(any(name in line and reason in line for line in text.splitlines()) for name, reason in reasons.items())
-    assert night.fn("my config.toml", WORLD.date(3)).status == "published"
+    project.path.write_text(text)
+    assert project.night(3).status == "published"
     assert invoke("init", "logs", "--out", "my config.toml").exit_code == 2
 
 

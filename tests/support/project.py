@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import lru_cache
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,10 +16,12 @@ from click.testing import CliRunner
 from adcore import Scorer
 from adcore.config.loading import load_config
 from adcore.flows.cli import main
-from adcore.flows.nightly import night
+from adcore.flows.nightly import run_steps
 from adcore.logs.extraction import extract
+from adcore.night.tonight import Tonight
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
+from adcore.tasks import night as steps
 
 WORLD = Exchange(seed=5, rows_per_day=12_000, pairs=0)
 COLUMNS = ["advertiser", "publisher", "position", "device_type", "ad_size"]
@@ -82,9 +86,11 @@ class Project:
     def extract(self, day):
         return extract(self.config, WORLD.date(day))
 
-    def night(self, day, **options):
+    def night(self, day, report=False, **options):
         """The flow's own steps, without a Prefect server."""
-        return night.fn(str(self.path), WORLD.date(day), **options)
+        date = WORLD.date(day) if isinstance(day, int) else day
+        with nullcontext() if report else patch.object(steps, "report", return_value=None):  # plots are slow
+            return run_steps(Tonight(self.config, date, **options))
 
     def stored_files(self):
         return {path: path.read_bytes() for path in (self.folder / "models").rglob("*") if path.is_file()}

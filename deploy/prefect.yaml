@@ -1,0 +1,33 @@
+# The deployments of one model, for a work pool. `adcore serve` needs none of this.
+#
+#   ADCORE_CONFIG=/config/adcore.toml prefect deploy --all --no-prompt --prefect-file deploy/prefect.yaml
+#
+# The worker has adcore installed and can read the config, so there is no code to pull.
+name: adcore
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: .
+
+definitions:
+  model: &model
+    parameters:
+      config: "{{ $ADCORE_CONFIG }}"
+    work_pool:
+      name: adcore
+
+deployments:
+  - <<: *model
+    name: ctr-nightly
+    entrypoint: adcore.flows.nightly:night
+    schedules:
+      - cron: "0 4 * * *"
+        timezone: UTC  # the same as logs.timezone
+  - <<: *model
+    name: ctr-backfill
+    entrypoint: adcore.flows.backfill:backfill
+  - <<: *model
+    name: ctr-rollback
+    entrypoint: adcore.flows.rollback:rollback
+  - <<: *model
+    name: ctr-resume
+    entrypoint: adcore.flows.rollback:resume

@@ -1,0 +1,63 @@
+"""A range of nights."""
+
+import datetime
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from pydantic import BaseModel
+
+from adcore.config.loading import load_config
+from adcore.errors import AdcoreError
+from adcore.flows.nightly import night
+from adcore.logs.extraction import sole_use_of_cache
+from adcore.night.schedule import backfill_days, live_day_after
+from adcore.tasks import telling
+
+
+class Night(BaseModel):
+    date: datetime.date
+    status: str
+    version: str | None = None
+    reasons: list[str] = []
+
+    def cells(self) -> list[str]:
+        return [str(self.date), self.status, self.version or "", " ".join(self.reasons)]
+
+
+@flow(
+    name="adcore-backfill",
+    flow_run_name="backfill {start} to {end}",
+    on_failure=[telling.notify_failure],
+    on_crashed=[telling.notify_failure],
+)
+def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any]:
+    """Run a range of nights in order. Those already done are quick, so to resume one, run it again.
+
+    Args:
+        config: The path of the model's config file.
+        start: The first log day.
+        end: The last log day, which is included. It can be yesterday at the latest.
+    """
+    settings = load_config(config)
+    days = backfill_days(settings, start, end)
+    with sole_use_of_cache(settings):
+        nights = [_night(config, day) for day in days]
+        # The live model may have learned from these days. If they are as they were, this finds it unchanged.
+        if (live_day := live_day_after(settings, end)) and (rebuilt := _night(config, live_day)).status != "unchanged":
+            nights.append(rebuilt)
+
+    telling.show_table(settings.name, "backfill", ("night", "status", "version", "reasons"), map(Night.cells, nights))
+    message = ", ".join(f"{each.date} {each.status}" for each in nights)
+    status = next((bad for bad in ("failed", "held") if any(each.status == bad for each in nights)), "completed")
+    if status == "held":
+        telling.notify(settings, f"the backfill from {start} to {end} has held nights", message)
+    return telling.ending(status, message, nights)
+
+
+def _night(config: str, day: datetime.date) -> Night:
+    try:
+        outcome = telling.carried_by(night(config, day, return_state=True))
+    except AdcoreError as error:
+        return Night(date=day, status="failed", reasons=[str(error)])
+    return Night(date=day, status=outcome.status, version=outcome.version, reasons=outcome.reasons)

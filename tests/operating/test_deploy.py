@@ -1,0 +1,74 @@
+"""The files under deploy/, against real servers."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+import httpx
+import pytest
+
+from adcore.errors import StoreError
+from adcore.store.pointer import rollback
+from adcore.store.pruning import prune
+from adcore.store.store import Store
+from tests.support.project import WORLD
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+
+
+@pytest.mark.xdist_group("prefect")
+def test_a_process_worker_runs_the_night_from_prefect_yaml(project, prefect_server):
+    def python(*arguments):
+        environment = os.environ | {"PREFECT_API_URL": prefect_server, "ADCORE_CONFIG": str(project.path)}
+        subprocess.run([sys.executable, "-m", *arguments], env=environment, cwd=project.folder, check=True, timeout=300)
+
+    project.write_days(3)
+    python("adcore.flows.pool", "adcore")
+    python("prefect", "deploy", "--all", "--no-prompt", "--prefect-file", DEPLOY / "prefect.yaml")
+    with httpx.Client(base_url=prefect_server, trust_env=False) as api:
+        deployment = api.get("/deployments/name/adcore-night/ctr-nightly").json()
+        run = api.post(
+            f"/deployments/{deployment['id']}/create_flow_run", json={"parameters": {"date": "2026-03-04"}}
+        ).json()
+        python("prefect", "worker", "start", "--pool", "adcore", "--run-once")
+        assert api.get(f"/flow_runs/{run['id']}").json()["state_name"] == "Published"
+    assert project.scorer().version.startswith("2026-03-04")
+
+
+def test_each_policy_allows_its_job_and_no_more(project, bucket, monkeypatch):
+    client, tokens = boto3.Session().client("s3"), boto3.Session().client("sts")
+    for day in range(3):
+        client.upload_file(str(project.write_days([day]).file(day)), bucket, f"logs/{WORLD.date(day)}.parquet")
+    project.configure(store=f"s3://{bucket}/models", logs={"path": f"s3://{bucket}/logs/{{date}}.parquet"})
+
+    def become(role):
+        policy = (
+            (DEPLOY / f"{role}-policy.json").read_text().replace("LOGS_BUCKET", bucket).replace("STORE_BUCKET", bucket)
+        )
+        keys = tokens.assume_role(RoleArn="arn:aws:iam:::role/unused", RoleSessionName=role, Policy=policy)[
+            "Credentials"
+        ]
+        for name, key in [
+            ("ACCESS_KEY_ID", "AccessKeyId"),
+            ("SECRET_ACCESS_KEY", "SecretAccessKey"),
+            ("SESSION_TOKEN", "SessionToken"),
+        ]:
+            monkeypatch.setenv(f"AWS_{name}", keys[key])
+
+    def refused(action):
+        with pytest.raises(StoreError, match="AccessDenied"):
+            action()
+
+    whole_bucket = lambda: Store.open(f"s3://{bucket}", "logs").backend  # noqa: E731
+    become("trainer")
+    versions = [project.night(day).version for day in (0, 1, 2)]
+    assert rollback(project.store).version == versions[1]
+    refused(lambda: prune(project.store, versions, keep_days=0))
+    refused(lambda: whole_bucket().put("forged.parquet", b""))
+
+    become("bidder")
+    assert project.scorer().version == versions[1]
+    refused(lambda: project.store.backend.put("latest.json", b""))
+    refused(lambda: whole_bucket().get(f"{WORLD.date(0)}.parquet"))

@@ -1,0 +1,37 @@
+import html
+import re
+from pathlib import Path
+
+from tests.support.project import COLUMNS, frame
+
+HOSTILE = "<script>$x^{$</script> {{ 1 }}"
+
+
+def test_a_report_stands_alone_leads_with_the_verdict_and_keeps_names_as_text(project):
+    project.write_days(5, change=lambda rows: rows.rename(columns={"advertiser": HOSTILE}))
+    project.configure(features={"categorical": [HOSTILE, *COLUMNS[2:]]}).night(2)
+    project.configure(features={"conjunctions": [[HOSTILE, "position"]]})
+    published = project.night(3, report=True)
+    page = Path(published.report).read_text()
+    assert published.report.endswith(f"reports/{published.version}.html")
+    assert re.search("<h1>(.*)</h1>", page)[1] == "ctr, night of 2026-03-05: published"
+    assert f"{html.escape(HOSTILE)} × position" in page
+    assert "<script" not in page
+    assert {source[:15] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/png;"}
+    titles = [
+        "On the holdout",
+        "Recent nights",
+        "Calibration",
+        "against volume",
+        "Influence",
+        "Selection",
+        "What changed",
+        "Data checks",
+        "by step",
+    ]
+    assert all(title in page for title in titles)
+
+    project.write(4, frame(4).assign(**{HOSTILE: ""}))
+    page = Path(project.night(4, report=True).report).read_text()
+    assert page.index("night of 2026-03-06: held") < page.index("column gone empty") < page.index("<h2>")
+    assert "<script" not in page

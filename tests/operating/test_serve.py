@@ -1,0 +1,150 @@
+"""`adcore serve`, with its own Prefect server, its runner and a real browser."""
+
+import json
+import sys
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from adcore.store.records import log_day
+from tests.support.project import WORLD, Project, adcore, frame
+from tests.support.servers import eventually, free_port, program, running
+
+pytestmark = pytest.mark.xdist_group("serve")
+
+SLOW = 180
+TODAY = (datetime.now(UTC).date() - WORLD.date(0)).days
+
+
+class Inbox(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.received.append((self.path, self.rfile.read(int(self.headers.get("content-length", 0))).decode()))
+        self.send_response(204)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("served"), free_port()
+    # Half a day away, so that only the runs that these tests ask for take place.
+    schedule = {
+        "at": f"{(datetime.now(UTC).hour + 12) % 24}:00",
+        "notify": "custom-webhook/alerts",
+        "ping": "webhook/beat",
+        "wait": "0s",
+    }
+    past = Project(folder / "past").write_days(7).configure(schedule=schedule)
+    past.write(4, frame(4).assign(click=0))
+    fresh = Project(folder / "fresh").write_days(range(TODAY - 2, TODAY + 1)).configure(name="fresh", schedule=schedule)
+    command = [sys.executable, "-m", "adcore", "serve", past.path, fresh.path, "--port", str(port)]
+    environment = {"PREFECT_HOME": str(folder / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "2"}
+    address = f"http://127.0.0.1:{port}"
+    with (
+        HTTPServer(("127.0.0.1", 0), Inbox) as inbox,
+        running(command, environment, f"{address}/api/deployments/name/adcore-resume/fresh-resume"),
+        httpx.Client(base_url=f"{address}/api", trust_env=False, timeout=60) as api,
+    ):
+        inbox.received, hooks = [], f"http://127.0.0.1:{inbox.server_port}"
+        Thread(target=inbox.serve_forever, daemon=True).start()
+        alerts = {"name": "alerts", "url": f"{hooks}/alert", "json_data": {"text": "{{subject}}: {{body}}"}}
+        for kind, name, data in [("custom-webhook", "alerts", alerts), ("webhook", "beat", {"url": f"{hooks}/ping"})]:
+            kind_id = api.get(f"/block_types/slug/{kind}").json()["id"]
+            [schema] = api.post(
+                "/block_schemas/filter", json={"block_schemas": {"block_type_id": {"any_": [kind_id]}}}
+            ).json()
+            block = {"name": name, "data": data, "block_type_id": kind_id, "block_schema_id": schema["id"]}
+            api.post("/block_documents/", json=block).raise_for_status()
+        deployments = {each["name"]: each for each in api.post("/deployments/filter").json()}
+        [nightly] = deployments["fresh-nightly"]["schedules"]
+        soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=75)).minute} * * * *"}}
+        api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).raise_for_status()
+        yield SimpleNamespace(
+            address=address, api=api, past=past, fresh=fresh, deployments=deployments, inbox=inbox.received
+        )
+        inbox.shutdown()
+    eventually(lambda: pytest.raises(httpx.TransportError, httpx.get, address, trust_env=False))
+
+
+def finished(served, deployment, **request):
+    run = served.api.post(f"/deployments/{served.deployments[deployment]['id']}/create_flow_run", json=request).json()
+    return eventually(lambda: (latest := served.api.get(f"/flow_runs/{run['id']}").json())["end_time"] and latest, SLOW)
+
+
+def test_each_model_has_its_deployments_and_schedule(served):
+    kinds = ("nightly", "backfill", "rollback", "resume")
+    assert served.deployments.keys() == {f"{name}-{kind}" for name in ("ctr", "fresh") for kind in kinds}
+    [nightly] = served.deployments["ctr-nightly"]["schedules"]
+    assert nightly["schedule"]["cron"] == f"0 {served.past.config.schedule.at[:-3]} * * *"
+
+
+def test_an_operator_backfills_in_the_browser(served):
+    quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program("chromium"), args=quiet) as browser,
+    ):
+        page = browser.new_page()
+        page.set_default_timeout(SLOW * 1000)
+        page.route(
+            "**/*", lambda route: route.continue_() if route.request.url.startswith(served.address) else route.abort()
+        )
+        page.goto(f"{served.address}/v2/deployments/deployment/{served.deployments['ctr-backfill']['id']}/run")
+        page.get_by_text("The first log day.").wait_for()
+        for field, day in (("start", 3), ("end", 5)):
+            page.get_by_role("button", name=field, exact=True).click()
+            page.get_by_placeholder("yyyy-MM-dd").fill(str(WORLD.date(day)))
+            page.keyboard.press("Enter")
+            page.keyboard.press("Escape")
+            page.get_by_role("dialog").wait_for(state="hidden")
+        page.get_by_role("button", name="Submit").click()
+        eventually(lambda: served.api.get("/artifacts/adcore-ctr-backfill/latest").is_success, SLOW)
+        page.goto(f"{served.address}/v2/runs")
+        page.get_by_role("link", name="backfill 2026-03-05 to 2026-03-07").click()
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_text("adcore-ctr-backfill").click()
+        for day, status in ((3, "published"), (4, "held"), (5, "published")):
+            expect(page.get_by_role("row").filter(has_text=str(WORLD.date(day))).first).to_contain_text(
+                status, timeout=SLOW * 1000
+            )
+    assert list(map(log_day, served.past.store.versions())) == [WORLD.date(3), WORLD.date(5)]
+    assert "has held nights" in eventually(lambda: [body for path, body in served.inbox if path == "/alert"])[0]
+
+
+def test_a_run_that_starts_late_trains_the_day_of_its_scheduled_time(served):
+    state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{WORLD.date(5)}T04:00:00Z"}}
+    run = finished(served, "ctr-nightly", state=state)
+    assert (run["name"], run["state_name"]) == (f"ctr {WORLD.date(4)}", "Held")
+    assert any("ctr: 2026-03-06: held" in body and "labels stop" in body for _, body in served.inbox)
+
+
+def test_a_failure_looks_different_and_notifies(served):
+    run = finished(served, "ctr-rollback", parameters={"to": "nonsense"})
+    assert run["state_type"] == "FAILED"
+    eventually(lambda: any("'nonsense' is not a version" in body for _, body in served.inbox))
+
+
+def test_a_scheduled_run_fires_by_itself_publishes_and_pings(served):
+    pointer = served.fresh.folder / "models/fresh/latest.json"
+    eventually(lambda: ("/ping", "") in served.inbox, SLOW)
+    assert log_day(json.loads(pointer.read_text())["version"]) in (WORLD.date(TODAY - 1), WORLD.date(TODAY))
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Origin": "https://elsewhere.example"}, {"Origin": "null"}, {"Host": "elsewhere.example"}]
+)
+def test_other_origins_cannot_drive_it(served, headers):
+    assert served.api.post("/deployments/filter", headers={"Origin": served.address}).is_success
+    assert served.api.post("/deployments/filter", headers=headers).status_code == 403
+
+
+def test_any_address_but_loopback_needs_a_password(project):
+    result = adcore("serve", project.path, "--host", "0.0.0.0", "--port", free_port())
+    assert (result.returncode, "needs a password" in result.stderr) == (2, True)
