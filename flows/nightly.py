@@ -10,6 +10,7 @@ from prefect.client.schemas.objects import State
 
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
+from adcore.errors import ConfigError
 from adcore.logs.extraction import sole_use_of_cache
 from adcore.night.outcome import Outcome
 from adcore.night.schedule import log_day_for, refuse_unfinished
@@ -25,13 +26,21 @@ logger = logging.getLogger(__name__)
 _LOOKS_WHILE_WAITING = 36
 
 
+def _scheduled_time() -> datetime.datetime:
+    """As a plain datetime: Prefect's own kind does arithmetic differently."""
+    return datetime.datetime.fromtimestamp(runtime.flow_run.scheduled_start_time.timestamp(), datetime.UTC)
+
+
 def _log_day(config: str, date: datetime.date | None) -> datetime.date:
-    return date or log_day_for(load_config(config), runtime.flow_run.scheduled_start_time)
+    return date or log_day_for(load_config(config), _scheduled_time())
 
 
 def _run_name() -> str:
     config, date = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("date")
-    return f"{load_config(config).name} {_log_day(config, date)}"
+    try:
+        return f"{load_config(config).name} {_log_day(config, date)}"
+    except ConfigError:  # the flow itself reports it
+        return str(config)
 
 
 @flow(
@@ -53,7 +62,7 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
     if accept:  # a mistyped date would block every real night until then
         refuse_unfinished(tonight.config, tonight.date)
     if not date:
-        await_logs(tonight, runtime.flow_run.scheduled_start_time + tonight.config.schedule.wait)
+        await_logs(tonight, _scheduled_time() + tonight.config.schedule.wait)
     outcome = run_steps(tonight)
     telling.show_outcome(tonight.config.name, outcome, outcome.plots)
     if publish and not runtime.flow_run.parent_flow_run_id:

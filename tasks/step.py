@@ -33,7 +33,7 @@ _run: ContextVar[_Run] = ContextVar("run")
 @contextmanager
 def stopwatch(steps: int) -> Iterator[dict[str, float]]:
     """Yields the seconds by step, which fill in as steps run. A flow run shows them as a progress bar."""
-    bar = create_progress_artifact(0, description="Steps done") if FlowRunContext.get() else None
+    bar: Any = create_progress_artifact(0, description="Steps done") if FlowRunContext.get() else None
     token = _run.set(_Run(steps, bar, {}))
     try:
         yield _run.get().seconds

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from prefect.artifacts import create_markdown_artifact
@@ -77,7 +77,7 @@ def notify(config: Config, subject: str, body: str) -> None:
 
 def ping(config: Config) -> None:
     if config.schedule.ping:
-        _use_block(config.schedule.ping, lambda block: run_coro_as_sync(block.call()).raise_for_status())  # type: ignore[union-attr]
+        _use_block(config.schedule.ping, _call)
 
 
 def notify_failure(_flow: Any, run: FlowRun, state: State[Any]) -> None:
@@ -90,7 +90,12 @@ def notify_failure(_flow: Any, run: FlowRun, state: State[Any]) -> None:
         )
 
 
-def _use_block(slug: str, use: Any) -> None:
+def _call(webhook: Any) -> None:
+    reply: Any = run_coro_as_sync(webhook.call())
+    reply.raise_for_status()
+
+
+def _use_block(slug: str, use: Callable[[Any], object]) -> None:
     """A notification that fails must not undo the run that it is about."""
     try:
         use(Block.load(slug))

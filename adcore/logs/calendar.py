@@ -33,7 +33,7 @@ class Calendar:
 
 
 def instant(moment: datetime) -> int:
-    return (moment - EPOCH) // MICROSECOND
+    return round(moment.timestamp() * 1e6)
 
 
 def days_from(first: date, last: date) -> list[date]:

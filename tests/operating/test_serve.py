@@ -1,6 +1,7 @@
 """`adcore serve`, with its own Prefect server, its runner and a real browser."""
 
 import json
+import os
 import sys
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,7 +18,7 @@ from tests.support.servers import eventually, free_port, program, running
 
 pytestmark = pytest.mark.xdist_group("serve")
 
-SLOW = 180
+SLOW = int(os.environ.get("SLOW", 180))
 TODAY = (datetime.now(UTC).date() - WORLD.date(0)).days
 
 
@@ -49,7 +50,12 @@ def served(tmp_path_factory):
     address = f"http://127.0.0.1:{port}"
     with (
         HTTPServer(("127.0.0.1", 0), Inbox) as inbox,
-        running(command, environment, f"{address}/api/deployments/name/adcore-resume/fresh-resume"),
+        running(
+            command,
+            environment,
+            f"{address}/api/deployments/name/adcore-resume/fresh-resume",
+            (folder / "serve.log").open("w"),
+        ),
         httpx.Client(base_url=f"{address}/api", trust_env=False, timeout=60) as api,
     ):
         inbox.received, hooks = [], f"http://127.0.0.1:{inbox.server_port}"
@@ -70,7 +76,8 @@ def served(tmp_path_factory):
             address=address, api=api, past=past, fresh=fresh, deployments=deployments, inbox=inbox.received
         )
         inbox.shutdown()
-    eventually(lambda: pytest.raises(httpx.TransportError, httpx.get, address, trust_env=False))
+    with pytest.raises(httpx.TransportError):  # the server has stopped with it
+        httpx.get(address, trust_env=False)
 
 
 def finished(served, deployment, **request):
@@ -102,6 +109,7 @@ def test_an_operator_backfills_in_the_browser(served):
             page.get_by_role("button", name=field, exact=True).click()
             page.get_by_placeholder("yyyy-MM-dd").fill(str(WORLD.date(day)))
             page.keyboard.press("Enter")
+            page.get_by_role("button", name=field, exact=True, include_hidden=True).get_by_text("2026").wait_for()
             page.keyboard.press("Escape")
             page.get_by_role("dialog").wait_for(state="hidden")
         page.get_by_role("button", name="Submit").click()
