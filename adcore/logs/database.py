@@ -5,6 +5,7 @@ quoted names and SQL that adcore wrote.
 """
 
 import glob
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -66,4 +67,6 @@ def reading(location: str) -> Iterator[None]:
         yield
     except duckdb.Error as error:
         cause = " ".join(str(error).split("\n\n")[0].split())
+        # The file that DuckDB names may be a scratch copy.
+        cause = re.sub(r'^(Invalid Input|IO) Error: | in file "[^"]*"', "", cause)
         raise LogError(f"{location}: {cause}") from error

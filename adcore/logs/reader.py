@@ -143,7 +143,8 @@ def _header(database: Connection, view: str, head: list[str], dialect: Dialect) 
 
     def split(separator: str, line: int) -> _Header:
         names = next(csv.reader([head[line - 1]], delimiter=separator, skipinitialspace=True), [])
-        return _Header(separator, line, [name.strip() for name in names])
+        padded = head[line - 1].count(f"{separator} ") == head[line - 1].count(separator) == len(names) - 1 > 0
+        return _Header(f"{separator} " if padded else separator, line, [name.strip() for name in names])
 
     def known(header: _Header) -> int:
         return len(expected.intersection(name.casefold() for name in header.names))

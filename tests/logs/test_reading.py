@@ -48,6 +48,7 @@ SAME = {
     "semicolons": ("a.csv", text(";"), {}),
     "bars, with no suffix": ("part-0", text("|"), {}),
     "a stated separator": ("a.txt", text("~"), {"separator": "~"}),
+    "a space after each separator": ("a.csv", text(", "), {}),
     "gzip": ("a.csv.gz", gzip.compress(text().encode()), {}),
     "two gzip members": ("a.csv.gz", gzip.compress(text().encode()[:50]) + gzip.compress(text().encode()[50:]), {}),
     "zstd": ("a.csv.zst", pa.compress(text().encode(), "zstd", asbytes=True), {}),

@@ -1,7 +1,6 @@
 """`adcore serve`, with its own Prefect server, its runner and a real browser."""
 
 import json
-import os
 import sys
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -18,7 +17,7 @@ from tests.support.servers import eventually, free_port, program, running
 
 pytestmark = pytest.mark.xdist_group("serve")
 
-SLOW = int(os.environ.get("SLOW", 180))
+SLOW = 180
 TODAY = (datetime.now(UTC).date() - WORLD.date(0)).days
 
 
@@ -50,12 +49,7 @@ def served(tmp_path_factory):
     address = f"http://127.0.0.1:{port}"
     with (
         HTTPServer(("127.0.0.1", 0), Inbox) as inbox,
-        running(
-            command,
-            environment,
-            f"{address}/api/deployments/name/adcore-resume/fresh-resume",
-            (folder / "serve.log").open("w"),
-        ),
+        running(command, environment, f"{address}/api/deployments/name/adcore-resume/fresh-resume"),
         httpx.Client(base_url=f"{address}/api", trust_env=False, timeout=60) as api,
     ):
         inbox.received, hooks = [], f"http://127.0.0.1:{inbox.server_port}"
@@ -70,7 +64,7 @@ def served(tmp_path_factory):
             api.post("/block_documents/", json=block).raise_for_status()
         deployments = {each["name"]: each for each in api.post("/deployments/filter").json()}
         [nightly] = deployments["fresh-nightly"]["schedules"]
-        soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=75)).minute} * * * *"}}
+        soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=70)).minute} * * * *"}}
         api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).raise_for_status()
         yield SimpleNamespace(
             address=address, api=api, past=past, fresh=fresh, deployments=deployments, inbox=inbox.received
@@ -112,16 +106,27 @@ def test_an_operator_backfills_in_the_browser(served):
             page.get_by_role("button", name=field, exact=True, include_hidden=True).get_by_text("2026").wait_for()
             page.keyboard.press("Escape")
             page.get_by_role("dialog").wait_for(state="hidden")
-        page.get_by_role("button", name="Submit").click()
+
+        def submit():  # the form takes in its fields a moment after they change
+            page.get_by_role("button", name="Submit").click(timeout=2000)
+            return page.get_by_text("scheduled to start").wait_for(timeout=10_000) is None
+
+        page.wait_for_timeout(1500)
+        eventually(submit)
+        page.get_by_text("View run").click()
         eventually(lambda: served.api.get("/artifacts/adcore-ctr-backfill/latest").is_success, SLOW)
-        page.goto(f"{served.address}/v2/runs")
-        page.get_by_role("link", name="backfill 2026-03-05 to 2026-03-07").click()
+        page.reload()
         page.get_by_role("tab", name="Artifacts").click()
         page.get_by_text("adcore-ctr-backfill").click()
         for day, status in ((3, "published"), (4, "held"), (5, "published")):
             expect(page.get_by_role("row").filter(has_text=str(WORLD.date(day))).first).to_contain_text(
                 status, timeout=SLOW * 1000
             )
+        [summary, *_] = served.api.post(
+            "/artifacts/filter", json={"artifacts": {"key": {"any_": ["adcore-ctr-night"]}}}
+        ).json()
+        page.goto(f"{served.address}/v2/artifacts/artifact/{summary['id']}")
+        page.get_by_role("img", name="plot").first.wait_for()
     assert list(map(log_day, served.past.store.versions())) == [WORLD.date(3), WORLD.date(5)]
     assert "has held nights" in eventually(lambda: [body for path, body in served.inbox if path == "/alert"])[0]
 

@@ -26,7 +26,7 @@ def free_port():
 
 
 def eventually(check, seconds=60):
-    for attempt in Retrying(stop=stop_after_delay(seconds), wait=wait_fixed(0.1), reraise=True):
+    for attempt in Retrying(stop=stop_after_delay(seconds), wait=wait_fixed(0.25), reraise=True):
         with attempt:
             result = check()
             assert result
@@ -34,8 +34,8 @@ def eventually(check, seconds=60):
 
 
 @contextmanager
-def running(command, environment, health_url, log=subprocess.DEVNULL):
-    with subprocess.Popen(command, env=os.environ | environment, stdout=log, stderr=log) as process:
+def running(command, environment, health_url):
+    with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL) as process:
         try:
             eventually(lambda: httpx.get(health_url, trust_env=False).is_success, 180)
             yield process
