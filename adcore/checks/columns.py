@@ -52,14 +52,10 @@ def check_column(column: Input, inputs: Inputs, day: Day, baseline: Sequence[Day
             )
 
 
-def check_presence(day: Day, earlier: Sequence[Day]) -> Iterator[Finding]:
-    for name in day.absent:
-        if had := [past.date for past in earlier if name not in past.absent]:
-            yield Finding(
-                check="empty",
-                column=name,
-                evidence=f"column gone: the files lack {name!r}, which those of {had[-1]} have",
-            )
+def check_presence(day: Day, last_good: Day) -> Iterator[Finding]:
+    for name in sorted(set(day.absent) - set(last_good.absent)):
+        evidence = f"column gone: the files lack {name!r}, which those of {last_good.date} have"
+        yield Finding(check="empty", column=name, evidence=evidence)
 
 
 def check_leak(column: Input, day: Day) -> Iterator[Finding]:

@@ -91,7 +91,7 @@ def extract(config: Config, night: date, inputs: Inputs | None = None, days: int
             events = None
             if config.label.events:
                 events = Log(config.label.events, finder, Stage(Roles.of_events(config), finder, {}, cache))
-                events.survey(database, dates[0], night)
+                events.survey(database, dates[0], night, config.train.exclude)
                 events.refuse_faults(dates[0], night)
             plans = [plan_day(day, cutoff, logs, events, window, lookups.values()) for day in extraction.dates]
             settings = digest(_SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate)

@@ -26,8 +26,8 @@ class Log:
         self._calendar = Calendar(stage.roles.inputs.timezone)
 
     def survey(self, database: Connection, first: date, last: date, excluded: Collection[date] = ()) -> None:
-        """Find the files that can hold these days."""
-        self._add(database, self._patterns, days_from(first - DAY, last), excluded)
+        """Find the files that can hold these days. Only those of the days themselves have to be readable."""
+        self._add(database, self._patterns, days_from(first - DAY, last), {first - DAY, *excluded})
         if self._overhang()[0]:  # partitions cut in a zone to the east
             self._add(database, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
 
@@ -48,8 +48,14 @@ class Log:
                     raise LogError(fault)
 
     def lacks(self, day: date) -> bool:
-        """Whether the day's partition is missing. An empty file is not."""
-        return all(map(is_dated, self._patterns)) and day not in self._partitions
+        """Whether a partition of the day is missing, from any path that was in use then. An empty file is not."""
+        if not all(map(is_dated, self._patterns)):
+            return False
+        used = self._days_by_path
+        # A path that stops just as another starts has been replaced by it.
+        replaced = [day > max(days) and any(min(other) > max(days) for other in used) for days in used]
+        due = [days for days, gone in zip(used, replaced, strict=True) if min(days) <= day and not gone]
+        return not due or any(day not in days for days in due)
 
     def would_find(self, partition: str, day: date | None) -> bool:
         """Whether tonight's paths still lead to this partition."""
@@ -102,8 +108,9 @@ class Log:
                     raise
 
     @cached_property
-    def _partitions(self) -> set[date | None]:
-        return {source.day for source in self.files}
+    def _days_by_path(self) -> list[set[date]]:
+        found = ({s.day for s in self.files if s.day and s.partition == on_day(path, s.day)} for path in self._patterns)
+        return [days for days in found if days]
 
     def _overhang(self) -> tuple[int, int]:
         """How far partitions reach before and after their days, leaving a few stragglers aside."""

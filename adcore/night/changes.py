@@ -16,10 +16,9 @@ from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input
 from adcore.features.levels import Feature
-from adcore.logs.calendar import Calendar
+from adcore.logs.day import Day
 from adcore.rows.shard import Shard
 
-_SEEN_IN_DATA = ("labels", "lift", "empty", "recoded", "volume", "duplicates")
 _SEEN_BY_GATE = ("calibration", "segment", "constant")
 
 
@@ -49,12 +48,11 @@ class Change:
         return Shard(shard.batch.append_column(self.factor.input.key, column))
 
 
-def accepted_changes(records: Mapping[date, DayRecord], newest: date, calendar: Calendar) -> list[Change]:
+def accepted_changes(records: Mapping[date, DayRecord], days: Sequence[Day]) -> list[Change]:
     """What the gate found counts from the next night on: the version that was accepted is as it was."""
     changes = []
-    for day, record in sorted(records.items()):
-        kinds = _SEEN_IN_DATA + (_SEEN_BY_GATE if day < newest else ())
-        if findings := [finding for finding in record.accepted if finding.check in kinds]:
-            columns = sorted({finding.column for finding in findings if finding.column})
-            changes.append(Change(calendar.start(day), tuple(columns)))
+    for day in days:
+        findings = records[day.date].accepted_changes(day)
+        if findings := [each for each in findings if each.check not in _SEEN_BY_GATE or day is not days[-1]]:
+            changes.append(Change(day.start, tuple(sorted({each.column for each in findings if each.column}))))
     return changes

@@ -16,7 +16,7 @@ from adcore.night.split import Split
 from adcore.night.tonight import Data, Tonight
 from adcore.rows.shard import Shard
 from adcore.rows.sums import count, rows_of
-from adcore.store.records import Finding
+from adcore.store.records import Finding, log_day
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,10 @@ def _unseen_by_incumbent(tonight: Tonight, data: Data, rows: Split) -> list[Shar
 
 
 def new_inputs(tonight: Tonight, incumbent: Incumbent | None) -> Iterator[Finding]:
-    """An input that the incumbent has was accepted once, even if a pin has kept it from going live."""
+    """A later incumbent's inputs have been accepted, though a pin has kept it from going live."""
     pointer = tonight.store.pointer()
     if pointer and (live := tonight.store.manifest(pointer.version)):
-        sent = {column.name for column in live.inputs} | set(incumbent.model.inputs.names if incumbent else ())
+        sent = {column.name for column in live.inputs}
+        if incumbent and log_day(incumbent.version) > log_day(pointer.version):
+            sent |= set(incumbent.model.inputs.names)
         yield from check_inputs(tonight.inputs.names, sent, pointer.version)

@@ -3,12 +3,14 @@
 from typing import Any
 
 from adcore.checks.gate import check_read_back
+from adcore.checks.records import Ruling
+from adcore.checks.review import is_new
 from adcore.config.schema import Config
 from adcore.errors import StoreError
 from adcore.logs.extraction import evict_old_days
-from adcore.night.judging import Judgement
+from adcore.night.judging import Judgement, new_inputs
 from adcore.night.outcome import Outcome, can_be_accepted, hold_reasons
-from adcore.night.tonight import Data, Tonight, acceptance, current_user, save_records
+from adcore.night.tonight import Data, Tonight, current_user, save_records
 from adcore.night.training import Trained
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
@@ -27,6 +29,10 @@ def hold(tonight: Tonight, data: Data, findings: list[Finding]) -> Outcome:
 
 def finish_earlier_run(tonight: Tonight, data: Data, verdict: Verdict) -> Outcome:
     """This very version has been judged before, so carry on from there."""
+    # Another version may have gone live since, and bidders may have stopped sending an input.
+    unsent = [each for each in new_inputs(tonight, data.incumbent) if not any(map(each.is_like, verdict.findings))]
+    if unsent and verdict.passed and not tonight.accept:
+        return hold(tonight, data, unsent)
     return _conclude(tonight, data, tonight.store.artifact(data.version).manifest, verdict)
 
 
@@ -51,8 +57,7 @@ def publish(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) 
 
 def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict) -> Outcome:
     overruling = tonight.accept and not verdict.passed and all(map(can_be_accepted, verdict.findings))
-    if overruling:
-        data.records[data.days[-1].date].acceptances.append(acceptance(verdict.findings))
+    _record_on_the_day(tonight, data, verdict, overruling)
     if overruling or (data.overruled and verdict.passed):
         verdict = Verdict(verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user())
     if tonight.publish:
@@ -78,6 +83,19 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
         outcome.reasons += [reason] if reason else []
         evict_old_days(tonight.config, data.days[-1].date)
     return outcome
+
+
+def _record_on_the_day(tonight: Tonight, data: Data, verdict: Verdict, overruling: bool) -> None:
+    """A day that the model can't be calibrated on stays out of later nights, unless the fault is the model's."""
+    newest = data.days[-1]
+    blameless = verdict.passed or overruling or any(each.check == "incumbent" for each in verdict.findings)
+    suspect = [] if blameless else [each for each in verdict.findings if each.check in ("calibration", "segment")]
+    for day in (day for day in data.days if is_new(day.date, data.cutoff, tonight.calendar)):
+        record = data.records[day.date]
+        if suspect != (record.gate.findings if record.gate else []):
+            record.gate = Ruling.on(day, suspect)
+    if overruling:
+        data.records[newest.date].acceptances.append(Ruling.on(newest, verdict.findings, current_user()))
 
 
 def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Description:

@@ -6,8 +6,9 @@ from datetime import date
 from functools import cached_property
 from importlib.metadata import version
 
-from adcore.checks.records import Acceptance, DayRecord, read_records, write_record
-from adcore.checks.review import Examiner, review
+from adcore.checks.examiner import Examiner
+from adcore.checks.records import DayRecord, Ruling, read_records, write_record
+from adcore.checks.review import review
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.errors import NoLogsError
@@ -19,7 +20,7 @@ from adcore.logs.extraction import Extraction, extract
 from adcore.night.changes import Change, accepted_changes
 from adcore.night.incumbent import Incumbent, find_incumbent
 from adcore.night.notes import extraction_notes
-from adcore.store.records import Finding, Verdict, now
+from adcore.store.records import Finding, Verdict
 from adcore.store.store import Store
 
 
@@ -75,8 +76,9 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
         holding.append(_dated(tonight.date, Finding(check="events", evidence="missing events: the day has no file")))
     overruled: list[Finding] = []
     if tonight.accept:
+        extracted = {day.date: day for day in extraction.days}
         for day, findings in reviewed.holding.items():
-            records[day].acceptances.append(acceptance(findings))
+            records[day].acceptances.append(Ruling.on(extracted.get(day), findings, current_user()))
         holding, overruled, reviewed = [], holding, review(extraction, records, examiner, calendar)
 
     notes = [*extraction_notes(extraction, config), *reviewed.not_checked]
@@ -85,7 +87,7 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
         for day, found in reviewed.broken.items()
         if day not in reviewed.holding
     ]
-    changes = accepted_changes(records, reviewed.good[-1].date, calendar) if reviewed.good else []
+    changes = accepted_changes(records, reviewed.good)
     name = _version(tonight, reviewed.good, changes)
     verdict = tonight.store.verdict(name) if tonight.store.manifest(name) else None
     return Data(
@@ -113,10 +115,6 @@ def logs_are_late(tonight: Tonight) -> bool:
     return any(finding.check in ("missing", "events", "partial", "volume", "labels") for finding in holding)
 
 
-def acceptance(findings: list[Finding]) -> Acceptance:
-    return Acceptance(findings=findings, at=now(), by=current_user())
-
-
 def current_user() -> str:
     try:
         return getpass.getuser()
@@ -126,7 +124,7 @@ def current_user() -> str:
 
 def save_records(tonight: Tonight, data: Data) -> None:
     for day, record in data.records.items():
-        if record.examinations or record.acceptances:
+        if record != DayRecord():
             write_record(tonight.store, day, record)
 
 

@@ -129,6 +129,45 @@ def test_a_lasting_change_takes_one_accept_and_the_model_follows_it(project):
         assert project.night(day).status == "published"
 
 
+def test_a_broken_day_with_too_little_past_is_found_by_the_days_after_it(project):
+    data = checked(project.write_days(7, change=lambda rows: rows.assign(click=rows.click * (rows.ts[0].day != 3))), 6)
+    assert (data.holding, list(data.broken)) == ([], [WORLD.date(1)])
+
+
+def test_stray_rows_from_before_logging_began_are_no_baseline(project):
+    project.write_days(range(5, 10)).write(4, pd.concat([*(frame(day)[:3] for day in range(4)), frame(4)]))
+    assert not checked(project, 9).broken
+
+
+def test_an_accept_covers_only_the_rows_that_it_was_given_for(project):
+    project.write_days(NEWEST).write(NEWEST, extra_clicks(frame(NEWEST)))
+    assert project.night(NEWEST, accept=True).status == "published"
+    project.write(NEWEST, frame(NEWEST).assign(click=0))
+    assert "labels stop" in project.night(NEWEST).reasons[0]
+
+
+def test_accepting_a_new_input_leaves_the_checks_on(project):
+    project.write_days(6).write(5, frame(5).assign(click=0))
+    project.night(3)
+    assert project.configure(features={"categorical": [*COLUMNS, "os"]}).night(4, accept=True).status == "published"
+    assert "labels stop" in project.night(5).reasons[0]
+
+
+@pytest.mark.parametrize("case", ["half the rows", "a column is gone"])
+def test_accepting_the_first_day_of_a_change_covers_the_rest_even_afterwards(project, case):
+    project.write_days(NEWEST).write_days(range(NEWEST, NEWEST + 4), change=BROKEN[case][0])
+    assert project.night(NEWEST).status == project.night(NEWEST + 1).status == "held"
+    assert project.night(NEWEST, accept=True).status == "published"
+    for day in range(NEWEST + 1, NEWEST + 4):
+        assert project.night(day).status == "published"
+
+
+def test_an_accepted_leak_outlasts_the_window(project):
+    project.write_days(8, change=BROKEN["a column leaks"][0]).configure(train={"days": 3})
+    assert project.night(2, accept=True).status == "published"
+    assert [project.night(day).status for day in range(3, 8)] == ["published"] * 5
+
+
 def test_checks_against_the_past_take_three_full_days(project):
     project.write_days(5).write(0, frame(0)[hours(frame(0), 20, 24)])
     assert "not checked" in " ".join(checked(project, 3).notes)

@@ -70,6 +70,10 @@ def test_one_large_segment_off_by_two(project):
     rows = frame(NIGHT)
     project.write(NIGHT, rows.assign(click=rows.click.mask((rows.position == "pos-1") & (rows.index % 2 == 0), 0)))
     assert "calibration where position = 'pos-1'" in held_reasons(project)
+    assert project.night(NIGHT).status == "held"
+    following = project.night(NIGHT + 1)
+    assert following.status == "published"
+    assert following.notes[0].startswith("2026-03-07 is left out: calibration where")
 
 
 def test_a_new_campaign_holds_nothing(project):
@@ -114,6 +118,13 @@ def test_a_new_input_is_held_until_accepted_once(project):
     assert project.night(NIGHT, accept=True).status == "published"
     assert project.store.verdict(again.version).by
     assert project.night(NIGHT + 1).status == "published"
+
+
+def test_a_version_that_passed_earlier_is_held_if_the_live_one_has_since_lost_an_input(project):
+    assert project.night(NIGHT).status == "published"
+    assert project.configure(features={"categorical": COLUMNS[:-1]}).night(NIGHT, accept=True).status == "published"
+    assert "new input" in held_reasons(project.configure(features={"categorical": COLUMNS}))
+    assert project.night(NIGHT, accept=True).status == "published"
 
 
 def test_an_incumbent_that_has_seen_the_holdout_is_not_compared(project):

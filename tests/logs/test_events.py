@@ -72,6 +72,27 @@ def test_missing_events_hold_one_night_and_then_cost_only_the_rows_they_touch(pr
     assert project.extract(6).days[4].positives == frame(4).click.sum()
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "missing"), [("0123", "013", [2]), ("0123", "01", [2, 3]), ("01", "23", [])]
+)
+def test_each_events_path_must_have_its_partition_unless_another_has_replaced_it(project, first, second, missing):
+    project.write_days(4).configure(label={"events": ["web/date={date}", "app/date={date}"], "window": "1h"})
+    for log, days in (("web", first), ("app", second)):
+        for day in days:
+            project.file(int(day), "e.csv", log).touch()
+    assert project.extract(3).missing_events == [WORLD.date(day) for day in missing]
+
+
+def test_an_unreadable_events_file_of_an_excluded_day_counts_as_missing(project):
+    write_events(
+        project.write_days(3).configure(label={"window": "1h"}, train={"exclude": [WORLD.date(1)]}),
+        conversions(3),
+        [0, 2],
+    )
+    project.file(1, "e.parquet", "events").write_bytes(b"rubbish")
+    assert project.extract(2).missing_events == [WORLD.date(1)]
+
+
 def test_an_empty_events_file_is_a_day_without_events(project):
     write_events(project.write_days(2).configure(label={"window": "1h"}), conversions(1, "0s"), [0])
     assert project.extract(1).days[1].rows == 0

@@ -46,7 +46,7 @@ def upstream_sample(rows):
     ids=["all kept", "a twentieth", "upstream and here", "by day and segment"],
 )
 def test_predictions_are_calibrated_however_negatives_were_sampled(project, monkeypatch, settings, change):
-    monkeypatch.setattr("adcore.checks.review.LEAST_BASELINE", 99)  # a changed rate does change the volume
+    monkeypatch.setattr("adcore.checks.examiner.LEAST_BASELINE", 99)  # a changed rate does change the volume
     outcome = project.write_days(4, LARGER, change).configure(**settings).night(3)
     assert outcome.holdout["predicted_over_observed"] == pytest.approx(1, abs=0.1)
     rows = frame(4, LARGER).assign(predicted=project.scorer().score_batch(frame(4, LARGER)))
