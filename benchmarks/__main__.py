@@ -8,7 +8,7 @@ import click
 
 from benchmarks.common import Setting
 
-NAMES = ("night", "extraction", "fitting", "scoring", "accuracy", "selection", "gate", "alarms")
+NAMES = ("night", "extraction", "scoring", "accuracy", "selection", "gate", "alarms")
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 
 os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1", "PREFECT_LOGGING_EXTRA_LOGGERS": ""}

@@ -15,9 +15,10 @@ from adcore.model.model import Model, Weights, model_of
 from adcore.night.changes import Change
 from adcore.night.split import FEWEST_POSITIVES, Split
 from adcore.rows.shard import Shard
-from adcore.rows.sums import count, rows_of
+from adcore.rows.sums import Rows, count, rows_of
 from adcore.selection.candidates import Rules
-from adcore.selection.forward import Round, select
+from adcore.selection.forward import select
+from adcore.selection.rounds import Round
 
 _MOST_BITS, _LEAST_BITS = 24, 16
 _SPARE_BITS = 7
@@ -59,7 +60,7 @@ def choose(config: Config, rows: Split) -> Choice:
         features = [*((factor.name,) for factor in factors), *kept]
         return Choice(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS, None, [], {})
 
-    def design(part: Any) -> Design:
+    def design(part: Rows) -> Design:
         return Design(part, factors, inputs.timezone, max(train.bits or 0, _MOST_BITS))
 
     rules = Rules(kept, config.selection.forbidden, config.selection.max_conjunctions)

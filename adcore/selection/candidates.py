@@ -1,8 +1,9 @@
 """Which conjunctions are worth trying."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from math import prod
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from adcore.rows.sums import Shards
 _LEAST_RECURRENCE = 0.01
 _CHANCE_RECURRENCES = 2
 _GROWS_UP_TO = 3
+_MOST_CROSSED_ITEMS = 64
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,14 @@ def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
     return len(column.slots) > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
 
 
-def candidates(factors: Collection[str], chosen: Collection[Feature], rules: Rules) -> list[Feature]:
-    """Every pair, and each chosen pair with a third factor."""
+def candidates(factors: Mapping[str, float], chosen: Collection[Feature], rules: Rules) -> list[Feature]:
+    """Every pair, and each chosen pair with a third factor. `factors` gives each one's mean levels a row."""
+
+    def is_affordable(feature: Feature) -> bool:
+        """Two long lists would cross into more levels than the logs have items."""
+        lengths = [factors.get(name, 1) for name in feature]
+        return prod(lengths) <= max(_MOST_CROSSED_ITEMS, *lengths)
+
     pairs: Iterable[Feature] = combinations(sorted(factors), 2)
     grown = (
         tuple(sorted((*feature, factor)))
@@ -50,6 +58,8 @@ def candidates(factors: Collection[str], chosen: Collection[Feature], rules: Rul
     allowed = [
         feature
         for feature in dict.fromkeys([*pairs, *grown])
-        if feature not in chosen and not any(set(members) <= set(feature) for members in rules.forbidden)
+        if feature not in chosen
+        and is_affordable(feature)
+        and not any(set(members) <= set(feature) for members in rules.forbidden)
     ]
     return allowed[:MAX_CANDIDATES]

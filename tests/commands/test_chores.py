@@ -19,7 +19,9 @@ def test_init_drafts_a_config_that_runs_and_says_what_it_left_out(project, monke
         )
 
     world = replace(WORLD, numbers=True, tags=True)
-    project.write_days(4, world, as_logged).write(4, as_logged(frame(4, world)).sort_values("ts")[:3000])
+    project.write_days(4, world, lambda rows: as_logged(rows).sort_values("ts")).write(
+        4, as_logged(frame(4, world)).sort_values("ts")[:8000]
+    )
     monkeypatch.chdir(project.folder)
     result = invoke("init", "logs", "--out", "my config.toml")
     assert shlex.split(result.stdout.splitlines()[-1]) == ["adcore", "run", "my config.toml", "--date", "2026-03-05"]

@@ -7,7 +7,11 @@ import sys
 
 import httpx
 import pytest
+from prefect import flow
+from prefect.settings import temporary_settings
 
+from adcore.errors import LogError, UnreachableError
+from adcore.tasks.step import step
 from tests.support.project import WORLD, adcore, frame
 from tests.support.servers import free_port
 
@@ -65,6 +69,22 @@ def test_a_fault_is_one_line_and_leaves_the_store_alone(project, run, bucket, ch
     assert message in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr
     assert project.stored_files() == before
+
+
+def test_only_a_server_that_does_not_answer_is_retried(project, prefect_server, monkeypatch):
+    def attempts(fault):
+        calls = []
+
+        def failing():
+            calls.append(fault)
+            raise fault("made up")
+
+        flow(lambda: step("failing", failing)(), name="retrying")(return_state=True)
+        return len(calls)
+
+    monkeypatch.setattr("adcore.tasks.step._RETRY_SECONDS", [0.1, 0.1])
+    with temporary_settings({"PREFECT_API_URL": prefect_server}):
+        assert [attempts(UnreachableError), attempts(LogError)] == [3, 1]
 
 
 def test_a_prefect_server_that_is_down_is_one_line(project):

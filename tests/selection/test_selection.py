@@ -6,7 +6,7 @@ from sklearn.metrics import mutual_info_score
 from adcore.model.factoring import learn_factors
 from adcore.model.fit import fit
 from adcore.rows.sums import rows_of
-from adcore.selection.candidates import Rules
+from adcore.selection.candidates import Rules, candidates
 from adcore.selection.forward import select
 from adcore.selection.screen import screen
 from adcore.selection.trial import Frozen
@@ -87,3 +87,7 @@ def test_a_pair_is_found_when_neither_member_matters_alone():
     factors = learn_factors(inputs, (), rows_of([shard()]))
     selection = select(design_of([shard()], inputs), design_of([shard()], inputs).blocks, factors, Rules())
     assert conjunctions(selection) == {("a", "b")}
+
+
+def test_two_long_lists_are_not_crossed():
+    assert candidates({"a": 1, "long": 500, "short": 3}, [], Rules()) == [("a", "long"), ("a", "short")]
