@@ -1,10 +1,13 @@
 """How often the gate holds healthy and faulty nights, with an incumbent, by the positives in the holdout."""
 
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+from sklearn.metrics import mutual_info_score
 
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import hash_column
@@ -27,9 +30,14 @@ def _uncorrected(shard):
     return Shard.of(shard.times, shard.labels, np.ones(len(shard)), shard.columns)
 
 
-def _without_a_feature(shard):
-    key = "category:advertiser"
+def _without(name, shard):
+    key = f"category:{name}"
     return Shard.of(shard.times, shard.labels, shard.rates, shard.columns | {key: np.roll(shard.columns[key], 7)})
+
+
+def _strongest(world):
+    rows = replace(world, rows_per_day=100_000).day(DAYS)
+    return max(COLUMNS, key=lambda name: mutual_info_score(rows[name].to_pandas().factorize()[0], rows["click"]))
 
 
 def _segment_doubled(shard):
@@ -38,17 +46,18 @@ def _segment_doubled(shard):
     return Shard.of(shard.times, shard.labels, shard.rates * np.where(inside, 2, 1), shard.columns)
 
 
-FAULTS = {
-    "Shuffled labels": _shuffled,
-    "Lost subsampling correction": _uncorrected,
-    "Lost strong feature": _without_a_feature,
-    "One large segment off by 2x": _segment_doubled,
-}
+def _faults(world):
+    return {
+        "Shuffled labels": _shuffled,
+        "Lost subsampling correction": _uncorrected,
+        "Lost strongest feature": partial(_without, _strongest(world)),
+        "One large segment off by 2x": _segment_doubled,
+    }
 
 
 def run(setting):
     columns = [_held_shares(setting, positives, *size) for positives, size in SCALES.items()]
-    rows = [(name, *(column[name] for column in columns)) for name in ("Healthy", *FAULTS)]
+    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
     yield table(("Nights held", *(f"{positives:,} positives" for positives in SCALES)), rows)
 
 
@@ -64,8 +73,9 @@ def _held_shares(setting, positives, worlds, nights):
         settings = {"features": {"categorical": COLUMNS}, "train": {"days": DAYS, "negative_rate": 0.25}}
         project = setting.project(world, DAYS + nights, f"{positives}-{seed}", **settings)
         project.night(DAYS - 1, accept=True)
+        faults = _faults(world)
         for day in range(DAYS, DAYS + nights):
-            for name, damage in FAULTS.items() if day - DAYS < FAULTY_NIGHTS // worlds else ():
+            for name, damage in faults.items() if day - DAYS < FAULTY_NIGHTS // worlds else ():
                 with patch.object(
                     training, "_train", lambda c, shards, *rest, d=damage: real(c, [*map(d, shards)], *rest)
                 ):

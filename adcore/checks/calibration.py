@@ -19,7 +19,7 @@ _MARGIN = 1.25
 _MARGIN_WITHOUT_PAST = 1.5
 _LEAST_PAST_DAYS, _MOST_PAST_DAYS = 3, 14
 _USUAL_SIGMAS = 3
-_CHANCE = 0.002
+_CHANCE, _CHANCE_IN_ANY_SEGMENT = 0.002, 0.02
 _LARGE_SHARE = 0.05
 
 
@@ -47,7 +47,7 @@ def check_calibration(
 ) -> Iterator[Finding]:
     """`past` is the training rows, day by day. They show how far a day usually strays."""
     ratios, errors = _log_ratios(holdout, name, segments)
-    z = -ndtri(np.array([_CHANCE / 2, *[_CHANCE / 2 / max(len(segments), 1)] * len(segments)]))
+    z = -ndtri(np.array([_CHANCE / 2, *[_CHANCE_IN_ANY_SEGMENT / 2 / max(len(segments), 1)] * len(segments)]))
     certain = np.abs(ratios) - z * errors
     suspects = np.flatnonzero(certain > np.log(_MARGIN)).tolist()
     if not suspects:
