@@ -1,6 +1,7 @@
 """Whether predictions add up to what was observed, overall and in large segments."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ _LEAST_PAST_DAYS, _MOST_PAST_DAYS = 3, 14
 _USUAL_SIGMAS = 3
 _CHANCE, _CHANCE_IN_ANY_SEGMENT = 0.002, 0.02
 _LARGE_SHARE = 0.05
+_COLUMNS_NAMED = 3
 
 
 class Segment(NamedTuple):
@@ -46,33 +48,34 @@ def check_calibration(
     holdout: Predictions, name: str, model: Predictor, past: Sequence[Shard], segments: Sequence[Segment]
 ) -> Iterator[Finding]:
     """`past` is the training rows, day by day. They show how far a day usually strays."""
+
+    @cache
+    def history() -> np.ndarray:
+        days = past[-_MOST_PAST_DAYS:]
+        return np.array([_log_ratios(predict(rows_of([day]), {name: model}), name, segments) for day in days])
+
+    def excess(index: int, chance: float) -> tuple[float, str] | None:
+        """How far the interval lies beyond the margin, and the same in words."""
+        ratio, half_width = ratios[index], -ndtri(chance / 2) * errors[index]
+        certain = abs(ratio) - half_width
+        if certain <= np.log(_MARGIN) or certain <= (margin := _margin(*history()[:, :, index].T)):
+            return None
+        figures = np.exp([ratio, ratio - half_width, ratio + half_width, -margin, margin])
+        return certain - margin, "{:.2f} ({:.2f} to {:.2f}); the limits are {:.2f} and {:.2f}".format(*figures)
+
     ratios, errors = _log_ratios(holdout, name, segments)
-    z = -ndtri(np.array([_CHANCE / 2, *[_CHANCE_IN_ANY_SEGMENT / 2 / max(len(segments), 1)] * len(segments)]))
-    certain = np.abs(ratios) - z * errors
-    suspects = np.flatnonzero(certain > np.log(_MARGIN)).tolist()
-    if not suspects:
-        return
-    chosen = [segments[index - 1] for index in suspects if index]
-    days = [_log_ratios(predict(rows_of([day]), {name: model}), name, chosen) for day in past[-_MOST_PAST_DAYS:]]
-    history = np.array(days)[:, :, 0 if suspects[0] == 0 else 1 :]
-    beyond = []
-    for index, (past_ratios, past_errors) in zip(suspects, history.transpose(2, 1, 0), strict=True):
-        if certain[index] > (margin := _margin(past_ratios, past_errors)):
-            beyond.append((index, margin))
+    if overall := excess(0, _CHANCE):
+        yield Finding(check="calibration", evidence=f"calibration: predicted over observed is {overall[1]}")
+
+    excesses = ((excess(index, _CHANCE_IN_ANY_SEGMENT / len(segments)), each) for index, each in enumerate(segments, 1))
+    beyond = sorted(((found, each) for found, each in excesses if found), key=lambda pair: pair[0], reverse=True)
     # The worst segment of a column stands for the rest, and a few columns for those that overlap them.
-    named: set[Input] = set()
-    for index, margin in sorted(beyond, key=lambda each: (each[0] > 0, each[1] - certain[each[0]])):
-        low, ratio, high = np.exp(ratios[index] + np.array([-1, 0, 1]) * z[index] * errors[index])
-        measured = (
-            f"{ratio:.2f} ({low:.2f} to {high:.2f}); the limits are {np.exp(-margin):.2f} and {np.exp(margin):.2f}"
-        )
-        if not index:
-            yield Finding(check="calibration", evidence=f"calibration: predicted over observed is {measured}")
-        elif (segment := segments[index - 1]).column not in named and len(named) < 3:
-            named.add(segment.column)
-            where = f"{segment.column.name} = {segment.text[:60]!r}"
-            evidence = f"calibration where {where}: predicted over observed, relative to the other rows, is {measured}"
-            yield Finding(check="segment", column=segment.column.name, evidence=evidence)
+    worst: dict[str, Finding] = {}
+    for (_, measured), (column, _, text) in beyond:
+        where = f"{column.name} = {text[:60]!r}"
+        evidence = f"calibration where {where}: predicted over observed, relative to the other rows, is {measured}"
+        worst.setdefault(column.name, Finding(check="segment", column=column.name, evidence=evidence))
+    yield from list(worst.values())[:_COLUMNS_NAMED]
 
 
 def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]) -> tuple[Floats, Floats]:

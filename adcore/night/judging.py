@@ -52,10 +52,8 @@ def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Mo
     if isinstance(unseen, str) or not data.incumbent:
         metrics["against_incumbent"] = {"not_compared": unseen}
     else:
-        version, both = (
-            data.incumbent.version,
-            predict(rows_of(unseen), predictors | {INCUMBENT: by_model(data.incumbent.model)}),
-        )
+        version = data.incumbent.version
+        both = predict(rows_of(unseen), predictors | {INCUMBENT: by_model(data.incumbent.model)})
         findings += check_loss(both, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
         difference = paired(both, CANDIDATE, INCUMBENT).interval()
         metrics["against_incumbent"] = {
