@@ -2,7 +2,7 @@
 SELECT
     * EXCLUDE (raw_time, raw_label, raw_rate, label_number, inexact),
     label_number > 0 AS label,
-    least(label_number, 1)::TINYINT AS label_spelling,
+    try_cast(least(label_number, 1) AS TINYINT) AS label_spelling,
     CASE
         WHEN time IS NULL OR time NOT BETWEEN {earliest} AND {latest} THEN ['time', raw_time::VARCHAR]
         WHEN NOT coalesce(isfinite(label_number) AND label_number >= -1 AND label_number = floor(label_number), false)

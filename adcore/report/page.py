@@ -8,7 +8,6 @@ from typing import Any
 
 import jinja2
 
-from adcore.errors import AdcoreError
 from adcore.evaluation.metrics import Point
 from adcore.features.levels import feature_name
 from adcore.insight.influence import rank_factors
@@ -32,8 +31,8 @@ def write_report(tonight: Tonight, data: Data, outcome: Outcome) -> None:
         if outcome.status != "unchanged" or not backend.get(key):
             backend.put(key, _page(tonight, data, outcome).encode())
         outcome.report = f"{tonight.store.location}/{key}"
-    except AdcoreError as error:
-        outcome.notes.append(f"there is no report: {error}")
+    except Exception as error:  # bidders may have the model by now, so the night must not look failed
+        outcome.notes.append(f"there is no report: {error!r}")
 
 
 def _page(tonight: Tonight, data: Data, outcome: Outcome) -> str:

@@ -53,7 +53,7 @@ class Loaded:
 
     def hashed(self, rows: Any, context: Request | None = None) -> Hashed:
         given = given_by(rows, self.inputs)
-        if context and (defaults := {name: context[name] for name in given if name in context}):
+        if context is not None and (defaults := {name: context[name] for name in given if name in context}):
             rows = [{**defaults, **row} for row in rows]
         return self.division(given if rows else self.inputs).prepare(rows)
 

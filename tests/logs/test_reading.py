@@ -93,6 +93,7 @@ MANY = (HEAD + "".join(f"2026-03-02 10:00,{row * 7919 % 10007},0\n" for row in r
 REFUSED = {
     "a word for a label": ("a.csv", HEAD + "2026-03-02 10:00,a,yes\n", {}, "row 2: click: 'yes' is not a label"),
     "a fraction for a label": ("a.csv", HEAD + "2026-03-02 10:00,a,0.5\n", {}, "row 2: click: '0.5' is not a label"),
+    "a negative count": ("a.csv", HEAD + "2026-03-02 10:00,a,-500\n", {}, "row 2: click: '-500' is not a label"),
     "no label": ("a.csv", HEAD + "2026-03-02 10:00,a,\n", {}, "row 2: click: an empty value is not a label"),
     "labels -1 and 0": ("a.csv", HEAD + "2026-03-02 10:00,a,-1\n", {}, "row 2: click: '-1' is ambiguous"),
     "an ambiguous date": ("a.csv", HEAD + "02/03/2026 10:00,a,0\n", {}, "row 2: ts: '02/03/2026 10:00' is not a time"),
