@@ -131,6 +131,8 @@ def _each_distinct(array: pa.Array, convert: Callable[[Any], Any], result: pa.Da
         scalars = distinct.to_numpy(zero_copy_only=False) if floating else distinct.to_pylist()
         return pa.array([convert(scalar) for scalar in scalars], result)
 
+    if isinstance(array, pa.ExtensionArray):  # such as UUIDs, which Arrow can't encode
+        return convert_all(array)
     return _per_distinct(array.dictionary_encode(), convert_all)
 
 

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
 from adcore.files import digest, remove
 from adcore.logs.cache import FileCache
@@ -79,6 +80,8 @@ def extract(config: Config, night: date, inputs: Inputs | None = None, days: int
     newest = calendar.day_of(cutoff - 1)
     dates = days_from(newest - ((days or config.train.days) - 1) * DAY, newest)
     extraction = Extraction(night, cutoff, [day for day in dates if day not in config.train.exclude])
+    if not extraction.dates:
+        raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
     cache, finder = FileCache(config.cache_folder, config.cache.gigabytes * 1e9), Finder(config.folder)
     lookups = {name: finder.one(path) for name, path in config.logs.lookups.items()}
 

@@ -1,4 +1,5 @@
 from decimal import Decimal
+from uuid import UUID
 
 import mmh3
 import numpy as np
@@ -41,6 +42,7 @@ def test_fixed_vectors():
         ("-120", [-120, -120.0, "-120.0"]),
         ("0", [0, -0.0, "-0", "-0.0", "0.0"]),
         ("17.1", [17.1, np.float32(17.1), "17.1"]),
+        ("00000000-0000-0000-0000-000000000007", [UUID(int=7)]),
         ("true", [True, np.True_, "True", "TRUE"]),
         ("", [None, float("nan"), "", "null", -1, "-1.0"]),
         *((text, [text]) for text in ["007", "007.0", "17.10", "12e3", "NO", "NA", " 7", ".0", "7.", "1.0.0", "100"]),
