@@ -54,7 +54,7 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
 
     Args:
         config: The path of the model's config file.
-        date: The last day of logs to use. Left empty, it is the day before the scheduled time, and late logs are awaited.
+        date: The last log day. Left empty, it is the day before the scheduled time, and late logs are awaited.
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule a hold. This goes on the record.
     """
