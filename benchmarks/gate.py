@@ -57,7 +57,9 @@ def _faults(world):
 
 def run(setting):
     columns = [_held_shares(setting, positives, *size) for positives, size in SCALES.items()]
-    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
+    rows = [
+        (name, *(column[name] for column in columns)) for name in sorted(columns[0], key=lambda name: name != "Healthy")
+    ]
     yield table(("Nights held", *(f"{positives:,} positives" for positives in SCALES)), rows)
 
 

@@ -1,7 +1,7 @@
 """Whether predictions add up to what was observed, overall and in large segments."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,8 @@ _MARGIN = 1.25
 _MARGIN_WITHOUT_PAST = 1.5
 _LEAST_PAST_DAYS, _MOST_PAST_DAYS = 3, 14
 _USUAL_SIGMAS = 3
-_CHANCE, _CHANCE_IN_ANY_SEGMENT = 0.002, 0.02
-_LARGE_SHARE = 0.05
+_CHANCE = 0.002
+_LARGE_SHARE, _NOTABLE_SHARE = 0.05, 0.005
 _COLUMNS_NAMED = 3
 
 
@@ -31,21 +31,27 @@ class Segment(NamedTuple):
     text: str
 
 
-def large_segments(columns: Sequence[Input], holdout: Sequence[Day], past: Sequence[Day]) -> list[Segment]:
-    """The levels with a large share of the newest days, and a fair one before: a new campaign isn't judged."""
-    segments = []
+class Segments(NamedTuple):
+    large: list[Segment]
+    new: list[Segment]
+    """Such as a campaign's launch. Its rows count in no segment, or it would be held against its advertiser."""
+
+
+def find_segments(columns: Sequence[Input], holdout: Sequence[Day], past: Sequence[Day]) -> Segments:
+    segments, traffic = Segments([], []), sum(day.rows for day in holdout)
     for column in (column for column in columns if column.kind == "category"):
         table = added(day.tables[column.name] for day in holdout)
-        shares = table.rows / sum(day.rows for day in holdout)
-        table = table.taken((shares >= _LARGE_SHARE) & (shares <= 1 - _LARGE_SHARE))
+        table = table.taken((table.rows >= _NOTABLE_SHARE * traffic) & (table.rows <= (1 - _LARGE_SHARE) * traffic))
         earlier = sum(np.append(d.tables[column.name].rows, 0)[d.tables[column.name].at(table.levels)] for d in past)
-        for level, text, known in zip(table.levels, table.texts.to_pylist(), earlier >= table.rows / 2, strict=True):
-            segments += [Segment(column, int(level), text or "")] if known else []
+        known = earlier >= table.rows / 2
+        for level, text, rows, is_known in zip(table.levels, table.texts.to_pylist(), table.rows, known, strict=True):
+            if not is_known or rows >= _LARGE_SHARE * traffic:
+                (segments.large if is_known else segments.new).append(Segment(column, int(level), text or ""))
     return segments
 
 
 def check_calibration(
-    holdout: Predictions, name: str, model: Predictor, past: Sequence[Shard], segments: Sequence[Segment]
+    holdout: Predictions, name: str, model: Predictor, past: Sequence[Shard], segments: Segments
 ) -> Iterator[Finding]:
     """`past` is the training rows, day by day. They show how far a day usually strays."""
 
@@ -67,7 +73,7 @@ def check_calibration(
     if overall := excess(0, _CHANCE):
         yield Finding(check="calibration", evidence=f"calibration: predicted over observed is {overall[1]}")
 
-    excesses = ((excess(index, _CHANCE_IN_ANY_SEGMENT / len(segments)), each) for index, each in enumerate(segments, 1))
+    excesses = ((excess(index, _CHANCE / len(segments.large)), each) for index, each in enumerate(segments.large, 1))
     beyond = sorted(((found, each) for found, each in excesses if found), key=lambda pair: pair[0], reverse=True)
     # The worst segment of a column stands for the rest, and a few columns for those that overlap them.
     worst: dict[str, Finding] = {}
@@ -78,15 +84,20 @@ def check_calibration(
     yield from list(worst.values())[:_COLUMNS_NAMED]
 
 
-def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]) -> tuple[Floats, Floats]:
+def _log_ratios(predictions: Predictions, name: str, segments: Segments) -> tuple[Floats, Floats]:
     """Log of predicted over observed with its standard error: overall, then each segment's less the rest's."""
 
     def sums(part: Predicted) -> Floats:
         shard = part.shard
         predicted = shard.weights * expit(part.scores[name])
         terms = np.array([shard.labels, predicted, predicted * predicted * (1 - 1 / shard.weights)])
-        inside = (shard.columns[each.column.key].to_numpy() == each.level for each in segments)
-        return np.array([terms.sum(axis=1), *(np.einsum("ij,j", terms, mask.astype(float)) for mask in inside)])
+
+        def rows_in(segment: Segment) -> np.ndarray:
+            return np.asarray(shard.columns[segment.column.key].to_numpy() == segment.level)
+
+        familiar = ~reduce(np.logical_or, map(rows_in, segments.new), np.zeros(len(shard), bool))
+        masks = (np.ones_like(familiar), familiar, *(rows_in(segment) & familiar for segment in segments.large))
+        return np.array([np.einsum("ij,j", terms, mask.astype(float)) for mask in masks])
 
     def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
         observed, predicted, sampling = np.maximum(totals, 0).T
@@ -95,7 +106,8 @@ def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]
         return np.log(predicted / observed), 1 / np.sqrt(observed * predicted) + sampling / predicted**2
 
     totals = predictions.sum(sums)
-    (ratios, variances), (rest, rest_variances) = log_ratio(totals), log_ratio(totals[0] - totals[1:])
+    ratios, variances = log_ratio(np.delete(totals, 1, axis=0))
+    rest, rest_variances = log_ratio(totals[1] - totals[2:])
     ratios[1:] -= rest
     variances[1:] += rest_variances
     return ratios, np.sqrt(variances)

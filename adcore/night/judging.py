@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from adcore.checks.calibration import check_calibration, large_segments
+from adcore.checks.calibration import check_calibration, find_segments
 from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT, check_inputs, check_loss, check_refit
 from adcore.errors import LogError
 from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
@@ -32,7 +32,7 @@ def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Mo
     # A constant that could have been published, unlike the holdout's own rate.
     predictors = {CANDIDATE: by_model(candidate), CONSTANT: by_constant(count(rows_of(rows.before_holdout)).rate)}
     holdout = predict(rows_of(rows.holdout), predictors | {REFIT: by_model(final)})
-    segments = large_segments(
+    segments = find_segments(
         tonight.inputs.columns, data.days[-len(rows.holdout) :], data.days[: len(rows.before_holdout)]
     )
     findings = [

@@ -78,8 +78,8 @@ def test_one_large_segment_off_by_two(project):
 
 def test_a_new_campaign_holds_nothing(project):
     rows = frame(NIGHT)
-    launched = rows.index % 8 == 0
-    clicks = rows.click.mask(launched, (rows.index % 24 == 0).astype(int))
+    launched = (rows.position == "pos-2") & (rows.index % 3 > 0)  # it takes over most of an old segment
+    clicks = rows.click.mask(launched, (rows.index % 5 < 2).astype(int))
     project.write(NIGHT, rows.assign(advertiser=rows.advertiser.mask(launched, "new"), click=clicks))
     assert project.night(NIGHT).status == "published"
 
