@@ -16,8 +16,8 @@ WORLDS = {
     "Small: 3,000 rows a day, 5% positive": Exchange(101, 3000, 0.05),
     "Rare: 60,000 a day, 0.5%": Exchange(102, 60_000, 0.005, pairs=3),
     "Heavy tails and drift: 25,000 a day, 25%": Exchange(103, 25_000, 0.25, heavy_tails=True, drift=0.1, zipf=1.2),
-    "Numeric effects: 25,000 a day, 8%": Exchange(104, 25_000, 0.08, pairs=2, numbers=True),
-    "Low rank: 40,000 a day, 10%": Exchange(105, 40_000, 0.1, pairs=0, low_rank=0.8),
+    "Numeric effects: 8,000 a day, 8%": Exchange(104, 8000, 0.08, pairs=2, numbers=True),
+    "Low rank: 15,000 a day, 10%": Exchange(105, 15_000, 0.1, pairs=0, low_rank=0.8),
 }
 
 
