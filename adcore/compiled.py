@@ -5,6 +5,7 @@ call it, the other kills forked children.
 """
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -23,6 +24,7 @@ Integers = NDArray[np.integer[Any]]
 
 # Reassociation lets sums vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}, "no_cfunc_wrapper": True}
+_most_threads = sys.maxsize
 
 
 def kernel(function: Function) -> Function:
@@ -35,7 +37,12 @@ def inlined(function: Function) -> Function:
 
 
 def thread_count() -> int:
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return min(int(numba.config.NUMBA_NUM_THREADS), _most_threads)
+
+
+def limit_threads(most: int) -> None:
+    global _most_threads
+    _most_threads = most
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

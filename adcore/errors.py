@@ -32,6 +32,10 @@ class UnreachableError(AdcoreError):
     """A server didn't answer. Trying again later may help."""
 
 
+class WorkerLostError(UnreachableError):
+    """Its shards went with it. The step can start again on the other workers."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A suffix for a message, or nothing when no known name is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

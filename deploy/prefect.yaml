@@ -22,6 +22,10 @@ deployments:
     schedules:
       - cron: "0 4 * * *"
         timezone: UTC  # the same as logs.timezone
+  # To update daily and retrain weekly, schedule this one with "0 4 * * mon-sat" and the one above with "0 4 * * sun".
+  - <<: *model
+    name: ctr-update
+    entrypoint: adcore.flows.nightly:update
   - <<: *model
     name: ctr-backfill
     entrypoint: adcore.flows.backfill:backfill

@@ -1,4 +1,4 @@
-"""The night."""
+"""The night, and the update that can stand in for it."""
 
 import datetime
 import logging
@@ -14,8 +14,7 @@ from adcore.errors import ConfigError
 from adcore.logs.extraction import sole_use_of_cache
 from adcore.night.outcome import Outcome
 from adcore.night.schedule import log_day_for, refuse_unfinished
-from adcore.night.split import split
-from adcore.night.tonight import Data, Tonight
+from adcore.night.tonight import Data, Tonight, scheduled
 from adcore.store.records import now
 from adcore.tasks import night as steps
 from adcore.tasks import telling
@@ -58,14 +57,38 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule a hold. This goes on the record.
     """
-    tonight = Tonight(load_config(config), _log_day(config, date), publish, accept)
-    if accept:  # a mistyped date would block every real night until then
+    return _run(Tonight(load_config(config), _log_day(config, date), publish, accept), by_schedule=not date)
+
+
+@flow(
+    name="adcore-update",
+    flow_run_name=_run_name,
+    on_failure=[telling.notify_failure],
+    on_crashed=[telling.notify_failure],
+)
+def update(config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False) -> State[Any]:
+    """Fold the new rows into the latest model, judge it and publish it.
+
+    Args:
+        config: The path of the model's config file.
+        date: The last log day. Left empty, it is the day before the scheduled time, late logs are awaited, and
+            a model that can't be updated is trained in full.
+        publish: Switch off to only report, and leave the store as it is.
+        accept: Overrule a hold. This goes on the record.
+    """
+    tonight = Tonight(load_config(config), _log_day(config, date), publish, accept, update=True)
+    return _run(tonight, by_schedule=not date)
+
+
+def _run(tonight: Tonight, by_schedule: bool) -> State[Any]:
+    if tonight.accept:  # a mistyped date would block every real night until then
         refuse_unfinished(tonight.config, tonight.date)
-    if not date:
+    if by_schedule:
         await_logs(tonight, _scheduled_time() + tonight.config.schedule.wait)
-    outcome = run_steps(tonight)
+    with sole_use_of_cache(tonight.config):
+        outcome = run_steps(scheduled(tonight) if by_schedule else tonight)
     telling.show_outcome(tonight.config.name, outcome, outcome.plots)
-    if publish and not runtime.flow_run.parent_flow_run_id:
+    if tonight.publish and not runtime.flow_run.parent_flow_run_id:
         if outcome.status == "held":
             telling.notify(tonight.config, outcome.headline, "\n".join(outcome.reasons))
         else:
@@ -75,7 +98,7 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
 
 def run_steps(tonight: Tonight) -> Outcome:
     with sole_use_of_cache(tonight.config), stopwatch(steps.COUNT) as seconds:
-        data = steps.check(tonight, steps.extract(tonight.config, tonight.date))
+        data = steps.check(tonight, steps.extract(tonight))
         outcome = _train_and_publish(tonight, data)
         outcome.seconds = seconds
         steps.report(tonight, data, outcome)
@@ -89,10 +112,14 @@ def _train_and_publish(tonight: Tonight, data: Data) -> Outcome:
     if data.verdict:
         return steps.finish_earlier_run(tonight, data, data.verdict)
 
-    rows = split(data.days, config.gate.holdout_days, tonight.calendar)
-    choice = steps.select(config, rows)
-    candidate = steps.fit(config, rows, choice, data.changes)
-    final = steps.refit(config, rows, candidate, data.changes)
+    if tonight.update:
+        inherited = steps.inherit(tonight, data)
+        rows, candidate = inherited.rows, steps.fit_early_rows(tonight, inherited)
+        final = steps.fit_all_rows(tonight, inherited, candidate)
+    else:
+        rows = steps.split(data.days, config.gate.holdout_days, tonight.calendar)
+        candidate = steps.fit(config, rows, steps.select(config, rows), data.changes)
+        final = steps.refit(config, rows, candidate, data.changes)
     if broken := [*check_weights(candidate.model), *check_weights(final.model)]:
         return steps.hold(tonight, data, broken)
 

@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from adcore.config.schema import Config
+from adcore.config.schema import Config, Weekday
 from adcore.errors import AdcoreError, ConfigError, UnreachableError
 
 if TYPE_CHECKING:
@@ -72,9 +72,20 @@ def _deployments(path: Path, config: Config) -> Iterator["RunnerDeployment"]:
     from adcore.flows import backfill, nightly, rollback
 
     hour, minute = map(int, config.schedule.at.split(":"))
-    nightly_schedule = Cron(f"{minute} {hour} * * *", timezone=config.logs.timezone, slug="nightly")
+    retrain = config.schedule.retrain
+    days = {"nightly": retrain, "update": [day for day in get_args(Weekday) if day not in retrain]}
+    schedules = {
+        kind: Cron(
+            f"{minute} {hour} * * {'*' if len(set(on)) == 7 else ','.join(on)}",
+            timezone=config.logs.timezone,
+            slug=kind,
+        )
+        for kind, on in days.items()
+        if on
+    }
     flows: dict[str, Any] = {
         "nightly": nightly.night,
+        "update": nightly.update,
         "backfill": backfill.backfill,
         "rollback": rollback.rollback,
         "resume": rollback.resume,
@@ -83,7 +94,7 @@ def _deployments(path: Path, config: Config) -> Iterator["RunnerDeployment"]:
         yield flow.to_deployment(
             f"{config.name}-{kind}",
             parameters={"config": str(path)},
-            schedule=nightly_schedule if kind == "nightly" else None,
+            schedules=[schedules[kind]] if kind in schedules else [],
             description=flow.description.partition("\n")[0],
             tags=[config.name],
             entrypoint_type=EntrypointType.MODULE_PATH,

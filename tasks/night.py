@@ -1,17 +1,21 @@
 """The steps of a night."""
 
-from adcore.logs import extraction
-from adcore.night import judging, publishing, tonight, training
+from adcore.night import judging, publishing, tonight, training, updating
+from adcore.night import split as splitting
 from adcore.report.page import write_report
 from adcore.tasks.step import step
 
 logs_are_late = step("wait", tonight.logs_are_late)
-extract = step("extract", extraction.extract)
+extract = step("extract", tonight.extract_days)
 check = step("check", tonight.check_data)
+split = step("check", splitting.split)
 select = step("select", training.choose)
 fit = step("fit", training.fit_candidate)
 gate = step("gate", judging.judge)
 refit = step("refit", training.refit)
+inherit = step("inherit", updating.inherit)
+fit_early_rows = step("fit", updating.fit_early_rows)
+fit_all_rows = step("refit", updating.fit_all_rows)
 hold = step("publish", publishing.hold)
 publish = step("publish", publishing.publish)
 finish_earlier_run = step("publish", publishing.finish_earlier_run)

@@ -1,5 +1,6 @@
 """A library call as a timed Prefect task."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,14 +12,27 @@ from prefect import task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from adcore.errors import UnreachableError
+from adcore.errors import UnreachableError, WorkerLostError
 from adcore.progress import working_on
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+logger = logging.getLogger(__name__)
+
 _RETRY_SECONDS = [2.0, 10.0]
+
+# A step's result depends on its arguments alone, so starting it again gives the same model.
+_despite_lost_workers = retry(
+    retry=retry_if_exception_type(WorkerLostError),
+    stop=stop_after_attempt(4),
+    before_sleep=lambda state: logger.warning(
+        "%s; starting the step again", state.outcome and state.outcome.exception()
+    ),
+    reraise=True,
+)
 
 
 class _Run(NamedTuple):
@@ -61,7 +75,9 @@ def step(name: str, work: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
     @wraps(work)
     def timed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        call = partial(work, *args, **kwargs)  # Prefect would walk through arguments that it could see
+        call = partial(
+            _despite_lost_workers(work), *args, **kwargs
+        )  # Prefect would walk through arguments that it could see
         started = time.perf_counter()
         with working_on(name):
             result = tracked(call) if FlowRunContext.get() else call()

@@ -51,20 +51,36 @@ def find_segments(columns: Sequence[Input], holdout: Sequence[Day], past: Sequen
 
 
 def check_calibration(
-    holdout: Predictions, name: str, model: Predictor, past: Sequence[Shard], segments: Segments
+    holdout: Predictions,
+    name: str,
+    model: Predictor,
+    past: Sequence[Shard],
+    same_hours: Sequence[Shard],
+    segments: Segments,
 ) -> Iterator[Finding]:
-    """`past` is the training rows, day by day. They show how far a day usually strays."""
+    """`past` is the earlier rows, day by day. They show how far a day usually strays.
+
+    For a holdout of a few hours, `same_hours` shows how far those usually stray from the whole day.
+    """
 
     @cache
-    def history() -> np.ndarray:
-        days = past[-_MOST_PAST_DAYS:]
-        return np.array([_log_ratios(predict(rows_of([day]), {name: model}), name, segments) for day in days])
+    def history(of_hours: bool) -> np.ndarray:
+        days = (same_hours if of_hours else past)[-_MOST_PAST_DAYS:]
+        ratios = [_log_ratios(predict(rows_of([day]), {name: model}), name, segments) for day in days]
+        return np.reshape(ratios, (len(days), 2, 1 + len(segments.large)))
+
+    def allowed(index: int) -> float:
+        days, hours = (history(of_hours)[:, :, index].T for of_hours in (False, True))
+        if not same_hours:
+            return _margin(*days)
+        usual = np.average(hours[0], weights=hours[1] ** -2) - np.average(days[0], weights=days[1] ** -2)
+        return max(_margin(*days), _margin(*hours)) + abs(float(usual))
 
     def excess(index: int, chance: float) -> tuple[float, str] | None:
         """How far the interval lies beyond the margin, and the same in words."""
         ratio, half_width = ratios[index], -ndtri(chance / 2) * errors[index]
         certain = abs(ratio) - half_width
-        if certain <= np.log(_MARGIN) or certain <= (margin := _margin(*history()[:, :, index].T)):
+        if certain <= np.log(_MARGIN) or certain <= (margin := allowed(index)):
             return None
         figures = np.exp([ratio, ratio - half_width, ratio + half_width, -margin, margin])
         return certain - margin, "{:.2f} ({:.2f} to {:.2f}); the limits are {:.2f} and {:.2f}".format(*figures)

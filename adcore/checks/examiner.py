@@ -15,7 +15,8 @@ from adcore.model.design import Design
 from adcore.model.factoring import learn_factors
 from adcore.model.fit import FIRST_L2, ROUGH, fit
 from adcore.model.model import Model, model_of
-from adcore.rows.sums import rows_of, thinned
+from adcore.rows.cuts import thinned
+from adcore.rows.sums import rows_of
 from adcore.store.records import Finding
 
 LEAST_BASELINE = 3

@@ -11,7 +11,8 @@ from adcore.evaluation.predictions import Predicted, by_model, predict
 from adcore.logs.calendar import HOUR_LENGTH, Calendar
 from adcore.logs.day import HOURS, Day
 from adcore.model.model import Model
-from adcore.rows.sums import rows_of, thinned
+from adcore.rows.cuts import thinned
+from adcore.rows.sums import rows_of
 from adcore.store.records import Finding
 
 _RATE_CHANGE = 1.5
@@ -75,7 +76,8 @@ def _traffic(day: Day) -> Floats:
 
 def _predicted(model: Model, day: Day) -> Floats:
     def sums(part: Predicted) -> Floats:
-        hours = (part.shard.times - day.start) // HOUR_LENGTH
+        hours = (part.shard.times - start) // HOUR_LENGTH
         return np.bincount(hours, part.shard.weights * expit(part.scores[""]), HOURS).astype(float)
 
+    start = day.start
     return predict(rows_of([day.shard]), {"": by_model(model)}).sum(sums)

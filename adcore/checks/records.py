@@ -23,6 +23,7 @@ _CHANGES_IN_THE_DATA = (
     "constant",
 )
 _SAME_ROWS = 0.01
+_STILL_COMING = -1
 
 
 class Examination(BaseModel):
@@ -44,7 +45,11 @@ class Ruling(BaseModel):
     @classmethod
     def on(cls, day: Day | None, findings: list[Finding], by: str | None = None) -> "Ruling":
         closed = np.flatnonzero(day.exposure == 1).tolist() if day else []
-        hours = {hour: (day.hourly_rows[hour], day.hourly_positives[hour]) for hour in closed if day}
+        hours = {
+            hour: (day.hourly_rows[hour], _STILL_COMING if day.is_open else day.hourly_positives[hour])
+            for hour in closed
+            if day
+        }
         return cls(findings=findings, hours=hours, by=by)
 
     def is_about(self, day: Day | None) -> bool:
@@ -53,7 +58,8 @@ class Ruling(BaseModel):
             return True
         then = np.array(list(self.hours.values()))
         current = np.array([day.hourly_rows, day.hourly_positives]).T[list(self.hours)]
-        return bool(np.all(np.abs(current - then).sum(axis=0) <= _SAME_ROWS * then.sum(axis=0)))
+        same = np.abs(current - then).sum(axis=0) <= _SAME_ROWS * then.sum(axis=0)
+        return bool(np.all(same | (then[0] == _STILL_COMING)))
 
 
 class DayRecord(Record):

@@ -15,6 +15,7 @@ from adcore.logs.database import connect, quoted
 from adcore.logs.reader import find_column, no_such_column, opened
 from adcore.logs.roles import dialect_of
 from adcore.logs.sharding import first_failure
+from adcore.machine import use_machine
 from adcore.serving.scorer import Scorer
 from adcore.store.store import Store
 
@@ -26,6 +27,7 @@ def score_file(config: Config, path: Path, out: Path, version: str | None = None
     """Returns the number of rows, and the version that scored them."""
     if out.exists() and out.samefile(path):
         raise ConfigError(f"{out}: --out would overwrite the input")
+    use_machine(config.memory.bytes, out.parent)
     scorer = Scorer(Store.of(config).artifact(version))
     rows = 0
     with replacing(out) as draft:

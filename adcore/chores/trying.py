@@ -25,4 +25,4 @@ def try_night(tonight: Tonight) -> tuple[list[str], list[str]]:
     rows, positives = sum(day.rows for day in data.days), sum(day.positives for day in data.days)
     read = f"{len(data.days)} good days with {rows:,} rows and {positives:,} positives"
     notes = [read if small else f"{read}; the logs are large, so earlier days were not read", *data.notes]
-    return hold_reasons([*data.holding, *new_inputs(tonight, data.incumbent)]), notes
+    return hold_reasons([*data.holding, *new_inputs(tonight)]), notes

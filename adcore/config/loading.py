@@ -18,6 +18,7 @@ _PLAINER = {"tuple_type": "should be a list", "model_type": "should be a [sectio
 _BLOCK = 'should name a Prefect block as type/name, such as "slack-webhook/ads"'
 _FORMS = {
     "name": "may hold only letters, digits, '.', '_' and '-'",
+    "cluster.address": 'should be a Dask scheduler, such as "tcp://127.0.0.1:8786"',
     "schedule.at": 'should be a time of day, such as "04:00"',
     "schedule.notify": _BLOCK,
     "schedule.ping": _BLOCK,

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict, model_validator
@@ -56,6 +56,7 @@ def _encoding(name: str) -> str:
 
 Text = Annotated[str, Field(min_length=1)]
 Block = Annotated[str, Field(pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")]
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 Whole = Annotated[int, Strict()]
 Names = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
 Paths = Annotated[tuple[Annotated[Text, AfterValidator(_pattern)], ...], BeforeValidator(_listed), Field(min_length=1)]
@@ -94,6 +95,7 @@ class Label(Section):
     time: Text | None = None
     time_format: Text | None = None
     columns: Names | None = None
+    use_open_rows: Annotated[bool, Strict()] = False
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -101,6 +103,8 @@ class Label(Section):
             raise ValueError("give either column, or events and window")
         if self.events and not self.window:
             raise ValueError('events need a window, such as "2d"')
+        if self.use_open_rows and not self.events:
+            raise ValueError("use_open_rows needs events, since it measures their delays")
         return self
 
 
@@ -140,6 +144,7 @@ class Train(Section):
     negative_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     bits: Annotated[Whole, Field(ge=8, le=MAX_BITS)] | None = None
     l2: Annotated[float, Field(gt=0)] | None = None
+    discount: Annotated[float, Field(gt=0, le=1)] | None = None
 
 
 class Gate(Section):
@@ -151,9 +156,22 @@ class Cache(Section):
     gigabytes: Annotated[float, Field(ge=0)] = 20
 
 
+class Memory(Section):
+    gigabytes: Annotated[float, Field(ge=1)] | None = None
+
+    @property
+    def bytes(self) -> float | None:
+        return self.gigabytes and self.gigabytes * 1e9
+
+
+class Cluster(Section):
+    address: Annotated[str, Field(pattern=r"^((tcp|tls)://)?[^/\s]+:\d{1,5}$")] | None = None
+
+
 class Schedule(Section):
     at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "04:00"
     wait: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=6)
+    retrain: Annotated[tuple[Weekday, ...], BeforeValidator(_listed)] = get_args(Weekday)
     notify: Annotated[tuple[Block, ...], BeforeValidator(_listed)] = ()
     ping: Block | None = None
 
@@ -169,6 +187,8 @@ class Config(Section):
     train: Train = Train()
     gate: Gate = Gate()
     cache: Cache = Cache()
+    memory: Memory = Memory()
+    cluster: Cluster = Cluster()
     schedule: Schedule = Schedule()
     folder: Path
     """Where relative paths start. Not a key: it is the config file's folder."""
@@ -180,3 +200,9 @@ class Config(Section):
     @property
     def cache_folder(self) -> Path:
         return Path(resolve(self.cache.path, self.folder)) / self.name
+
+    def closed_and_local(self) -> "Config":
+        """For studying the rows in this process."""
+        return self.model_copy(
+            update={"cluster": Cluster(), "label": self.label.model_copy(update={"use_open_rows": False})}
+        )

@@ -4,11 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit, logit
 
 from adcore.compiled import Floats
+from adcore.memory import kept
 from adcore.model.model import Model
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows, Shards
+
+_LEVELLING_ROUNDS = 3
 
 Predictor = Callable[[Shard], Floats]
 """Gives log odds on real traffic."""
@@ -24,13 +28,35 @@ Predictions = Shards[Predicted]
 
 
 def predict(rows: Rows, predictors: Mapping[str, Predictor]) -> Predictions:
-    return rows.map(lambda shard: Predicted(shard, {name: score(shard) for name, score in predictors.items()}))
+    return rows.map(lambda shard: Predicted(shard, {name: kept(score(shard)) for name, score in predictors.items()}))
+
+
+def levelled(predictions: Predictions) -> Predictions:
+    """With each model's scores moved so that they add up to the positives. That leaves only how they rank."""
+
+    def sums(part: Predicted) -> Floats:
+        each = (part.shard.labels, *(expit(part.scores[name]) for name in names))
+        return np.array([(np.sum(part.shard.weights * p), np.sum(part.shard.weights * (1 - p))) for p in each])
+
+    names = predictions.sum(lambda part: [list(part.scores)])[0]
+    for _ in range(_LEVELLING_ROUNDS):
+        observed, *predicted = np.log(np.divide(*(predictions.sum(sums) + 0.5).T))
+        predictions = _shifted(
+            predictions, {name: observed - odds for name, odds in zip(names, predicted, strict=True)}
+        )
+    return predictions
+
+
+def _shifted(predictions: Predictions, shifts: Mapping[str, float]) -> Predictions:
+    return predictions.map(
+        lambda p: Predicted(p.shard, {name: kept(p.scores[name] + by) for name, by in shifts.items()})
+    )
 
 
 def by_model(model: Model) -> Predictor:
-    _ = model.weights.table  # built once, before the threads want it
     return lambda shard: model.scores(shard.columns, len(shard))
 
 
 def by_constant(rate: float) -> Predictor:
-    return lambda shard: np.full(len(shard), np.log(rate / (1 - rate)))
+    score = logit(np.clip(rate, 1e-12, 1 - 1e-12))
+    return lambda shard: np.full(len(shard), score)

@@ -35,6 +35,11 @@ class Factor:
         """A number joins conjunctions through just one of its bucketings."""
         return self.input.kind != "number" or self.name == self.input.name
 
+    @property
+    def is_derived(self) -> bool:
+        """Whether its levels are worked out, and not just read from a shard."""
+        return self.input.kind in ("number", "time")
+
     def levels(self, encoded: pa.Array, timezone: str) -> Levels:
         match self.input.kind:
             case "category":

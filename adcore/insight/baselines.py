@@ -14,8 +14,9 @@ from adcore.insight.tables import Tabulator
 from adcore.logs.tables import RARE, Table
 from adcore.model.objective import row_losses
 from adcore.night.split import Split
+from adcore.rows.cuts import Count
 from adcore.rows.shard import Shard
-from adcore.rows.sums import Count, rows_of
+from adcore.rows.sums import rows_of
 
 _TINY = 1e-9
 _FEEDBACK_PRIOR_POSITIVES = 4

@@ -42,7 +42,8 @@ class Comparison:
 def compare(
     tonight: Tonight, without: Sequence[Sequence[str]], by: str | None, shares: Collection[float], most_groups: int
 ) -> Comparison:
-    config = tonight.config
+    config = tonight.config.closed_and_local()
+    tonight = replace(tonight, config=config)
     for name in (name for group in without for name in group if name not in config.features.names):
         raise ConfigError(f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}")
     extraction = extract(config, tonight.date)

@@ -14,8 +14,9 @@ from adcore.features.levels import Feature, feature_name
 from adcore.insight.tables import Tabulator, groups, with_grouping
 from adcore.logs.extraction import extract
 from adcore.logs.tables import Table, added
+from adcore.rows.cuts import Count, count
 from adcore.rows.shard import Shard
-from adcore.rows.sums import Count
+from adcore.rows.sums import rows_of
 
 OVERALL = "all rows"
 _PAIRED_FACTORS, _PAIRS_SHOWN = 8, 5
@@ -37,7 +38,7 @@ def influence(
     config: Config, night: date, by: str | None, order: float, most_groups: int
 ) -> dict[str, list[Influence]]:
     """For all rows or for each group: every factor, most influential first, and then the best pairs."""
-    days = [day for day in extract(config, night, with_grouping(config, by)).days if day.rows]
+    days = [day for day in extract(config.closed_and_local(), night, with_grouping(config, by)).days if day.rows]
     shards = [day.shard for day in days]
     if not _has_both_labels(shards):
         raise LogError(f"the logs up to {night} don't have both positives and negatives")
@@ -80,4 +81,4 @@ def influence_of(name: str, table: Table, totals: Count, order: float, reference
 
 
 def _has_both_labels(shards: Sequence[Shard]) -> bool:
-    return any(shard.labels.any() for shard in shards) and not all(shard.labels.all() for shard in shards)
+    return bool(rows := rows_of(shards)) and 0 < count(rows).positives < len(rows)

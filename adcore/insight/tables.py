@@ -16,8 +16,9 @@ from adcore.features.levels import Feature, Levels, conjoin
 from adcore.logs.day import Day
 from adcore.logs.tables import Table, added
 from adcore.model.factoring import learn_factors
+from adcore.rows.cuts import Count, count
 from adcore.rows.shard import Shard
-from adcore.rows.sums import Count, add, count, rows_of
+from adcore.rows.sums import add, rows_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Tabulator:
         """A whole day's table was counted on all rows. Any other is estimated from the rows that were kept."""
         counted = len(feature) == 1 and self.factors[feature[0]].input.kind in ("category", "list")
         days, rest = self._whole_days(shards) if counted else ([], list(shards))
-        estimated = rows_of(rest).sum(lambda shard: [self._estimated(feature, shard)]) if rest else []
+        alone = replace(self, days=())  # the days stay behind
+        estimated = rows_of(rest).sum(lambda shard: [alone._estimated(feature, shard)]) if rest else []
         return added([*(day.tables[feature[0]] for day in days), *estimated])
 
     def totals(self, shards: Sequence[Shard]) -> Count:
@@ -48,8 +50,8 @@ class Tabulator:
 
     def _whole_days(self, shards: Sequence[Shard]) -> tuple[list[Day], list[Shard]]:
         """The days that some of these shards are the whole of, and the other shards."""
-        whole = {(int(day.shard.times[0]), len(day.shard)): day for day in self.days if len(day.shard)}
-        days = [whole.get((int(shard.times[0]), len(shard))) for shard in shards]
+        whole = {(day.shard.source, len(day.shard)): day for day in self.days if not day.is_open}
+        days = [whole.get((shard.source, len(shard))) for shard in shards]
         return [day for day in days if day], [shard for shard, day in zip(shards, days, strict=True) if not day]
 
     def _estimated(self, feature: Feature, shard: Shard) -> Table:

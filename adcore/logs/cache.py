@@ -1,20 +1,32 @@
-"""The folder of downloaded and parsed files, kept to a size."""
+"""The folder of day shards, and of downloaded and parsed files, which are kept to a size."""
 
 import os
 import time
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from threading import Lock
 
 from adcore.files import remove
+from adcore.logs.database import Connection, connect
+from adcore.rows.workers import here
 
 _SURVEY_SECONDS = 90 * 86_400
+
+_queries, _queries_lock = Counter[Path](), Lock()
 
 
 @dataclass(frozen=True)
 class FileCache:
-    folder: Path
+    configured: Path
     most_bytes: float
+
+    @property
+    def folder(self) -> Path:
+        return here(self.configured)
 
     def path(self, name: str) -> Path:
         """Asking for a file counts as using it."""
@@ -23,13 +35,20 @@ class FileCache:
             os.utime(path)
         return path
 
-    def trim(self) -> None:
-        """Let go of the files unused for longest. No query may be running."""
-        kept = 0
-        for path in sorted(self.folder.glob("files/*"), key=lambda path: -path.stat().st_mtime_ns):
-            kept += path.stat().st_size
-            if kept > self.most_bytes:
-                remove(path)
+    @contextmanager
+    def database(self, timezone: str) -> Iterator[Connection]:
+        """For queries on its files. The last one to close trims the cache."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with _queries_lock:
+            _queries[self.folder] += 1
+        try:
+            with connect(timezone, self.folder) as database:
+                yield database
+        finally:
+            with _queries_lock:
+                _queries[self.folder] -= 1
+                if not _queries[self.folder]:
+                    self._trim()
 
     def sweep(self) -> None:
         """Remove what a killed run left behind, and surveys of files that are long gone."""
@@ -38,4 +57,18 @@ class FileCache:
                 remove(path)
         for path in self.folder.glob("surveys/*"):
             if path.stat().st_mtime < time.time() - _SURVEY_SECONDS:
+                remove(path)
+        self._trim()
+
+    def evict_days_before(self, day: date) -> None:
+        for folder in self.folder.glob("days/*"):
+            if folder.name < str(day):
+                remove(folder)
+
+    def _trim(self) -> None:
+        """Let go of the files unused for longest."""
+        kept = 0
+        for path in sorted(self.folder.glob("files/*"), key=lambda path: -path.stat().st_mtime_ns):
+            kept += path.stat().st_size
+            if kept > self.most_bytes:
                 remove(path)

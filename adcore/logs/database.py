@@ -5,6 +5,7 @@ quoted names and SQL that adcore wrote.
 """
 
 import glob
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,8 +17,10 @@ from typing import Any
 
 import duckdb
 
+from adcore import memory
 from adcore.compiled import thread_count
-from adcore.errors import LogError
+from adcore.errors import AdcoreError, LogError
+from adcore.rows.workers import JOBS_AT_ONCE
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -26,8 +29,14 @@ Connection = duckdb.DuckDBPyConnection
 def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
     """A database in memory that spills to a folder in `scratch`. Each thread takes its own `cursor()`."""
     with TemporaryDirectory(dir=scratch, prefix=".duckdb-") as spill:
-        settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": spill}
-        with duckdb.connect(config=settings | {"threads": thread_count()}) as database:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "temp_directory": spill,
+            "threads": thread_count(),
+        }
+        if math.isfinite(room := memory.for_database() / JOBS_AT_ONCE):
+            settings["memory_limit"] = f"{room:.0f}B"
+        with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
             database.execute("SET enable_progress_bar = false")
             database.execute(query("macros"))
@@ -65,6 +74,10 @@ def column_types(database: Connection, view: str) -> dict[str, str]:
 def reading(location: str) -> Iterator[None]:
     try:
         yield
+    except duckdb.OutOfMemoryException as error:
+        raise AdcoreError(
+            f"{location}: reading it takes more than the memory budget; raise memory.gigabytes"
+        ) from error
     except duckdb.Error as error:
         cause = " ".join(str(error).split("\n\n")[0].split())
         # The file that DuckDB names may be a scratch copy.

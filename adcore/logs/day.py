@@ -1,19 +1,22 @@
 """An extracted day: its shard, its contingency tables and a record of where it came from."""
 
 import datetime
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
+from adcore import memory
 from adcore.compiled import Floats
 from adcore.logs.calendar import HOUR_LENGTH
+from adcore.logs.delays import Delays
 from adcore.logs.sources import Source
 from adcore.logs.tables import Table, read_tables
-from adcore.rows.shard import Shard
+from adcore.rows.shard import Shard, read_rows
+from adcore.rows.workers import Home
 
 RECORD, SHARD, TABLES, PROBE = "day.json", "shard.arrow", "tables.arrow", "probe.arrow"
 HOURS = 26
@@ -41,6 +44,8 @@ class Day(BaseModel):
     start: int
     stop: int
     """The day's end or, while some of its rows' windows are open, the cut-off."""
+    labelled_at: int
+    """Its labels have the events up to here: when its last window closes, or else the end of the night."""
     gaps: list[tuple[int, int]]
     """Times whose rows are left out, because their windows overlap missing events."""
     origins: list[Origin]
@@ -48,6 +53,8 @@ class Day(BaseModel):
     """The inputs that none of its files has a column for."""
     content: str = ""
     """A digest of its rows."""
+    kept: int = 0
+    """The rows in its shard."""
     duplicates: int = 0
     """Rows dropped for repeating a key."""
     identical_positives: int = 0
@@ -59,13 +66,33 @@ class Day(BaseModel):
     hourly_negatives: list[float] = []
     """In traffic: corrected for subsampling upstream."""
     delays: dict[int, int] = {}
-    """Positives whose event came after 2^k to 2^(k+1) seconds, by k."""
+    """Positives by the bin of their event's delay."""
     folder: Path = Field(default=Path(), exclude=True)
+    """In the process that made it."""
+    _locate: Callable[[], Path] = PrivateAttr()
+    _home: Home | None = None
+    _open: Delays | None = None
 
     @classmethod
     def stored_in(cls, folder: Path) -> Iterator["Day"]:
         for record in sorted(folder.glob(f"[!.]*/{RECORD}")):
             yield cls.model_validate_json(record.read_bytes()).model_copy(update={"folder": record.parent})
+
+    def keep_at(self, home: Home | None, locate: Callable[[], Path]) -> None:
+        """`locate` gives its folder, when it is called at its home."""
+        self._home, self._locate = home, locate
+
+    def allow_for(self, delays: Delays) -> None:
+        """For a day with open rows. Its negatives then count only as far as their events could have shown."""
+        self._open = delays
+        minutes = self.start + (np.arange(HOURS * 60) + 0.5) * (HOUR_LENGTH / 60)
+        seen = delays.seen(self.labelled_at - minutes).reshape(HOURS, 60).mean(axis=1)
+        traffic = seen * np.add(self.hourly_negatives, self.hourly_positives)
+        self.hourly_negatives = np.maximum(traffic - self.hourly_positives, 0).tolist()
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
 
     @property
     def rows(self) -> int:
@@ -86,14 +113,22 @@ class Day(BaseModel):
 
     @cached_property
     def shard(self) -> Shard:
-        return Shard.read(self.folder / SHARD)
+        locate = self._locate
+        shard = Shard(lambda start, stop: read_rows(locate() / SHARD, start, stop), 0, self.kept, self._home)
+        return shard.changed(partial(self._open.corrected, self.labelled_at)) if self._open else shard
 
     @cached_property
     def tables(self) -> dict[str, Table]:
         """By input name."""
-        return read_tables(self.folder / TABLES)
+        return read_tables(self._content(TABLES))
 
     @property
     def probe(self) -> pa.Table:
         """A few rows as they were logged, by input name."""
-        return pa.ipc.open_file(str(self.folder / PROBE)).read_all()
+        return pa.ipc.open_file(self._content(PROBE)).read_all()
+
+    def _content(self, name: str) -> pa.Buffer:
+        locate = self._locate
+        if self._home:
+            return pa.py_buffer(memory.kept(self._home.run(lambda: np.fromfile(locate() / name, np.uint8))))
+        return pa.py_buffer(memory.mapped(locate() / name))

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date
-from pathlib import Path
+from datetime import date, timedelta
+from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
@@ -15,25 +15,27 @@ from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
-from adcore.files import digest, remove
+from adcore.files import digest
 from adcore.logs.cache import FileCache
 from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
-from adcore.logs.database import Connection, connect, query, reading
+from adcore.logs.database import query, reading
 from adcore.logs.day import Day
-from adcore.logs.labelling import extract_day
+from adcore.logs.delays import Delays
 from adcore.logs.log import Log
-from adcore.logs.plan import Plan, plan_day
+from adcore.logs.making import Maker
+from adcore.logs.plan import plan_day
 from adcore.logs.reader import no_such_column
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder
 from adcore.logs.staging import Stage
+from adcore.machine import use_machine
 from adcore.progress import track
+from adcore.rows.workers import Cluster, Home, each, everywhere
 
 logger = logging.getLogger(__name__)
 
-_SHARD_FORMAT = 1
-# DuckDB spreads one day over all cores. A second day fills the time that the first spends in Python.
-_DAYS_AT_ONCE = 2
+_SHARD_FORMAT = 2
+_EVENTS_FOR_DELAYS = 50
 
 
 class EventFates(NamedTuple):
@@ -48,7 +50,7 @@ class EventFates(NamedTuple):
 class Extraction:
     night: date
     cutoff: int
-    """Rows from here on may still get their event."""
+    """Rows from here on are left for a later night, since they may still get their event."""
     dates: list[date]
     """Every day of the training window that isn't excluded by hand."""
     days: list[Day] = field(default_factory=list)
@@ -56,6 +58,8 @@ class Extraction:
     expired: list[date] = field(default_factory=list)
     missing_events: list[date] = field(default_factory=list)
     event_fates: EventFates | None = None
+    delays: Delays | None = None
+    """Measured on the closed days."""
 
 
 @contextmanager
@@ -74,78 +78,94 @@ def sole_use_of_cache(config: Config) -> Iterator[None]:
 
 def extract(config: Config, night: date, inputs: Inputs | None = None, days: int | None = None) -> Extraction:
     """`inputs` and `days` stand in for the config's."""
-    inputs = inputs or configured_inputs(config)
+    with sole_use_of_cache(config):
+        use_machine(config.memory.bytes, config.cache_folder)
+        cluster, inputs = _cluster(config), inputs or configured_inputs(config)
+        attempt = partial(_extract, config, cluster, night, inputs, days or config.train.days)
+        extraction = attempt(config.label.use_open_rows)
+        if config.label.use_open_rows and not (extraction.delays and extraction.delays.events >= _EVENTS_FOR_DELAYS):
+            return attempt(False)
+        return extraction
+
+
+def evict_old_days(config: Config, newest: Day) -> None:
+    """For a night that went well. A wrong date must not cost the days whose files have expired."""
+    open_ = config.label.window + DAY if config.label.use_open_rows else timedelta(0)
+    oldest = newest.date - config.train.days * DAY - open_
+    everywhere(newest.shard.home and newest.shard.home.cluster, partial(_cache(config).evict_days_before, oldest))
+
+
+def _cluster(config: Config) -> Cluster | None:
+    if not config.cluster.address:
+        return None
+    if not find_spec("distributed"):
+        raise ConfigError("cluster.address needs Dask, which adcore's extra `dask` has")
+    from adcore.cluster.connection import DaskCluster
+
+    return DaskCluster(config.cluster.address)
+
+
+def _cache(config: Config) -> FileCache:
+    return FileCache(config.cache_folder, config.cache.gigabytes * 1e9)
+
+
+def _extract(
+    config: Config, cluster: Cluster | None, night: date, inputs: Inputs, days: int, use_open_rows: bool
+) -> Extraction:
     calendar, window = Calendar(config.logs.timezone), config.label.window // MICROSECOND
-    cutoff = calendar.end(night) - window
-    newest = calendar.day_of(cutoff - 1)
-    dates = days_from(newest - ((days or config.train.days) - 1) * DAY, newest)
+    now = calendar.end(night)
+    cutoff = now if use_open_rows else now - window
+    dates = days_from(calendar.day_of(now - window - 1) - (days - 1) * DAY, calendar.day_of(cutoff - 1))
     extraction = Extraction(night, cutoff, [day for day in dates if day not in config.train.exclude])
     if not extraction.dates:
         raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
-    cache, finder = FileCache(config.cache_folder, config.cache.gigabytes * 1e9), Finder(config.folder)
+    cache, finder = _cache(config), Finder(config.folder)
     lookups = {name: finder.one(path) for name, path in config.logs.lookups.items()}
+    everywhere(cluster, cache.sweep)
 
-    with sole_use_of_cache(config):
-        cache.sweep()
-        with connect(calendar.timezone, cache.folder) as database:
-            logs = Log(config.logs.path, finder, Stage(Roles.of_logs(config, inputs), finder, lookups, cache))
-            logs.survey(database, dates[0], night, config.train.exclude)
-            _refuse_unknown_inputs(logs)
-            events = None
-            if config.label.events:
-                events = Log(config.label.events, finder, Stage(Roles.of_events(config), finder, {}, cache))
-                events.survey(database, dates[0], night, config.train.exclude)
-                events.refuse_faults(dates[0], night)
-            plans = [plan_day(day, cutoff, logs, events, window, lookups.values()) for day in extraction.dates]
-            settings = digest(_SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate)
-            _gather(database, plans, config, settings, cache, extraction)
-            if not extraction.days:
-                raise logs.nothing_found(night)
-            if events:
-                if not events.files and not extraction.expired:
-                    raise events.nothing_found(night)
-                extraction.missing_events = [
-                    day for day in days_from(extraction.days[0].date, night) if events.lacks(day)
-                ]
-                extraction.event_fates = _event_fates(database, logs, events, night, window)
-        cache.trim()
+    logs = Log(config.logs.path, finder, Stage(Roles.of_logs(config, inputs), finder, lookups, cache))
+    logs.survey(cluster, dates[0], night, config.train.exclude)
+    _refuse_unknown_inputs(logs)
+    events = None
+    if config.label.events:
+        events = Log(config.label.events, finder, Stage(Roles.of_events(config), finder, {}, cache))
+        events.survey(cluster, dates[0], night, config.train.exclude)
+        events.refuse_faults(dates[0], night)
+
+    settings = digest(_SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate)
+    plans = (plan_day(day, cutoff, now, logs, events, window, lookups.values()) for day in extraction.dates)
+    _gather(cluster, [Maker(plan, config.train.negative_rate, settings, cache) for plan in plans], extraction)
+    if not extraction.days:
+        raise logs.nothing_found(night)
+    if events:
+        if not events.files and not extraction.expired:
+            raise events.nothing_found(night)
+        extraction.missing_events = [day for day in days_from(extraction.days[0].date, night) if events.lacks(day)]
+        fates = partial(_event_fates, cache, logs, events, night, window)
+        [extraction.event_fates] = each(cluster, [(night.toordinal(), fates)])
+        _measure_delays(extraction, window)
     return extraction
 
 
-def evict_old_days(config: Config, newest: date) -> None:
-    """For a night that went well. A wrong date must not cost the days whose files have expired."""
-    for folder in config.cache_folder.glob("days/*"):
-        if folder.name < str(newest - config.train.days * DAY):
-            remove(folder)
-
-
-def _gather(
-    database: Connection, plans: list[Plan], config: Config, settings: str, cache: FileCache, extraction: Extraction
-) -> None:
-    def folder(plan: Plan) -> Path:
-        return cache.folder / "days" / str(plan.day.date) / settings
-
-    def read(plan: Plan) -> Day:
-        plan.logs.refuse_faults(plan.day.date, plan.day.date)
-        with database.cursor() as cursor:
-            return extract_day(cursor, plan, config.train.negative_rate, folder(plan))
-
-    unread = []
-    for plan in plans:
-        if day := plan.cached(folder(plan)):
+def _gather(cluster: Cluster | None, makers: list[Maker], extraction: Extraction) -> None:
+    if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):
+        cluster.pin(lambda: [maker.number for maker in without_logs if maker.cached()])
+    made = each(cluster, [(maker.number, maker.day) for maker in makers])
+    for maker, day in zip(track(makers, "Extracting days"), made, strict=True):
+        if day:
+            day.keep_at(
+                Home(cluster, maker.number) if cluster else None, partial(maker.folder_of, day.folder.name, day.content)
+            )
             extraction.days.append(day)
-            if plan.outlives_its_files(day):
+            if maker.plan.outlives_its_files(day):
                 extraction.expired.append(day.date)
-        elif plan.own:
-            unread.append(plan)
-    database.execute("SET preserve_insertion_order = false")
-    with ThreadPoolExecutor(_DAYS_AT_ONCE) as pool:
-        for first in track(range(0, len(unread), _DAYS_AT_ONCE), "Extracting days"):
-            for day in pool.map(read, unread[first : first + _DAYS_AT_ONCE]):
-                logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
-                extraction.days.append(day)
-            cache.trim()
-    extraction.days.sort(key=lambda day: day.date)
+
+
+def _measure_delays(extraction: Extraction, window: int) -> None:
+    open_ = [day for day in extraction.days if day.labelled_at < day.stop + window]
+    extraction.delays = Delays.of((day.delays for day in extraction.days[: len(extraction.days) - len(open_)]), window)
+    for day in open_:
+        day.allow_for(extraction.delays)
 
 
 def _refuse_unknown_inputs(logs: Log) -> None:
@@ -158,13 +178,13 @@ def _refuse_unknown_inputs(logs: Log) -> None:
                 raise no_such_column(name, survey.types, source.location)
 
 
-def _event_fates(database: Connection, logs: Log, events: Log, night: date, window: int) -> EventFates | None:
+def _event_fates(cache: FileCache, logs: Log, events: Log, night: date, window: int) -> EventFates | None:
     """Rows are sought as far back as three windows and a day."""
     calendar = Calendar(logs.roles.inputs.timezone)
     rows = logs.holding(calendar.day_of(calendar.start(night) - 3 * window) - DAY, night)
     if not rows or not (todays := events.holding(night, night)):
         return None
-    with reading(todays[0].location), database.cursor() as cursor:
+    with reading(todays[0].location), cache.database(calendar.timezone) as cursor:
         events.define(cursor, "logged_events", todays)
         logs.define(cursor, "logged", rows)
         cursor.execute(query("events"), {"start": calendar.start(night), "stop": calendar.end(night)})

@@ -13,8 +13,9 @@ from adcore.logs import sampling
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.logs.database import Connection, query, reading
 from adcore.logs.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
+from adcore.logs.delays import BINS_PER_DOUBLING
 from adcore.logs.plan import Plan
-from adcore.logs.sharding import make_shard
+from adcore.logs.sharding import write_shard
 from adcore.logs.sources import Source
 from adcore.logs.tables import count_tables, write_tables
 
@@ -22,15 +23,17 @@ from adcore.logs.tables import count_tables, write_tables
 def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, folder: Path) -> Day:
     day, roles = plan.day.model_copy(), plan.logs.roles
     place = plan.own[0].location + (" and others" if len(plan.own) > 1 else "")
-    day.folder = folder / digest(day.stop, day.origins)
+    day.folder = folder / digest(day.stop, day.labelled_at, day.gaps, day.origins)
     with reading(place), replacing(day.folder) as draft:
+        cursor.execute("SET preserve_insertion_order = false")
         files = _define_rows(cursor, plan, day)
         keyed = _count_hours(cursor, day, roles.rate, place)
         day.negative_rate = negative_rate or sampling.negative_rate(day.rows, day.positives)
         keyless = None if keyed == day.rows else day.rows - day.positives
-        shard, probe, day.identical_positives = make_shard(cursor, roles, files, day.negative_rate, keyless)
         draft.mkdir()
-        shard.write(draft / SHARD)
+        day.kept, probe, day.identical_positives = write_shard(
+            cursor, roles, files, day.negative_rate, keyless, draft / SHARD
+        )
         try:
             write_tables(count_tables(cursor, roles), draft / TABLES)
         except InputError as error:  # in a negative that subsampling passed over
@@ -38,7 +41,8 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         with pa.ipc.new_file(str(draft / PROBE), probe.schema) as file:
             file.write_table(probe)
         with (draft / SHARD).open("rb") as file:
-            day.content = digest(hashlib.file_digest(file, "sha256").hexdigest(), day.hourly_rows, day.duplicates)
+            rows = hashlib.file_digest(file, "sha256").hexdigest()
+        day.content = digest(rows, day.hourly_rows, day.duplicates, day.delays, day.labelled_at)
         (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
         remove(day.folder)
     for older in Day.stored_in(folder):
@@ -69,7 +73,7 @@ def _define_rows(cursor: Connection, plan: Plan, day: Day) -> Sequence[Source]:
     if plan.events:
         cursor.execute(f"CREATE TEMP VIEW unlabelled AS FROM {rows} WHERE {where}")
         cursor.execute(query("labelled"), {"window": plan.window})
-        day.delays = dict(sorted(cursor.execute(query("delays")).fetchall()))
+        day.delays = dict(sorted(cursor.execute(query("delays"), {"bins_per_doubling": BINS_PER_DOUBLING}).fetchall()))
         cursor.execute("CREATE TEMP VIEW day_rows AS FROM labelled")
     else:
         # A join is done once; a plain scan is quicker done again for each column than stored.
@@ -81,7 +85,7 @@ def _define_rows(cursor: Connection, plan: Plan, day: Day) -> Sequence[Source]:
 def _load_events(cursor: Connection, plan: Plan) -> None:
     if plan.events and plan.event_files:
         plan.events.define(cursor, "logged_events", plan.event_files)
-        cursor.execute(query("events"), {"start": plan.day.start, "stop": plan.day.stop + plan.window})
+        cursor.execute(query("events"), {"start": plan.day.start, "stop": plan.day.labelled_at})
     else:
         cursor.execute("CREATE TEMP TABLE events (key VARCHAR, time BIGINT)")
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 
 from adcore.errors import LogError, NoLogsError
 from adcore.logs.calendar import DAY, Calendar, days_from
@@ -13,6 +13,7 @@ from adcore.logs.sources import Finder, Source, is_dated, on_day
 from adcore.logs.staging import Stage, parquet_rows
 from adcore.logs.survey import Survey
 from adcore.progress import track
+from adcore.rows.workers import Cluster, each
 
 _STRAGGLERS = 0.01
 
@@ -25,11 +26,11 @@ class Log:
         self._patterns, self._finder, self._stage = patterns, finder, stage
         self._calendar = Calendar(stage.roles.inputs.timezone)
 
-    def survey(self, database: Connection, first: date, last: date, excluded: Collection[date] = ()) -> None:
+    def survey(self, cluster: Cluster | None, first: date, last: date, excluded: Collection[date] = ()) -> None:
         """Find the files that can hold these days. Only those of the days themselves have to be readable."""
-        self._add(database, self._patterns, days_from(first - DAY, last), {first - DAY, *excluded})
+        self._add(cluster, self._patterns, days_from(first - DAY, last), {first - DAY, *excluded})
         if self._overhang()[0]:  # partitions cut in a zone to the east
-            self._add(database, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
+            self._add(cluster, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
 
     def nothing_found(self, day: date) -> NoLogsError:
         patterns = " or ".join(self._finder.shown(on_day(pattern, day)) for pattern in self._patterns)
@@ -82,8 +83,8 @@ class Log:
             cursor.execute(f"CREATE OR REPLACE TEMP VIEW {part} AS {rows}")
             ordered += group
         types = [column_types(cursor, part) for part in parts]
-        mixed = [alias for alias in self.roles.aliases if len({each[alias] for each in types}) > 1]
-        selects = (self._unified(part, each, mixed) for part, each in zip(parts, types, strict=True))
+        mixed = [alias for alias in self.roles.aliases if len({kinds[alias] for kinds in types}) > 1]
+        selects = (self._unified(part, kinds, mixed) for part, kinds in zip(parts, types, strict=True))
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS {' UNION ALL '.join(selects)}")
         return ordered
 
@@ -98,14 +99,18 @@ class Log:
             columns.append(f", {value} AS {alias}")
         return f"SELECT file, row, time, label, rate, key{''.join(columns)} FROM {part}"
 
-    def _add(self, database: Connection, patterns: Sequence[str], days: list[date], excluded: Collection[date]) -> None:
+    def _add(
+        self, cluster: Cluster | None, patterns: Sequence[str], days: list[date], excluded: Collection[date]
+    ) -> None:
         self.last_partition = days[-1]
-        for source in track(self._finder.find(patterns, days), f"Reading {self.roles.name}"):
-            try:
-                self.files[source] = self._stage.survey(database, source)
-            except LogError:
-                if source.day not in excluded:
-                    raise
+        sources = self._finder.find(patterns, days)
+        jobs = [
+            (s.day.toordinal() if s.day else index, partial(_survey, self._stage, s, s.day not in excluded))
+            for index, s in enumerate(sources)
+        ]
+        for source, survey in zip(track(sources, f"Reading {self.roles.name}"), each(cluster, jobs), strict=True):
+            if survey:
+                self.files[source] = survey
 
     @cached_property
     def _days_by_path(self) -> list[set[date]]:
@@ -122,3 +127,12 @@ class Log:
             max(self._calendar.start(day) - survey.first for day, survey in dated) if early else 0,
             max(survey.last - self._calendar.end(day) for day, survey in dated) if late else 0,
         )
+
+
+def _survey(stage: Stage, source: Source, needed: bool) -> Survey | None:
+    try:
+        return stage.survey(source)
+    except LogError:
+        if needed:
+            raise
+        return None

@@ -26,19 +26,25 @@ class Plan:
     def cached(self, folder: Path) -> Day | None:
         stored = list(Day.stored_in(folder))
         if not self.own:  # its files have expired, so whatever was kept is all there is
-            gone = (day for day in stored if not any(map(self._outdates, day.origins)))
+            gone = (day for day in stored if self._is_usable(day) and not any(map(self._outdates, day.origins)))
             return min(gone, key=lambda day: abs(day.stop - self.day.stop), default=None)
         current = set(self.day.origins)
         for day in stored:
             lost = set(day.origins) - current
             # An empty events file is no origin, but its arrival closes a gap.
-            same = day.stop == self.day.stop and set(day.gaps) <= set(self.day.gaps)
+            same = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at) and set(day.gaps) <= set(
+                self.day.gaps
+            )
             if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
         return None
 
     def outlives_its_files(self, day: Day) -> bool:
         return any(origin.own for origin in set(day.origins) - set(self.day.origins))
+
+    def _is_usable(self, day: Day) -> bool:
+        """Open rows are of no use to a night that takes them for closed."""
+        return day.labelled_at in (day.stop + self.window, self.day.labelled_at)
 
     def _outdates(self, origin: Origin) -> bool:
         """Whether a file that had this day's rows is still there without them, or was taken out."""
@@ -57,15 +63,18 @@ class Plan:
         )
 
 
-def plan_day(day: date, cutoff: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]) -> Plan:
+def plan_day(
+    day: date, cutoff: int, now: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]
+) -> Plan:
     calendar = Calendar(logs.roles.inputs.timezone)
     start, stop = calendar.start(day), min(calendar.end(day), cutoff)
+    labelled_at = min(stop + window, now)
     own = logs.holding(day, day)
     recent = logs.holding(day - DAY, day) if logs.roles.key else own
     origins = [*_origins(logs, recent, own), *(Origin.of(source, 0, own=False) for source in lookups)]
     event_files, gaps = [], []
     if events:
-        last = calendar.day_of(stop + window - 1)
+        last = calendar.day_of(labelled_at - 1)
         event_files = events.holding(day, last)
         origins += _origins(events, event_files, ())
         missing = [
@@ -75,7 +84,7 @@ def plan_day(day: date, cutoff: int, logs: Log, events: Log | None, window: int,
         ]
         gaps = [(first - window, end) for first, end in missing if first - window < stop and end > start]
     absent = sorted(set.intersection(*(set(logs.files[source].absent) for source in own))) if own else []
-    record = Day(date=day, start=start, stop=stop, gaps=gaps, origins=origins, absent=absent)
+    record = Day(date=day, start=start, stop=stop, labelled_at=labelled_at, gaps=gaps, origins=origins, absent=absent)
     return Plan(record, logs, own, recent, events, event_files, window)
 
 

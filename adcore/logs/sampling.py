@@ -7,12 +7,15 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64
 
+from adcore import memory
 from adcore.compiled import Integers, inlined, kernel
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import hash_column
+from adcore.rows.workers import JOBS_AT_ONCE
 
 _FEW_NEGATIVES = 200_000
 _NEGATIVES_PER_POSITIVE = 10
+_BYTES_PER_NEGATIVE = 16
 
 
 def negative_rate(rows: int, positives: int) -> float:
@@ -37,6 +40,8 @@ class ContentTickets:
 
     def __init__(self, negatives: int) -> None:
         """Give 0 when every row is kept: then nothing needs counting."""
+        job = f"telling apart a day's {negatives:,} negatives, which have no keys,"
+        memory.require(JOBS_AT_ONCE * _BYTES_PER_NEGATIVE * negatives, job, "set logs.key")
         self._seen = np.zeros(negatives + negatives // 3 + 1 if negatives else 0, uint64)
         self._counts = np.zeros(len(self._seen), np.uint32)
 

@@ -1,6 +1,7 @@
 """From the view `day_rows` to a shard: subsample, encode, and put in order."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from adcore.errors import InputError, LogError
 from adcore.logs.database import Connection
 from adcore.logs.roles import Roles
 from adcore.logs.sampling import ContentTickets, is_kept, key_tickets
+from adcore.logs.sorting import Sorter
 from adcore.logs.sources import Source
 from adcore.rows.shard import Shard
 
@@ -20,15 +22,15 @@ _PROBE_ROWS = 200
 
 
 class Sharded(NamedTuple):
-    shard: Shard
+    rows: int
     probe: pa.Table
     identical_positives: int
 
 
-def make_shard(
-    cursor: Connection, roles: Roles, files: Sequence[Source], rate: float, keyless_negatives: int | None
+def write_shard(
+    cursor: Connection, roles: Roles, files: Sequence[Source], rate: float, keyless_negatives: int | None, path: Path
 ) -> Sharded:
-    """`keyless_negatives` is None when every row has a key."""
+    """`keyless_negatives` is None when every row has a key. Only a batch of rows is in memory at a time."""
 
     def encode(batch: pa.RecordBatch) -> dict[str, pa.Array]:
         raw = _by_input(batch, roles)
@@ -37,27 +39,28 @@ def make_shard(
     by_content = ContentTickets((keyless_negatives or 0) if rate < 1 else 0)
     reader = cursor.sql("FROM day_rows").to_arrow_reader(_BATCH_ROWS)
     probe = pa.RecordBatch.from_pylist([], reader.schema)
-    parts, tickets = [_shard(probe, encode(probe), rate)], [np.empty(0, np.uint64)]
-    for batch in reader:
-        labels = batch["label"].to_numpy(zero_copy_only=False)
-        if keyless_negatives is None:
-            drawn = key_tickets(batch["key"])
-            kept = is_kept(drawn, labels, rate)
-            batch = batch.filter(kept) if rate < 1 else batch
-            part = _shard(batch, _located(encode, batch, files), rate)
-        else:
-            encoded = _located(encode, batch, files)
-            drawn = by_content(batch["time"].to_numpy(), labels, encoded.values())
-            kept = is_kept(drawn, labels, rate)
-            part = _shard(batch, encoded, rate).take(np.flatnonzero(kept))
-        parts.append(part)
-        tickets.append(drawn[kept])
-        probe = probe if len(probe) else batch.take(np.arange(len(batch))[:_PROBE_ROWS])
-    shard = Shard(pa.concat_batches([part.batch for part in parts]))
-    drawn = np.concatenate(tickets)
-    order = np.lexsort((shard.rates, shard.labels, drawn, shard.times))
-    identical = 0 if keyless_negatives is None else np.sum(np.diff(np.sort(drawn[shard.labels == 1])) == 0)
-    return Sharded(shard.take(order), pa.table(_by_input(probe, roles)), int(identical))
+    positives = [np.empty(0, np.uint64)]
+    with Sorter(path, _shard(probe, encode(probe), rate).batch.schema) as sorter:
+        for batch in reader:
+            labels = batch["label"].to_numpy(zero_copy_only=False)
+            if keyless_negatives is None:
+                drawn = key_tickets(batch["key"])
+                kept = is_kept(drawn, labels, rate)
+                batch = batch.filter(kept) if rate < 1 else batch
+                part = _shard(batch, _located(encode, batch, files), rate)
+            else:
+                encoded = _located(encode, batch, files)
+                drawn = by_content(batch["time"].to_numpy(), labels, encoded.values())
+                kept = is_kept(drawn, labels, rate)
+                part = _shard(batch, encoded, rate)
+                part = part.take(np.flatnonzero(kept)) if rate < 1 else part
+                positives.append(drawn[labels])
+            sorter.add(part.batch, drawn[kept])
+            probe = probe if len(probe) else batch.take(np.arange(len(batch))[:_PROBE_ROWS])
+        del by_content
+        rows = sorter.finish(cursor)
+    identical = np.sum(np.diff(np.sort(np.concatenate(positives))) == 0)
+    return Sharded(rows, pa.table(_by_input(probe, roles)), int(identical))
 
 
 def _by_input(batch: pa.RecordBatch, roles: Roles) -> dict[str, pa.Array]:

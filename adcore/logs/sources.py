@@ -49,6 +49,10 @@ class Finder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        """A worker reaches S3 with its own keys."""
+        return Finder, (self._folder,)
+
     def find(self, patterns: Iterable[str], days: Iterable[date]) -> list[Source]:
         """Each file once, however many patterns match it."""
         partitions = {on_day(pattern, day): day if is_dated(pattern) else None for day in days for pattern in patterns}

@@ -6,7 +6,8 @@ Parquet that already is quick is read where it lies. Everything else is parsed o
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from threading import Lock
+from threading import RLock
+from weakref import WeakValueDictionary
 
 from adcore.errors import LogError
 from adcore.files import digest, remove, replacing
@@ -20,6 +21,8 @@ from adcore.logs.survey import Survey, survey_rows
 
 _STAGING_FORMAT = 1
 _DAYS_WORTH_SORTING = 4
+
+_locks: WeakValueDictionary[str, RLock] = WeakValueDictionary()
 
 
 def parquet_rows(roles: Roles, variable: str, survey: Survey, first_file: int = 0) -> str:
@@ -35,21 +38,20 @@ class Stage:
     def __init__(self, roles: Roles, finder: Finder, lookups: Mapping[str, Source], cache: FileCache) -> None:
         self.roles, self.lookups = roles, lookups
         self._finder, self._cache = finder, cache
-        self._locks: dict[str, Lock] = {}
 
-    def survey(self, database: Connection, source: Source) -> Survey:
+    def survey(self, source: Source) -> Survey:
         record = self._cache.folder / "surveys" / f"{self._key(source)}.json"
         if not record.exists():
-            survey = self._stage(database, source) if source.size else Survey()
+            with self._cache.database(self.roles.inputs.timezone) as database:
+                survey = self._stage(database, source) if source.size else Survey()
             with replacing(record) as draft:
                 draft.write_text(survey.model_dump_json(), "utf-8")
-            self._cache.trim()
         record.touch()
         return Survey.model_validate_json(record.read_bytes())
 
     def path(self, database: Connection, source: Source, survey: Survey) -> Path:
         """The file to query. One that the cache has let go is made again."""
-        with self._locks.setdefault(source.location, Lock()):
+        with _locks.setdefault(source.location, RLock()):
             if survey.direct:
                 return self._local(source)
             if not self._staged(source).exists():
@@ -66,9 +68,10 @@ class Stage:
         if not is_s3(source.location):
             return Path(source.location)
         copy = self._cache.path(digest(source.location, source.stamp))
-        if not copy.exists():
-            with replacing(copy) as draft:
-                self._finder.download(source, draft)
+        with _locks.setdefault(str(copy), RLock()):
+            if not copy.exists():
+                with replacing(copy) as draft:
+                    self._finder.download(source, draft)
         return copy
 
     def _stage(self, database: Connection, source: Source) -> Survey:

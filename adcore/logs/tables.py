@@ -100,8 +100,8 @@ def write_tables(tables: Mapping[str, Table], path: Path) -> None:
             file.write_batch(pa.record_batch(list(table), schema), {"input": name})
 
 
-def read_tables(path: Path) -> dict[str, Table]:
-    file = pa.ipc.open_file(pa.memory_map(str(path)))
+def read_tables(content: pa.Buffer) -> dict[str, Table]:
+    file = pa.ipc.open_file(content)
     batches = map(file.get_batch_with_custom_metadata, range(file.num_record_batches))
     return {
         metadata[b"input"].decode(): Table._make([*map(np.asarray, batch.columns[:4]), batch["texts"]])

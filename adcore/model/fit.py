@@ -8,10 +8,12 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
-from adcore.model.design import Design, Layout
+from adcore.model.design import Design
+from adcore.model.layout import Layout
 from adcore.model.lbfgs import minimise
 from adcore.model.model import Weights
 from adcore.model.objective import Objective, Scored, at_offsets, recentred, total_loss
+from adcore.model.posterior import Posterior
 from adcore.model.preconditioner import Preconditioner
 from adcore.rows.sums import Shards
 
@@ -19,7 +21,7 @@ FIRST_L2 = 10.0
 ROUGH, FINE = 1e-4, 3e-6
 """Tolerances: a fit ends when its last steps gain less than this share of the loss."""
 
-_MAX_STEPS = 300
+MAX_STEPS = 300
 _STEPS_BETWEEN_L2_ROUNDS = 6
 _STEPS_FROM_COLD = 3
 _L2_ITERATIONS = 3
@@ -37,6 +39,13 @@ class Fit:
     @property
     def rows(self) -> Shards[Scored]:
         return self.objective.rows
+
+    def posterior(self) -> Posterior:
+        layout, prior = self.objective.layout, self.objective.precision
+        precision = prior + layout.without_copies(self.objective.information())
+        return Posterior.of(
+            self.weights, layout.by_slot(precision), layout.by_slot(prior), float(precision[-1]), self.l2
+        )
 
     def evidence(self) -> dict[Feature, float]:
         """By how many nats the fitted rows favour having each feature (Laplace's approximation)."""
@@ -64,16 +73,18 @@ def fit(
         parameters[-1] = recentred(at_offsets(design.blocks))[1]
     objective = Objective(layout, parameters, base)
     if cold:
-        _descend(objective, l2, 0, _STEPS_FROM_COLD)  # until then the diagonal is that of a constant model
+        descend(
+            objective, layout.by_feature(l2), 0, _STEPS_FROM_COLD
+        )  # until then the diagonal is that of a constant model
     enough = tolerance * total_loss(objective.rows)
     for _ in range(l2_rounds):
-        curvature = _descend(objective, l2, enough, _STEPS_BETWEEN_L2_ROUNDS).curvature
+        curvature = descend(objective, layout.by_feature(l2), enough, _STEPS_BETWEEN_L2_ROUNDS).curvature
         for feature, table in layout.tables.items():
             if feature not in fixed_l2:
                 own = objective.precision[table] > 0
                 information = np.maximum(curvature[table][own] - l2[feature], 0)
                 l2[feature] = _learned_l2(information, objective.parameters[table][own], l2[feature])
-    _descend(objective, l2, enough, _MAX_STEPS)
+    descend(objective, layout.by_feature(l2), enough, MAX_STEPS)
     return Fit(objective, l2)
 
 
@@ -86,11 +97,8 @@ def _parameters(layout: Layout, start: Weights | None) -> Floats:
     return parameters
 
 
-def _descend(objective: Objective, l2: Mapping[Feature, float], enough: float, steps: int) -> Preconditioner:
-    layout = objective.layout
-    for feature, table in layout.tables.items():
-        objective.precision[table] = l2[feature]
-    objective.precision[layout.copies] = 0
+def descend(objective: Objective, precision: Floats, enough: float, steps: int) -> Preconditioner:
+    layout, objective.precision = objective.layout, precision
     preconditioner = Preconditioner(layout, objective.information(), objective.precision)
     minimise(objective, preconditioner, enough, steps)
     return preconditioner

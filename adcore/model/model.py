@@ -28,6 +28,10 @@ class Weights:
         table[self.slots] = self.values
         return table
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Workers get the slots in use, and build their own table."""
+        return Weights, (self.bits, self.intercept, self.slots, self.values)
+
     def folded(self, bits: int) -> "Weights":
         """A start for a fit in a smaller table. Of weights that come to share a slot, one survives."""
         slots, first = np.unique(self.slots & np.uint32((1 << bits) - 1), return_index=True)

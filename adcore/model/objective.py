@@ -1,18 +1,21 @@
 """The objective, at a point that moves along lines.
 
-    Σ_rows logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
+    Σ_rows c logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
 
-Each row's score, and its change along the current direction, stay with the shard. So a step costs one
-gather and one scatter, however many points the line search tries. Rows and weights are float32; every sum
-over rows is float64.
+c is the weight of the row's day. Each row's score, and its change along the current direction, stay with the
+shard. So a step costs one gather and one scatter, however many points the line search tries. Rows and weights are
+float32; every sum over rows is float64.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from adcore.compiled import Floats, inlined, kernel
-from adcore.model.design import Block, Layout
+from adcore.memory import kept
+from adcore.model.design import Block
+from adcore.model.layout import Layout
 from adcore.rows.sums import Shards
 
 _LN2 = float(np.log(2))
@@ -22,24 +25,25 @@ _LN2 = float(np.log(2))
 class Scored:
     block: Block
     scores: Floats
-    direction: Floats
+    direction: Floats | None = None
+    """Without one, every score moves alike."""
 
     def probabilities(self, step: float = 0.0) -> Floats:
-        return _probabilities(self.scores, self.direction, np.float32(step))
+        return _probabilities(self.scores, self.direction if step else None, np.float32(step))
 
 
 def at_offsets(blocks: Shards[Block]) -> Shards[Scored]:
-    return blocks.map(lambda block: Scored(block, block.offsets, np.zeros_like(block.offsets)))
+    return blocks.map(lambda block: Scored(block, block.offsets))
 
 
 def total_loss(rows: Shards[Scored]) -> float:
     """The rows' part of the objective."""
-    return rows.sum(lambda part: float(row_losses(part.scores, part.block.labels).sum(dtype=float)))
+    return rows.sum(lambda part: part.block.weight * float(row_losses(part.scores, part.block.labels).sum(dtype=float)))
 
 
 def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
     """The scores moved by the constant that suits these rows best, and that constant."""
-    level = rows.map(lambda part: Scored(part.block, part.scores, np.ones_like(part.scores)))
+    level = rows.map(lambda part: Scored(part.block, part.scores))
     shift = 0.0
     for _ in range(20):
         slope, curvature = _loss_derivatives(level, shift)
@@ -47,11 +51,15 @@ def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
         shift += step
         if abs(step) < 1e-2:
             break
-    return rows.map(lambda part: Scored(part.block, part.scores + np.float32(shift), part.direction)), shift
+    return rows.map(lambda part: Scored(part.block, kept(part.scores + np.float32(shift)))), shift
 
 
 def _loss_derivatives(rows: Shards[Scored], step: float) -> tuple[float, float]:
-    return rows.sum(lambda part: _loss_along(part.probabilities(step), part.block.labels, part.direction))
+    def derivatives(part: Scored) -> tuple[float, float]:
+        slope, curvature = _loss_along(part.probabilities(step), part.block.labels, part.direction)
+        return part.block.weight * slope, part.block.weight * curvature
+
+    return rows.sum(derivatives)
 
 
 class Objective:
@@ -60,37 +68,32 @@ class Objective:
 
         def score(start: Scored) -> Scored:
             scores = start.scores.copy()
-            layout.gather(start.block, entries, scores)
-            return Scored(start.block, scores, np.zeros_like(scores))
+            if entries is not None:
+                products.gather(start.block, entries, scores)
+            return Scored(start.block, kept(scores))
 
-        entries = layout.with_copies(parameters)
+        products, entries = layout.products, layout.for_rows(parameters) if parameters.any() else None
         self.layout = layout
         self.parameters = parameters
         self.precision: Floats = np.zeros_like(parameters)
         self.rows = (base or at_offsets(layout.design.blocks)).map(score)
 
     def gradient(self) -> Floats:
-        def add(rows: Scored, sums: Floats) -> None:
-            self.layout.scatter(rows.block, rows.probabilities() - rows.block.labels, sums)
-
-        gradient = self.layout.without_copies(self.rows.accumulate(add, self._zeros))
-        return _plus_product(gradient, self.precision, self.parameters)
+        sums = self._sum_by_entry(lambda rows: rows.probabilities() - rows.block.labels)
+        return _plus_product(self.layout.without_copies(sums), self.precision, self.parameters)
 
     def information(self) -> Floats:
         """Σ p(1−p) for each entry: the diagonal of the rows' Hessian, before copies are merged."""
-
-        def add(rows: Scored, sums: Floats) -> None:
-            probabilities = rows.probabilities()
-            self.layout.scatter(rows.block, probabilities * (1 - probabilities), sums)
-
-        return self.rows.accumulate(add, self._zeros)
+        return self._sum_by_entry(lambda rows: (p := rows.probabilities()) * (1 - p)).astype(np.float32)
 
     def aim(self, direction: Floats) -> None:
         def project(rows: Scored) -> None:
+            if rows.direction is None:
+                rows.direction = kept(np.zeros_like(rows.scores))
             rows.direction[:] = 0
-            self.layout.gather(rows.block, entries, rows.direction)
+            products.gather(rows.block, entries, rows.direction)
 
-        entries = self.layout.with_copies(direction)
+        products, entries = self.layout.products, self.layout.for_rows(direction)
         self.rows.map(project)
         self._direction = direction
         self._penalty = _penalty_along(self.precision, self.parameters, direction)
@@ -101,11 +104,15 @@ class Objective:
         return slope + self._penalty[0] + step * self._penalty[1], curvature + self._penalty[1]
 
     def advance(self, step: float) -> None:
-        self.rows.map(lambda rows: add_scaled(rows.scores, step, rows.direction))
+        self.rows.map(lambda rows: add_scaled(rows.scores, step, rows.direction))  # type: ignore[arg-type]
         add_scaled(self.parameters, step, self._direction)
 
-    def _zeros(self) -> Floats:
-        return np.zeros(self.layout.size)
+    def _sum_by_entry(self, per_row: Callable[[Scored], Floats]) -> Floats:
+        def add(rows: Scored, sums: Floats) -> None:
+            products.scatter(rows.block, rows.block.weight * per_row(rows), sums)
+
+        products, size = self.layout.products, self.layout.size
+        return self.layout.from_rows(self.rows.accumulate(add, lambda: np.zeros(size)))
 
 
 def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
@@ -132,10 +139,11 @@ def _exp(x: np.float32) -> np.float32:
 
 
 @kernel
-def _probabilities(scores: Floats, direction: Floats, step: np.float32) -> Floats:
+def _probabilities(scores: Floats, direction: Floats | None, step: np.float32) -> Floats:
     result = np.empty_like(scores)
     for row in range(len(scores)):
-        result[row] = np.float32(1) / (np.float32(1) + _exp(-(scores[row] + step * direction[row])))
+        change = step if direction is None else step * direction[row]
+        result[row] = np.float32(1) / (np.float32(1) + _exp(-(scores[row] + change)))
     return result
 
 
@@ -148,10 +156,10 @@ def _plus_product(sums: Floats, first: Floats, second: Floats) -> Floats:
 
 
 @kernel
-def _loss_along(probabilities: Floats, labels: Floats, direction: Floats) -> tuple[float, float]:
+def _loss_along(probabilities: Floats, labels: Floats, direction: Floats | None) -> tuple[float, float]:
     slope = curvature = 0.0
     for row in range(len(labels)):
-        p, change = np.float64(probabilities[row]), np.float64(direction[row])
+        p, change = np.float64(probabilities[row]), 1.0 if direction is None else np.float64(direction[row])
         slope += (p - labels[row]) * change
         curvature += p * (1 - p) * change * change
     return slope, curvature

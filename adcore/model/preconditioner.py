@@ -15,8 +15,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from adcore.compiled import Floats, Integers, kernel
-from adcore.model.design import Layout
-from adcore.model.nesting import nestings
+from adcore.model.layout import Layout
+from adcore.model.nesting import nestings, parent_codes
 
 _LEAST_SHARE = 0.1
 _FLOOR = 1e-9
@@ -51,9 +51,10 @@ class Preconditioner:
 def _families(layout: Layout, well_known: np.ndarray) -> Iterator[tuple[Integers, Integers, slice]]:
     """Children's entries, the code of each one's parent, and the parents' table."""
     known = {feature: np.flatnonzero(well_known[table]) for feature, table in layout.tables.items()}
-    for child, parent, parent_codes in nestings(layout.design, list(layout.tables)):
-        codes = known[child][parent_codes[known[child]] >= 0]
-        yield codes + layout.tables[child].start, parent_codes[codes], layout.tables[parent]
+    for child, parent in nestings(layout.design, list(layout.tables)):
+        parents = parent_codes(layout.design, child, parent)
+        codes = known[child][parents[known[child]] >= 0]
+        yield codes + layout.tables[child].start, parents[codes], layout.tables[parent]
     for feature, codes in known.items():
         if not layout.design.column(feature).has_lists:
             intercept = slice(layout.size - 1, layout.size)

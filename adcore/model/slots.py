@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import uint32, uint64
 
-from adcore.compiled import Integers, inlined, kernel
+from adcore.compiled import Floats, Integers, inlined, kernel
 
 SMALL_TABLE = 2**16
 """Up to this many slots, a code takes two bytes."""
@@ -23,12 +23,14 @@ class SlotSet:
     def empty(cls, bits: int) -> "SlotSet":
         return cls(np.zeros(max(1, 2**bits // 64), uint64))
 
-    def __iadd__(self, other: "SlotSet") -> "SlotSet":
-        self.words |= other.words
-        return self
+    def __add__(self, other: "SlotSet") -> "SlotSet":
+        return SlotSet(self.words | other.words)
 
     def add(self, hashes: Integers) -> None:
         _set_bits(self.words, hashes)
+
+    def count_among(self, hashes: Integers) -> int:
+        return _count_members(self.words, hashes)
 
 
 class Numbering:
@@ -38,23 +40,34 @@ class Numbering:
         self._words = used.words
         counts = np.bitwise_count(used.words)
         self._before = np.cumsum(counts, dtype=uint32) - counts
-        self.slots = _members(used.words, int(self._before[-1]) + int(counts[-1]))
+        self._size = int(self._before[-1]) + int(counts[-1])
 
-    def codes(self, hashes: Integers) -> Integers:
-        codes: Integers = np.empty(len(hashes), "u2" if len(self.slots) <= SMALL_TABLE else "u4")
-        _ranks(self._words, self._before, hashes, codes)
+    def __len__(self) -> int:
+        return self._size
+
+    def slots(self) -> Integers:
+        return _members(self._words, self._size)
+
+    def codes(self, hashes: Integers, hits: Integers) -> Integers:
+        """Also counts them into `hits`."""
+        codes: Integers = np.empty(len(hashes), "u2" if self._size <= SMALL_TABLE else "u4")
+        _ranks(self._words, self._before, hashes, codes, hits)
         return codes
 
 
-def shared_slots(slots: Integers, hits: Integers, bits: int) -> tuple[Integers, Integers]:
-    """Where several entries have one slot: the entries that give way, and for each the one hit most."""
-    shared = _repeats(slots, SlotSet.empty(bits).words, SlotSet.empty(bits).words)
-    order = np.argsort(
-        slots[shared].astype(np.int64) << 32 | (2**32 - 1 - np.minimum(hits[shared], 2**32 - 1)), kind="stable"
-    )
-    shared = shared[order]
-    leads = np.diff(slots[shared].astype(np.int64), prepend=-1) != 0
-    return shared[~leads], shared[leads][np.cumsum(leads) - 1][~leads]
+def shared_slots(slots: Integers, hits: Sequence[Integers], bits: int) -> tuple[Integers, Integers]:
+    """Where several entries have one slot: the entries that give way, and for each the one hit most.
+
+    `hits` has the entries' counts, a table at a time.
+    """
+    repeated = SlotSet.empty(bits)
+    _mark_repeats(slots, SlotSet.empty(bits).words, repeated.words)
+    numbering = Numbering(repeated)
+    entries = _entries_in(repeated.words, slots)
+    groups = numbering.codes(slots[entries], np.zeros(len(numbering), np.int64))
+    leaders = _leaders(entries, groups, concatenate(hits, np.float32), len(numbering))[groups]
+    gives_way = leaders != entries
+    return entries[gives_way], leaders[gives_way]
 
 
 def concatenate(arrays: Sequence[np.ndarray], dtype: type) -> np.ndarray:
@@ -82,10 +95,21 @@ def _set_bits(words: Integers, hashes: Integers) -> None:
 
 
 @kernel
-def _ranks(words: Integers, before: Integers, hashes: Integers, codes: Integers) -> None:
+def _count_members(words: Integers, hashes: Integers) -> int:
+    found = 0
+    for at in range(len(hashes)):
+        word, bit = _place(words, hashes[at])
+        found += (words[word] & bit) != 0
+    return found
+
+
+@kernel
+def _ranks(words: Integers, before: Integers, hashes: Integers, codes: Integers, hits: Integers) -> None:
     for at in range(len(hashes)):
         word, bit = _place(words, hashes[at])
         codes[at] = before[word] + _ones(words[word] & (bit - uint64(1)))
+    for at in range(len(codes)):
+        hits[codes[at]] += 1
 
 
 @kernel
@@ -102,15 +126,29 @@ def _members(words: Integers, count: int) -> Integers:
 
 
 @kernel
-def _repeats(slots: Integers, seen: Integers, repeated: Integers) -> Integers:
+def _mark_repeats(slots: Integers, seen: Integers, repeated: Integers) -> None:
     for at in range(len(slots)):
         word, bit = _place(seen, slots[at])
         repeated[word] |= seen[word] & bit
         seen[word] |= bit
-    entries = np.empty(len(slots), np.int64)
+
+
+@kernel
+def _entries_in(words: Integers, slots: Integers) -> Integers:
+    entries = np.empty(len(slots) + 1, uint32)
     found = 0
     for at in range(len(slots)):
-        word, bit = _place(seen, slots[at])
+        word, bit = _place(words, slots[at])
         entries[found] = at
-        found += (repeated[word] & bit) != 0
+        found += (words[word] & bit) != 0
     return entries[:found]
+
+
+@kernel
+def _leaders(entries: Integers, groups: Integers, hits: Floats, count: int) -> Integers:
+    """Each group's entry with the most hits, and of those the first."""
+    leaders, most = np.empty(count, uint32), np.zeros(count, np.float32)
+    for at in range(len(entries)):
+        if hits[entries[at]] > most[groups[at]]:
+            leaders[groups[at]], most[groups[at]] = entries[at], hits[entries[at]]
+    return leaders

@@ -17,6 +17,7 @@ from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input
 from adcore.features.levels import Feature
 from adcore.logs.day import Day
+from adcore.rows.cuts import rows_before
 from adcore.rows.shard import Shard
 
 _SEEN_BY_GATE = ("calibration", "segment", "constant")
@@ -38,14 +39,14 @@ class Change:
         return [(own,), *((own, name) for name in self.columns if (name,) in others)]
 
     def divides(self, shards: Sequence[Shard]) -> bool:
-        return bool(shards[0].times[0] < self.start <= shards[-1].times[-1])
+        return 0 < sum(rows_before(shard, self.start) for shard in shards) < sum(map(len, shards))
 
     def marked(self, shard: Shard) -> Shard:
         """With a list that has one item before the change, and none after."""
         before = int(np.searchsorted(shard.times, self.start))
         items = np.full(before, hash_key(self.factor.name)[1])
         column = pa.LargeListArray.from_arrays(np.minimum(np.arange(len(shard) + 1), before), items)
-        return Shard(shard.batch.append_column(self.factor.input.key, column))
+        return Shard.holding(shard.batch.append_column(self.factor.input.key, column))
 
 
 def accepted_changes(records: Mapping[date, DayRecord], days: Sequence[Day]) -> list[Change]:

@@ -1,13 +1,18 @@
-"""The model that tonight's must not be worse than."""
+"""The model that tonight's must not be worse than, and that an update builds on."""
 
 import logging
 from dataclasses import dataclass
 from datetime import date
 
+from adcore.config.inputs import configured_inputs
+from adcore.config.schema import Config
 from adcore.errors import StoreError
 from adcore.features.inputs import Inputs
+from adcore.files import digest
 from adcore.logs.calendar import instant
 from adcore.model.model import Model
+from adcore.store.artifact import POSTERIOR
+from adcore.store.records import Manifest
 from adcore.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -15,9 +20,16 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Incumbent:
-    version: str
+    manifest: Manifest
     model: Model
-    trained_until: int
+
+    @property
+    def version(self) -> str:
+        return self.manifest.version
+
+    @property
+    def trained_until(self) -> int:
+        return instant(self.manifest.trained_until)
 
     def can_score(self, inputs: Inputs) -> bool:
         """Whether shards of these inputs have every column that it reads."""
@@ -31,5 +43,25 @@ def find_incumbent(store: Store, day: date) -> Incumbent | None:
         except StoreError as error:
             logger.warning("passing over %s as the incumbent: %s", version, error)
         else:
-            return Incumbent(version, artifact.model(), instant(artifact.manifest.trained_until))
+            return Incumbent(artifact.manifest, artifact.model())
+    return None
+
+
+def model_settings(config: Config) -> str:
+    """A digest of the settings that an update can't change."""
+    features, selection, train, label = config.features, config.selection, config.train, config.label
+    listed = [sorted(each) for each in (features.time, features.conjunctions, selection.keep, selection.forbidden)]
+    chosen = selection.max_conjunctions, train.bits, train.l2
+    return digest(configured_inputs(config), listed, chosen, label.column, label.window, label.use_open_rows)
+
+
+def why_no_update(config: Config, incumbent: Incumbent | None, day: date) -> str | None:
+    if not incumbent:
+        return f"no version from before {day} has passed"
+    if POSTERIOR not in incumbent.manifest.files:
+        return f"{incumbent.version} has no posterior"
+    if incumbent.manifest.training.get("settings") != model_settings(config):
+        return f"the features, the label or the model's settings have changed since {incumbent.version}"
+    if any(each["date"] == str(day) for day in config.train.exclude for each in incumbent.manifest.training["days"]):
+        return f"{incumbent.version} has learned from a day that is now under train.exclude"
     return None

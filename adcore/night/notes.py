@@ -1,10 +1,7 @@
 """What a night says about its logs, besides any reason to hold."""
 
-from collections import Counter
 from collections.abc import Iterator
-from datetime import date, timedelta
-
-import numpy as np
+from datetime import date
 
 from adcore.config.schema import Config
 from adcore.logs.extraction import Extraction
@@ -21,25 +18,17 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     for name in sorted({name for day in days for name in day.absent}):
         lacking = [day.date for day in days if name in day.absent]
         yield f"the files of {_listed(lacking)} lack {name!r}, so it has no value there"
-    if delays := delay_quantiles(extraction):
-        yield "events come within " + ", ".join(f"{within} for {share:.0%}" for share, within in delays.items())
+    if (delays := extraction.delays) and delays.events:
+        yield "events come within " + ", ".join(
+            f"{delays.quantile(share)} for {share:.0%}" for share in (0.5, 0.9, 0.99)
+        )
+    if config.label.use_open_rows and not days[-1].is_open:
+        yield "open rows are left out, since the closed days have too few events to measure their delays"
     if extraction.event_fates and (total := sum(fates := extraction.event_fates)):
         yield (
             f"of the {total:,} keys with an event on {extraction.night}, {fates.outside_window / total:.1%} fall "
             f"outside the window and {fates.without_row / total:.1%} match no row"
         )
-
-
-def delay_quantiles(extraction: Extraction) -> dict[float, timedelta]:
-    """Upper bounds, to within a factor of two."""
-    counts = sum((Counter(day.delays) for day in extraction.days), Counter[int]())
-    if not counts:
-        return {}
-    doublings = sorted(counts)
-    shares = np.cumsum([counts[each] for each in doublings]) / counts.total()
-    return {
-        share: timedelta(seconds=2 ** (doublings[np.searchsorted(shares, share)] + 1)) for share in (0.5, 0.9, 0.99)
-    }
 
 
 def _listed(days: list[date]) -> str:

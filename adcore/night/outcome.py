@@ -29,6 +29,8 @@ class Outcome(BaseModel):
     status: Literal["published", "stored", "unchanged", "held"]
     date: date
     version: str | None = None
+    parent: str | None = None
+    """The version that an update built on."""
     reasons: list[str] = []
     conjunctions: list[list[str]] = []
     holdout: dict[str, Any] | None = None
@@ -62,8 +64,14 @@ class Outcome(BaseModel):
         days = self.training["days"]
         rows, positives = (sum(day[key] for day in days) for key in ("rows", "positives"))
         rates = dict.fromkeys(f"{each(day['negative_rate'] for day in days):.3g}" for each in (min, max))
-        yield "trained on", f"{len(days)} days, {rows:,} rows, {positives:,} positives"
-        yield "chosen", f"{self.training['bits']} bits; negatives kept at {' to '.join(rates)}"
+        learned = f"{len(days)} day{'s' * (len(days) > 1)}, {rows:,} rows, {positives:,} positives"
+        yield "trained on", f"{learned}, on top of {self.parent}" if self.parent else learned
+        chosen = [f"{self.training['bits']} bits", f"negatives kept at {' to '.join(rates)}"]
+        if (discount := self.training["discount"]) < 1:
+            chosen.append(f"each day counts {discount:g} of the next")
+        if drift := self.training["drift"]:
+            chosen.append(f"effects drift by {drift:.2%} of their variance a day")
+        yield "chosen", "; ".join(chosen)
         yield "conjunctions", ", ".join(" × ".join(members) for members in self.conjunctions) or "none"
         if dropped := self.training["dropped"]:
             yield "dropped", ", ".join(dropped)

@@ -8,10 +8,11 @@ from adcore.checks.review import is_new
 from adcore.config.schema import Config
 from adcore.errors import StoreError
 from adcore.logs.extraction import evict_old_days
+from adcore.night.incumbent import model_settings
 from adcore.night.judging import Judgement, new_inputs
 from adcore.night.outcome import Outcome, can_be_accepted, hold_reasons
 from adcore.night.tonight import Data, Tonight, current_user, save_records
-from adcore.night.training import Trained
+from adcore.night.training import Final
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
@@ -30,17 +31,17 @@ def hold(tonight: Tonight, data: Data, findings: list[Finding]) -> Outcome:
 def finish_earlier_run(tonight: Tonight, data: Data, verdict: Verdict) -> Outcome:
     """This very version has been judged before, so carry on from there."""
     # Another version may have gone live since, and bidders may have stopped sending an input.
-    unsent = [each for each in new_inputs(tonight, data.incumbent) if not any(map(each.is_like, verdict.findings))]
+    unsent = [each for each in new_inputs(tonight) if not any(map(each.is_like, verdict.findings))]
     if unsent and verdict.passed and not tonight.accept:
         return hold(tonight, data, unsent)
     return _conclude(tonight, data, tonight.store.artifact(data.version).manifest, verdict)
 
 
-def publish(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Outcome:
-    artifact = pack(final.model, _describe(tonight, data, final, judgement), make_vectors(final.model))
+def publish(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Outcome:
+    artifact = pack(final.model, final.posterior, _describe(tonight, data, final, judgement), make_vectors(final.model))
     if tonight.publish:
         upload(tonight.store, artifact)
-        stored = tonight.store.artifact(data.version)
+        stored = tonight.store.artifact(data.version, posterior=True)
         # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
         trained = final.model if stored.files == artifact.files else stored.model()
     else:
@@ -68,6 +69,7 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
         status="stored" if verdict.passed else "held",
         date=tonight.date,
         version=manifest.version if tonight.publish else None,
+        parent=manifest.parent,
         reasons=[f"accepted: {each.evidence}" for each in verdict.findings]
         if verdict.passed
         else hold_reasons(verdict.findings),
@@ -81,7 +83,7 @@ def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict
     elif verdict.passed:
         outcome.status, reason = promote(tonight.store, manifest.version)
         outcome.reasons += [reason] if reason else []
-        evict_old_days(tonight.config, data.days[-1].date)
+        evict_old_days(tonight.config, data.days[-1])
     return outcome
 
 
@@ -98,11 +100,25 @@ def _record_on_the_day(tonight: Tonight, data: Data, verdict: Verdict, overrulin
         data.records[newest.date].acceptances.append(Ruling.on(newest, verdict.findings, current_user()))
 
 
-def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement) -> Description:
-    days: list[dict[str, Any]] = [
-        {"date": str(day.date), "rows": day.rows, "positives": day.positives, "negative_rate": day.negative_rate}
+def _describe(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Description:
+    parent = tonight.parent if tonight.update else None
+    days = [
+        {
+            "date": str(day.date),
+            "rows": day.rows,
+            "positives": day.positives,
+            "negative_rate": day.negative_rate,
+            "content": day.content,
+        }
         for day in data.days
+        if not parent or day.stop > parent.trained_until
     ]
+    training: dict[str, Any] = {
+        "slots": len(final.model.weights.slots),
+        "days": days,
+        "settings": model_settings(tonight.config),
+        "changes": [change.start for change in data.changes],
+    }
     return Description(
         name=tonight.config.name,
         version=data.version,
@@ -110,8 +126,8 @@ def _describe(tonight: Tonight, data: Data, final: Trained, judgement: Judgement
         trained_until=tonight.calendar.local(data.days[-1].stop),
         metrics=judgement.metrics,
         thresholds={f"{point.share:g}": point.threshold for point in judgement.curve},
-        training={"bits": final.choice.bits, "slots": len(final.model.weights.slots), "days": days}
-        | final.choice.described(),
+        parent=parent.version if parent else None,
+        training=training | final.choice.described(),
     )
 
 

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-import numpy as np
-
 from adcore.errors import LogError
 from adcore.logs.calendar import Calendar
 from adcore.logs.day import Day
+from adcore.rows.cuts import count, rows_before
 from adcore.rows.shard import Shard
-from adcore.rows.sums import count, rows_of
+from adcore.rows.sums import rows_of
 
 FEWEST_POSITIVES = 5
 _SHORT_LOG_HOLDOUT = 0.2
@@ -42,23 +41,14 @@ def split(days: Sequence[Day], holdout_days: int, calendar: Calendar) -> Split:
         if index < 0 or not partial:
             return starts[max(index, 0)]
         time_of_day = days[-1].stop - days[-1].start
-        return starts[index] + int(np.searchsorted(shards[index].times, days[index].start + time_of_day))
-
-    def between(first: int, end: int) -> list[Shard]:
-        cuts = (
-            (shard, max(first - start, 0), min(end - start, len(shard)))
-            for shard, start in zip(shards, starts, strict=False)
-        )
-        return [shard.slice(low, high) for shard, low, high in cuts if low < high]
+        return starts[index] + rows_before(shards[index], days[index].start + time_of_day)
 
     rows, holdout, reference = starts[-1], days_back(holdout_days), days_back(holdout_days + 1)
     if not _LEAST_EARLIER * rows <= holdout < rows:
         holdout, reference = int(rows * (1 - _SHORT_LOG_HOLDOUT)), 0
     if not _LEAST_EARLIER * holdout <= reference < holdout:
         reference = int(holdout * (1 - _SHORT_LOG_REFERENCE))
-    result = Split(
-        between(0, reference), between(reference, holdout), between(holdout, rows), between(0, holdout), shards
-    )
+    result = _cut(shards, reference, holdout)
 
     positives = count(rows_of(result.before_holdout)).positives if holdout else 0
     if min(positives, holdout - positives) < FEWEST_POSITIVES:
@@ -67,3 +57,25 @@ def split(days: Sequence[Day], holdout_days: int, calendar: Calendar) -> Split:
             f"and {holdout - positives:,} negatives, and a model needs {FEWEST_POSITIVES} of each"
         )
     return result
+
+
+def split_new_rows(shards: list[Shard]) -> Split:
+    """For an update, which has no use for reference rows."""
+    holdout = int(sum(map(len, shards)) * (1 - _SHORT_LOG_HOLDOUT))
+    return _cut(shards, holdout, holdout)
+
+
+def _cut(shards: list[Shard], reference: int, holdout: int) -> Split:
+    """At these numbers of rows from the start."""
+
+    def between(first: int, end: int) -> list[Shard]:
+        cuts = (
+            (shard, max(first - start, 0), min(end - start, len(shard)))
+            for shard, start in zip(shards, starts, strict=False)
+        )
+        return [shard.slice(low, high) for shard, low, high in cuts if low < high]
+
+    starts = [0, *accumulate(map(len, shards))]
+    return Split(
+        between(0, reference), between(reference, holdout), between(holdout, starts[-1]), between(0, holdout), shards
+    )

@@ -1,6 +1,7 @@
 """One night's request, and the checked data that it trains on."""
 
 import getpass
+import logging
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -11,17 +12,21 @@ from adcore.checks.records import DayRecord, Ruling, read_records, write_record
 from adcore.checks.review import review
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
-from adcore.errors import NoLogsError
+from adcore.errors import NoLogsError, StoreError
 from adcore.features.inputs import Inputs
 from adcore.files import digest
 from adcore.logs.calendar import Calendar
 from adcore.logs.day import Day
 from adcore.logs.extraction import Extraction, extract
 from adcore.night.changes import Change, accepted_changes
-from adcore.night.incumbent import Incumbent, find_incumbent
+from adcore.night.incumbent import Incumbent, find_incumbent, model_settings, why_no_update
 from adcore.night.notes import extraction_notes
-from adcore.store.records import Finding, Verdict
+from adcore.store.records import Finding, Verdict, log_day
 from adcore.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+_BASELINE_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Tonight:
     date: date
     publish: bool = True
     accept: bool = False
+    update: bool = False
+    """Whether to fold the new rows into the incumbent, instead of training afresh."""
 
     @cached_property
     def store(self) -> Store:
@@ -38,6 +45,21 @@ class Tonight:
     @cached_property
     def inputs(self) -> Inputs:
         return configured_inputs(self.config)
+
+    @cached_property
+    def incumbent(self) -> Incumbent | None:
+        return find_incumbent(self.store, self.date)
+
+    @property
+    def why_no_update(self) -> str | None:
+        return why_no_update(self.config, self.incumbent, self.date)
+
+    @cached_property
+    def parent(self) -> Incumbent:
+        """The version that an update builds on."""
+        if self.why_no_update or not self.incumbent:
+            raise StoreError(f"{self.store.location}: nothing to update: {self.why_no_update}; use `adcore run`")
+        return self.incumbent
 
     @property
     def calendar(self) -> Calendar:
@@ -52,7 +74,6 @@ class Data:
     broken: dict[date, list[Finding]]
     cutoff: int
     changes: list[Change]
-    incumbent: Incumbent | None
     holding: list[Finding]
     overruled: list[Finding]
     """What would have held the night, but for an accept."""
@@ -64,9 +85,17 @@ class Data:
     """On that version, if an earlier run got so far."""
 
 
+def extract_days(tonight: Tonight) -> Extraction:
+    """An update fits only its new days. The week before them is what the data checks compare them with."""
+    if not tonight.update:
+        return extract(tonight.config, tonight.date)
+    new_days = (tonight.date - log_day(tonight.parent.version)).days
+    return extract(tonight.config, tonight.date, days=min(new_days, tonight.config.train.days) + _BASELINE_DAYS)
+
+
 def check_data(tonight: Tonight, extraction: Extraction) -> Data:
     config, calendar = tonight.config, tonight.calendar
-    incumbent = find_incumbent(tonight.store, tonight.date)
+    incumbent = tonight.incumbent
     last_good = incumbent.model if incumbent and incumbent.can_score(tonight.inputs) else None
     examiner = Examiner(tonight.inputs, config.features.time, last_good)
     records = read_records(tonight.store, extraction.dates)
@@ -88,7 +117,7 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
         if day not in reviewed.holding
     ]
     changes = accepted_changes(records, reviewed.good)
-    name = _version(tonight, reviewed.good, changes)
+    name = _retrained_already(tonight, reviewed.good) or _version(tonight, reviewed.good, changes)
     verdict = tonight.store.verdict(name) if tonight.store.manifest(name) else None
     return Data(
         reviewed.good,
@@ -96,7 +125,6 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
         reviewed.broken,
         extraction.cutoff,
         changes,
-        incumbent,
         holding,
         overruled,
         records,
@@ -106,10 +134,19 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
     )
 
 
+def scheduled(tonight: Tonight) -> Tonight:
+    """With nobody there to ask, an update that has nothing to build on becomes a full night."""
+    if tonight.update and (reason := tonight.why_no_update):
+        logger.info("training in full, since %s", reason)
+        return replace(tonight, update=False)
+    return tonight
+
+
 def logs_are_late(tonight: Tonight) -> bool:
     """Whether the night would stop for a reason that logs still on their way could mend."""
     try:
-        holding = check_data(replace(tonight, accept=False), extract(tonight.config, tonight.date)).holding
+        tonight = scheduled(replace(tonight, accept=False))
+        holding = check_data(tonight, extract_days(tonight)).holding
     except NoLogsError:
         return True
     return any(finding.check in ("missing", "events", "partial", "volume", "labels") for finding in holding)
@@ -134,13 +171,18 @@ def _dated(day: date, finding: Finding) -> Finding:
 
 def _version(tonight: Tonight, days: list[Day], changes: list[Change]) -> str:
     """Where the logs lie and how they are written is no part of it: the days' content says all that matters."""
-    config, features = tonight.config, tonight.config.features
-    settings = (
-        tonight.inputs,
-        [
-            sorted(each)
-            for each in (features.time, features.conjunctions, config.selection.keep, config.selection.forbidden)
-        ],
-        (config.selection.max_conjunctions, config.train.bits, config.train.l2, config.gate, config.label.window),
-    )
-    return f"{tonight.date}-{digest(version('adcore'), settings, [day.content for day in days], changes)}"
+    config, parent = tonight.config, tonight.parent if tonight.update else None
+    settings = model_settings(config), config.train.discount, config.gate, parent and parent.version
+    contents = [day.content for day in days if not parent or day.stop > parent.trained_until]
+    return f"{tonight.date}-{digest(version('adcore'), settings, contents, changes)}"
+
+
+def _retrained_already(tonight: Tonight, days: list[Day]) -> str | None:
+    """The live version, if a full night has made it from this update's rows. An update could only be worse."""
+    pointer = tonight.store.pointer() if tonight.update and days else None
+    live = pointer and log_day(pointer.version) == tonight.date and tonight.store.manifest(pointer.version)
+    if not live or live.parent or live.training.get("settings") != model_settings(tonight.config):
+        return None
+    learned = {day["content"] for day in live.training["days"]}
+    new = {day.content for day in days if day.stop > tonight.parent.trained_until}
+    return live.version if new <= learned else None

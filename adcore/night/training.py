@@ -1,99 +1,134 @@
-"""The night's fits: selection, the candidate that the gate judges, and the refit that is published."""
+"""A full night's fits: selection, the candidate that the gate judges, and the refit that is published."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
+from adcore.logs.delays import settled
 from adcore.model.design import Design
 from adcore.model.factoring import learn_factors
-from adcore.model.fit import FINE, FIRST_L2, ROUGH, fit
+from adcore.model.fit import FINE, FIRST_L2, ROUGH, Fit, fit
 from adcore.model.model import Model, Weights, model_of
+from adcore.model.posterior import Posterior
 from adcore.night.changes import Change
 from adcore.night.split import FEWEST_POSITIVES, Split
+from adcore.rows.cuts import count
 from adcore.rows.shard import Shard
-from adcore.rows.sums import Rows, count, rows_of
+from adcore.rows.sums import Rows, rows_of
 from adcore.selection.candidates import Rules
 from adcore.selection.forward import select
+from adcore.selection.recency import choose_discount
 from adcore.selection.rounds import Round
 
 _MOST_BITS, _LEAST_BITS = 24, 16
 _SPARE_BITS = 7
 _CHANGE_L2 = 1.0
+_SETTLING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
 class Choice:
     """What a model is made of, and the weights to start from."""
 
-    factors: list[Factor]
+    factors: Sequence[Factor]
     l2: dict[Feature, float]
     bits: int
-    start: Weights | None
-    rounds: list[Round]
-    dropped: dict[str, str]
+    start: Weights | None = None
+    rounds: list[Round] = field(default_factory=list)
+    dropped: dict[str, str] = field(default_factory=dict)
+    discount: float = 1.0
+    """The weight of a day against the next."""
+    drift: float | None = None
+    """For an update: the share of an effect's variance that is new each day."""
 
     def described(self) -> dict[str, Any]:
         return {
+            "bits": self.bits,
             "l2": {feature_name(feature): round(l2, 2) for feature, l2 in self.l2.items()},
             "selection": [vars(each) for each in self.rounds],
             "dropped": self.dropped,
+            "discount": self.discount,
+            "drift": self.drift,
         }
 
 
 @dataclass(frozen=True)
-class Trained:
+class Candidate:
     model: Model
     choice: Choice
     """With the λs and weights that this fit arrived at."""
+
+
+@dataclass(frozen=True)
+class Final(Candidate):
+    posterior: Posterior
 
 
 def choose(config: Config, rows: Split) -> Choice:
     inputs, train = configured_inputs(config), config.train
     factors = learn_factors(inputs, config.features.time, rows_of(rows.fit))
     kept = (*((name,) for name in sorted(config.selection.keep)), *sorted(set(config.features.conjunctions)))
-    fit_rows, reference = rows_of(rows.fit), rows_of(rows.reference)
-    if count(fit_rows).positives < FEWEST_POSITIVES or not count(reference).positives:
+    fit_rows, reference_rows = rows_of(rows.fit), rows_of(rows.reference)
+    if count(fit_rows).positives < FEWEST_POSITIVES or not count(reference_rows).positives:
         features = [*((factor.name,) for factor in factors), *kept]
-        return Choice(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS, None, [], {})
+        return Choice(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS)
 
     def design(part: Rows) -> Design:
         return Design(part, factors, inputs.timezone, max(train.bits or 0, _MOST_BITS))
 
     rules = Rules(kept, config.selection.forbidden, config.selection.max_conjunctions)
-    selection = select(design(fit_rows), design(reference).blocks, factors, rules, train.l2)
-    weights = selection.fit.weights
+    reference = design(reference_rows).blocks
+    selection = select(design(fit_rows), reference, factors, rules, train.l2)
+    weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
-    bits = min(max(len(weights.slots).bit_length() + _SPARE_BITS, _LEAST_BITS), _MOST_BITS)
-    return Choice(factors, selection.fit.l2, train.bits or bits, weights, selection.rounds, selection.dropped)
+    bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _LEAST_BITS), _MOST_BITS)
+    return Choice(factors, selection.fit.l2, bits, weights, selection.rounds, selection.dropped, discount)
 
 
-def fit_candidate(config: Config, rows: Split, choice: Choice, changes: Sequence[Change]) -> Trained:
+def fit_candidate(config: Config, rows: Split, choice: Choice, changes: Sequence[Change]) -> Candidate:
     rounds = 0 if config.train.l2 else 1 if choice.start else 3
-    return _train(config, rows.before_holdout, choice, changes, ROUGH / 3, rounds)
+    return _train(config, rows.before_holdout, choice, changes, ROUGH / 3, rounds)[0]
 
 
-def refit(config: Config, rows: Split, candidate: Trained, changes: Sequence[Change]) -> Trained:
-    return _train(config, rows.everything, candidate.choice, changes, FINE, 0)
+def refit(config: Config, rows: Split, candidate: Candidate, changes: Sequence[Change]) -> Final:
+    def again(shards: list[Shard], last: Candidate) -> Final:
+        trained, fitted = _train(config, shards, last.choice, changes, FINE, 0)
+        posterior = fitted.posterior()
+        return Final(replace(trained.model, weights=posterior.weights), trained.choice, posterior)
+
+    return until_settled(config, rows.everything, candidate, again)
+
+
+def until_settled(
+    config: Config, shards: list[Shard], first: Candidate, train: Callable[[list[Shard], Candidate], Final]
+) -> Final:
+    """The correction of open rows depends a little on the model, so the two take turns."""
+    if not config.label.use_open_rows:
+        return train(shards, first)
+    for _ in range(_SETTLING_ROUNDS):
+        first = final = train(settled(shards, first.model), first)
+    return final
 
 
 def _train(
     config: Config, shards: list[Shard], choice: Choice, changes: Sequence[Change], tolerance: float, l2_rounds: int
-) -> Trained:
+) -> tuple[Candidate, Fit]:
     inputs, features = configured_inputs(config), list(choice.l2)
     factors = list(choice.factors)
     absorbing: dict[Feature, float] = {}
     for change in (change for change in changes if change.divides(shards)):
-        shards = [change.marked(shard) for shard in shards]
+        shards = [shard.changed(change.marked) for shard in shards]
         factors.append(change.factor)
         absorbing |= dict.fromkeys(change.features(features), _CHANGE_L2)
     design = Design(rows_of(shards), factors, inputs.timezone, choice.bits)
+    design.weigh(choice.discount)
     fitted = fit(
         design, choice.l2 | absorbing, choice.start, tolerance=tolerance, l2_rounds=l2_rounds, fixed_l2=absorbing
     )
     l2 = {feature: fitted.l2[feature] for feature in features}
     model = model_of(inputs, choice.factors, features, fitted.weights)
-    return Trained(model, Choice(choice.factors, l2, choice.bits, fitted.weights, choice.rounds, choice.dropped))
+    return Candidate(model, replace(choice, l2=l2, start=fitted.weights)), fitted

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, DateFormatter
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from adcore.evaluation.metrics import Point
+from adcore.evaluation.metrics import Difference, Point
+from adcore.insight.freshness import Turnover
 from adcore.insight.plots import panels
 
 OURS, RIVAL, BAD = "#2563eb", "#94a3b8", "#dc2626"
@@ -49,6 +50,36 @@ def draw_days(panel: Axes, values: Mapping[date, float], broken: Mapping[date, o
     panel.bar(list(values), list(values.values()), color=[BAD if day in broken else RIVAL for day in values])  # type: ignore[arg-type]
     panel.set_ylabel(label)
     _days_axis(panel)
+
+
+def draw_new_levels(panel: Axes, columns: Sequence[Turnover]) -> None:
+    for each in columns:
+        panel.plot(list(each.new), list(each.new.values()), ".-", label=f" {each.column}")  # type: ignore[arg-type]
+    _shares_by_column(panel, "rows on a level never seen before")
+    _days_axis(panel)
+
+
+def draw_lifetimes(panel: Axes, columns: Sequence[Turnover]) -> None:
+    for each in columns:
+        panel.step(range(len(each.running) + 1), [1, *each.running], where="post", label=f" {each.column}")
+    _shares_by_column(panel, "still running")
+    panel.set_xlabel("days since launch")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def draw_loss_by_age(panel: Axes, losses: Mapping[int, Difference]) -> None:
+    means, errors = np.array(list(losses.values())).T
+    panel.axhline(0, color=RIVAL, linewidth=1)
+    panel.errorbar(list(losses), means, 1.96 * errors, fmt="o-", color=OURS, capsize=3)
+    panel.set(xlabel="age of the model in days", ylabel="log loss above the youngest's")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _shares_by_column(panel: Axes, label: str) -> None:
+    panel.set(ylabel=label, ylim=(0, None))
+    panel.yaxis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False)
 
 
 def _days_axis(panel: Axes) -> None:

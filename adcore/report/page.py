@@ -10,6 +10,7 @@ import jinja2
 
 from adcore.evaluation.metrics import Point
 from adcore.features.levels import feature_name
+from adcore.insight.freshness import loss_by_age, turnover
 from adcore.insight.influence import rank_factors
 from adcore.insight.plots import draw_curves, draw_influence
 from adcore.insight.tables import Tabulator
@@ -19,7 +20,7 @@ from adcore.report import figures
 from adcore.store.records import Manifest, log_day
 from adcore.store.store import report_key
 
-_RECENT_NIGHTS, _INFLUENCE_DAYS, _FACTORS_SHOWN = 14, 7, 12
+_RECENT_NIGHTS, _INFLUENCE_DAYS, _FACTORS_SHOWN, _COLUMNS_SHOWN = 14, 7, 12, 4
 
 
 def write_report(tonight: Tonight, data: Data, outcome: Outcome) -> None:
@@ -74,6 +75,24 @@ def _plots(tonight: Tonight, data: Data, outcome: Outcome, earlier: list[Manifes
     if earlier:
         nights = {log_day(each.version): each.metrics for each in reversed(earlier)} | {outcome.date: holdout}
         yield "recent", figures.drawn(lambda panel: figures.draw_recent_nights(panel, nights))
+    if not outcome.parent:  # an update is meant to be quick
+        yield from _influence(tonight, data)
+        yield from _freshness(tonight, data)
+
+
+def _freshness(tonight: Tonight, data: Data) -> Iterator[tuple[str, str]]:
+    names = [column.name for column in tonight.inputs.columns if column.kind == "category"]
+    columns = [turnover(name, data.days) for name in names] if len(data.days) > 2 else []
+    columns.sort(key=lambda each: (-each.launched, -each.new[data.days[-1].date]))
+    if changing := [each for each in columns if any(each.new.values())][:_COLUMNS_SHOWN]:
+        yield "new", figures.drawn(lambda panel: figures.draw_new_levels(panel, changing))
+    if ads := [each for each in changing if len(each.running)]:
+        yield "lifetimes", figures.drawn(lambda panel: figures.draw_lifetimes(panel, ads))
+    if losses := loss_by_age(tonight.store, tonight.inputs, data.days[-1]):
+        yield "age", figures.drawn(lambda panel: figures.draw_loss_by_age(panel, losses))
+
+
+def _influence(tonight: Tonight, data: Data) -> Iterator[tuple[str, str]]:
     days = data.days[-_INFLUENCE_DAYS:]
     if 0 < sum(day.positives for day in days) < sum(day.rows for day in days):
         shards = [day.shard for day in days]
@@ -87,7 +106,7 @@ def _changes(before: Manifest, after: Manifest) -> Iterator[tuple[str, str]]:
         return {
             "Features": set(map(feature_name, manifest.features)),
             "Inputs": {column.name for column in manifest.inputs},
-            "Days": {day["date"] for day in manifest.training.get("days", [])},
+            "Days": set() if before.parent or after.parent else {d["date"] for d in manifest.training.get("days", [])},
         }
 
     for (kind, old), new in zip(parts(before).items(), parts(after).values(), strict=True):

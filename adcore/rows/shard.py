@@ -1,35 +1,53 @@
-"""A shard: labelled rows in order of time, with their inputs encoded."""
+"""A shard: labelled rows in order of time, with their inputs encoded.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+It is only a way to get them, until something asks for a column. So a night can be planned, cut and sent to the
+workers by a process that never has the rows.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from mmap import mmap
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyarrow as pa
 
+from adcore import memory
 from adcore.compiled import Floats, Integers
+from adcore.rows.workers import Home
+
+PIECE_ROWS = 1 << 17
+"""Few enough that a piece's scores stay in cache. Fixed, so that sums round alike on every machine."""
 
 
 @dataclass(frozen=True)
 class Shard:
-    batch: pa.RecordBatch
+    source: Callable[[int, int], pa.RecordBatch]
+    """Gives the rows from one position to another."""
+    start: int
+    stop: int
+    home: Home | None = None
+    """None when the rows are in reach of this process."""
 
     @classmethod
     def of(cls, times: Integers, labels: Integers, rates: Floats, columns: Mapping[str, pa.Array]) -> "Shard":
         own = {"time": times.astype(np.int64), "label": labels.astype(np.uint8), "rate": rates.astype(float)}
-        return cls(pa.record_batch(own | dict(sorted(columns.items()))))
+        return cls.holding(pa.record_batch(own | dict(sorted(columns.items()))))
 
     @classmethod
-    def read(cls, path: Path) -> "Shard":
-        return cls(pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0))
-
-    def write(self, path: Path) -> None:
-        with pa.ipc.new_file(str(path), self.batch.schema) as file:
-            file.write_batch(self.batch)
+    def holding(cls, batch: pa.RecordBatch) -> "Shard":
+        return cls(lambda start, stop: batch.slice(start, stop - start), 0, len(batch))
 
     def __len__(self) -> int:
-        return len(self.batch)
+        return self.stop - self.start
+
+    @cached_property
+    def batch(self) -> pa.RecordBatch:
+        assert not self.home, "rows stay with their worker"
+        return self.source(self.start, self.stop)
 
     @cached_property
     def columns(self) -> dict[str, pa.Array]:
@@ -61,11 +79,40 @@ class Shard:
         return np.where(self.labels, 1.0, 1 / self.rates)
 
     def slice(self, start: int, stop: int) -> "Shard":
-        return Shard(self.batch.slice(start, stop - start))
+        return replace(self, start=self.start + start, stop=self.start + stop)
 
-    def between(self, start: int, stop: int) -> "Shard":
-        first, last = np.searchsorted(self.times, [start, stop])
-        return self.slice(int(first), int(max(first, last)))
+    def pieces(self) -> Iterator["Shard"]:
+        inner = range((self.start // PIECE_ROWS + 1) * PIECE_ROWS, self.stop, PIECE_ROWS)
+        cuts = pairwise([self.start, *inner, self.stop])
+        return (replace(self, start=start, stop=stop) for start, stop in cuts if start < stop)
+
+    def changed(self, change: Callable[["Shard"], "Shard"]) -> "Shard":
+        """The same rows with other columns. The change is made to each piece when it is read."""
+        return replace(self, source=partial(_changed, self.source, change))
+
+    def with_rates(self, rates: Floats, **columns: pa.Array) -> "Shard":
+        return Shard.of(self.times, self.labels, rates, self.columns | columns)
 
     def take(self, rows: Integers) -> "Shard":
-        return Shard(self.batch.take(rows))
+        return Shard.holding(self.batch.take(rows))
+
+
+def _changed(
+    source: Callable[[int, int], pa.RecordBatch], change: Callable[[Shard], Shard], start: int, stop: int
+) -> pa.RecordBatch:
+    return change(Shard(source, start, stop)).batch
+
+
+_open_files: WeakValueDictionary[tuple[Path, int], mmap] = WeakValueDictionary()
+
+
+def read_rows(path: Path, start: int, stop: int) -> pa.RecordBatch:
+    """From an Arrow file with a batch for each piece. A single piece is mapped, not copied."""
+    identity = path, path.stat().st_ino
+    mapping = _open_files.get(identity) or _open_files.setdefault(identity, memory.mapped(path))
+    file, first = pa.ipc.open_file(pa.py_buffer(mapping)), start // PIECE_ROWS
+    batches = [file.get_batch(index) for index in range(first, -(-stop // PIECE_ROWS))]
+    whole = (
+        batches[0] if len(batches) == 1 else pa.concat_batches([pa.RecordBatch.from_pylist([], file.schema), *batches])
+    )
+    return whole.slice(start - first * PIECE_ROWS, stop - start)

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
-import numpy as np
-
 from adcore.features.levels import Feature
 from adcore.limits import MAX_CANDIDATES
 from adcore.model.design import Block, Design
+from adcore.model.slots import SlotSet
 from adcore.rows.sums import Shards
 
 _LEAST_RECURRENCE = 0.01
@@ -29,13 +28,12 @@ class Rules:
 
 def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
     """Whether the factor varies, and the reference rows have levels seen before. A row id has none."""
-    column, mask = design.column((factor,)), np.uint32((1 << design.bits) - 1)
-    known = np.zeros(1 << design.bits, bool)
-    known[column.slots] = True
+    column, known = design.column((factor,)), SlotSet.empty(design.bits)
+    known.add(column.slots)
     seen, values = reference.sum(
-        lambda block: (int(known[block.factors[factor].values & mask].sum()), len(block.factors[factor].values))
+        lambda block: (known.count_among(block.factors[factor].values), len(block.factors[factor].values))
     )
-    by_chance = len(column.slots) / len(known)
+    by_chance = len(column.slots) / 2**design.bits
     return len(column.slots) > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from adcore.features.levels import Feature
 from adcore.model.design import Block, Design
 from adcore.model.fit import Fit
-from adcore.model.nesting import nestings
+from adcore.model.nesting import covering, nestings
 from adcore.model.objective import total_loss
 from adcore.rows.sums import Shards
 from adcore.selection.trial import scored, shifted
@@ -23,18 +23,12 @@ def overlapping(design: Design, features: Collection[Feature], kept: Collection[
 
     Two such share their weight, so only a refit shows whether one would do.
     """
-    factors = [feature for feature in features if len(feature) == 1]
-    refines = {(child[0], parent[0]) for child, parent, _ in nestings(design, factors)}
-
-    def covers(fine: Feature, coarse: Feature) -> bool:
-        return all(any(mine == its or (mine, its) in refines for mine in fine) for its in coarse)
-
+    covers = covering(design, list(features))
     conjunctions = [feature for feature in features if len(feature) > 1]
     return [
         feature
         for feature in reversed(conjunctions)
-        if feature not in kept
-        and any(covers(feature, other) or covers(other, feature) for other in conjunctions if other != feature)
+        if feature not in kept and any(covers(feature, other) or covers(other, feature) for other in conjunctions)
     ]
 
 
@@ -43,7 +37,7 @@ def idle(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> lis
     rows, evidence = scored(reference, model.weights, model.l2), model.evidence()
     factors = [feature for feature in model.l2 if len(feature) == 1]
     # The fit rows understate a factor whose parent has taken its weight, so they get no say against one.
-    for child, _, _ in nestings(model.objective.layout.design, factors):
+    for child, _ in nestings(model.objective.layout.design, factors):
         evidence[child] = max(evidence[child], EARNS_ITS_PLACE)
     loss, unused = total_loss(rows), []
     for feature in sorted(evidence.keys() - kept, key=lambda feature: (evidence[feature], feature)):

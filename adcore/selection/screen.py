@@ -13,6 +13,7 @@ import numpy as np
 
 from adcore.compiled import Floats, Integers, in_threads, kernel
 from adcore.features.levels import Feature, Levels, conjoin
+from adcore.memory import kept
 from adcore.model.objective import Scored
 from adcore.rows.sums import Shards
 
@@ -48,7 +49,7 @@ def screen(
     def residuals(rows: Scored) -> _Residuals:
         p, moments = rows.probabilities(), np.empty(len(rows.scores), exact)
         moments.real, moments.imag = rows.block.labels - p, p * (1 - p)
-        return _Residuals(rows.block.factors, moments)
+        return _Residuals(rows.block.factors, kept(moments))
 
     most = max(min(4 * len(fitted), _CELLS_IN_CACHE), len(fitted) // 32)
     cells = {feature: min(16 * prod(sizes[name] for name in feature), most) for feature in candidates}

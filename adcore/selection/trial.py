@@ -7,6 +7,7 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature, conjoin
+from adcore.memory import kept
 from adcore.model.design import Block, Design
 from adcore.model.fit import ROUGH, fit
 from adcore.model.model import Weights
@@ -46,7 +47,6 @@ def shifted(rows: Shards[Scored], weights: Weights, features: Iterable[Feature],
         change: Floats = np.zeros_like(part.scores)
         for feature in features:
             weights.add(conjoin(part.block.factors, feature), change)
-        return Scored(part.block, part.scores + sign * change, part.direction)
+        return Scored(part.block, kept(part.scores + sign * change))
 
-    _ = weights.table  # built once, before the threads want it
     return recentred(rows.map(shift))[0]

@@ -18,10 +18,12 @@ logger = logging.getLogger(__name__)
 class FollowingScorer(Scorer):
     """A new version is loaded and checked on a thread of its own, then swapped in by one assignment."""
 
-    def __init__(self, store: str | PathLike[str], name: str, interval: float, inputs: Iterable[str] | None) -> None:
-        self._place, self._interval = (store, name), interval
+    def __init__(
+        self, store: str | PathLike[str], name: str, interval: float, inputs: Iterable[str] | None, posterior: bool
+    ) -> None:
+        self._place, self._interval, self._posterior = (store, name), interval, posterior
         self._store: Store | None = Store.open(store, name)
-        super().__init__(self._store.artifact())
+        super().__init__(self._store.artifact(posterior=posterior), posterior)
         self._sent = self._loaded.inputs if inputs is None else frozenset(inputs)
         self._refuse_new_inputs(self.version, self.inputs)
         self.problem: str | None = None
@@ -36,7 +38,7 @@ class FollowingScorer(Scorer):
             if (version := store.live().version) != self.version:
                 if manifest := store.manifest(version):  # spares fetching weights that won't be used
                     self._refuse_new_inputs(version, [column.name for column in manifest.inputs])
-                self._loaded = Loaded(store.artifact(version))
+                self._loaded = Loaded(store.artifact(version, self._posterior), self._posterior)
                 logger.info("now scoring with %s", version)
             self.problem = None
         except Exception as error:

@@ -16,7 +16,7 @@ from adcore.store.store import POINTER, Store, version_key
 logger = logging.getLogger(__name__)
 
 
-def fetch(store: Store, name: str, folder: Path, version: str | None = None) -> str:
+def fetch(store: Store, name: str, folder: Path, version: str | None = None, posterior: bool = False) -> str:
     """Returns the version that is now current."""
     version = version or store.live().version
     copy, link = Store.open(folder, name), folder / "current"
@@ -24,9 +24,9 @@ def fetch(store: Store, name: str, folder: Path, version: str | None = None) -> 
         raise StoreError(f"{copy.location}: nights publish here; fetch into a folder of its own")
     previous = link.resolve().name
     try:
-        copy.artifact(version)
+        copy.artifact(version, posterior)
     except StoreError:
-        artifact = store.artifact(version)
+        artifact = store.artifact(version, posterior)
         Scorer(artifact)  # holds it to its test vectors
         for file, content in artifact.files.items():
             copy.backend.put(version_key(version, file), content)
@@ -42,12 +42,12 @@ def fetch(store: Store, name: str, folder: Path, version: str | None = None) -> 
     return version
 
 
-def keep_current(store: Store, name: str, folder: Path, interval: float) -> None:
+def keep_current(store: Store, name: str, folder: Path, interval: float, posterior: bool = False) -> None:
     """Runs until interrupted. Once there is a copy, no fault ends it."""
     problem = None
     while True:
         try:
-            fetch(store, name, folder)
+            fetch(store, name, folder, posterior=posterior)
             problem = None
         except (AdcoreError, OSError) as error:
             if not (folder / "current").exists():

@@ -8,23 +8,24 @@ import pyarrow as pa
 
 from adcore.compiled import Floats, Integers
 from adcore.errors import InputError
-from adcore.model.model import Model
+from adcore.model.model import Model, probabilities
 from adcore.serving.batches import column_names
+from adcore.serving.exploring import Spreads, draw_seed, normal_quantiles
 from adcore.serving.requests import Request, RequestReader, hash_requests
-from adcore.serving.sums import candidate_scores, members_of, ranked
+from adcore.serving.sums import Doubt, add_joint, candidate_scores, members_of, ranked, shared_doubt
 
 
 class Division:
     """A model's inputs and features, divided between a context and candidates that give some of the inputs."""
 
-    def __init__(self, model: Model, given: frozenset[str]) -> None:
+    def __init__(self, model: Model, spreads: Spreads | None, given: frozenset[str]) -> None:
         def reader(of_candidates: bool) -> RequestReader:
             factors = [factor for factor in model.factors if (factor.input.name in given) == of_candidates]
             return RequestReader(
                 model.inputs, factors, [n for n in model.inputs.names if (n in given) == of_candidates]
             )
 
-        self.model = model
+        self.model, self.spreads = model, spreads
         self.context, self.candidate = reader(False), reader(True)
         theirs = {factor.name for factor in self.candidate.factors}
         alone = [feature for feature in model.features if theirs.issuperset(feature)]
@@ -33,6 +34,11 @@ class Division:
         self.candidate_members = members_of(alone, self.candidate.factors)
         self.context_members = members_of(own, self.context.factors)
         self.joint_members = members_of(joint, [*self.context.factors, *self.candidate.factors])
+        self.varying_members = members_of([*alone, *joint], [*self.context.factors, *self.candidate.factors])
+        self.unseen = spreads and (spreads.unseen(own), spreads.unseen([*alone, *joint]))
+
+    def hashed(self, context: Request) -> tuple[Integers, Integers]:
+        return hash_requests(*self.context.encoded([context]), 1, self.context.keys)
 
     def prepare(self, candidates: Sequence[Request]) -> "Hashed":
         weights = self.model.weights
@@ -48,18 +54,26 @@ class Hashed(NamedTuple):
     starts: Integers
     scores: Floats
 
-    def rank(self, context: Request) -> Floats:
+    def rank(self, context: Request, explore: float = 0, seed: int | None = None) -> Floats:
         division = self.division
-        return ranked(
-            *division.context.encoded([context]),
-            division.context.keys,
-            division.context_members,
-            division.joint_members,
-            self.hashes,
-            self.starts,
-            self.scores,
-            division.model.weights.table,
-        )
+        hashed = division.hashed(context)
+        members, table = (division.context_members, division.joint_members), division.model.weights.table
+        scores = ranked(*hashed, *members, self.hashes, self.starts, self.scores, table)
+        if explore:
+            scores += explore * self._doubts(hashed, normal_quantiles(), draw_seed(seed))
+        return probabilities(scores)
+
+    def uncertainty(self, context: Request) -> Floats:
+        return np.sqrt(self._doubts(self.division.hashed(context), np.empty(0, np.float32), 0))
+
+    def _doubts(self, context: tuple[Integers, Integers], normals: Floats, seed: int) -> Floats:
+        division = self.division
+        if not (division.spreads and division.unseen):
+            raise ValueError("this needs the posterior: load or follow the model with posterior=True")
+        table, (own, varying) = division.spreads.table, (Doubt(each, normals, seed) for each in division.unseen)
+        sums = np.full(len(self.scores), shared_doubt(*context, division.context_members, table, own))
+        add_joint(*context, division.varying_members, self.hashes, self.starts, table, varying, sums)
+        return sums
 
 
 class Candidates:

@@ -1,5 +1,6 @@
 """What a bidder calls."""
 
+import math
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import lru_cache, partial
@@ -13,6 +14,7 @@ from adcore.errors import StoreError
 from adcore.features.levels import feature_name
 from adcore.model.model import Model
 from adcore.serving.batches import encode_columns, score_table
+from adcore.serving.exploring import Spreads
 from adcore.serving.ranking import Candidates, Division, Hashed, as_rows, given_by
 from adcore.serving.requests import Request, RequestReader
 from adcore.serving.sums import members_of, probability
@@ -30,18 +32,21 @@ _VECTOR_TOLERANCE = 1e-9
 class Loaded:
     """One version, ready to score. Nothing in it changes, so a call that holds it needs no lock."""
 
-    def __init__(self, artifact: Artifact) -> None:
+    def __init__(self, artifact: Artifact, posterior: bool) -> None:
         self.manifest, self.model = artifact.manifest, artifact.model()
         self.inputs = frozenset(self.model.inputs.names)
         self.reader = RequestReader(self.model.inputs, self.model.factors, self.model.inputs.names)
         self.members = members_of(self.model.features, self.reader.factors)
         self.table, self.intercept = self.model.weights.table, self.model.weights.intercept
-        self.division = lru_cache(64)(partial(Division, self.model))
+        spreads = Spreads(artifact.posterior()) if posterior else None
+        self.division = lru_cache(64)(partial(Division, self.model, spreads))
         # This also compiles the kernels now, and not during the first auction.
         for vector in artifact.vectors():
             scored = self.score(vector["request"]), *self.hashed([vector["request"]]).rank({})
             if not np.allclose(scored, vector["probability"], _VECTOR_TOLERANCE, 0):
                 raise StoreError(f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}")
+            if posterior:
+                self.hashed([vector["request"]]).rank({}, explore=1)
 
     def score(self, request: Request) -> float:
         reader = self.reader
@@ -61,17 +66,25 @@ class Loaded:
 class Scorer:
     """Probabilities from a published model. Safe to share between threads, and to use after a fork."""
 
-    def __init__(self, artifact: Artifact) -> None:
-        self._loaded = Loaded(artifact)
+    def __init__(self, artifact: Artifact, posterior: bool = False) -> None:
+        self._loaded = Loaded(artifact, posterior)
 
     @staticmethod
-    def load(store: str | PathLike[str], name: str, version: str | None = None) -> "Scorer":
-        """The live version, or the one named, from a folder or s3://bucket/prefix."""
-        return Scorer(Store.open(store, name).artifact(version))
+    def load(store: str | PathLike[str], name: str, version: str | None = None, *, posterior: bool = False) -> "Scorer":
+        """The live version, or the one named, from a folder or s3://bucket/prefix.
+
+        `posterior` also loads what `uncertainty` and exploring need.
+        """
+        return Scorer(Store.open(store, name).artifact(version, posterior), posterior)
 
     @staticmethod
     def follow(
-        store: str | PathLike[str], name: str, interval: float = 60, inputs: Iterable[str] | None = None
+        store: str | PathLike[str],
+        name: str,
+        interval: float = 60,
+        inputs: Iterable[str] | None = None,
+        *,
+        posterior: bool = False,
     ) -> "FollowingScorer":
         """The live version, looked up again every `interval` seconds.
 
@@ -80,7 +93,7 @@ class Scorer:
         """
         from adcore.serving.following import FollowingScorer
 
-        return FollowingScorer(store, name, interval, inputs)
+        return FollowingScorer(store, name, interval, inputs, posterior)
 
     @property
     def version(self) -> str:
@@ -117,18 +130,27 @@ class Scorer:
         prepared.hashed = self._loaded.hashed(prepared.rows)
         return prepared
 
-    def rank(self, context: Request, candidates: Any) -> Floats:
+    def rank(self, context: Request, candidates: Any, *, explore: float = 0, seed: int | None = None) -> Floats:
         """Each candidate's probability, in the order given: that of `score(context | candidate)`.
 
         Candidates are a list of dicts, a table, or the result of `prepare`.
+
+        With `explore` above 0 this is Thompson sampling: each weight is drawn once from its posterior, whose
+        standard deviation is scaled by `explore`. A seed repeats a draw, so give each auction its own, or none.
         """
+        if not 0 <= explore < math.inf:
+            raise ValueError(f"explore is a scale of 0 or more, not {explore}")
         loaded = self._loaded
         if not isinstance(candidates, Candidates):
-            return loaded.hashed(as_rows(candidates), context).rank(context)
+            return loaded.hashed(as_rows(candidates), context).rank(context, explore, seed)
         hashed = candidates.hashed
         if hashed is None or hashed.division.model is not loaded.model:
             hashed = candidates.hashed = loaded.hashed(candidates.rows)
-        return hashed.rank(context)
+        return hashed.rank(context, explore, seed)
+
+    def uncertainty(self, request: Request) -> float:
+        """The standard deviation of the log odds of `score`, relative to the overall rate."""
+        return float(self._loaded.division(frozenset()).prepare([{}]).uncertainty(request)[0])
 
     def explain(self, request: Request) -> dict[str, float]:
         """The log odds of `score`, as the intercept and each feature's part."""

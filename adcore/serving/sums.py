@@ -1,6 +1,10 @@
-"""Adding up the weights of hashed requests."""
+"""Adding up the weights of hashed requests.
+
+Given `Doubt`, the same sums run over a table of standard deviations instead, and add up a draw or a variance.
+"""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -12,6 +16,14 @@ from adcore.features.levels import Feature
 from adcore.limits import MAX_CONJUNCTION_MEMBERS
 from adcore.model.model import sigmoid
 from adcore.serving.requests import hash_requests
+
+
+class Doubt(NamedTuple):
+    unseen: Floats
+    """For each feature, the standard deviation of a level that has no slot."""
+    normals: Floats
+    """Quantiles of the normal distribution. With none, variances are added."""
+    seed: int
 
 
 def members_of(features: Sequence[Feature], factors: Sequence[Factor]) -> Integers:
@@ -28,7 +40,7 @@ def probability(
     data: bytes, separator: int, keys: Integers, members: Integers, table: Floats, intercept: float
 ) -> float:
     hashes, starts = hash_requests(data, separator, 1, keys)
-    return sigmoid(intercept + _sum(members, hashes, starts[:-1], starts[1:], table))
+    return sigmoid(intercept + _sum(members, hashes, starts[:-1], starts[1:], table, None))
 
 
 @kernel
@@ -37,14 +49,13 @@ def candidate_scores(hashes: Integers, starts: Integers, members: Integers, tabl
     width = (len(starts) - 1) // max(len(scores), 1)
     for row in range(len(scores)):
         cells = starts[row * width : (row + 1) * width + 1]
-        scores[row] += _sum(members, hashes, cells[:-1], cells[1:], table)
+        scores[row] += _sum(members, hashes, cells[:-1], cells[1:], table, None)
 
 
 @kernel
 def ranked(
-    data: bytes,
-    separator: int,
-    keys: Integers,
+    context: Integers,
+    starts: Integers,
     own_members: Integers,
     joint_members: Integers,
     candidate_hashes: Integers,
@@ -52,32 +63,54 @@ def ranked(
     scores: Floats,
     table: Floats,
 ) -> Floats:
-    """Each candidate's probability in one context. The candidates' factors are placed after the context's."""
-    context, starts = hash_requests(data, separator, 1, keys)
-    shared = _sum(own_members, context, starts[:-1], starts[1:], table)
-    own, width = len(keys), (len(candidate_starts) - 1) // max(len(scores), 1)
-    result = scores + shared
-    if len(context) == own and len(candidate_hashes) == len(candidate_starts) - 1:
-        _add_single_valued(joint_members, context, candidate_hashes, width, table, result)
-    else:
-        hashes = np.empty(len(context) + len(candidate_hashes), np.uint32)
-        firsts, ends = np.empty(own + width, np.int64), np.empty(own + width, np.int64)
-        for at in range(len(hashes)):
-            hashes[at] = context[at] if at < len(context) else candidate_hashes[at - len(context)]
-        for row in range(len(scores)):
-            for place in range(own + width):
-                cell = row * width + place - own
-                firsts[place] = starts[place] if place < own else len(context) + candidate_starts[cell]
-                ends[place] = starts[place + 1] if place < own else len(context) + candidate_starts[cell + 1]
-            result[row] += _sum(joint_members, hashes, firsts, ends, table)
-    for row in range(len(result)):
-        result[row] = sigmoid(result[row])
+    """Each candidate's log odds in one context."""
+    result = scores + _sum(own_members, context, starts[:-1], starts[1:], table, None)
+    add_joint(context, starts, joint_members, candidate_hashes, candidate_starts, table, None, result)
     return result
 
 
 @kernel
+def add_joint(
+    context: Integers,
+    starts: Integers,
+    members: Integers,
+    candidate_hashes: Integers,
+    candidate_starts: Integers,
+    table: Floats,
+    doubt: Doubt | None,
+    result: Floats,
+) -> None:
+    """The candidates' factors are placed after the context's."""
+    own, width = len(starts) - 1, (len(candidate_starts) - 1) // max(len(result), 1)
+    if len(context) == own and len(candidate_hashes) == len(candidate_starts) - 1:
+        _add_single_valued(members, context, candidate_hashes, width, table, doubt, result)
+        return
+    hashes = np.empty(len(context) + len(candidate_hashes), np.uint32)
+    firsts, ends = np.empty(own + width, np.int64), np.empty(own + width, np.int64)
+    for at in range(len(hashes)):
+        hashes[at] = context[at] if at < len(context) else candidate_hashes[at - len(context)]
+    for row in range(len(result)):
+        for place in range(own + width):
+            cell = row * width + place - own
+            firsts[place] = starts[place] if place < own else len(context) + candidate_starts[cell]
+            ends[place] = starts[place + 1] if place < own else len(context) + candidate_starts[cell + 1]
+        result[row] += _sum(members, hashes, firsts, ends, table, doubt)
+
+
+@kernel
+def shared_doubt(context: Integers, starts: Integers, members: Integers, table: Floats, doubt: Doubt) -> float:
+    return _sum(members, context, starts[:-1], starts[1:], table, doubt)
+
+
+@kernel
 def _add_single_valued(
-    members: Integers, context: Integers, candidates: Integers, width: int, table: Floats, scores: Floats
+    members: Integers,
+    context: Integers,
+    candidates: Integers,
+    width: int,
+    table: Floats,
+    doubt: Doubt | None,
+    scores: Floats,
 ) -> None:
     """A feature at a time, so that the mixing vectorises and the reads of the table overlap."""
     rows, mask = len(scores), np.uint32(len(table) - 1)
@@ -97,11 +130,13 @@ def _add_single_valued(
                 for row in range(rows):
                     mixed[row] = mix(mixed[row], value) if index else value
         for row in range(rows):
-            scores[row] += table[mixed[row] & mask]
+            scores[row] += _term(table, mixed[row] & mask, feature, doubt)
 
 
 @inlined
-def _sum(members: Integers, hashes: Integers, firsts: Integers, ends: Integers, table: Floats) -> float:
+def _sum(
+    members: Integers, hashes: Integers, firsts: Integers, ends: Integers, table: Floats, doubt: Doubt | None
+) -> float:
     """The weights of every level of every feature, where factor f has hashes[firsts[f]:ends[f]]."""
     total, mask = 0.0, np.uint32(len(table) - 1)
     for feature in range(len(members)):
@@ -118,5 +153,18 @@ def _sum(members: Integers, hashes: Integers, firsts: Integers, ends: Integers, 
                     digits, item = divmod(digits, ends[place] - at)
                     at += item
                 level = mix(level, hashes[uint64(at)]) if member > 1 else hashes[uint64(at)]
-            total += table[level & mask]
+            total += _term(table, level & mask, feature, doubt)
     return total
+
+
+@inlined
+def _term(table: Floats, slot: Any, feature: int, doubt: Doubt | None) -> Any:
+    """A draw depends on the seed and the slot alone, so every candidate that has the slot gets the same one."""
+    if doubt is None:
+        return table[slot]
+    spread = table[slot] if table[slot] else doubt.unseen[feature]
+    if not len(doubt.normals):
+        return spread * spread
+    seed = uint64(doubt.seed)
+    ticket = mix(mix(np.uint32(seed), np.uint32(slot)), np.uint32(seed >> uint64(32)))
+    return spread * doubt.normals[ticket & np.uint32(len(doubt.normals) - 1)]

@@ -14,9 +14,11 @@ from adcore.errors import StoreError
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input, Inputs
 from adcore.model.model import Model, Weights
+from adcore.model.posterior import Posterior
 from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest
 
 MANIFEST, CHECKSUM, WEIGHTS, VECTORS = ("manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json")
+POSTERIOR = "posterior.safetensors"
 
 Document = TypeVar("Document", bound=BaseModel)
 Files = Mapping[str, bytes]
@@ -38,14 +40,31 @@ class Artifact:
             Weights(manifest.bits, manifest.intercept, tensors["slots"], tensors["weights"]),
         )
 
+    def posterior(self) -> Posterior:
+        """Of an artifact that was read with it."""
+        if POSTERIOR not in self.files:
+            raise StoreError(f"{self.manifest.version} has no posterior; a full night makes a version with one")
+        tensors = safetensors.numpy.load(self.files[POSTERIOR])
+        l2 = dict(zip(self.manifest.features, tensors["feature_prior"].tolist(), strict=True))
+        intercept = float(tensors["intercept_precision"][0])
+        return Posterior(self.model().weights, tensors["precision"], tensors["prior"], intercept, l2)
+
     def vectors(self) -> list[dict[str, Any]]:
         return list(json.loads(self.files[VECTORS]))
 
 
-def pack(model: Model, description: Description, vectors: list[dict[str, Any]]) -> Artifact:
-    weights, order = model.weights, np.argsort(model.weights.slots)
+def pack(model: Model, posterior: Posterior, description: Description, vectors: list[dict[str, Any]]) -> Artifact:
+    """The model's weights are the posterior's."""
+    weights = posterior.weights
+    precisions = {
+        "precision": posterior.precision,
+        "prior": posterior.prior,
+        "feature_prior": np.array([posterior.l2[feature] for feature in model.features], np.float32),
+        "intercept_precision": np.array([posterior.intercept_precision], np.float32),
+    }
     files = {
-        WEIGHTS: safetensors.numpy.save({"slots": weights.slots[order], "weights": weights.values[order]}),
+        WEIGHTS: safetensors.numpy.save({"slots": weights.slots, "weights": weights.values}),
+        POSTERIOR: safetensors.numpy.save(precisions),
         VECTORS: json.dumps(vectors, allow_nan=False).encode(),
     }
     manifest = Manifest(
@@ -64,14 +83,14 @@ def pack(model: Model, description: Description, vectors: list[dict[str, Any]]) 
     return Artifact(manifest, files | {CHECKSUM: f"{_sha256(encoded)}  {MANIFEST}\n".encode(), MANIFEST: encoded})
 
 
-def unpack(read: Callable[[str], bytes], location: str) -> Artifact:
-    """Read every file, and check it against its checksum."""
+def unpack(read: Callable[[str], bytes], location: str, posterior: bool) -> Artifact:
+    """Read the files, and check each against its checksum."""
     encoded = read(MANIFEST)
     manifest = parse(Manifest, encoded, f"{location}/{MANIFEST}")
     checksum = read(CHECKSUM)
     _verify(encoded, checksum[:64].decode(errors="replace"), f"{location}/{MANIFEST}")
     files = {}
-    for name in (WEIGHTS, VECTORS):
+    for name in (WEIGHTS, VECTORS, *([POSTERIOR] if posterior and POSTERIOR in manifest.files else [])):
         files[name] = read(name)
         _verify(files[name], manifest.files.get(name, ""), f"{location}/{name}")
     return Artifact(manifest, files | {CHECKSUM: checksum, MANIFEST: encoded})

@@ -66,7 +66,7 @@ class Store:
         """None until the version is complete."""
         return self.read(Manifest, version_key(version, MANIFEST))
 
-    def artifact(self, version: str | None = None) -> Artifact:
+    def artifact(self, version: str | None = None, posterior: bool = False) -> Artifact:
         """A version, by default the live one, with its checksums verified."""
         version = version or self.live().version
 
@@ -77,7 +77,7 @@ class Store:
                 raise self.no_such_version(version)
             raise StoreError(f"{self.location}/{version_key(version, name)}: corrupt: the file is missing")
 
-        artifact = unpack(read, f"{self.location}/versions/{version}")
+        artifact = unpack(read, f"{self.location}/versions/{version}", posterior)
         if artifact.manifest.version != version:
             raise StoreError(f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}")
         return artifact

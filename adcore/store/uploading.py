@@ -35,7 +35,7 @@ def upload(store: Store, artifact: Artifact) -> None:
     if not store.manifest(version):
         if claimed := backend.get(upload_key(version)):
             with ZipFile(io.BytesIO(claimed.content)) as bundle:
-                artifact = unpack(bundle.read, f"{store.location}/{upload_key(version)}")
+                artifact = unpack(bundle.read, f"{store.location}/{upload_key(version)}", posterior=True)
         else:
             backend.put_if(upload_key(version), _bundle(artifact), None)
         # A bundle is deleted once unpacked, so this one may have come after the winner's had gone.

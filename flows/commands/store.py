@@ -52,7 +52,10 @@ def versions(config: Path, max_age: str | None) -> Result:
     "--interval", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds between looks."
 )
 @click.option("--name", help="The model's name. With it, CONFIG is the store itself: a folder or s3://.")
-def fetch(config: str, folder: Path, version: str | None, follow: bool, interval: float, name: str | None) -> Result:
+@click.option("--posterior", is_flag=True, help="Also copy the posterior, for bidders that explore.")
+def fetch(
+    config: str, folder: Path, version: str | None, follow: bool, interval: float, name: str | None, posterior: bool
+) -> Result:
     """Copy the live version, verified, to DIR/current."""
     if follow and version:
         raise ConfigError("--follow takes the live version, so it can't go with --version")
@@ -61,8 +64,8 @@ def fetch(config: str, folder: Path, version: str | None, follow: bool, interval
 
     store, name = (Store.open(config, name), name) if name else (_store(Path(config)), load(Path(config)).name)
     if follow:
-        mirror.keep_current(store, name, folder, interval)
-    version = mirror.fetch(store, name, folder, version)
+        mirror.keep_current(store, name, folder, interval, posterior)
+    version = mirror.fetch(store, name, folder, version, posterior)
     return Result({"version": version, "path": folder / "current"}, [f"{folder / 'current'} holds {version}"])
 
 

@@ -1,4 +1,4 @@
-"""run, backfill, serve"""
+"""run, update, backfill, serve"""
 
 import datetime
 from collections.abc import Iterator
@@ -26,14 +26,31 @@ if TYPE_CHECKING:
     from adcore.night.outcome import Outcome
 
 
+_no_publish_option = click.option("--no-publish", is_flag=True, help="Only report: leave the store as it is.")
+_accept_option = click.option("--accept", is_flag=True, help="Overrule a hold. This goes on the record.")
+
+
 @command
 @config_argument
 @date_option
-@click.option("--no-publish", is_flag=True, help="Only report: leave the store as it is.")
-@click.option("--accept", is_flag=True, help="Overrule a hold. This goes on the record.")
+@_no_publish_option
+@_accept_option
 def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
     """Train, judge and publish one night's model."""
-    outcome = run_night(config, date, not no_publish, accept)
+    return _result(run_night(config, date, not no_publish, accept))
+
+
+@command
+@config_argument
+@date_option
+@_no_publish_option
+@_accept_option
+def update(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
+    """Fold the new rows into the latest model."""
+    return _result(run_night(config, date, not no_publish, accept, update=True))
+
+
+def _result(outcome: "Outcome") -> Result:
     return Result(outcome.model_dump(mode="json"), outcome.summary(), HELD if outcome.status == "held" else 0)
 
 
@@ -69,13 +86,16 @@ def serve(configs: tuple[Path, ...], host: str, port: int) -> Result:
     return Result({}, [])
 
 
-def run_night(path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False) -> "Outcome":
+def run_night(
+    path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False, update: bool = False
+) -> "Outcome":
     with _ready(path) as config:
-        from adcore.flows.nightly import night
+        from adcore.flows import nightly
         from adcore.tasks.telling import carried_by
 
+        flow = nightly.update if update else nightly.night
         outcome: Outcome = carried_by(
-            night(str(path.absolute()), night_of(config, date), publish, accept, return_state=True)
+            flow(str(path.absolute()), night_of(config, date), publish, accept, return_state=True)
         )
         return outcome
 

@@ -35,7 +35,7 @@ def test_an_event_counts_once_from_zero_to_the_window(project):
     write_events(project, pd.concat([events, others]), range(3))
     extraction = project.extract(2)
     assert extraction.days[0].shard.labels.tolist() == [1, 1, 0, 0, 1, 0]
-    assert extraction.days[0].delays == {0: 1, 16: 1, 17: 1}
+    assert extraction.days[0].delays == {0: 1, 133: 1, 139: 1}
     assert extraction.event_fates == (2, 1, 1)
 
 
@@ -66,7 +66,7 @@ def test_missing_events_hold_one_night_and_then_cost_only_the_rows_they_touch(pr
     assert rows[str(WORLD.date(3))] == (frame(3).ts.dt.hour < 18).sum()
     assert str(WORLD.date(4)) not in rows
     assert rows[str(WORLD.date(5))] == len(frame(5))
-    assert "events come within 9:06:08 for 50%" in " ".join(later.notes)
+    assert "events come within 5:11:15 for 50%" in " ".join(later.notes)
 
     write_events(project, conversions(7), [4])
     assert project.extract(6).days[4].positives == frame(4).click.sum()

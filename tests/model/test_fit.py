@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from adcore.features.factors import factor_levels
 from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import conjoin
-from adcore.model.design import Layout
 from adcore.model.factoring import learn_factors
 from adcore.model.fit import fit
+from adcore.model.layout import Layout
 from adcore.model.objective import Objective, Scored, total_loss
 from adcore.rows.sums import rows_of
 from adcore.synthetic.exchange import Exchange

@@ -24,6 +24,7 @@ def test_a_report_stands_alone_leads_with_the_verdict_and_keeps_names_as_text(pr
         "Calibration",
         "against volume",
         "Influence",
+        "Traffic on new levels",
         "Selection",
         "What changed",
         "Data checks",

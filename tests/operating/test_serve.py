@@ -80,7 +80,7 @@ def finished(served, deployment, **request):
 
 
 def test_each_model_has_its_deployments_and_schedule(served):
-    kinds = ("nightly", "backfill", "rollback", "resume")
+    kinds = ("nightly", "update", "backfill", "rollback", "resume")
     assert served.deployments.keys() == {f"{name}-{kind}" for name in ("ctr", "fresh") for kind in kinds}
     [nightly] = served.deployments["ctr-nightly"]["schedules"]
     assert nightly["schedule"]["cron"] == f"0 {served.past.config.schedule.at[:-3]} * * *"

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from functools import lru_cache
 from unittest.mock import patch
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
@@ -66,8 +67,8 @@ class Project:
     def store(self):
         return Store.open(self.config.store_location, "ctr")
 
-    def scorer(self, version=None):
-        return Scorer.load(self.config.store_location, "ctr", version)
+    def scorer(self, version=None, **options):
+        return Scorer.load(self.config.store_location, "ctr", version, **options)
 
     def file(self, day, name="part-0.parquet", log="logs"):
         path = self.folder / log / f"date={WORLD.date(day)}" / name
@@ -91,6 +92,14 @@ class Project:
         date = WORLD.date(day) if isinstance(day, int) else day
         with nullcontext() if report else patch.object(steps, "report", return_value=None):  # plots are slow
             return run_steps(Tonight(self.config, date, **options))
+
+    def update(self, day, **options):
+        return self.night(day, update=True, **options)
+
+    def true_loss(self, rows, version=None):
+        """The log loss that a version can expect on a synthetic day, free of the labels' noise."""
+        truth, predicted = np.asarray(rows["true_probability"]), self.scorer(version).score_batch(rows)
+        return float(-np.mean(truth * np.log(predicted) + (1 - truth) * np.log1p(-predicted)))
 
     def stored_files(self):
         return {path: path.read_bytes() for path in (self.folder / "models").rglob("*") if path.is_file()}

@@ -9,6 +9,7 @@ from adcore.features.inputs import Input, Inputs
 from adcore.model.design import Design
 from adcore.model.factoring import learn_factors
 from adcore.model.model import Weights, model_of
+from adcore.model.posterior import Posterior
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 from adcore.serving.batches import encode_columns
@@ -54,11 +55,18 @@ def random_model(seed=0, inputs=MIXED):
     return model_of(inputs, factors, features, weights)
 
 
+def posterior_of(model):
+    """Each slot and feature has a precision of its own."""
+    precision = np.linspace(20, 400, len(model.weights.slots), dtype=np.float32)
+    l2 = {feature: 4.0 + index for index, feature in enumerate(model.features)}
+    return Posterior.of(model.weights, precision, np.full_like(precision, 10), 1000, l2)
+
+
 def artifact_of(day=1, seed=0, inputs=MIXED, digest=None):
     model, until = (random_model(seed, inputs), datetime(2026, 1, 1, tzinfo=UTC) + day * np.timedelta64(1, "D").item())
     version = f"{until.date()}-{seed if digest is None else digest:016x}"
     description = Description(name="ctr", version=version, meaning="made up", trained_until=until)
-    return pack(model, description, make_vectors(model))
+    return pack(model, posterior_of(model), description, make_vectors(model))
 
 
 def publish(store, artifact, verdict="passed"):

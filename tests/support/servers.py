@@ -5,11 +5,14 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
+from distributed import Client
 from tenacity import Retrying, stop_after_delay, wait_fixed
+
+_NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
 def program(name):
@@ -65,3 +68,37 @@ def prefect(folder):
     environment = {"PREFECT_HOME": str(folder), "PREFECT_SERVER_UI_ENABLED": "false"}
     with running([*command, "--no-services"], environment, f"http://127.0.0.1:{port}/api/health"):
         yield f"http://127.0.0.1:{port}/api"
+
+
+class Dask:
+    """A scheduler, and one-thread workers that each have a process and a folder of their own."""
+
+    def __init__(self, folder, stack):
+        self.address, self.workers = f"tcp://127.0.0.1:{free_port()}", []
+        self._folder, self._stack = folder, stack
+        self._start("scheduler", "--host", self.address, *_NO_DASHBOARD)
+        self.client = stack.enter_context(Client(self.address, timeout=120, set_as_default=False))
+
+    def add_workers(self, count, **environment):
+        for _ in range(count):
+            (folder := self._folder / f"worker-{len(self.workers)}").mkdir(parents=True)
+            options = ("--nthreads", "1", "--no-nanny", "--host", "127.0.0.1", *_NO_DASHBOARD)
+            self.workers.append(
+                self._start("worker", self.address, "--local-directory", folder, *options, **environment)
+            )
+        eventually(lambda: len(self.client.nthreads()) == sum(each.poll() is None for each in self.workers), 120)
+        return self
+
+    def _start(self, *arguments, **environment):
+        environment = os.environ | {"DASK_LOGGING__DISTRIBUTED": "error"} | environment
+        process = self._stack.enter_context(
+            subprocess.Popen([sys.executable, "-m", "dask", *arguments], env=environment)
+        )
+        self._stack.callback(process.kill)
+        return process
+
+
+@contextmanager
+def dask(folder, workers, **environment):
+    with ExitStack() as stack:
+        yield Dask(folder, stack).add_workers(workers, **environment)

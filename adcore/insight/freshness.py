@@ -1,0 +1,83 @@
+"""How quickly ads come and go, and what that costs a model that isn't retrained."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from itertools import takewhile
+
+import numpy as np
+
+from adcore.compiled import Floats
+from adcore.errors import StoreError
+from adcore.evaluation.metrics import Difference, log_loss, paired
+from adcore.evaluation.predictions import by_model, predict
+from adcore.features.inputs import Inputs
+from adcore.logs.calendar import DAY
+from adcore.logs.day import Day
+from adcore.night.incumbent import Incumbent
+from adcore.rows.cuts import since, thinned
+from adcore.rows.sums import rows_of
+from adcore.store.records import log_day
+from adcore.store.store import Store
+
+_STEADY_ROWS_A_DAY = 10
+_LEAST_LAUNCHES = 5
+_AGES = (1, 2, 4, 7, 14, 28)
+_ENOUGH_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Turnover:
+    column: str
+    new: dict[date, float]
+    """The share of each day's rows whose level no earlier day had."""
+    launched: float
+    """The share of all rows on steady levels that began after the first day."""
+    running: Floats
+    """Of those levels, the share that run for more than 1, 2, ... days. Empty if there are too few."""
+
+
+def turnover(column: str, days: Sequence[Day]) -> Turnover:
+    tables = [day.tables[column] for day in days]
+    rows = np.concatenate([table.rows for table in tables])
+    indices = np.repeat(np.arange(len(days)), [len(table.rows) for table in tables])
+    _, firsts, levels = np.unique(np.concatenate([table.levels for table in tables]), True, True)
+    first, last = indices[firsts], np.empty(len(firsts), int)
+    last[levels] = indices  # the last write wins
+    old = np.bincount(indices, rows * (first[levels] < indices), len(days))
+    new = {day.date: float(1 - old[at] / max(day.rows, tables[at].rows.sum())) for at, day in enumerate(days) if at}
+
+    # A rare level is often absent for a day, so only steady ones show when they began and ended.
+    dates, traffic = np.array([day.date.toordinal() for day in days]), np.bincount(levels, rows)
+    lives = dates[last] - dates[first] + 1
+    launched = (first > 0) & (traffic >= _STEADY_ROWS_A_DAY * lives)
+    running = (
+        _survival(lives[launched], last[launched] < len(days) - 1) if launched.sum() >= _LEAST_LAUNCHES else np.empty(0)
+    )
+    return Turnover(column, new, float(traffic[launched].sum() / rows.sum()), running)
+
+
+def _survival(lives: np.ndarray, ended: np.ndarray) -> Floats:
+    """Kaplan and Meier's estimate. Whether a level outlives the last day is unknown."""
+    endings = np.bincount(lives[ended], minlength=lives.max() + 1)
+    at_risk = np.cumsum(np.bincount(lives - ~ended, minlength=lives.max() + 1)[::-1])[::-1]
+    return np.cumprod(1 - endings[1:][at_risk[1:] > 0] / at_risk[1:][at_risk[1:] > 0])
+
+
+def loss_by_age(store: Store, inputs: Inputs, day: Day) -> dict[int, Difference]:
+    """For earlier versions, by their age in days: the share by which their loss on this day exceeds the youngest's."""
+    recent = takewhile(lambda each: log_day(each) >= day.date - max(_AGES) * DAY, store.trusted_before(day.date))
+    by_age = {(day.date - log_day(version)).days: version for version in reversed(list(recent))}
+    versions = {}
+    for age in sorted({min(by_age, key=lambda age: abs(age - wanted)) for wanted in _AGES} if by_age else ()):
+        with suppress(StoreError):
+            artifact = store.artifact(by_age[age])
+            if (earlier := Incumbent(artifact.manifest, artifact.model())).can_score(inputs):
+                versions[age] = earlier
+    if len(versions) < 2 or not (unseen := since([day.shard], versions[min(versions)].trained_until)):
+        return {}
+    predictors = {str(age): by_model(each.model) for age, each in versions.items()}
+    rows, youngest = predict(rows_of([thinned(unseen[0], _ENOUGH_ROWS)]), predictors), str(min(versions))
+    loss = log_loss(rows, youngest)
+    return {age: Difference(*np.divide(paired(rows, str(age), youngest), loss).tolist()) for age in versions}

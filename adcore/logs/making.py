@@ -1,0 +1,52 @@
+"""Getting a planned day, in whichever process is to keep it: from the cache, or else from the logs."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from adcore.errors import LogError
+from adcore.logs.cache import FileCache
+from adcore.logs.day import Day
+from adcore.logs.labelling import extract_day
+from adcore.logs.plan import Plan
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Maker:
+    plan: Plan
+    negative_rate: float | None
+    settings: str
+    """A digest of all that shapes a shard."""
+    cache: FileCache
+
+    @property
+    def number(self) -> int:
+        return self.plan.day.date.toordinal()
+
+    @property
+    def folder(self) -> Path:
+        return self.cache.folder / "days" / str(self.plan.day.date) / self.settings
+
+    def cached(self) -> Day | None:
+        return self.plan.cached(self.folder)
+
+    def day(self) -> Day | None:
+        """None if it has no logs."""
+        plan = self.plan
+        if (day := self.cached()) or not plan.own:
+            return day
+        plan.logs.refuse_faults(plan.day.date, plan.day.date)
+        with self.cache.database(plan.logs.roles.inputs.timezone) as database:
+            day = extract_day(database, plan, self.negative_rate, self.folder)
+        logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
+        return day
+
+    def folder_of(self, name: str, content: str) -> Path:
+        """Where a day that was made earlier is. A worker that takes over from a lost one makes it again."""
+        if (self.folder / name).exists():
+            return self.folder / name
+        if not (day := self.day()) or day.content != content:
+            raise LogError(f"{self.plan.day.date}: its shard is lost, and its logs are no longer the same; run again")
+        return day.folder

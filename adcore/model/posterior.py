@@ -1,0 +1,66 @@
+"""What a model knows about its weights: each is normal, with the precision q = λ + h (Laplace's approximation).
+
+λ is the prior precision of the slot's feature, and h = Σ p(1−p) over the rows that hit the slot.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adcore.compiled import Floats, Integers
+from adcore.features.levels import Feature
+from adcore.model.model import Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    weights: Weights
+    """The means, in the order of their slots."""
+    precision: Floats
+    prior: Floats
+    """Each slot's λ."""
+    intercept_precision: float
+    l2: Mapping[Feature, float]
+    """The precision of a level that has no slot yet."""
+
+    @classmethod
+    def of(
+        cls, weights: Weights, precision: Floats, prior: Floats, intercept: float, l2: Mapping[Feature, float]
+    ) -> "Posterior":
+        """From slots in any order."""
+        order = np.argsort(weights.slots, kind="stable")
+        ordered = replace(weights, slots=weights.slots[order], values=weights.values[order])
+        return cls(ordered, precision[order].astype(np.float32), prior[order], intercept, l2)
+
+    def places(self, slots: Integers) -> Integers:
+        """Each slot's index here, or -1."""
+        places = np.searchsorted(self.weights.slots, slots)
+        return np.where(np.append(self.weights.slots, -1)[places] == slots, places, -1)
+
+    def aged(self, drift: float, days: float) -> "Posterior":
+        """Each day, this share of every effect's variance is drawn afresh from its prior.
+
+        So a level with much traffic is soon as uncertain as one with less, and follows its latest days.
+        """
+        lasting = np.float32((1 - drift) ** days)
+        precision = 1 / (lasting / self.precision + (1 - lasting) / self.prior)
+        intercept = 1 / (1 / self.intercept_precision + drift * days)
+        weights = replace(self.weights, values=np.sqrt(lasting) * self.weights.values)
+        return replace(self, weights=weights, precision=precision, intercept_precision=intercept)
+
+    def revised(self, newer: "Posterior") -> "Posterior":
+        """The newer one, and this one's slots that it lacks."""
+        others = np.ones(len(self.prior) + 1, bool)
+        others[self.places(newer.weights.slots)] = False
+
+        def joined(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            return np.concatenate([mine[others[:-1]], theirs])
+
+        slots, values = (
+            joined(self.weights.slots, newer.weights.slots),
+            joined(self.weights.values, newer.weights.values),
+        )
+        precision, prior = joined(self.precision, newer.precision), joined(self.prior, newer.prior)
+        weights = replace(newer.weights, slots=slots, values=values)
+        return Posterior.of(weights, precision, prior, newer.intercept_precision, newer.l2)

@@ -1,0 +1,68 @@
+"""Where the work on a day's files runs: in this process, or on a cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+
+from adcore.files import digest
+
+if TYPE_CHECKING:
+    from adcore.rows.shard import Shard
+    from adcore.rows.sums import Rows
+
+Result = TypeVar("Result")
+Job = tuple[int, Callable[[], Result]]
+"""Jobs with the same number go to the same worker, and find its files."""
+
+# DuckDB spreads one job over all cores. A second job fills the time that the first spends in Python.
+JOBS_AT_ONCE = 2
+
+_worker_folder: Path | None = None
+
+
+class Cluster(Protocol):
+    def each(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]: ...
+
+    def everywhere(self, job: Callable[[], object]) -> None: ...
+
+    def pin(self, numbers_kept: Callable[[], list[int]]) -> None:
+        """Ask every worker which numbers it has files for, and send those jobs to it."""
+
+    def rows_of(self, pieces: Sequence["Shard"]) -> "Rows": ...
+
+
+class Home(NamedTuple):
+    """The worker that keeps a day."""
+
+    cluster: Cluster
+    number: int
+
+    def run(self, job: Callable[[], Result]) -> Result:
+        [result] = self.cluster.each([(self.number, job)])
+        return result
+
+
+def each(cluster: Cluster | None, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
+    """Results in the order of the jobs."""
+    if cluster:
+        yield from cluster.each(jobs)
+        return
+    with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
+        # In groups, so that there are moments when nothing runs and the cache can be trimmed.
+        for first in range(0, len(jobs), JOBS_AT_ONCE):
+            yield from pool.map(lambda job: job[1](), jobs[first : first + JOBS_AT_ONCE])
+
+
+def everywhere(cluster: Cluster | None, job: Callable[[], object]) -> None:
+    cluster.everywhere(job) if cluster else job()
+
+
+def become_worker(folder: Path) -> None:
+    global _worker_folder
+    _worker_folder = folder
+
+
+def here(folder: Path) -> Path:
+    """This process's stand-in for a folder of the driver's."""
+    return _worker_folder / f"{folder.name}-{digest(folder)}" if _worker_folder else folder

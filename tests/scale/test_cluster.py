@@ -1,0 +1,95 @@
+"""A real Dask scheduler, with workers in processes and folders of their own."""
+
+import logging
+from dataclasses import replace
+from itertools import count
+
+import boto3
+import numpy as np
+import pytest
+
+from adcore.cluster import connection, shards, worker
+from adcore.errors import AdcoreError, LogError, UnreachableError
+from adcore.model.objective import Objective
+from tests.support import servers
+from tests.support.project import COLUMNS, WORLD, Project, frame
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+RICH = replace(WORLD, pairs=1, interaction=0.8, numbers=True, tags=True)
+FEATURES = {
+    "categorical": sorted({*COLUMNS, *RICH.planted[0]}),
+    "numeric": ["floor_price"],
+    "lists": {"tags": ","},
+    "time": ["hour_of_day"],
+}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, s3_server):
+    with servers.dask(tmp_path_factory.mktemp("dask"), 3, AWS_ENDPOINT_URL=s3_server) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    """The same night and update on one machine."""
+    project = Project(tmp_path_factory.mktemp("alone")).write_days(6, RICH).configure(features=FEATURES)
+    outcomes = [project.night(4), project.update(5)]
+    assert outcomes[0].conjunctions
+    return project, [outcome.version for outcome in outcomes]
+
+
+@pytest.fixture
+def project(project, cluster, alone):
+    logs = {"path": f"{alone[0].folder}/logs/date={{date}}/*"}
+    return project.configure(logs=logs, features=FEATURES, cluster={"address": cluster.address})
+
+
+def assert_same_as_alone(project, outcome, alone):
+    assert (outcome.status, outcome.version in alone[1]) == ("published", True)
+    ours, theirs = (each.scorer(outcome.version).score_batch(frame(6, RICH)) for each in (project, alone[0]))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def test_logs_on_s3_give_one_machines_model_and_no_rows_reach_the_driver(project, alone, bucket, monkeypatch):
+    monkeypatch.setattr(shards, "_FAN_IN", 2)
+    for day in range(6):
+        boto3.Session().client("s3").upload_file(alone[0].file(day), bucket, f"{WORLD.date(day)}/a.parquet")
+    project.configure(logs={"path": f"s3://{bucket}/{{date}}/*"})
+    assert_same_as_alone(project, night := project.night(4, report=True), alone)
+    assert night.report, night.notes
+    assert_same_as_alone(project, project.update(5), alone)
+    assert [path.name for path in project.config.cache_folder.rglob("*")] in ([], ["lock"])
+
+
+def test_a_fault_in_the_logs_reads_as_on_one_machine(project):
+    project.configure(logs={"path": "logs/date={date}/*"}).write(0, frame(0, RICH).assign(click=0.5))
+    with pytest.raises(LogError, match=r"part-0.parquet, row 1: click: '0.5' is not a label"):
+        project.night(0)
+
+
+def test_other_software_on_a_worker_is_refused(project, monkeypatch):
+    monkeypatch.setitem(worker.software(), "numba", "0.1")
+    with pytest.raises(AdcoreError, match=r"the worker at tcp://127.0.0.1:\d+ has numba [\d.]+, and this process 0.1"):
+        project.night(4)
+
+
+def test_an_unreachable_cluster_is_named(project, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)
+    address = f"tcp://127.0.0.1:{servers.free_port()}"
+    with pytest.raises(UnreachableError, match=f"no Dask scheduler answers at {address}"):
+        project.configure(cluster={"address": address}).night(4)
+
+
+def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, monkeypatch, caplog):
+    def advance(objective, step):
+        if len(objective.rows) == 4 * RICH.rows_per_day and next(steps) == 2:
+            cluster.workers[0].kill()
+        real(objective, step)
+
+    real, steps = Objective.advance, count(1)
+    monkeypatch.setattr(Objective, "advance", advance)
+    with caplog.at_level(logging.WARNING):
+        assert_same_as_alone(project, project.night(4), alone)
+    assert "is lost; starting the step again" in caplog.text
