@@ -5,6 +5,7 @@ rows is mapped once memory runs short, and a pass over it streams from disk with
 """
 
 import mmap
+import time
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ LIBRARIES = 500e6
 # Shares of the rest. Kept arrays and the database are never at their largest together with the solver's vectors.
 _KEPT_SHARE, _WORK_SHARE, _DATABASE_SHARE = 0.2, 0.65, 0.5
 _RELIEF_SHARE = 0.6
+_SECONDS_BETWEEN_LOOKS = 0.02
 _SEGMENT_BYTES = 1 << 26
 
 
@@ -43,6 +45,7 @@ class _Budget:
     total: float = float("inf")
     folder: Path | None = None
     kept: int = 0
+    next_look: float = 0
     segment: _Segment | None = None
     mappings: "weakref.WeakSet[mmap.mmap]" = field(default_factory=weakref.WeakSet)
     lock: RLock = field(default_factory=RLock)
@@ -94,6 +97,9 @@ def mapped(path: Path) -> mmap.mmap:
 
 def relieve() -> None:
     """Safe at any time: a page that is wanted again is read again."""
+    if time.monotonic() < _budget.next_look:
+        return
+    _budget.next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
     if psutil.Process().memory_info().rss > _RELIEF_SHARE * _budget.total:
         with _budget.lock:
             mappings = list(_budget.mappings)

@@ -1,5 +1,5 @@
 -- One factor against the label, on all rows. Negatives count for the traffic that they stand for.
-SELECT level, count(*) AS rows, sum(label::INTEGER)::BIGINT AS positives, {negatives} AS negatives
+SELECT level, hash(level) AS tag, count(*) AS rows, sum(label::INTEGER)::BIGINT AS positives, {negatives} AS negatives
 FROM (SELECT {level} AS level, label, rate FROM day_rows)
 GROUP BY level
 ORDER BY rows DESC, level

@@ -38,7 +38,7 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
             settings["memory_limit"] = f"{room:.0f}B"
         with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
-            database.execute("SET enable_progress_bar = false")
+            database.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             database.execute(query("macros"))
             yield database
 

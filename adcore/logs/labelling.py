@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from adcore.errors import InputError, LogError
+from adcore.errors import LogError
 from adcore.files import digest, remove, replacing
 from adcore.logs import sampling
 from adcore.logs.calendar import DAY_LENGTH
@@ -15,7 +15,7 @@ from adcore.logs.database import Connection, query, reading
 from adcore.logs.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
 from adcore.logs.delays import BINS_PER_DOUBLING
 from adcore.logs.plan import Plan
-from adcore.logs.sharding import write_shard
+from adcore.logs.sharding import Encoder, read_probe, write_shard
 from adcore.logs.sources import Source
 from adcore.logs.tables import count_tables, write_tables
 
@@ -31,13 +31,13 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         day.negative_rate = negative_rate or sampling.negative_rate(day.rows, day.positives)
         keyless = None if keyed == day.rows else day.rows - day.positives
         draft.mkdir()
-        day.kept, probe, day.identical_positives = write_shard(
-            cursor, roles, files, day.negative_rate, keyless, draft / SHARD
-        )
-        try:
-            write_tables(count_tables(cursor, roles), draft / TABLES)
-        except InputError as error:  # in a negative that subsampling passed over
-            raise LogError(f"{place}: {error}") from None
+        counted = count_tables(cursor, roles)
+        encoder = Encoder(roles, files, counted.vocabularies)
+        day.kept, day.identical_positives = write_shard(cursor, encoder, day.negative_rate, keyless, draft / SHARD)
+        if counted.fault:  # in a negative that subsampling passed over, or the shard would have named its row
+            raise LogError(f"{place}: {counted.fault}")
+        write_tables(counted.tables, draft / TABLES)
+        probe = read_probe(cursor, roles)
         with pa.ipc.new_file(str(draft / PROBE), probe.schema) as file:
             file.write_table(probe)
         with (draft / SHARD).open("rb") as file:

@@ -1,85 +1,103 @@
 """From the view `day_rows` to a shard: subsample, encode, and put in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from adcore.errors import InputError, LogError
+from adcore.features.inputs import Input
 from adcore.logs.database import Connection
 from adcore.logs.roles import Roles
 from adcore.logs.sampling import ContentTickets, is_kept, key_tickets
 from adcore.logs.sorting import Sorter
 from adcore.logs.sources import Source
+from adcore.logs.vocabulary import Vocabulary
 from adcore.rows.shard import Shard
-
-Result = TypeVar("Result")
 
 _BATCH_ROWS = 1 << 16
 _PROBE_ROWS = 200
 
 
-class Sharded(NamedTuple):
-    rows: int
-    probe: pa.Table
-    identical_positives: int
+@dataclass(frozen=True)
+class Encoder:
+    roles: Roles
+    files: Sequence[Source]
+    vocabularies: Mapping[str, Vocabulary]
+
+    def read(self, cursor: Connection) -> pa.RecordBatchReader:
+        inputs = (
+            f", hash({alias}) AS {alias}" if alias in self.vocabularies else f", {alias}"
+            for alias in self.roles.aliases
+        )
+        rows = cursor.sql(f"SELECT file, row, time, label, rate, key{''.join(inputs)} FROM day_rows")
+        return rows.to_arrow_reader(_BATCH_ROWS)
+
+    def encode(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        try:
+            return self._encode(batch)
+        except InputError:
+            row, error = first_failure(self._encode, batch)
+            file, number = (batch[name][row].as_py() for name in ("file", "row"))
+            raise LogError(f"{self.files[file].location}, row {number + 1:,}: {error}") from None
+        except KeyError:
+            raise LogError(f"{self.files[0].location}: the day's files changed while they were being read") from None
+
+    def _encode(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        inputs, raw = self.roles.inputs, _by_input(batch, self.roles)
+        known = {self.roles.aliases[alias]: vocabulary for alias, vocabulary in self.vocabularies.items()}
+        return {
+            c.key: pa.array(known[c].hashes(raw[c].to_numpy())) if c in known else inputs.encode(c, raw[c])
+            for c in inputs.columns
+        }
 
 
 def write_shard(
-    cursor: Connection, roles: Roles, files: Sequence[Source], rate: float, keyless_negatives: int | None, path: Path
-) -> Sharded:
-    """`keyless_negatives` is None when every row has a key. Only a batch of rows is in memory at a time."""
+    cursor: Connection, encoder: Encoder, rate: float, keyless_negatives: int | None, path: Path
+) -> tuple[int, int]:
+    """Returns its rows, and the positives that repeat another. Only a batch of rows is in memory at a time.
 
-    def encode(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        raw = _by_input(batch, roles)
-        return {column.key: roles.inputs.encode(column, raw[column.name]) for column in roles.inputs.columns}
-
+    `keyless_negatives` is None when every row has a key.
+    """
     by_content = ContentTickets((keyless_negatives or 0) if rate < 1 else 0)
-    reader = cursor.sql("FROM day_rows").to_arrow_reader(_BATCH_ROWS)
-    probe = pa.RecordBatch.from_pylist([], reader.schema)
-    positives = [np.empty(0, np.uint64)]
-    with Sorter(path, _shard(probe, encode(probe), rate).batch.schema) as sorter:
+    reader, positives = encoder.read(cursor), [np.empty(0, np.uint64)]
+    empty = pa.RecordBatch.from_pylist([], reader.schema)
+    with Sorter(path, _shard(empty, encoder.encode(empty), rate).batch.schema) as sorter:
         for batch in reader:
             labels = batch["label"].to_numpy(zero_copy_only=False)
             if keyless_negatives is None:
                 drawn = key_tickets(batch["key"])
                 kept = is_kept(drawn, labels, rate)
                 batch = batch.filter(kept) if rate < 1 else batch
-                part = _shard(batch, _located(encode, batch, files), rate)
+                part = _shard(batch, encoder.encode(batch), rate)
             else:
-                encoded = _located(encode, batch, files)
+                encoded = encoder.encode(batch)
                 drawn = by_content(batch["time"].to_numpy(), labels, encoded.values())
                 kept = is_kept(drawn, labels, rate)
                 part = _shard(batch, encoded, rate)
                 part = part.take(np.flatnonzero(kept)) if rate < 1 else part
                 positives.append(drawn[labels])
             sorter.add(part.batch, drawn[kept])
-            probe = probe if len(probe) else batch.take(np.arange(len(batch))[:_PROBE_ROWS])
         del by_content
         rows = sorter.finish(cursor)
-    identical = np.sum(np.diff(np.sort(np.concatenate(positives))) == 0)
-    return Sharded(rows, pa.table(_by_input(probe, roles)), int(identical))
+    return rows, int(np.sum(np.diff(np.sort(np.concatenate(positives))) == 0))
 
 
-def _by_input(batch: pa.RecordBatch, roles: Roles) -> dict[str, pa.Array]:
-    times = {c.name: batch["time"].cast(pa.timestamp("us", "UTC")) for c in roles.inputs.columns if c.kind == "time"}
-    return {column.name: batch[alias] for alias, column in roles.aliases.items()} | times
+def read_probe(cursor: Connection, roles: Roles) -> pa.Table:
+    rows = cursor.sql("FROM day_rows").limit(_PROBE_ROWS).to_arrow_table()
+    return pa.table({column.name: values for column, values in _by_input(rows, roles).items()})
+
+
+def _by_input(batch: pa.RecordBatch | pa.Table, roles: Roles) -> dict[Input, pa.Array]:
+    times = {c: batch["time"].cast(pa.timestamp("us", "UTC")) for c in roles.inputs.columns if c.kind == "time"}
+    return {column: batch[alias] for alias, column in roles.aliases.items()} | times
 
 
 def _shard(batch: pa.RecordBatch, encoded: dict[str, pa.Array], rate: float) -> Shard:
     times, labels, upstream = (batch[name].to_numpy(zero_copy_only=False) for name in ("time", "label", "rate"))
     return Shard.of(times, labels, upstream * rate, encoded)
-
-
-def _located(work: Callable[[pa.RecordBatch], Result], batch: pa.RecordBatch, files: Sequence[Source]) -> Result:
-    try:
-        return work(batch)
-    except InputError:
-        row, error = first_failure(work, batch)
-        file, number = (batch[name][row].as_py() for name in ("file", "row"))
-        raise LogError(f"{files[file].location}, row {number + 1:,}: {error}") from None
 
 
 def first_failure(work: Callable[[pa.RecordBatch], object], batch: pa.RecordBatch) -> tuple[int, InputError]:

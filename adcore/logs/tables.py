@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adcore.compiled import Floats, Integers
+from adcore.errors import InputError
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, Inputs, blaming, hash_column, text_column
 from adcore.logs.database import Connection, column_types, query
 from adcore.logs.roles import Roles
+from adcore.logs.vocabulary import Vocabulary
 
 MOST_LEVELS = 100_000
 """A day's table has its most frequent levels. The rest show as the difference from the day's totals."""
@@ -64,24 +66,38 @@ def level_key(column: Input, inputs: Inputs) -> Integers:
     return hash_key(column.name, inputs.missing if column.kind != "number" else ())
 
 
-def count_tables(cursor: Connection, roles: Roles) -> dict[str, Table]:
+class Counted(NamedTuple):
+    tables: dict[str, Table]
+    vocabularies: dict[str, Vocabulary]
+    """By alias, for the categories whose tables have every value."""
+    fault: InputError | None
+    """The first value that can't be encoded. Its column has no table."""
+
+
+def count_tables(cursor: Connection, roles: Roles) -> Counted:
     """The tables of the view `day_rows`. A number's level is its first two digits."""
-    types, tables = column_types(cursor, "day_rows"), {}
+    types, tables, vocabularies, fault = column_types(cursor, "day_rows"), {}, {}, None
     negatives = "sum((NOT label)::INTEGER / rate)" if isinstance(roles.rate, str) else "NULL"
     for alias, column in roles.aliases.items():
         sql = query(
             "contingency", level=_level(alias, column, types[alias]), negatives=negatives, most=str(MOST_LEVELS)
         )
         counts = cursor.sql(sql).to_arrow_table().combine_chunks()
-        values = counts["level"].combine_chunks()
         rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
         traffic = counts["negatives"].to_numpy() if isinstance(roles.rate, str) else (rows - positives) / roles.rate
-        with blaming(column.name):
-            texts = text_column(values).cast(pa.large_string()).fill_null("")
-        levels = hash_column(texts, level_key(column, roles.inputs))
+        try:
+            with blaming(column.name):
+                texts = text_column(counts["level"].combine_chunks()).cast(pa.large_string()).fill_null("")
+                levels = hash_column(texts, level_key(column, roles.inputs))
+        except InputError as error:
+            fault = fault or error
+            continue
         # Added, because several spellings may be one level.
         tables[column.name] = added([Table(levels, rows, positives, traffic, pc.if_else(rows > RARE, texts, None))])
-    return tables
+        tags = counts["tag"].to_numpy()
+        if column.kind == "category" and len(np.unique(tags)) == len(tags) < MOST_LEVELS:
+            vocabularies[alias] = Vocabulary(tags, levels)
+    return Counted(tables, vocabularies, fault)
 
 
 def _level(alias: str, column: Input, kind: str) -> str:

@@ -13,7 +13,7 @@ from adcore.features.levels import Feature, Levels, conjoin
 from adcore.memory import kept
 from adcore.model.slots import Numbering, SlotSet
 from adcore.rows.shard import Shard
-from adcore.rows.sums import Rows
+from adcore.rows.sums import Rows, Shards
 
 
 @dataclass
@@ -56,6 +56,7 @@ class Design:
         self.bits = bits
         self._lists = {factor.name for factor in factors if factor.input.kind == "list"}
         self._columns: dict[Feature, Column] = {}
+        self._extended: set[Feature] = set()
 
     def weigh(self, discount: float) -> None:
         """Each day counts `discount` times as much as the next."""
@@ -70,6 +71,18 @@ class Design:
         if feature not in self._columns:
             self._columns[feature] = self._lay_out(feature)
         return self._columns[feature]
+
+    def extend_codes(self, feature: Feature, others: Shards[Block]) -> None:
+        """Give one other set of rows these rows' codes. A level that these lack gets the code after the last."""
+
+        def extend(block: Block) -> None:
+            hashes, starts = conjoin(block.factors, feature)
+            block.codes[feature] = Levels(kept(numbering.codes_or_none(hashes)), starts)
+
+        if feature not in self._extended:
+            numbering = Numbering(SlotSet.of(self.column(feature).slots, self.bits))
+            others.map(extend)
+            self._extended.add(feature)
 
     def keep_only(self, features: Iterable[Feature]) -> None:
         """Free the memory of every other column."""

@@ -14,13 +14,12 @@ from adcore.features.levels import Feature, gather, scatter
 from adcore.model import carrying
 from adcore.model.carrying import Carried, find_carriers
 from adcore.model.design import Block, Column, Design
+from adcore.model.fours import Four, gather_four, in_fours, scatter_four
 from adcore.model.model import Weights
 from adcore.model.slots import SMALL_TABLE, concatenate, shared_slots
 
 _BYTES_PER_ENTRY = 64
 """What a fit holds in memory at once. Its other vectors can go to disk."""
-
-_Four = tuple[np.ndarray, ...]
 
 
 class Layout:
@@ -85,13 +84,18 @@ class Products:
         self, tables: Mapping[Feature, slice], columns: Mapping[Feature, Column], carried: Sequence[Carried]
     ) -> None:
         self._tables, self._carriers = tables, {each.feature: each.carrier for each in carried}
-        self._fours, self._singles = _in_fours({f: each for f, each in columns.items() if f not in self._carriers})
+        own = {feature: column for feature, column in columns.items() if feature not in self._carriers}
+        # Large tables go singly, to stay in cache. So do lists.
+        self._fours = in_fours(
+            {f: len(c.slots) for f, c in own.items() if len(c.slots) <= SMALL_TABLE and not c.has_lists}
+        )
+        self._singles = [feature for feature in own if not any(feature in four for four in self._fours)]
 
     def gather(self, block: Block, entries: Floats, per_row: Floats) -> None:
         """per_row += X · entries"""
         per_row += entries[-1]
         for four in self._fours:
-            _gather_four(*self._codes_and_tables(four, block, entries), per_row)
+            gather_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
             gather(*block.codes[feature], entries[self._tables[feature]], per_row)
         for feature, carrier in self._carriers.items():
@@ -102,45 +106,15 @@ class Products:
         """entries += Xᵀ · per_row"""
         entries[-1] += per_row.sum(dtype=np.float64)
         for four in self._fours:
-            _scatter_four(*self._codes_and_tables(four, block, entries), per_row)
+            scatter_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
             scatter(*block.codes[feature], per_row, entries[self._tables[feature]])
         for feature, carrier in self._carriers.items():
             if len(exceptions := block.exceptions[carrier, feature]):
                 carrying.scatter_exceptions(exceptions, per_row, entries[self._tables[feature]])
 
-    def _codes_and_tables(self, four: Sequence[Feature], block: Block, entries: Floats) -> tuple[_Four, _Four]:
+    def _codes_and_tables(self, four: Sequence[Feature], block: Block, entries: Floats) -> tuple[Four, Four]:
         return tuple(block.codes[f].values for f in four), tuple(entries[self._tables[f]] for f in four)
-
-
-def _in_fours(columns: Mapping[Feature, Column]) -> tuple[list[Sequence[Feature]], list[Feature]]:
-    """Additions to a small table wait for each other, and four tables at once fill that wait.
-
-    Large tables go singly, to stay in cache, and so do lists.
-    """
-    small = [f for f, column in columns.items() if len(column.slots) <= SMALL_TABLE and not column.has_lists]
-    small.sort(key=lambda feature: len(columns[feature].slots))
-    grouped = small[: len(small) // 4 * 4]
-    fours: list[Sequence[Feature]] = [grouped[first :: len(grouped) // 4] for first in range(len(grouped) // 4)]
-    return fours, [feature for feature in columns if feature not in grouped]
-
-
-@kernel
-def _gather_four(codes: _Four, tables: _Four, per_row: Floats) -> None:
-    (a, b, c, d), (of_a, of_b, of_c, of_d) = codes, tables
-    for row in range(len(per_row)):
-        per_row[row] += (of_a[a[row]] + of_b[b[row]]) + (of_c[c[row]] + of_d[d[row]])
-
-
-@kernel
-def _scatter_four(codes: _Four, tables: _Four, per_row: Floats) -> None:
-    (a, b, c, d), (of_a, of_b, of_c, of_d) = codes, tables
-    for row in range(len(per_row)):
-        amount = np.float64(per_row[row])
-        of_a[a[row]] += amount
-        of_b[b[row]] += amount
-        of_c[c[row]] += amount
-        of_d[d[row]] += amount
 
 
 @kernel

@@ -9,7 +9,7 @@ from numpy import uint32, uint64
 
 from adcore.compiled import Floats, Integers, inlined, kernel
 
-SMALL_TABLE = 2**16
+SMALL_TABLE = 2**16 - 1
 """Up to this many slots, a code takes two bytes."""
 
 
@@ -23,14 +23,16 @@ class SlotSet:
     def empty(cls, bits: int) -> "SlotSet":
         return cls(np.zeros(max(1, 2**bits // 64), uint64))
 
+    @classmethod
+    def of(cls, slots: Integers, bits: int) -> "SlotSet":
+        (members := cls.empty(bits)).add(slots)
+        return members
+
     def __add__(self, other: "SlotSet") -> "SlotSet":
         return SlotSet(self.words | other.words)
 
     def add(self, hashes: Integers) -> None:
         _set_bits(self.words, hashes)
-
-    def count_among(self, hashes: Integers) -> int:
-        return _count_members(self.words, hashes)
 
 
 class Numbering:
@@ -52,6 +54,12 @@ class Numbering:
         """Also counts them into `hits`."""
         codes: Integers = np.empty(len(hashes), "u2" if self._size <= SMALL_TABLE else "u4")
         _ranks(self._words, self._before, hashes, codes, hits)
+        return codes
+
+    def codes_or_none(self, hashes: Integers) -> Integers:
+        """A slot outside the set gets the set's size."""
+        codes = self.codes(hashes, np.zeros(self._size + 1, np.int64))
+        _mark_strangers(self._words, hashes, self._size, codes)
         return codes
 
 
@@ -95,12 +103,10 @@ def _set_bits(words: Integers, hashes: Integers) -> None:
 
 
 @kernel
-def _count_members(words: Integers, hashes: Integers) -> int:
-    found = 0
+def _mark_strangers(words: Integers, hashes: Integers, none: int, codes: Integers) -> None:
     for at in range(len(hashes)):
         word, bit = _place(words, hashes[at])
-        found += (words[word] & bit) != 0
-    return found
+        codes[at] = codes[at] if words[word] & bit else none
 
 
 @kernel

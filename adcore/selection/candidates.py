@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
+import numpy as np
+
 from adcore.features.levels import Feature
 from adcore.limits import MAX_CANDIDATES
 from adcore.model.design import Block, Design
-from adcore.model.slots import SlotSet
 from adcore.rows.sums import Shards
 
 _LEAST_RECURRENCE = 0.01
@@ -28,13 +29,11 @@ class Rules:
 
 def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
     """Whether the factor varies, and the reference rows have levels seen before. A row id has none."""
-    column, known = design.column((factor,)), SlotSet.empty(design.bits)
-    known.add(column.slots)
-    seen, values = reference.sum(
-        lambda block: (known.count_among(block.factors[factor].values), len(block.factors[factor].values))
-    )
-    by_chance = len(column.slots) / 2**design.bits
-    return len(column.slots) > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
+    design.extend_codes((factor,), reference)
+    size = len(design.column((factor,)).slots)
+    seen, values = reference.sum(lambda block: (int(np.sum(known := block.codes[factor,].values < size)), len(known)))
+    by_chance = size / 2**design.bits
+    return size > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
 
 
 def candidates(factors: Mapping[str, float], chosen: Collection[Feature], rules: Rules) -> list[Feature]:

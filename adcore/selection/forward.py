@@ -28,10 +28,10 @@ class Selection:
 
     def start(self, factors: Sequence[Factor]) -> list[Factor]:
         """Fit the factors that can say anything about another day, and return them."""
-        self._sizes = {factor.name: len(self._design.column((factor.name,)).slots) for factor in factors}
+        sizes = {factor.name: len(self._design.column((factor.name,)).slots) for factor in factors}
         usable = [factor for factor in factors if recurs(self._design, self._reference, factor.name)]
         first = [*((factor.name,) for factor in usable), *self._rules.kept]
-        for name, size in self._sizes.items():
+        for name, size in sizes.items():
             if (name,) not in first:
                 self.dropped[name] = "constant" if size == 1 else "its values never recur"
         self.fit = self._refit(dict.fromkeys(first, self._fixed_l2 or FIRST_L2), None, 2)
@@ -44,8 +44,8 @@ class Selection:
         while (room := self._rules.max_conjunctions - len(self.rounds)) > 0:
             model, won = self.fit, {}
             frozen = Frozen(design, model.rows, scored(self._reference, model.weights, model.l2))
-            estimates = rescreened(frozen, candidates(members, model.l2, self._rules), estimates, self._sizes)
-            for round_, l2 in winners(frozen, estimates, list(model.l2), self._sizes, room):
+            estimates = rescreened(frozen, candidates(members, model.l2, self._rules), estimates)
+            for round_, l2 in winners(frozen, estimates, list(model.l2), room):
                 logger.info("selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain)
                 self.rounds.append(round_)
                 won[round_.winner] = self._fixed_l2 or l2

@@ -26,17 +26,15 @@ class Round:
     runners_up: dict[str, float]
 
 
-def rescreened(
-    frozen: Frozen, features: list[Feature], earlier: Mapping[Feature, Estimate], sizes: Mapping[str, int]
-) -> dict[Feature, Estimate]:
+def rescreened(frozen: Frozen, features: list[Feature], earlier: Mapping[Feature, Estimate]) -> dict[Feature, Estimate]:
     """A candidate that showed nothing before isn't tried again: other features only take gains away."""
     open_ = [feature for feature in features if feature not in earlier or earlier[feature].gain > _WORTH_RETRYING]
-    fresh = {each.feature: each for each in screen(open_, sizes, frozen.fitted, frozen.reference)}
+    fresh = {each.feature: each for each in screen(open_, frozen)}
     return {feature: fresh.get(feature) or earlier[feature] for feature in features}
 
 
 def winners(
-    frozen: Frozen, estimates: dict[Feature, Estimate], chosen: list[Feature], sizes: Mapping[str, int], room: int
+    frozen: Frozen, estimates: dict[Feature, Estimate], chosen: list[Feature], room: int
 ) -> Iterator[tuple[Round, float]]:
     """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
 
@@ -52,14 +50,14 @@ def winners(
         best, trial = max(trials, key=lambda pair: pair[1].gain_over(frozen))
         queue.remove(best)
         if (gain := trial.gain_over(frozen)) > needed[best.feature]:
-            gain -= _gain_of_members(frozen, best.feature, chosen, sizes)
+            gain -= _gain_of_members(frozen, best.feature, chosen)
         if gain <= needed[best.feature]:
             misses += 1
             continue
         runners_up = {feature_name(each.feature): round(each.gain, 1) for each in queue[:_RUNNERS_UP]}
         yield Round(best.feature, gain, needed[best.feature], runners_up), best.l2
         frozen, chosen, room, misses = trial, [*chosen, best.feature], room - 1, 0
-        queue = promising(screen([each.feature for each in queue], sizes, frozen.fitted, frozen.reference))
+        queue = promising(screen([each.feature for each in queue], frozen))
 
 
 def _needed_gains(estimates: Iterable[Estimate]) -> dict[Feature, float]:
@@ -72,8 +70,8 @@ def _needed_gains(estimates: Iterable[Estimate]) -> dict[Feature, float]:
     return {each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)}
 
 
-def _gain_of_members(frozen: Frozen, candidate: Feature, chosen: Iterable[Feature], sizes: Mapping[str, int]) -> float:
+def _gain_of_members(frozen: Frozen, candidate: Feature, chosen: Iterable[Feature]) -> float:
     """An underfitted or drifting factor makes all its conjunctions look good, and so does a chosen conjunction."""
     related = (feature for feature in chosen if len(feature) > 1 and not set(feature).isdisjoint(candidate))
     members = [*combinations(candidate, len(candidate) - 1), *related]
-    return max(0.0, *(each.gain for each in screen(members, sizes, frozen.fitted, frozen.reference)))
+    return max(0.0, *(each.gain for each in screen(members, frozen)))

@@ -6,22 +6,25 @@ together as one complex number, so that a row costs a single addition to a table
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import prod
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from adcore.compiled import Floats, Integers, in_threads, kernel
-from adcore.features.levels import Feature, Levels, conjoin
+from adcore.compiled import Floats, in_threads, kernel
+from adcore.features.levels import Feature, scatter
 from adcore.memory import kept
+from adcore.model.design import Block
+from adcore.model.fours import in_fours, scatter_four
 from adcore.model.objective import Scored
 from adcore.rows.sums import Shards
+from adcore.selection.cells import Cells, cells_for
+from adcore.selection.trial import Frozen
 
 L2_GRID = np.array([1, 4, 16, 64, 256, 1024], np.float32)
 
 # A bare step overshoots where clicks are rare. The exact fit that confirms a candidate needs no cap.
 _LARGEST_STEP = np.float32(1.5)
-_CELLS_IN_CACHE = 1 << 17
 _CELLS_IN_BATCH = 1 << 20
 _EXACT_SINGLE_PRECISION_ROWS = 1 << 22
 
@@ -36,67 +39,58 @@ class Estimate(NamedTuple):
 
 
 class _Residuals(NamedTuple):
-    factors: Mapping[str, Levels]
+    block: Block
     moments: np.ndarray
 
 
-def screen(
-    candidates: Sequence[Feature], sizes: Mapping[str, int], fitted: Shards[Scored], reference: Shards[Scored]
-) -> list[Estimate]:
-    """`sizes` is each factor's number of levels."""
-    exact = np.complex64 if len(fitted) <= _EXACT_SINGLE_PRECISION_ROWS else np.complex128
+def screen(candidates: Sequence[Feature], frozen: Frozen) -> list[Estimate]:
+    exact = np.complex64 if len(frozen.fitted) <= _EXACT_SINGLE_PRECISION_ROWS else np.complex128
 
     def residuals(rows: Scored) -> _Residuals:
         p, moments = rows.probabilities(), np.empty(len(rows.scores), exact)
         moments.real, moments.imag = rows.block.labels - p, p * (1 - p)
-        return _Residuals(rows.block.factors, kept(moments))
+        return _Residuals(rows.block, kept(moments))
 
-    most = max(min(4 * len(fitted), _CELLS_IN_CACHE), len(fitted) // 32)
-    cells = {feature: min(16 * prod(sizes[name] for name in feature), most) for feature in candidates}
-    both = fitted.map(residuals), reference.map(residuals)
+    if not candidates:
+        return []
+    cells = cells_for(candidates, frozen.design, frozen.reference.map(lambda rows: rows.block))
+    both = frozen.fitted.map(residuals), frozen.reference.map(residuals)
     return [estimate for batch in _batches(cells) for estimate in _estimates(batch, *both, exact)]
 
 
-def _batches(cells: Mapping[Feature, int]) -> Iterator[dict[Feature, slice]]:
-    batch: dict[Feature, slice] = {}
-    used = 0
-    for feature, wanted in cells.items():
-        size = 1 << (wanted - 1).bit_length()
-        if batch and used + size > _CELLS_IN_BATCH:
+def _batches(cells: Mapping[Feature, Cells]) -> Iterator[dict[Feature, Cells]]:
+    """Whole fours, each with its share of small tables and large ones."""
+    fours = in_fours({feature: each.count for feature, each in cells.items()})
+    batch = {feature: cells[feature] for feature in sorted(cells.keys() - {f for four in fours for f in four})}
+    for four in fours:
+        batch |= {feature: cells[feature] for feature in four}
+        if sum(each.count for each in batch.values()) >= _CELLS_IN_BATCH:
             yield batch
-            batch, used = {}, 0
-        batch[feature] = slice(used, used + size)
-        used += size
+            batch = {}
     if batch:
         yield batch
 
 
 def _estimates(
-    batch: dict[Feature, slice], fitted: Shards[_Residuals], reference: Shards[_Residuals], exact: type
+    batch: dict[Feature, Cells], fitted: Shards[_Residuals], reference: Shards[_Residuals], exact: type
 ) -> list[Estimate]:
-    def add(rows: _Residuals, tables: np.ndarray) -> None:
-        for feature, table in batch.items():
-            _tally(*conjoin(rows.factors, feature), rows.moments, tables[table])
+    def add(rows: _Residuals, sums: np.ndarray) -> None:
+        for four in fours:
+            hit = tuple(batch[feature].hit(rows.block).values for feature in four)
+            scatter_four(hit, tuple(sums[tables[feature]] for feature in four), rows.moments)
+        for feature in singles:
+            scatter(*batch[feature].hit(rows.block), rows.moments, sums[tables[feature]])
 
     def estimate(feature: Feature) -> Estimate:
-        gains, surprises = _judge(learned[batch[feature]], judged[batch[feature]], L2_GRID)
+        gains, surprises = _judge(learned[tables[feature]], judged[tables[feature]], L2_GRID)
         return Estimate(feature, float(gains.max()), float(L2_GRID[gains.argmax()]), float(surprises.max()))
 
-    size = max(table.stop for table in batch.values())
-    learned, judged = (rows.accumulate(add, lambda: np.zeros(size, exact)) for rows in (fitted, reference))
+    ends = list(accumulate((each.count for each in batch.values()), initial=0))
+    tables = {feature: slice(*bounds) for feature, bounds in zip(batch, pairwise(ends), strict=True)}
+    fours = in_fours({feature: each.count for feature, each in batch.items() if not each.has_lists})
+    singles = [feature for feature in batch if not any(feature in four for four in fours)]
+    learned, judged = (rows.accumulate(add, lambda: np.zeros(ends[-1], exact)) for rows in (fitted, reference))
     return in_threads(estimate, list(batch))
-
-
-@kernel
-def _tally(hashes: Integers, starts: Integers | None, moments: np.ndarray, table: np.ndarray) -> None:
-    mask = np.uint32(len(table) - 1)
-    if starts is None:
-        for row in range(len(moments)):
-            table[hashes[row] & mask] += moments[row]
-    else:
-        for row in range(len(moments)):
-            for at in range(starts[row], starts[row + 1]):
-                table[hashes[np.uint64(at)] & mask] += moments[row]
 
 
 @kernel

@@ -24,6 +24,7 @@ def test_arrays_past_the_budget_leave_memory_and_keep_their_values(tmp_path):
     arrays = [memory.kept(np.full(1 << 20, float(index))) for index in range(25)]
     arrays[3] += 1
     assert sum(array.sum() for array in arrays) == 301 * 2**20
+    memory._budget.next_look = 0
     memory.relieve()
     assert psutil.Process().memory_info().rss - before < 50e6
     del arrays[::2]

@@ -44,7 +44,7 @@ def test_the_screen_does_not_overshoot_at_low_rates():
     inputs, row = categories("site"), np.arange(1_000_000)
     shard = shard_of({"site": row < 1000}, inputs, (row < 20) | (row % 1000 == 999))
     frozen = against_a_constant(shard, inputs)
-    [estimate] = screen([("site",)], {"site": 2}, frozen.fitted, frozen.reference)
+    [estimate] = screen([("site",)], frozen)
     assert 20 < estimate.gain < frozen.with_feature(("site",), 1e-6, tolerance=1e-10).gain_over(frozen) < 45
 
 
