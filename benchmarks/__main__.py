@@ -1,5 +1,4 @@
 import os
-import re
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,8 +7,17 @@ import click
 
 from benchmarks.common import Setting
 
-NAMES = ("night", "extraction", "scoring", "accuracy", "selection", "gate", "alarms")
-PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
+NAMES = (
+    *("speed", "night", "extraction", "scoring", "shapes"),
+    *("accuracy", "selection", "gate", "alarms"),
+    *("updates", "exploration", "open_rows"),
+    *("scale", "cluster"),
+    *(
+        f"studies.{each}"
+        for each in ("hashing", "subsampling", "smoothing", "rivals", "conjunctions", "decay", "influence")
+    ),
+)
+DOCS = Path(__file__).parents[1] / "docs"
 
 os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1", "PREFECT_LOGGING_EXTRA_LOGGERS": ""}
 
@@ -18,7 +26,7 @@ os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="A folder with ipinyou/ and open-bandit/.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep synthetic logs here between runs.")
-@click.option("--write", is_flag=True, help="Put the tables into docs/benchmarks.md.")
+@click.option("--write", is_flag=True, help="Put the tables into the docs.")
 def main(names, data, logs, write):
     """Run these benchmarks, or all of them, and print their tables."""
     for name in names or NAMES:
@@ -27,8 +35,13 @@ def main(names, data, logs, write):
             tables = "\n\n".join(import_module(f"benchmarks.{name}").run(setting))
         click.echo(f"\n{name}\n\n{tables}")
         if write:
-            before, rest = PAGE.read_text().split(f"<!-- {name} -->\n")
-            PAGE.write_text(f"{before}<!-- {name} -->\n{tables}\n{rest[re.search('<!-- end -->', rest).start() :]}")
+            _write(name, tables)
+
+
+def _write(name, tables):
+    [page] = [page for page in DOCS.glob("*.md") if f"<!-- {name} -->\n" in page.read_text()]
+    before, rest = page.read_text().split(f"<!-- {name} -->\n")
+    page.write_text(f"{before}<!-- {name} -->\n{tables}\n{rest[rest.index('<!-- end -->') :]}")
 
 
 main()

@@ -1,7 +1,11 @@
+import json
+import os
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,14 +48,40 @@ def timed(work, repeats=1):
     return min(times), result
 
 
+# A child's peak starts from its parent's size, so this small process stands in between.
+_MEASURED = """
+import json, resource, subprocess, sys, time
+started = time.perf_counter()
+output = subprocess.check_output(sys.argv[1:], text=True)
+seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(json.dumps([seconds, 1024 * usage.ru_maxrss, output]))
+"""
+
+
+class Measured(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    output: str
+
+
+def measured(*arguments, **environment):
+    """Python with these arguments, in a process of its own."""
+    command = [sys.executable, "-c", _MEASURED, sys.executable, *map(str, arguments)]
+    return Measured(*json.loads(subprocess.check_output(command, env=os.environ | environment)))
+
+
+def spread(values, form=".0%"):
+    return " to ".join(dict.fromkeys(format(each(values), form) for each in (min, max)))
+
+
 def row_losses(labels, probabilities):
     return -np.log(np.clip(np.where(labels, probabilities, 1 - np.asarray(probabilities)), 1e-15, 1))
 
 
-def fifty_conjunctions(world=REFERENCE):
+def conjunctions(count=50, world=REFERENCE):
     """The planted ones, and others drawn with a fixed seed."""
     random, chosen = np.random.default_rng(0), dict.fromkeys(world.planted)
-    while len(chosen) < 50:
+    while len(chosen) < count:
         chosen[tuple(sorted(random.choice(FACTORS, 2, replace=False).tolist()))] = None
     return list(chosen)
 

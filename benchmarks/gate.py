@@ -79,7 +79,9 @@ def _held_shares(setting, positives, worlds, nights):
         for day in range(DAYS, DAYS + nights):
             for name, damage in faults.items() if day - DAYS < FAULTY_NIGHTS // worlds else ():
                 with patch.object(
-                    training, "_train", lambda c, shards, *rest, d=damage: real(c, [*map(d, shards)], *rest)
+                    training,
+                    "_train",
+                    lambda c, shards, *rest, d=damage: real(c, [shard.changed(d) for shard in shards], *rest),
                 ):
                     note(name, project.night(day, publish=False))
             note("Healthy", outcome := project.night(day))

@@ -3,29 +3,49 @@
 import json
 import shutil
 
-from benchmarks.common import REFERENCE, REFERENCE_DAYS, table, timed
+from benchmarks.common import REFERENCE, REFERENCE_DAYS, measured, table
 from tests.support import servers
-from tests.support.project import adcore
 
 STEPS = ("extract", "check", "select", "fit", "refit", "gate", "publish", "report")
+_MONTH = 28
+
+
+def cold_night(setting, project, day=REFERENCE_DAYS - 1, **environment):
+    """The command's measurements, and its outcome."""
+    for folder in (".adcore", "models"):
+        shutil.rmtree(project.folder / folder, ignore_errors=True)
+    command = ("-m", "adcore", "run", project.path, "--date", REFERENCE.date(day), "--json")
+    result = measured(*command, PREFECT_HOME=str(setting.scratch / "home"), **environment)
+    outcome = json.loads(result.output)
+    assert outcome["status"] == "published", outcome
+    return result, outcome
 
 
 def run(setting):
-    project, rows = setting.project(REFERENCE, REFERENCE_DAYS), []
-
-    def night(name, day=REFERENCE_DAYS - 1, cold=True, **environment):
-        for folder in (".adcore", "models") if cold else ():
-            shutil.rmtree(project.folder / folder, ignore_errors=True)
-        command = ("run", project.path, "--date", REFERENCE.date(day), "--json")
-        seconds, result = timed(lambda: adcore(*command, PREFECT_HOME=str(setting.scratch / "home"), **environment))
-        outcome = json.loads(result.stdout)
-        assert outcome["status"] == "published", outcome
+    def night(name, **environment):
+        result, outcome = cold_night(setting, project, **environment)
         steps = [outcome["seconds"][step] for step in STEPS]
-        rows.append([name, *(f"{each:.1f}" for each in (*steps, sum(steps), seconds))])
+        return [name, *(f"{each:.1f}" for each in (*steps, sum(steps), result.seconds))]
 
-    night("compiles the kernels and creates Prefect's database", day=2)
-    rows.clear()
-    night("Cold, embedded Prefect")
+    project = setting.project(REFERENCE, REFERENCE_DAYS)
+    cold_night(setting, project, 3)  # compiles the kernels and creates Prefect's database
+    rows = [night("Cold, embedded Prefect")]
     with servers.prefect(setting.scratch / "server") as address:
-        night("Cold, Prefect server running", PREFECT_API_URL=address)
+        rows.append(night("Cold, Prefect server running", PREFECT_API_URL=address))
+        rows.append(
+            night("The same, first after installing", PREFECT_API_URL=address, NUMBA_CACHE_DIR=str(setting.scratch))
+        )
+        rows += _retrain_and_update(setting, address)
     yield table(("Seconds", *STEPS, "All steps", "Whole command"), rows)
+
+
+def _retrain_and_update(setting, address):
+    """Each has the earlier days in its cache, and extracts one."""
+    project, rows = setting.project(REFERENCE, _MONTH + 2, "month"), []
+    cold_night(setting, project, _MONTH - 1, PREFECT_API_URL=address)
+    for name, command, day in (("Retraining on 28 days", "run", _MONTH), ("An update", "update", _MONTH + 1)):
+        arguments = (command, project.path, "--date", REFERENCE.date(day), "--json")
+        result = measured("-m", "adcore", *arguments, PREFECT_API_URL=address)
+        steps = [json.loads(result.output)["seconds"].get(step, 0) for step in STEPS]
+        rows.append([name, *(f"{each:.1f}" for each in (*steps, sum(steps), result.seconds))])
+    return rows

@@ -10,7 +10,7 @@ import pyarrow.csv
 import vowpalwabbit
 
 from adcore.synthetic.exchange import FACTORS
-from benchmarks.common import REFERENCE, fifty_conjunctions, table, timed
+from benchmarks.common import REFERENCE, conjunctions, measured, table, timed
 from benchmarks.peers import vowpal_interactions, vowpal_lines
 
 AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
@@ -20,12 +20,6 @@ from adcore import Scorer
 started = time.perf_counter()
 Scorer.load(sys.argv[1], "ctr")
 print(time.perf_counter() - started)
-"""
-# A child's peak starts from its parent's size, so this small process stands in between.
-PEAK_MEMORY = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -39,15 +33,15 @@ def latencies(call, inputs):
 
 
 def run(setting):
-    conjunctions = fifty_conjunctions()
+    crossed = conjunctions()
     settings = {"selection": {"max_conjunctions": 0, "keep": list(FACTORS)}, "train": {"bits": 24}}
-    project = setting.project(REFERENCE, 3, features={"conjunctions": conjunctions}, **settings)
+    project = setting.project(REFERENCE, 3, features={"conjunctions": crossed}, **settings)
     assert project.night(2).status == "published"
     scorer, rows = project.scorer(), REFERENCE.day(3).select([*FACTORS, "click"])
     requests, lines = rows[:30_000].to_pylist(), vowpal_lines(rows[:60_000].to_pandas(), FACTORS)
 
     peer = vowpalwabbit.Workspace(
-        arg_list=["--quiet", "-b", "24", "--loss_function", "logistic", *vowpal_interactions(FACTORS, conjunctions)]
+        arg_list=["--quiet", "-b", "24", "--loss_function", "logistic", *vowpal_interactions(FACTORS, crossed)]
     )
     for line in lines[30_000:]:
         peer.learn(line)
@@ -60,6 +54,9 @@ def run(setting):
     prepared = scorer.prepare(ads)
     ranking = latencies(lambda context: scorer.rank(context, prepared), requests[:1000]) / len(ads)
     unprepared = latencies(lambda context: scorer.rank(context, ads), requests[:100]) / len(ads)
+    doubting = project.scorer(posterior=True)
+    doubted = doubting.prepare(ads)
+    exploring = latencies(lambda context: doubting.rank(context, doubted, explore=1), requests[:1000]) / len(ads)
     frame = rows.to_pandas()
     store = project.config.store_location
     load = min(float(subprocess.check_output([sys.executable, "-c", LOAD, store])) for _ in range(3))
@@ -71,7 +68,9 @@ def run(setting):
                 for name, a, b in zip(("median", "p99"), ours, theirs, strict=True)
             ),
             ("`rank`, for each of 1,000 prepared candidates", f"{ranking[0]:.2f} µs", "", ""),
-            ("`rank`, the same unprepared", f"{unprepared[0]:.2f} µs", "", ""),
+            ("`rank`, the same with `explore=1`", f"{exploring[0]:.2f} µs", "", ""),
+            ("`uncertainty`", f"{latencies(doubting.uncertainty, requests[:3000])[0]:.1f} µs", "", ""),
+            ("`rank`, unprepared", f"{unprepared[0]:.2f} µs", "", ""),
             (
                 "`score_batch` from Arrow",
                 f"{len(batch) / timed(lambda: scorer.score_batch(batch), 3)[0] / 1e6:.1f}M rows/s",
@@ -95,7 +94,5 @@ def _streaming(project, rows, copies=50):
     with pa.csv.CSVWriter(path, rows.schema) as file:
         for _ in range(copies):
             file.write_table(rows)
-    command = [sys.executable, "-m", "adcore", "score", project.path, path, "--out", project.folder / "out.parquet"]
-    seconds, output = timed(lambda: subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command]))
-    peak = int(output.split()[-1]) * 1024
+    seconds, peak, _ = measured("-m", "adcore", "score", project.path, path, "--out", project.folder / "out.parquet")
     return f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.0f} s and {peak / 1e9:.1f} GB of memory"

@@ -6,7 +6,7 @@ COPY adcore /src/adcore
 COPY flows /src/flows
 COPY tasks /src/tasks
 COPY sql /src/sql
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src && rm -r /src
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[dask]" && rm -r /src
 COPY deploy/prefect.yaml /etc/adcore/prefect.yaml
 
 RUN useradd --create-home --uid 10001 adcore && install -d -o adcore /var/lib/adcore

@@ -1,4 +1,4 @@
-# Prefect, PostgreSQL, an S3 server and a worker on one host. docs/deploying.md says how to start it.
+# Prefect, PostgreSQL, an S3 server and a worker on one host. docs/operating.md says how to start it.
 # Every secret comes from the environment, and only loopback ports are published.
 name: adcore
 

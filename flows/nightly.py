@@ -114,8 +114,8 @@ def _train_and_publish(tonight: Tonight, data: Data) -> Outcome:
 
     if tonight.update:
         inherited = steps.inherit(tonight, data)
-        rows, candidate = inherited.rows, steps.fit_early_rows(tonight, inherited)
-        final = steps.fit_all_rows(tonight, inherited, candidate)
+        rows, candidate = inherited.rows, steps.fit_early_rows(inherited)
+        final = steps.fit_all_rows(inherited, candidate)
     else:
         rows = steps.split(data.days, config.gate.holdout_days, tonight.calendar)
         candidate = steps.fit(config, rows, steps.select(config, rows), data.changes)
@@ -123,7 +123,7 @@ def _train_and_publish(tonight: Tonight, data: Data) -> Outcome:
     if broken := [*check_weights(candidate.model), *check_weights(final.model)]:
         return steps.hold(tonight, data, broken)
 
-    judgement = steps.gate(tonight, data, rows, candidate.model, final.model)
+    judgement = steps.gate(tonight, data, rows, candidate, final.model)
     return steps.publish(tonight, data, final, judgement)
 
 

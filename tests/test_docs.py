@@ -1,39 +1,101 @@
-"""The manual's examples run, and it names every key."""
+"""The manual's examples run, its links lead somewhere, and it names every key."""
 
+import gzip
+import os
 import re
+import shlex
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
+import boto3
+import pandas as pd
 import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from adcore.config.loading import _keys
 from adcore.config.schema import Config
-from tests.support.project import Project
+from adcore.flows.cli import main
+from tests.support.project import Project, frame, invoke
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+
+# .ci/run, tests/operating and tests/scale run these, except for the benchmarks and the containers.
+RUN_ELSEWHERE = (
+    "make ",
+    "source ",
+    "export ",
+    "python -m ",
+    ".venv/",
+    "ADCORE_CONFIG=",
+    "prefect ",
+    "PRIVATE_ADDRESS=",
+)
+ENDLESS = ("serve", "--follow")
 
 
 def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "bidders.md"])
-def test_python_examples_run_on_a_model_from_the_least_config(project, monkeypatch, page):
+def commands(page):
+    return [line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith(RUN_ELSEWHERE)]
+
+
+@pytest.mark.xdist_group("prefect")
+def test_the_readme_leads_from_a_csv_to_a_model_on_s3_and_the_manual_goes_on(
+    tmp_path, bucket, prefect_server, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    boto3.Session().client("s3").create_bucket(Bucket="my-bucket")
+    rows = pd.concat(map(frame, range(5)))[["ts", "advertiser", "publisher", "position", "click"]]
+    rows.to_csv("clicks.csv", index=False)
+    Path("requests.csv.gz").write_bytes(gzip.compress(rows[:9].to_csv(index=False).encode()))
+
+    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PREFECT_API_URL": prefect_server}
+    script = "\n".join(line for line in commands("README.md") if "serve" not in line)
+    subprocess.run(["bash", "-ec", script], env=os.environ | environment, check=True, timeout=300)
+    exec("\n".join(blocks("README.md", "python")), names := {})
+    assert names["scorer"].version.startswith("2026-03-05")
+    assert pd.read_csv("scores.csv").probability.tolist() == pytest.approx(names["scorer"].score_batch(rows))
+
+    with temporary_settings({PREFECT_API_URL: prefect_server}):
+        for line in (line for page in sorted(PAGES.keys() - {"README.md"}) for line in commands(page)):
+            program, name, *arguments = shlex.split(line, comments=True)
+            assert program == "adcore", line
+            if any(word in ENDLESS for word in (name, *arguments)):
+                main.commands[name].make_context(name, arguments)
+            else:
+                assert (result := invoke(name, *arguments)).exit_code == 0, (line, result.output)
+
+
+def test_the_bidders_examples_run_on_a_model_from_the_least_config(project, monkeypatch):
     project.write_days(3).path.write_text(blocks("configuration.md", "toml")[0])
     project.night(2)
     monkeypatch.chdir(project.folder)
-    exec("\n".join(blocks(page, "python")), names := {})
+    exec("\n".join(blocks("bidders.md", "python")), names := {})
     assert names["scorer"].version.startswith("2026-03-04")
 
 
-@pytest.mark.parametrize("page", ["logs.md", "operating.md"])
-def test_config_examples_load(tmp_path, page):
-    for sections in map(tomllib.loads, blocks(page, "toml")):
-        project = Project(tmp_path).configure(**sections)
-        assert project.configure(label={"column": None} if "label" in sections else {}).config
+@pytest.mark.parametrize("example", [block for page in sorted(PAGES) for block in blocks(page, "toml")])
+def test_config_examples_load(tmp_path, example):
+    sections = tomllib.loads(example)
+    project = Project(tmp_path).configure(**sections)
+    assert project.configure(label={"column": None} if "events" in sections.get("label", ()) else {}).config
 
 
 def test_every_key_is_documented():
     for key in set(_keys(Config)) - {"folder"}:
         assert re.search(rf"[`.\[]{key.rpartition('.')[2]}[`.\]]", PAGES["configuration.md"]), key
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    folder = ROOT if page == "README.md" else ROOT / "docs"
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = folder / (path or page)
+        assert target.exists(), path
+        headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]

@@ -54,8 +54,8 @@ def check_calibration(
     holdout: Predictions,
     name: str,
     model: Predictor,
-    past: Sequence[Shard],
-    same_hours: Sequence[Shard],
+    past: Sequence[list[Shard]],
+    same_hours: Sequence[list[Shard]],
     segments: Segments,
 ) -> Iterator[Finding]:
     """`past` is the earlier rows, day by day. They show how far a day usually strays.
@@ -66,7 +66,7 @@ def check_calibration(
     @cache
     def history(of_hours: bool) -> np.ndarray:
         days = (same_hours if of_hours else past)[-_MOST_PAST_DAYS:]
-        ratios = [_log_ratios(predict(rows_of([day]), {name: model}), name, segments) for day in days]
+        ratios = [_log_ratios(predict(rows_of(day), {name: model}), name, segments) for day in days]
         return np.reshape(ratios, (len(days), 2, 1 + len(segments.large)))
 
     def allowed(index: int) -> float:

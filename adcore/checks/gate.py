@@ -14,6 +14,8 @@ from adcore.serving.scorer import Scorer
 from adcore.store.records import Check, Finding
 
 CANDIDATE, CONSTANT, INCUMBENT, REFIT = "candidate", "constant", "incumbent", "refit"
+POSITIVES_TO_COMPARE = 5
+"""With fewer, an interval looks narrow only because the rows that would widen it are missing."""
 
 _SIGMAS = 2.5
 _SHARE_OF_LOSS = 0.001
@@ -29,6 +31,8 @@ def check_weights(model: Model) -> Iterator[Finding]:
 
 def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str) -> Iterator[Finding]:
     """The margin is a share of what the rival gains over the constant, since that is what bidders would lose."""
+    if holdout.sum(lambda part: int(part.shard.labels.sum())) < POSITIVES_TO_COMPARE:
+        return
     rivals = log_loss(holdout, rival)
     margin = max(_SHARE_OF_LOSS * rivals, _SHARE_OF_GAIN * (log_loss(holdout, CONSTANT) - rivals))
     difference = paired(holdout, name, rival)

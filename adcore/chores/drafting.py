@@ -30,7 +30,7 @@ class Draft:
     left_out: dict[str, str]
 
 
-def draft_config(logs: str, folder: Path, label: str | None = None, time: str | None = None) -> Draft:
+def draft_config(logs: str, folder: Path, store: str, label: str | None = None, time: str | None = None) -> Draft:
     """`folder` is where the config will be."""
     finder = Finder(Path.cwd())
     sources = [source for source in finder.find([wildcard_for_date(logs)], [date.min]) if source.size]
@@ -65,7 +65,7 @@ def draft_config(logs: str, folder: Path, label: str | None = None, time: str | 
     last = max(last_time(finder, source, time, formats[time]) for source in newest)
     left_out = {name: guess.detail for name, guess in guesses.items() if guess.kind == "left out"}
     return Draft(
-        "\n".join(_lines(settings, label, guesses, left_out)) + "\n",
+        "\n".join(_lines(store, settings, label, guesses, left_out)) + "\n",
         last_full_day(last, sample, time, formats[time]),
         left_out,
     )
@@ -100,13 +100,13 @@ def _path(logs: str, sources: Sequence[Source], folder: Path) -> str:
 
 
 def _lines(
-    logs: Mapping[str, object], label: str, guesses: dict[str, Guess], left_out: dict[str, str]
+    store: str, logs: Mapping[str, object], label: str, guesses: dict[str, Guess], left_out: dict[str, str]
 ) -> Iterator[str]:
     def named(kind: str) -> list[str]:
         return [f"    {_toml(name)}," for name, guess in guesses.items() if guess.kind == kind]
 
     yield "# Drafted by `adcore init` from a sample of the logs. Check each guess."
-    yield from ('name = "ctr"', 'store = "models"  # a folder, or s3://bucket/prefix', "", "[logs]")
+    yield from ('name = "ctr"', f"store = {_toml(store)}  # a folder, or s3://bucket/prefix", "", "[logs]")
     yield from (f"{key} = {_toml(value)}" for key, value in logs.items() if value)
     yield '# timezone = "UTC"      # where a day begins and ends'
     yield '# key = "request_id"    # keeps one row for each key'

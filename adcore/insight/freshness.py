@@ -16,7 +16,7 @@ from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY
 from adcore.logs.day import Day
 from adcore.night.incumbent import Incumbent
-from adcore.rows.cuts import since, thinned
+from adcore.rows.cuts import between, thinned
 from adcore.rows.sums import rows_of
 from adcore.store.records import log_day
 from adcore.store.store import Store
@@ -75,7 +75,7 @@ def loss_by_age(store: Store, inputs: Inputs, day: Day) -> dict[int, Difference]
             artifact = store.artifact(by_age[age])
             if (earlier := Incumbent(artifact.manifest, artifact.model())).can_score(inputs):
                 versions[age] = earlier
-    if len(versions) < 2 or not (unseen := since([day.shard], versions[min(versions)].trained_until)):
+    if len(versions) < 2 or not (unseen := between([day.shard], versions[min(versions)].trained_until)):
         return {}
     predictors = {str(age): by_model(each.model) for age, each in versions.items()}
     rows, youngest = predict(rows_of([thinned(unseen[0], _ENOUGH_ROWS)]), predictors), str(min(versions))

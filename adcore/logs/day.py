@@ -114,7 +114,9 @@ class Day(BaseModel):
     @cached_property
     def shard(self) -> Shard:
         locate = self._locate
-        shard = Shard(lambda start, stop: read_rows(locate() / SHARD, start, stop), 0, self.kept, self._home)
+        shard = Shard(
+            lambda start, stop: read_rows(locate() / SHARD, start, stop), 0, self.kept, self._home, self.is_open
+        )
         return shard.changed(partial(self._open.corrected, self.labelled_at)) if self._open else shard
 
     @cached_property

@@ -46,7 +46,7 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
         remove(day.folder)
     for older in Day.stored_in(folder):
-        if older.stop <= day.stop and older.folder != day.folder:
+        if older.stop <= day.stop and older.labelled_at <= day.labelled_at and older.folder != day.folder:
             remove(older.folder)
     return day
 

@@ -27,7 +27,11 @@ class Plan:
         stored = list(Day.stored_in(folder))
         if not self.own:  # its files have expired, so whatever was kept is all there is
             gone = (day for day in stored if self._is_usable(day) and not any(map(self._outdates, day.origins)))
-            return min(gone, key=lambda day: abs(day.stop - self.day.stop), default=None)
+            return min(
+                gone,
+                key=lambda day: (abs(day.stop - self.day.stop), abs(day.labelled_at - self.day.labelled_at)),
+                default=None,
+            )
         current = set(self.day.origins)
         for day in stored:
             lost = set(day.origins) - current

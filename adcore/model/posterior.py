@@ -29,14 +29,19 @@ class Posterior:
         cls, weights: Weights, precision: Floats, prior: Floats, intercept: float, l2: Mapping[Feature, float]
     ) -> "Posterior":
         """From slots in any order."""
-        order = np.argsort(weights.slots, kind="stable")
-        ordered = replace(weights, slots=weights.slots[order], values=weights.values[order])
-        return cls(ordered, precision[order].astype(np.float32), prior[order], intercept, l2)
+        return cls(weights, precision.astype(np.float32), prior, intercept, l2).at(
+            np.argsort(weights.slots, kind="stable")
+        )
 
     def places(self, slots: Integers) -> Integers:
         """Each slot's index here, or -1."""
         places = np.searchsorted(self.weights.slots, slots)
         return np.where(np.append(self.weights.slots, -1)[places] == slots, places, -1)
+
+    def at(self, places: Integers) -> "Posterior":
+        """Of just these slots, which stay in the order given."""
+        weights = replace(self.weights, slots=self.weights.slots[places], values=self.weights.values[places])
+        return replace(self, weights=weights, precision=self.precision[places], prior=self.prior[places])
 
     def aged(self, drift: float, days: float) -> "Posterior":
         """Each day, this share of every effect's variance is drawn afresh from its prior.

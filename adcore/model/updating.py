@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, partial
 
 import numpy as np
 
+from adcore import memory
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
 from adcore.model.design import Design
@@ -18,7 +19,8 @@ DRIFTS = (0.0003, 0.002, 0.01, 0.05)
 """None is zero, or a model would in time stop learning."""
 USUAL_DRIFT = 0.002
 
-_FREE = 1e-6
+_CHANGED_RATE_PRECISION = 1.0
+_BYTES_PER_SLOT = 64
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,13 @@ class Update:
     layout: Layout
     objective: Objective
     """Its parameters are the changes from `means`."""
-    earlier: Posterior
+    earlier: Callable[[], Posterior]
+    """The prior of every slot, also of those that these rows lack."""
     means: Floats
     prior: Floats
     information: Floats
 
+    @cached_property
     def evidence(self) -> float:
         """The log of the chance that the prior gave these rows (Laplace's approximation)."""
         own = self.objective.precision > 0
@@ -39,12 +43,12 @@ class Update:
         return -total_loss(self.objective.rows) - float(penalty)
 
     def posterior(self) -> Posterior:
-        layout, precision = self.layout, self.objective.precision + self.information
+        layout, earlier, precision = self.layout, self.earlier(), self.objective.precision + self.information
         weights = layout.weights(self.means + self.objective.parameters)
         touched = Posterior.of(
-            weights, layout.by_slot(precision), layout.by_slot(self.prior), float(precision[-1]), self.earlier.l2
+            weights, layout.by_slot(precision), layout.by_slot(self.prior), float(precision[-1]), earlier.l2
         )
-        return self.earlier.revised(touched)
+        return earlier.revised(touched)
 
 
 class Updater:
@@ -54,37 +58,44 @@ class Updater:
         self, design: Design, earlier: Posterior, days: float, changed: Collection[Feature] | None = None
     ) -> None:
         """`changed` is for a lasting change: the overall rate and these features are learned afresh."""
+        job = f"updating {len(earlier.prior):,} weights"
+        memory.require(_BYTES_PER_SLOT * len(earlier.prior), job, "retrain with fewer conjunctions, days or bits")
         self._layout = layout = Layout(design, list(earlier.l2))
         self._earlier, self._days, self._changed = earlier, days, changed
         places = earlier.places(layout.slots)
         places[layout.copies] = -1
         self._known = np.flatnonzero(places >= 0)
-        self._places = places[self._known]
+        self._touched = earlier.at(places[self._known])
 
     def fit(self, drift: float, tolerance: float = FINE) -> Update:
-        layout, aged = self._layout, self._earlier.aged(drift, self._days)
+        layout, aged = self._layout, self._touched.aged(drift, self._days)
         means, prior = np.zeros(layout.size, np.float32), layout.by_feature(aged.l2)
-        means[self._known], means[-1] = aged.weights.values[self._places], aged.weights.intercept
-        prior[self._known] = aged.prior[self._places]
+        means[self._known], means[-1] = aged.weights.values, aged.weights.intercept
+        prior[self._known] = aged.prior
         precision = prior.copy()
-        precision[self._known], precision[-1] = aged.precision[self._places], aged.intercept_precision
+        precision[self._known], precision[-1] = aged.precision, aged.intercept_precision
         if self._changed is not None:
-            precision[-1] = _FREE
+            precision[-1] = _CHANGED_RATE_PRECISION
             for table in map(layout.tables.__getitem__, self._changed):
                 precision[table] = prior[table]
         objective = Objective(layout, np.zeros_like(means), Objective(layout, means).rows)
         descend(objective, precision, tolerance * total_loss(objective.rows), MAX_STEPS)
-        return Update(layout, objective, aged, means, prior, layout.without_copies(objective.information()))
+        return Update(
+            layout,
+            objective,
+            partial(self._earlier.aged, drift, self._days),
+            means,
+            prior,
+            layout.without_copies(objective.information()),
+        )
 
     def likeliest(self, first: float) -> tuple[float, Update]:
         """The drift that best explains the rows, found by walking from the first, and the fit with it."""
-        fitted: Callable[[int], Update] = cache(lambda index: self.fit(DRIFTS[index]))
-        evidence: Callable[[int], float] = cache(lambda index: fitted(index).evidence())
         best = int(np.argmin(np.abs(np.log(np.array(DRIFTS) / first))))
+        update, origin = self.fit(DRIFTS[best]), best
         for step in (1, -1):
-            origin = best
-            while 0 <= best + step < len(DRIFTS) and evidence(best + step) > evidence(best):
-                best += step
-            if best != origin:
-                break
-        return DRIFTS[best], fitted(best)
+            while (best - origin) * step >= 0 and 0 <= best + step < len(DRIFTS):
+                if (other := self.fit(DRIFTS[best + step])).evidence <= update.evidence:
+                    break
+                update, best = other, best + step
+        return DRIFTS[best], update

@@ -20,6 +20,7 @@ from adcore.logs.day import Day
 from adcore.rows.cuts import rows_before
 from adcore.rows.shard import Shard
 
+_VOLUME = ("volume", "partial", "duplicates")
 _SEEN_BY_GATE = ("calibration", "segment", "constant")
 
 
@@ -28,6 +29,8 @@ class Change:
     start: int
     columns: tuple[str, ...]
     """Those whose effects changed. The overall rate always may have."""
+    only_volume: bool = False
+    """Whether it was seen just in the number of rows."""
 
     @property
     def factor(self) -> Factor:
@@ -55,5 +58,6 @@ def accepted_changes(records: Mapping[date, DayRecord], days: Sequence[Day]) -> 
     for day in days:
         findings = records[day.date].accepted_changes(day)
         if findings := [each for each in findings if each.check not in _SEEN_BY_GATE or day is not days[-1]]:
-            changes.append(Change(day.start, tuple(sorted({each.column for each in findings if each.column}))))
+            columns = tuple(sorted({each.column for each in findings if each.column}))
+            changes.append(Change(day.start, columns, all(each.check in _VOLUME for each in findings)))
     return changes

@@ -31,6 +31,11 @@ class Incumbent:
     def trained_until(self) -> int:
         return instant(self.manifest.trained_until)
 
+    @property
+    def learned(self) -> dict[str, int | None]:
+        """The latest days that it or its ancestors have learned from, with their positives if they were whole."""
+        return dict(self.manifest.training.get("learned", {}))
+
     def can_score(self, inputs: Inputs) -> bool:
         """Whether shards of these inputs have every column that it reads."""
         return {factor.input for factor in self.model.factors} <= set(inputs.columns)
@@ -56,12 +61,14 @@ def model_settings(config: Config) -> str:
 
 
 def why_no_update(config: Config, incumbent: Incumbent | None, day: date) -> str | None:
+    if config.label.use_open_rows:
+        return "with label.use_open_rows it would see each row just once, before most events have come"
     if not incumbent:
         return f"no version from before {day} has passed"
     if POSTERIOR not in incumbent.manifest.files:
         return f"{incumbent.version} has no posterior"
     if incumbent.manifest.training.get("settings") != model_settings(config):
         return f"the features, the label or the model's settings have changed since {incumbent.version}"
-    if any(each["date"] == str(day) for day in config.train.exclude for each in incumbent.manifest.training["days"]):
+    if not incumbent.learned.keys().isdisjoint(map(str, config.train.exclude)):
         return f"{incumbent.version} has learned from a day that is now under train.exclude"
     return None

@@ -2,21 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from adcore.checks.calibration import check_calibration, find_segments
-from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT, check_inputs, check_loss, check_refit
+from adcore.checks.gate import (
+    CANDIDATE,
+    CONSTANT,
+    INCUMBENT,
+    POSITIVES_TO_COMPARE,
+    REFIT,
+    check_inputs,
+    check_loss,
+    check_refit,
+)
 from adcore.errors import LogError
 from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
-from adcore.evaluation.predictions import by_constant, by_model, levelled, predict
-from adcore.logs.calendar import HOUR_LENGTH
+from adcore.evaluation.predictions import Predictions, by_constant, by_model, levelled, predict
+from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
 from adcore.logs.day import Day
 from adcore.logs.delays import settled
 from adcore.logs.extraction import extract
 from adcore.model.model import Model
 from adcore.night.split import Split
 from adcore.night.tonight import Data, Tonight
-from adcore.rows.cuts import count, first_time, rows_before, since
+from adcore.night.training import Candidate
+from adcore.rows.cuts import between, count, first_time
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 from adcore.store.records import Finding, log_day
@@ -32,25 +43,22 @@ class Judgement:
     """The refit's, since bidders will use its thresholds."""
 
 
-def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Model) -> Judgement:
+def judge(tonight: Tonight, data: Data, rows: Split, candidate: Candidate, final: Model) -> Judgement:
     """The candidate hasn't seen the holdout, so it is the one judged. The refit must only agree with it."""
-    start, shards = first_time(rows.holdout[0]), [day.shard for day in data.days]
-    past = [earlier for shard in shards if len(earlier := shard.slice(0, rows_before(shard, start)))]
-    judged = _settled(tonight, rows.holdout, candidate)
+    period, model = _Period(data.days, first_time(rows.holdout[0])), candidate.model
     # A constant that could have been published, unlike the holdout's own rate.
-    predictors = {CANDIDATE: by_model(candidate), CONSTANT: by_constant(count(rows_of(past or shards)).rate)}
-    holdout = predict(rows_of(judged), predictors | {REFIT: by_model(final)})
-    days = [day for day in data.days if day.stop > start]
-    segments = find_segments(tonight.inputs.columns, days, data.days[: len(past)])
-    same_hours = _same_hours(data.days, start) if len(days) == 1 else []
-    # A few hours have a rate of their own. Calibration allows for that, and the losses are compared without it.
-    comparable = levelled if same_hours else lambda predictions: predictions
+    predictors = {CANDIDATE: by_model(model), CONSTANT: by_constant(count(rows_of(period.past)).rate)}
+    holdout = predict(rows_of(settled(rows.holdout, model)), predictors | {REFIT: by_model(final)})
     findings = [
-        *check_loss(comparable(holdout), CANDIDATE, CONSTANT, "constant", "the constant"),
-        *check_calibration(holdout, CANDIDATE, predictors[CANDIDATE], past, same_hours, segments),
+        *check_loss(period.comparable(holdout), CANDIDATE, CONSTANT, "constant", "the constant"),
+        *period.check_calibration(tonight, holdout, model),
         *check_refit(holdout),
         *new_inputs(tonight),
     ]
+    if candidate.witness:
+        findings += [
+            each for each in _witnessed(tonight, data, rows, candidate.witness) if not any(map(each.is_like, findings))
+        ]
     metrics = asdict(measure(holdout, CANDIDATE))
     metrics["curve"] = [point._asdict() for point in Ranking.of(holdout, CANDIDATE).curve()]
     metrics["against_constant"] = {
@@ -58,37 +66,62 @@ def judge(tonight: Tonight, data: Data, rows: Split, candidate: Model, final: Mo
         "difference": paired(holdout, CANDIDATE, CONSTANT).interval(),
     }
 
-    unseen = _unseen_by_incumbent(tonight, rows.holdout, days)
+    unseen = _unseen_by_incumbent(tonight, rows.holdout, period.days)
     if isinstance(unseen, str) or not tonight.incumbent:
         metrics["against_incumbent"] = {"not_compared": unseen}
     else:
-        version = tonight.incumbent.version
-        both = predict(
-            rows_of(_settled(tonight, unseen, candidate)), predictors | {INCUMBENT: by_model(tonight.incumbent.model)}
-        )
-        both = comparable(both)
+        version, predictors[INCUMBENT] = tonight.incumbent.version, by_model(tonight.incumbent.model)
+        both = period.comparable(predict(rows_of(settled(unseen, model)), predictors))
         findings += check_loss(both, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
-        difference = paired(both, CANDIDATE, INCUMBENT).interval()
         metrics["against_incumbent"] = {
             "version": version,
             "rows": len(both),
             "log_loss": log_loss(both, INCUMBENT),
-            "difference": difference,
+            "difference": paired(both, CANDIDATE, INCUMBENT).interval(),
         }
     return Judgement(findings, metrics, Ranking.of(holdout, REFIT).curve())
 
 
-def _settled(tonight: Tonight, shards: list[Shard], model: Model) -> list[Shard]:
-    return settled(shards, model) if tonight.config.label.use_open_rows else shards
+@dataclass(frozen=True)
+class _Period:
+    """The time from a start to the end of the good days."""
+
+    good: Sequence[Day]
+    start: int
+
+    @property
+    def days(self) -> list[Day]:
+        return [day for day in self.good if day.stop > self.start]
+
+    @cached_property
+    def past(self) -> list[Shard]:
+        return self._rows(0, self.start) or [day.shard for day in self.good]
+
+    @cached_property
+    def same_hours(self) -> list[list[Shard]]:
+        """For a period that is only part of a day, that part of the earlier days."""
+        start, stop = self.start, self.good[-1].stop
+        shifts = range(len(self.good) * DAY_LENGTH, 0, -DAY_LENGTH) if stop - start < _MOST_OF_A_DAY else ()
+        return [rows for back in shifts if (rows := self._rows(start - back, stop - back))]
+
+    def comparable(self, predictions: Predictions) -> Predictions:
+        """A few hours have a rate of their own. Calibration allows for that, and losses are compared without it."""
+        return levelled(predictions) if self.same_hours else predictions
+
+    def check_calibration(self, tonight: Tonight, predictions: Predictions, model: Model) -> Iterator[Finding]:
+        segments = find_segments(tonight.inputs.columns, self.days, self.good[: len(self.past)])
+        past = [[shard] for shard in self.past]
+        return check_calibration(predictions, CANDIDATE, by_model(model), past, self.same_hours, segments)
+
+    def _rows(self, start: int, stop: int) -> list[Shard]:
+        return between((day.shard for day in self.good if day.start < stop and day.stop > start), start, stop)
 
 
-def _same_hours(days: Sequence[Day], start: int) -> list[Shard]:
-    """For a holdout that is only part of a day, that part of the earlier days."""
-    first, last = start - days[-1].start, days[-1].stop - days[-1].start
-    parts = (
-        d.shard.slice(rows_before(d.shard, d.start + first), rows_before(d.shard, d.start + last)) for d in days[:-1]
-    )
-    return [part for part in parts if len(part)] if last - first < _MOST_OF_A_DAY else []
+def _witnessed(tonight: Tonight, data: Data, rows: Split, witness: Model) -> Iterator[Finding]:
+    """A fault that lasts all day is in the early rows too, so an update's candidate agrees with it."""
+    period = _Period(data.days, max(data.days[-1].stop - DAY_LENGTH, tonight.parent.trained_until))
+    newest = predict(rows_of(between(rows.everything, period.start)), {CANDIDATE: by_model(witness)})
+    return period.check_calibration(tonight, newest, witness)
 
 
 def _unseen_by_incumbent(tonight: Tonight, holdout: list[Shard], days: Sequence[Day]) -> list[Shard] | str:
@@ -105,8 +138,10 @@ def _unseen_by_incumbent(tonight: Tonight, holdout: list[Shard], days: Sequence[
         except LogError as error:
             return f"the logs no longer have the incumbent's inputs: {error}"
         shards = [day.shard for day in wider.days if day.date in dates]
-    unseen = since(shards, max(incumbent.trained_until, first_time(holdout[0])))
-    return unseen or f"the incumbent {incumbent.version} was trained on all of the holdout"
+    unseen = between(shards, max(incumbent.trained_until, first_time(holdout[0])))
+    if not unseen:
+        return f"the incumbent {incumbent.version} was trained on all of the holdout"
+    return unseen if count(rows_of(unseen)).positives >= POSITIVES_TO_COMPARE else "the holdout has too few positives"
 
 
 def new_inputs(tonight: Tonight) -> Iterator[Finding]:

@@ -4,7 +4,11 @@ from collections.abc import Iterator
 from datetime import date
 
 from adcore.config.schema import Config
+from adcore.logs.day import Day
 from adcore.logs.extraction import Extraction
+from adcore.night.incumbent import Incumbent
+
+_LATE_SHARE = 0.02
 
 
 def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
@@ -29,6 +33,17 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
             f"of the {total:,} keys with an event on {extraction.night}, {fates.outside_window / total:.1%} fall "
             f"outside the window and {fates.without_row / total:.1%} match no row"
         )
+
+
+def corrected_days(parent: Incumbent, days: list[Day]) -> Iterator[str]:
+    then = parent.learned
+    changed = [
+        d.date
+        for d in days
+        if (was := then.get(str(d.date))) is not None and abs(d.positives - was) > _LATE_SHARE * was
+    ]
+    if changed:
+        yield f"the logs of {_listed(changed)} have changed since they were learned, which only `adcore run` can follow"
 
 
 def _listed(days: list[date]) -> str:

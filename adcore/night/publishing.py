@@ -20,6 +20,8 @@ from adcore.store.pointer import promote
 from adcore.store.records import Description, Finding, Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
 
+_DAY_FACTS = ("rows", "positives", "negative_rate", "content")
+
 
 def hold(tonight: Tonight, data: Data, findings: list[Finding]) -> Outcome:
     """For a night that has no model to keep."""
@@ -94,7 +96,8 @@ def _record_on_the_day(tonight: Tonight, data: Data, verdict: Verdict, overrulin
     suspect = [] if blameless else [each for each in verdict.findings if each.check in ("calibration", "segment")]
     for day in (day for day in data.days if is_new(day.date, data.cutoff, tonight.calendar)):
         record = data.records[day.date]
-        if suspect != (record.gate.findings if record.gate else []):
+        # An update's gate sees less, so it can't clear what a night's has found.
+        if suspect != (record.gate.findings if record.gate else []) and (suspect or overruling or not tonight.update):
             record.gate = Ruling.on(day, suspect)
     if overruling:
         data.records[newest.date].acceptances.append(Ruling.on(newest, verdict.findings, current_user()))
@@ -102,20 +105,14 @@ def _record_on_the_day(tonight: Tonight, data: Data, verdict: Verdict, overrulin
 
 def _describe(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Description:
     parent = tonight.parent if tonight.update else None
-    days = [
-        {
-            "date": str(day.date),
-            "rows": day.rows,
-            "positives": day.positives,
-            "negative_rate": day.negative_rate,
-            "content": day.content,
-        }
-        for day in data.days
-        if not parent or day.stop > parent.trained_until
-    ]
+    new = [day for day in data.days if not parent or day.stop > parent.trained_until]
+    days = [{"date": str(day.date)} | {name: getattr(day, name) for name in _DAY_FACTS} for day in new]
+    whole = {str(day.date): day.positives if day.stop == tonight.calendar.end(day.date) else None for day in new}
+    learned = sorted(((parent.learned if parent else {}) | whole).items())[-max(tonight.config.train.days, len(new)) :]
     training: dict[str, Any] = {
         "slots": len(final.model.weights.slots),
         "days": days,
+        "learned": dict(learned),
         "settings": model_settings(tonight.config),
         "changes": [change.start for change in data.changes],
     }

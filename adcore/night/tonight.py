@@ -20,7 +20,7 @@ from adcore.logs.day import Day
 from adcore.logs.extraction import Extraction, extract
 from adcore.night.changes import Change, accepted_changes
 from adcore.night.incumbent import Incumbent, find_incumbent, model_settings, why_no_update
-from adcore.night.notes import extraction_notes
+from adcore.night.notes import corrected_days, extraction_notes
 from adcore.store.records import Finding, Verdict, log_day
 from adcore.store.store import Store
 
@@ -58,7 +58,7 @@ class Tonight:
     def parent(self) -> Incumbent:
         """The version that an update builds on."""
         if self.why_no_update or not self.incumbent:
-            raise StoreError(f"{self.store.location}: nothing to update: {self.why_no_update}; use `adcore run`")
+            raise StoreError(f"{self.store.location}: can't update: {self.why_no_update}; use `adcore run`")
         return self.incumbent
 
     @property
@@ -116,6 +116,7 @@ def check_data(tonight: Tonight, extraction: Extraction) -> Data:
         for day, found in reviewed.broken.items()
         if day not in reviewed.holding
     ]
+    notes += corrected_days(tonight.parent, extraction.days) if tonight.update else []
     changes = accepted_changes(records, reviewed.good)
     name = _retrained_already(tonight, reviewed.good) or _version(tonight, reviewed.good, changes)
     verdict = tonight.store.verdict(name) if tonight.store.manifest(name) else None

@@ -1,6 +1,6 @@
 """A full night's fits: selection, the candidate that the gate judges, and the refit that is published."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -61,6 +61,8 @@ class Candidate:
     model: Model
     choice: Choice
     """With the λs and weights that this fit arrived at."""
+    witness: Model | None = field(default=None, kw_only=True)
+    """For an update, whose candidate has learned from most of the newest day: a model that has seen none of it."""
 
 
 @dataclass(frozen=True)
@@ -95,23 +97,12 @@ def fit_candidate(config: Config, rows: Split, choice: Choice, changes: Sequence
 
 
 def refit(config: Config, rows: Split, candidate: Candidate, changes: Sequence[Change]) -> Final:
-    def again(shards: list[Shard], last: Candidate) -> Final:
-        trained, fitted = _train(config, shards, last.choice, changes, FINE, 0)
-        posterior = fitted.posterior()
-        return Final(replace(trained.model, weights=posterior.weights), trained.choice, posterior)
-
-    return until_settled(config, rows.everything, candidate, again)
-
-
-def until_settled(
-    config: Config, shards: list[Shard], first: Candidate, train: Callable[[list[Shard], Candidate], Final]
-) -> Final:
-    """The correction of open rows depends a little on the model, so the two take turns."""
-    if not config.label.use_open_rows:
-        return train(shards, first)
-    for _ in range(_SETTLING_ROUNDS):
-        first = final = train(settled(shards, first.model), first)
-    return final
+    """The correction of open rows depends a little on the model, so with those the two take turns."""
+    for _ in range(_SETTLING_ROUNDS if config.label.use_open_rows else 1):
+        shards = settled(rows.everything, candidate.model)
+        candidate, fitted = _train(config, shards, candidate.choice, changes, FINE, 0)
+    posterior = fitted.posterior()
+    return Final(replace(candidate.model, weights=posterior.weights), candidate.choice, posterior)
 
 
 def _train(

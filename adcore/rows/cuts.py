@@ -1,5 +1,6 @@
 """Counting and cutting shards without having their rows."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -34,8 +35,13 @@ def rows_before(shard: Shard, time: int) -> int:
     return rows_of([shard]).sum(lambda piece: int(np.searchsorted(piece.times, time))) if len(shard) else 0
 
 
-def since(shards: list[Shard], time: int) -> list[Shard]:
-    return [later for shard in shards if len(later := shard.slice(rows_before(shard, time), len(shard)))]
+def between(shards: Iterable[Shard], start: int | None = None, stop: int | None = None) -> list[Shard]:
+    """The rows of these times, in the shards that have any."""
+
+    def cut(shard: Shard) -> Shard:
+        return shard.slice(rows_before(shard, start) if start else 0, rows_before(shard, stop) if stop else len(shard))
+
+    return [part for part in map(cut, shards) if len(part)]
 
 
 def thinned(shard: Shard, most_rows: int) -> Shard:

@@ -31,6 +31,8 @@ class Shard:
     stop: int
     home: Home | None = None
     """None when the rows are in reach of this process."""
+    is_open: bool = False
+    """Whether some of its rows may yet get an event."""
 
     @classmethod
     def of(cls, times: Integers, labels: Integers, rates: Floats, columns: Mapping[str, pa.Array]) -> "Shard":

@@ -5,7 +5,8 @@ w = G/(H+λ). The same sums on the reference rows give that step's gain there, t
 together as one complex number, so that a row costs a single addition to a table.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -89,7 +90,8 @@ def _estimates(
     tables = {feature: slice(*bounds) for feature, bounds in zip(batch, pairwise(ends), strict=True)}
     fours = in_fours({feature: each.count for feature, each in batch.items() if not each.has_lists})
     singles = [feature for feature in batch if not any(feature in four for four in fours)]
-    learned, judged = (rows.accumulate(add, lambda: np.zeros(ends[-1], exact)) for rows in (fitted, reference))
+    zero: Callable[[], np.ndarray] = partial(np.zeros, ends[-1], exact)
+    learned, judged = fitted.accumulate(add, zero), reference.accumulate(add, zero)
     return in_threads(estimate, list(batch))
 
 

@@ -39,16 +39,17 @@ def demo(folder: Path) -> Result:
 @command
 @click.argument("logs")
 @click.option("--out", type=PATH, default="adcore.toml", show_default=True, help="The config to write.")
+@click.option("--store", default="models", show_default=True, help="A folder, or s3://bucket/prefix.")
 @click.option("--label", metavar="COLUMN", help="The label, if it can't be guessed.")
 @click.option("--time", metavar="COLUMN", help="The time, if it can't be guessed.")
-def init(logs: str, out: Path, label: str | None, time: str | None) -> Result:
+def init(logs: str, out: Path, store: str, label: str | None, time: str | None) -> Result:
     """Draft a config from LOGS: a file, a folder, a glob or s3://."""
     from adcore.chores.drafting import draft_config
     from adcore.files import replacing
 
     if out.exists():
         raise ConfigError(f"{out}: it exists; name another file with --out")
-    draft = draft_config(logs, out.parent, label, time)
+    draft = draft_config(logs, out.parent, store, label, time)
     with replacing(out) as file:
         file.write_text(draft.text, "utf-8")
     following = f"adcore run {shlex.quote(str(out))} --date {draft.last_full_day}"

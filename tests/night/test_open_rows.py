@@ -2,6 +2,7 @@
 
 import pytest
 
+from adcore.errors import StoreError
 from adcore.synthetic.exchange import Exchange
 from tests.support.conversions import conversion_day, predicted_over_true, write_conversions
 from tests.support.project import COLUMNS, Project
@@ -27,13 +28,14 @@ def project(written, tmp_path):
 
 def test_the_rate_is_right_and_a_new_campaign_is_learned_before_its_window_closes(project):
     assert project.night(DAYS - 2).status == "published"
-    for step in (project.update, project.night):
-        outcome = step(DAYS - 1)
-        assert outcome.status == "published"
-        assert outcome.holdout["against_incumbent"]["rows"]
-        overall, launched = predicted_over_true(project, TOMORROW)
-        assert overall == pytest.approx(1, abs=0.03)
-        assert launched == pytest.approx(1, abs=0.12)
+    with pytest.raises(StoreError, match="use_open_rows"):
+        project.update(DAYS - 1)
+    outcome = project.night(DAYS - 1)
+    assert outcome.status == "published"
+    assert outcome.holdout["against_incumbent"]["rows"]
+    others, launched = predicted_over_true(project, TOMORROW)
+    assert others == pytest.approx(1, abs=0.03)
+    assert launched == pytest.approx(1, abs=0.12)
 
     project.configure(label={"use_open_rows": False}).night(DAYS - 1, accept=True)
     assert predicted_over_true(project, TOMORROW)[1] < 0.5
@@ -52,3 +54,9 @@ def test_with_no_closed_day_to_measure_delays_on_open_rows_wait(project):
     extraction = project.configure(label={"window": "9.99d"}).extract(DAYS - 1)
     assert extraction.days[-1].is_open
     assert not project.configure(label={"window": "10.5d"}).extract(DAYS - 1).days[-1].is_open
+
+
+def test_an_earlier_night_leaves_the_closed_copy_of_a_day_in_the_cache(project):
+    closed = project.extract(DAYS - 1).days[2]
+    project.extract(closed.date.toordinal() - WORLD.date(0).toordinal() + 3)
+    assert closed.folder.exists()

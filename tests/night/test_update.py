@@ -111,6 +111,28 @@ def test_an_accepted_change_is_followed_at_once(project):
     assert project.update(6).status == "published"
 
 
+def test_a_segment_that_loses_its_clicks_holds_an_update_as_it_does_a_night(project):
+    rows = frame(5)
+    own_logs(project).write_days(7).write(5, rows.assign(click=rows.click * (rows.position != "pos-3")))
+    assert "position = 'pos-3'" in project.update(5).reasons[0]
+    assert [day["date"] for day in project.update(6).training["days"]] == [str(WORLD.date(6))]
+
+
+def test_accepting_a_few_rows_without_a_click_barely_moves_the_model(project):
+    before = project.scorer().score_batch(frame(6)).mean()
+    own_logs(project).write_days(5).write(5, frame(5).query("click == 0")[:12])
+    assert project.update(5, accept=True).status == "published"
+    assert project.scorer().score_batch(frame(6)).mean() == pytest.approx(before, rel=0.1)
+
+
+def test_it_knows_the_days_of_its_ancestors(project):
+    own_logs(project).write_days(7).update(5)
+    project.write(3, frame(3).assign(click=lambda rows: rows.click * (rows.index % 9 > 0)))
+    assert "the logs of 2026-03-05 have changed" in " ".join(project.update(6).notes)
+    with pytest.raises(StoreError, match="a day that is now under train"):
+        project.configure(train={"exclude": [WORLD.date(3)]}).update(6)
+
+
 def test_it_leaves_a_full_night_of_the_same_day_live(project):
     version = project.night(5).version
     outcome = project.update(5)
@@ -122,24 +144,24 @@ def test_it_leaves_a_full_night_of_the_same_day_live(project):
     [
         (4, {}, "no version from before 2026-03-06"),
         (5, {"features": {"categorical": COLUMNS[1:]}}, "settings have changed"),
-        (5, {"train": {"exclude": [WORLD.date(2)]}}, "now under train.exclude"),
     ],
 )
 def test_with_nothing_to_build_on_it_is_refused_or_by_schedule_trains_in_full(project, day, change, reason):
-    with pytest.raises(StoreError, match=f"nothing to update: .*{reason}.*use `adcore run`"):
+    with pytest.raises(StoreError, match=f"can't update: .*{reason}.*use `adcore run`"):
         project.configure(**change).update(day)
     assert not scheduled(Tonight(project.config, WORLD.date(day), update=True)).update
 
 
-def test_hours_that_always_click_more_do_not_hold_an_update(tmp_path):
+@pytest.mark.parametrize("window", ["0h", "22h"], ids=["evening", "over midnight"])
+def test_hours_that_always_click_more_do_not_hold_an_update(tmp_path, window):
     def lively_evenings(rows):
-        chance = rows.true_probability * np.where(rows.ts.dt.hour >= 19, 1.6, 1)
+        chance = rows.true_probability * np.where((rows.ts.dt.hour >= 19) | (rows.ts.dt.hour < 2), 1.7, 1)
         return rows.assign(click=np.random.default_rng(rows.ts[0].day).random(len(rows)) < chance)
 
     project = Project(tmp_path).write_days(6, replace(WORLD, rows_per_day=40_000), lively_evenings)
-    project.night(4)
+    project.configure(label={"window": window}).night(4)
     outcome = project.update(5)
-    assert outcome.holdout["predicted_over_observed"] < 0.75
+    assert outcome.holdout["predicted_over_observed"] < 0.77
     assert outcome.status == "published"
 
 

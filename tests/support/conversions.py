@@ -33,7 +33,7 @@ def write_conversions(project, world, days, launch):
     return project.configure(logs={"key": "request_id"}, label=label)
 
 
-def predicted_over_true(project, rows):
-    """Overall, and on the new campaign."""
-    predicted, new = project.scorer().score_batch(rows), (rows.campaign == LAUNCHED).to_numpy()
-    return predicted.sum() / rows.true_probability.sum(), predicted[new].sum() / rows.true_probability[new].sum()
+def predicted_over_true(project, rows, version=None):
+    """On the other campaigns, and on the new one."""
+    predicted, new = project.scorer(version).score_batch(rows), (rows.campaign == LAUNCHED).to_numpy()
+    return [predicted[part].sum() / rows.true_probability[part].sum() for part in (~new, new)]

@@ -6,13 +6,13 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
-from distributed import Client
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
-_NO_DASHBOARD = ("--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+_CLUSTER_SCRIPT = Path(__file__).parents[2] / "deploy/cluster.sh"
 
 
 def program(name):
@@ -75,25 +75,23 @@ class Dask:
 
     def __init__(self, folder, stack):
         self.address, self.workers = f"tcp://127.0.0.1:{free_port()}", []
+        from distributed import Client  # slow to import, and few need it
+
         self._folder, self._stack = folder, stack
-        self._start("scheduler", "--host", self.address, *_NO_DASHBOARD)
+        self._start("scheduler", "--port", self.address.rpartition(":")[2])
         self.client = stack.enter_context(Client(self.address, timeout=120, set_as_default=False))
 
     def add_workers(self, count, **environment):
         for _ in range(count):
             (folder := self._folder / f"worker-{len(self.workers)}").mkdir(parents=True)
-            options = ("--nthreads", "1", "--no-nanny", "--host", "127.0.0.1", *_NO_DASHBOARD)
-            self.workers.append(
-                self._start("worker", self.address, "--local-directory", folder, *options, **environment)
-            )
+            self.workers.append(self._start("worker", self.address, folder, "--nthreads", "1", **environment))
         eventually(lambda: len(self.client.nthreads()) == sum(each.poll() is None for each in self.workers), 120)
         return self
 
     def _start(self, *arguments, **environment):
-        environment = os.environ | {"DASK_LOGGING__DISTRIBUTED": "error"} | environment
-        process = self._stack.enter_context(
-            subprocess.Popen([sys.executable, "-m", "dask", *arguments], env=environment)
-        )
+        environment = os.environ | {"DASK_LOGGING__DISTRIBUTED": "error", "PRIVATE_ADDRESS": ""} | environment
+        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+        process = self._stack.enter_context(subprocess.Popen([_CLUSTER_SCRIPT, *arguments], env=environment))
         self._stack.callback(process.kill)
         return process
 

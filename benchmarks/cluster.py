@@ -1,0 +1,139 @@
+"""The fit on Dask: its speed with a second worker, its agreement with one machine, and what its rounds cost."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+from unittest.mock import patch
+
+import numpy as np
+
+from adcore.cluster import worker
+from adcore.cluster.connection import DaskCluster
+from adcore.model.model import Weights
+from adcore.model.objective import Objective
+from adcore.serving.batches import score_table
+from adcore.tasks.step import step
+from benchmarks.common import REFERENCE, conjunctions, say, table, timed
+from benchmarks.fitting import L2, Workload, objective
+from benchmarks.scale import KEPT
+from tests.support import servers
+
+DAYS = 4
+SETTINGS = {"features": {"conjunctions": conjunctions()}, "train": {"negative_rate": 1.0}}
+
+
+def run(setting):
+    project, tomorrow, rows = setting.project(KEPT, DAYS, **SETTINGS), REFERENCE.day(DAYS), []
+
+    def measure(name, workload):
+        traffic = _Traffic()
+        with traffic.counting():
+            seconds, fitted = timed(step("fit", workload.fit))
+        predictions.append(score_table(workload.model(fitted), tomorrow))
+        times.append(seconds)
+        rows.append(
+            (name, f"{seconds:.1f}", f"{np.max(np.abs(predictions[-1] / predictions[0] - 1)):.0e}", *traffic.cells())
+        )
+        say(rows[-1], fitted.objective.layout.size)
+        return fitted.objective.layout.size
+
+    predictions, times = [], []
+    entries = measure("One process, two threads", Workload(project.config, DAYS))
+    with servers.dask(setting.scratch / "dask", 1) as cluster:
+        project.configure(cluster={"address": cluster.address})
+        for name in ("One worker", "Two workers"):
+            workload = Workload(project.config, DAYS)
+            workload.fit([shard.slice(0, 100_000) for shard in workload.shards])  # loads the kernels
+            measure(name, workload)
+            cluster.add_workers(name == "One worker")
+        with _killing(cluster.workers[0], at_step=5):
+            measure("Two workers, one killed at the fifth step", workload)
+    yield table(
+        ("Fit", "Seconds", "Largest relative difference in predictions", "Steps", "Rounds", "MB out", "MB back"), rows
+    )
+    yield f"Two workers are {times[1] / times[2]:.2f} times as fast as one. The model has {entries:,} entries."
+    yield _fewer_and_smaller_rounds(setting)
+
+
+class _Traffic:
+    """What leaves and reaches the driver."""
+
+    def __init__(self):
+        self.steps = self.rounds = self.sent = self.received = 0
+
+    def counting(self):
+        def seal(sealed, content):
+            real_seal(sealed, content)
+            self.sent += sealed.nbytes
+
+        def results(cluster, futures, places):
+            self.rounds += 1
+            totals = real_results(cluster, futures, places)
+            self.received += sum(size(total) for total in totals)
+            return totals
+
+        def size(total):
+            return sum(
+                getattr(each, "nbytes", 0)
+                for each in (total, getattr(total, "words", 0), getattr(total, "used", 0), getattr(total, "values", 0))
+            )
+
+        def advance(*arguments):
+            self.steps += 1
+            real_advance(*arguments)
+
+        real_seal, real_results, real_advance = worker.Sealed.__init__, DaskCluster.results, Objective.advance
+        stack = ExitStack()
+        for owner, name, stand_in in (
+            (worker.Sealed, "__init__", seal),
+            (DaskCluster, "results", results),
+            (Objective, "advance", advance),
+        ):
+            stack.enter_context(patch.object(owner, name, stand_in))
+        return stack
+
+    def cells(self):
+        return self.steps, *(
+            (self.rounds, f"{self.sent / 1e6:.0f}", f"{self.received / 1e6:.0f}") if self.rounds else ("",) * 3
+        )
+
+
+def _killing(process, at_step):
+    def advance(*arguments):
+        if next(steps) == at_step:
+            process.kill()
+        real(*arguments)
+
+    real, steps = Objective.advance, count(1)
+    return patch.object(Objective, "advance", advance)
+
+
+def _fewer_and_smaller_rounds(setting):
+    """On the reference workload, as if each of its first eight days had a worker."""
+    workload = Workload(setting.project(REFERENCE, 8, "reference", **SETTINGS).config, 8)
+    local = [workload.fit([shard]).posterior() for shard in workload.shards]
+    slots, places = np.unique(np.concatenate([each.weights.slots for each in local]), return_inverse=True)
+    # Each worker's weights count by what it knows of them.
+    pulls, precisions = (
+        np.concatenate(each)
+        for each in zip(*((p.precision * p.weights.values, p.precision - p.prior) for p in local), strict=True)
+    )
+    values = np.bincount(places, pulls) / (np.bincount(places, precisions) + L2)
+    averaged = Weights(24, np.mean([each.weights.intercept for each in local]), slots, values.astype(np.float32))
+    plain = replace(
+        averaged, values=(np.bincount(places, pulls) / np.bincount(places, precisions + L2)).astype(np.float32)
+    )
+    rows = []
+    for name, start in (
+        ("Zero", None),
+        ("Local fits, averaged", plain),
+        ("Local fits, combined as posteriors", averaged),
+    ):
+        with (traffic := _Traffic()).counting():
+            rows.append((name, f"{objective(workload.fit(start=start)):,.0f}", traffic.steps))
+    with (traffic := _Traffic()).counting():
+        workload.fit(workload.shards[:1])
+    share = np.mean([len(each.prior) for each in local]) / len(slots)
+    return table(("Start", "Objective reached", "Steps"), rows) + (
+        f"\n\nA local fit takes {traffic.steps} steps of its own, and a worker uses {share:.0%} of the slots."
+    )

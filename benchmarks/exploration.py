@@ -1,0 +1,62 @@
+"""A closed loop: the scorer picks an ad for each request, the picks are logged, and each night updates the model."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from benchmarks.common import say, table
+from tests.support.project import WORLD, Project
+
+SEEDS = (711, 712, 713, 714)
+RANDOM_DAYS, DAYS, REQUESTS = 3, 24, 10_000
+ADS, SITES, MEAN_LIFE = 40, 10, 12
+POLICIES = {
+    "Greedy": {},
+    **{f"ε-greedy, ε = {epsilon}": {"epsilon": epsilon} for epsilon in (0.03, 0.1, 0.3)},
+    "Thompson, `explore=1`": {"explore": 1},
+    "Thompson, `explore=0.5`": {"explore": 0.5},
+}
+
+
+def run(setting):
+    regrets = {
+        name: np.array([_regret(Project(setting.scratch / f"{index}-{seed}"), seed, **policy) for seed in SEEDS])
+        for index, (name, policy) in enumerate(POLICIES.items())
+    }
+    yield table(
+        ("Policy", "Clicks lost against always showing the best ad", "By seed", "Updates held"),
+        [
+            (name, f"{runs[:, 0].mean():.1%}", ", ".join(f"{each:.1%}" for each in runs[:, 0]), int(runs[:, 1].sum()))
+            for name, runs in regrets.items()
+        ],
+    )
+
+
+def _regret(project, seed, epsilon=0, explore=0):
+    """Every policy meets the same ads and requests."""
+    world, choices = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    project.configure(features={"categorical": ["ad", "site"]})
+    site_effects, effects, ads = world.normal(0, 0.3, SITES), world.normal(0, 0.5, ADS), np.arange(ADS)
+    won = best = held = 0
+    for day in range(DAYS):
+        ended = world.random(ADS) < 1 / MEAN_LIFE
+        ads, effects = np.where(ended, ads + ADS, ads), np.where(ended, world.normal(0, 0.5, ADS), effects)
+        sites, shown = world.integers(0, SITES, REQUESTS), choices.integers(0, ADS, REQUESTS)
+        truth = expit(-3 + site_effects[sites, None] + effects)
+        if day >= RANDOM_DAYS:
+            scorer = project.scorer(posterior=True)
+            candidates = scorer.prepare([{"ad": ad} for ad in ads])
+            for request in np.flatnonzero(choices.random(REQUESTS) >= epsilon):
+                ranks = scorer.rank({"site": sites[request]}, candidates, explore=explore, seed=choices.integers(2**62))
+                shown[request] = choices.choice(np.flatnonzero(ranks == ranks.max()))
+            won, best = won + truth[np.arange(REQUESTS), shown].sum(), best + truth.max(axis=1).sum()
+        times = pd.Timestamp(WORLD.date(day)) + pd.to_timedelta(np.arange(REQUESTS) * 86_400 // REQUESTS, "s")
+        clicks = world.random(REQUESTS) < truth[np.arange(REQUESTS), shown]
+        project.write(day, pd.DataFrame({"ts": times, "ad": ads[shown], "site": sites, "click": clicks}))
+        if day >= RANDOM_DAYS - 1:
+            outcome = project.night(day, update=day >= RANDOM_DAYS)
+            if outcome.status == "held":  # as an operator would, so that no policy is judged on a stale model
+                say(seed, epsilon, explore, outcome.reasons[0])
+                held += 1
+                project.night(day, update=day >= RANDOM_DAYS, accept=True)
+    return 1 - won / best, held

@@ -1,0 +1,157 @@
+"""Each step against the fastest peer, on the reference workload."""
+
+import shutil
+from functools import partial
+from itertools import combinations
+from unittest.mock import patch
+
+import duckdb
+import lightgbm
+import numpy as np
+import pyarrow as pa
+
+from adcore.compiled import in_threads, thread_count
+from adcore.evaluation.predictions import predict
+from adcore.insight.baselines import Equation2
+from adcore.insight.boosting import boosted
+from adcore.insight.tables import Tabulator
+from adcore.model.carrying import find_carriers
+from adcore.model.fit import ROUGH, fit
+from adcore.night.split import Split
+from adcore.rows.sums import rows_of
+from adcore.selection.screen import screen
+from adcore.selection.trial import Frozen, scored
+from adcore.serving.batches import score_table
+from adcore.synthetic.exchange import FACTORS
+from benchmarks.common import REFERENCE, REFERENCE_DAYS, conjunctions, measured, row_losses, say, table, timed
+from benchmarks.fitting import Workload, objective
+from benchmarks.night import cold_night
+from benchmarks.racing import Vowpal, race_scikit_learn
+from tests.support import servers
+
+FIT_DAYS, CLOSE = 8, 1e-4
+
+
+def run(setting):
+    settings = {"features": {"conjunctions": conjunctions()}, "train": {"negative_rate": 1.0}}
+    project = setting.project(REFERENCE, REFERENCE_DAYS, **settings)
+    workload = Workload(project.config, REFERENCE_DAYS)
+    shards = workload.shards[:FIT_DAYS]
+    best = workload.fit(shards, tolerance=1e-7)
+    rows = [
+        _fit(workload, shards, best),
+        *_against_vowpal_wabbit(setting, project, workload),
+        _screen(workload),
+        _equation_2(project, workload),
+    ]
+    helping = min(measured("-m", "adcore", "--help").seconds for _ in range(3))
+    rows.append(("`adcore --help`", f"{helping:.2f} s", "", "", "0.3 s"))
+    yield table(("Work", "adcore", "Peer", "Ratio", "Target"), rows)
+    yield _bandwidth(best)
+
+
+def _row(work, ours, peer, theirs, target, unit="s"):
+    say(row := (work, f"{ours:.3g} {unit}", f"{peer}: {theirs:.3g} {unit}", f"{theirs / ours:.2f}", target))
+    return row
+
+
+def _fit(workload, shards, best):
+    seconds, fitted = timed(lambda: workload.fit(shards), 2)
+    goal = objective(best) * (1 + CLOSE)
+    assert objective(fitted) < goal
+    solver, theirs = race_scikit_learn(best, goal)
+    return _row("Fit with 50 conjunctions to 1e-4 of the optimum", seconds, f"scikit-learn `{solver}`", theirs, "20")
+
+
+def _against_vowpal_wabbit(setting, project, workload):
+    def from_the_logs():
+        shutil.rmtree(project.config.cache_folder.parent / "own", ignore_errors=True)
+        return measured("-m", "benchmarks.fitting", project.path, FIT_DAYS)
+
+    tomorrow, vowpal = REFERENCE.day(FIT_DAYS), Vowpal(setting.scratch, [*map(REFERENCE.day, range(FIT_DAYS))])
+    project.configure(cache={"path": ".adcore/own"})
+    ours = min(from_the_logs() for _ in range(2))
+    loss = row_losses(
+        np.asarray(tomorrow["click"]), score_table(workload.model(workload.fit(workload.shards[:FIT_DAYS])), tomorrow)
+    ).mean()
+    theirs, their_loss = vowpal.best_pass(conjunctions(), tomorrow)
+    work = f"Parquet to that model. Next-day loss {loss:.4f} against {their_loss:.4f}"
+    yield _row(work, ours.seconds, "one Vowpal Wabbit pass", theirs, "2.5")
+
+    peak = measured("-m", "benchmarks.fitting", project.path, FIT_DAYS).peak_bytes
+    their_peak = vowpal.train(conjunctions(), "--bfgs", "--passes", 3, "--l2", 100, "--holdout_off").peak_bytes
+    yield _row("Peak memory of the fit", peak / 1e9, "Vowpal Wabbit `--bfgs`", their_peak / 1e9, "2", "GB")
+
+    vowpal = Vowpal(setting.scratch, [*map(REFERENCE.day, range(REFERENCE_DAYS))])
+    theirs = min(vowpal.train(REFERENCE.planted, "--ftrl").seconds for _ in range(2))
+    with servers.prefect(setting.scratch / "server") as address:
+        plain = setting.project(REFERENCE, REFERENCE_DAYS, "night")
+        ours = min(cold_night(setting, plain, PREFECT_API_URL=address)[0].seconds for _ in range(2))
+    yield _row("Cold night, from search to publishing", ours, "one such pass, told the conjunctions", theirs, "0.4")
+
+
+def _screen(workload):
+    design, pairs = workload.design(workload.shards[:FIT_DAYS]), list(combinations(sorted(FACTORS), 2))
+    base = fit(design, {(name,): 10.0 for name in FACTORS}, tolerance=ROUGH)
+    reference = workload.design(workload.shards[FIT_DAYS : FIT_DAYS + 1]).blocks
+    frozen = Frozen(design, base.rows, scored(reference, base.weights, base.l2))
+    ours = timed(lambda: screen(pairs, frozen), 3)[0]
+
+    def columns(part):
+        p, codes = part.probabilities(), {name: part.block.codes[name,].values for name in FACTORS}
+        return [pa.record_batch(codes | {"g": part.block.labels - p, "h": p * (1 - p)})]
+
+    # DuckDB gets the same small codes, in its own tables. It only sums: judging the sums is left out.
+    with duckdb.connect() as database:
+        for name, rows in (("fitted", frozen.fitted), ("judged", frozen.reference)):
+            database.from_arrow(pa.Table.from_batches(rows.sum(columns))).create(name)
+        queries = [
+            f"SELECT sum(g * g / (h + 16)) FROM (SELECT sum(g) g, sum(h) h FROM {name} GROUP BY {first}, {second})"
+            for first, second in pairs
+            for name in ("fitted", "judged")
+        ]
+        theirs = timed(lambda: [database.execute(query).fetchall() for query in queries])[0]
+    return _row("Scoring 351 candidates", ours, "DuckDB `GROUP BY`s", theirs, "15")
+
+
+def _equation_2(project, workload):
+    days, shards = workload.days[:FIT_DAYS], workload.shards[:FIT_DAYS]
+    tabulator, tomorrow = Tabulator.of(project.config, days, shards), rows_of([workload.shards[FIT_DAYS]])
+
+    def equation():
+        tables = {name: tabulator.table((name,), shards) for name in FACTORS}
+        predict(tomorrow, {"": Equation2(tables, tabulator.totals(shards), tabulator.levels).predictor()})
+
+    rows, training = Split(shards[:-1], shards[-1:], [], shards, shards), []
+    with patch.object(lightgbm, "train", partial(_last_time, lightgbm.train, training)):
+        predictor = boosted(tabulator, rows)
+    theirs = training[-1] + timed(lambda: predict(tomorrow, {"": predictor}))[0]
+    return _row("Equation 2 from the days' tables, built and scored", timed(equation, 2)[0], "LightGBM", theirs, "50")
+
+
+def _last_time(train, times, settings, dataset, *arguments, **options):
+    """Neither the search for the number of trees counts, nor the conversion of the rows."""
+    dataset.params = settings | dataset.params
+    dataset.construct()
+    seconds, booster = timed(lambda: train(settings, dataset, *arguments, **options))
+    times.append(seconds)
+    return booster
+
+
+def _bandwidth(fitted):
+    """The bytes are those of the codes that a pass reads. Its tables are meant to stay in cache."""
+    objective, arrays = fitted.objective, [np.ones(1 << 26, np.uint64) for _ in range(thread_count())]
+    machine = sum(each.nbytes for each in arrays) / timed(lambda: in_threads(np.max, arrays), 5)[0]
+    layout = objective.layout
+    read = layout.tables.keys() - {each.feature for each in find_carriers(layout.design, list(layout.tables))}
+    size = objective.rows.sum(lambda part: sum(part.block.codes[feature].values.nbytes for feature in read))
+    passes = {"Gather": lambda: objective.aim(objective.parameters), "Scatter": objective.gradient}
+    seconds = {name: timed(work, 5)[0] for name, work in passes.items()}
+    non_zeros = len(objective.rows) * len(layout.tables)
+    return table(
+        ("Pass", "Non-zeros a second", "Codes read", f"Share of the {machine / 1e9:.0f} GB/s that a plain read gets"),
+        [
+            (name, f"{non_zeros / each / 1e9:.1f}G", f"{size / each / 1e9:.1f} GB/s", f"{size / each / machine:.0%}")
+            for name, each in seconds.items()
+        ],
+    )

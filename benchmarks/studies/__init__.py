@@ -1,0 +1,1 @@
+"""The findings of the two papers, tried again."""

@@ -1,0 +1,81 @@
+"""Logs to study: every day but the last to train on, and the last to test on."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+from adcore.config.inputs import configured_inputs
+from adcore.config.schema import Config
+from adcore.evaluation.metrics import measure
+from adcore.evaluation.predictions import by_model, predict
+from adcore.insight.tables import Tabulator
+from adcore.logs.calendar import Calendar
+from adcore.logs.extraction import extract
+from adcore.model.design import Design
+from adcore.model.fit import ROUGH, fit
+from adcore.model.model import model_of
+from adcore.night.split import split
+from adcore.night.training import choose, fit_candidate
+from adcore.rows.sums import rows_of
+from adcore.synthetic.exchange import Exchange
+from benchmarks import real_logs
+from tests.support.project import Project
+
+WORLD, DAYS = Exchange(seed=901, rows_per_day=50_000), 8
+
+
+@dataclass(frozen=True)
+class Logs:
+    name: str
+    config: Config
+    days: list
+
+    @classmethod
+    def synthetic(cls, setting, world=WORLD, days=DAYS, name="Synthetic"):
+        config = setting.project(world, days, name, train={"negative_rate": 1.0, "days": days}).config
+        return cls(name, config, extract(config, world.date(days - 1)).days)
+
+    @classmethod
+    def both(cls, setting):
+        yield cls.synthetic(setting)
+        if setting.data:
+            settings, _, night = real_logs.ipinyou(setting.data / "ipinyou")
+            config = Project(setting.scratch / "ipinyou").configure(**settings).config
+            yield cls("iPinYou", config, [day for day in extract(config, night + timedelta(1)).days if day.rows])
+
+    @cached_property
+    def rows(self):
+        return split(self.days, 1, Calendar("UTC"))
+
+    @cached_property
+    def ours(self):
+        """The night's own model, which hasn't seen the test day."""
+        return fit_candidate(self.config, self.rows, choose(self.config, self.rows), [])
+
+    @cached_property
+    def tabulator(self):
+        return Tabulator.of(self.config, self.days, self.rows.fit)
+
+    def design(self, shards=None, bits=24, factors=None):
+        return Design(rows_of(shards or self.rows.before_holdout), factors or self.ours.choice.factors, "UTC", bits)
+
+    def model(self, features, weights, factors=None):
+        return model_of(configured_inputs(self.config), factors or self.ours.choice.factors, features, weights)
+
+    def trained(self, l2, design=None, l2_rounds=0):
+        return self.model(l2, fit(design or self.design(), l2, tolerance=ROUGH / 10, l2_rounds=l2_rounds).weights)
+
+    def metrics(self, model, shards=None):
+        """Of a model or a predictor, by default on the test day."""
+        predictor = model if callable(model) else by_model(model)
+        return measure(predict(rows_of(shards or self.rows.holdout), {"": predictor}), "")
+
+    def gain(self, model, shards=None):
+        """The share by which its log loss is below the best constant's."""
+        return self.metrics(model, shards).gain["log_loss"]
+
+
+def changes(ours, theirs):
+    """By what share the first's auROC, auPRC and gain in log loss exceed the second's."""
+    ratios = (ours.auroc / theirs.auroc, ours.auprc / theirs.auprc, ours.gain["log_loss"] / theirs.gain["log_loss"])
+    return [f"{ratio - 1:+.1%}" for ratio in ratios]
