@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcore.compiled import Floats, kernel
+from adcore.memory import kept, relieve
 from adcore.model.objective import Objective, add_scaled
 
 Preconditioner = Callable[[Floats], Floats]
@@ -38,10 +39,11 @@ def minimise(objective: Objective, precondition: Preconditioner, enough: float, 
         gains.append(-step * slope / 2)
         if steps == max_steps or (len(gains) == _PATIENCE and sum(gains) < enough):
             break
-        previous, gradient = gradient, objective.gradient()
-        change = np.subtract(gradient, previous, out=previous)
+        change, gradient = gradient, objective.gradient()
+        np.subtract(gradient, change, out=change)
         if (curvature := dot(direction, change)) > 0:
-            pairs.append(_Pair(direction, step, change, curvature))
+            pairs.append(_Pair(kept(direction), step, kept(change), curvature))
+        del direction, change  # they may have gone to disk
     return steps
 
 
@@ -52,9 +54,11 @@ def _direction(gradient: Floats, pairs: deque[_Pair], precondition: Precondition
     for pair in reversed(pairs):
         shares.append(dot(pair.direction, direction) / pair.curvature)
         add_scaled(direction, -shares[-1], pair.gradient_change)
+        relieve()
     direction = precondition(direction)
     for pair, share in zip(pairs, reversed(shares), strict=True):
         add_scaled(direction, share * pair.step - dot(pair.gradient_change, direction) / pair.curvature, pair.direction)
+        relieve()
     return direction
 
 

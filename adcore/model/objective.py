@@ -106,6 +106,7 @@ class Objective:
     def advance(self, step: float) -> None:
         self.rows.map(lambda rows: add_scaled(rows.scores, step, rows.direction))  # type: ignore[arg-type]
         add_scaled(self.parameters, step, self._direction)
+        del self._direction
 
     def _sum_by_entry(self, per_row: Callable[[Scored], Floats]) -> Floats:
         def add(rows: Scored, sums: Floats) -> None:

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from adcore.compiled import Floats, Integers, kernel
+from adcore.memory import kept, relieve
 from adcore.model.layout import Layout
 from adcore.model.nesting import nestings, parent_codes
 
@@ -24,33 +25,37 @@ _FLOOR = 1e-9
 
 class Preconditioner:
     def __init__(self, layout: Layout, information: Floats, precision: Floats) -> None:
-        diagonal = layout.with_copies(layout.without_copies(information.copy()) + precision) + _FLOOR
-        owners = np.arange(layout.size)
+        diagonal = layout.with_copies(layout.without_copies(information.copy()) + precision) + np.float32(_FLOOR)
+        owners = np.arange(layout.size, dtype=np.uint32)
         owners[layout.copies] = layout.originals
         shares = information / diagonal
         self.curvature = diagonal.copy()
         """For each entry, the least that it has along any direction known here."""
-        self._inverse = (1 / diagonal).astype(np.float32)
-        self._terms = []
+        self._inverse = 1 / diagonal
+        self._terms: list[tuple[np.ndarray, ...]] = []
         for children, parents, table in _families(layout, shares > _LEAST_SHARE):
             explained = np.bincount(parents, (shares[children] * information[children]), table.stop - table.start)
             curvature = np.maximum(diagonal[table] - explained, precision[table] + 1e-6 * diagonal[table])
             flat = curvature < diagonal[table] / 2
             np.minimum(self.curvature[table], curvature, out=self.curvature[table])
             children, parents = children[flat[parents]], parents[flat[parents]]
-            inverse = np.where(flat, 1 / curvature, 0)
-            self._terms.append((owners[table], inverse, owners[children], parents, shares[children]))
+            if len(children):
+                inverse = np.where(flat, 1 / curvature, 0).astype(np.float32)
+                term = owners[table].copy(), inverse, owners[children], parents.view(np.uint32), shares[children]
+                self._terms.append(tuple(map(kept, term)))
+            relieve()
 
     def __call__(self, gradient: Floats) -> Floats:
         direction = gradient * self._inverse
         for term in self._terms:
-            _add_term(*term, gradient, direction)
+            _add_term(*term, gradient, direction)  # type: ignore[call-arg]
+            relieve()
         return direction
 
 
 def _families(layout: Layout, well_known: np.ndarray) -> Iterator[tuple[Integers, Integers, slice]]:
     """Children's entries, the code of each one's parent, and the parents' table."""
-    known = {feature: np.flatnonzero(well_known[table]) for feature, table in layout.tables.items()}
+    known = {feature: np.flatnonzero(well_known[table]).astype(np.int32) for feature, table in layout.tables.items()}
     for child, parent in nestings(layout.design, list(layout.tables)):
         parents = parent_codes(layout.design, child, parent)
         codes = known[child][parents[known[child]] >= 0]

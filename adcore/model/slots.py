@@ -8,6 +8,7 @@ import numpy as np
 from numpy import uint32, uint64
 
 from adcore.compiled import Floats, Integers, inlined, kernel
+from adcore.memory import kept
 
 SMALL_TABLE = 2**16 - 1
 """Up to this many slots, a code takes two bytes."""
@@ -75,7 +76,7 @@ def shared_slots(slots: Integers, hits: Sequence[Integers], bits: int) -> tuple[
     groups = numbering.codes(slots[entries], np.zeros(len(numbering), np.int64))
     leaders = _leaders(entries, groups, concatenate(hits, np.float32), len(numbering))[groups]
     gives_way = leaders != entries
-    return entries[gives_way], leaders[gives_way]
+    return kept(entries[gives_way]), kept(leaders[gives_way])
 
 
 def concatenate(arrays: Sequence[np.ndarray], dtype: type) -> np.ndarray:
