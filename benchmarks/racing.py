@@ -25,18 +25,18 @@ class _Arrived(Exception):  # noqa: N818
     pass
 
 
-def race_scikit_learn(fitted, goal):
-    """The solver that first brings the objective under the goal, and its seconds."""
-    matrix, labels = _matrix(fitted)
-    times = {}
-    for solver in ("newton-cg", "lbfgs", "liblinear", "saga"):
-        # A solver is stopped once it has lost.
-        with (
-            multiprocessing.get_context("fork").Pool(1, _share, (matrix, labels)) as pool,
-            suppress(multiprocessing.TimeoutError),
-        ):
-            times[solver] = pool.apply_async(_solve, (solver, goal)).get(min(times.values(), default=None))
-        say(solver, times.get(solver, "stopped"))
+SOLVERS = [(name, width) for name in ("lbfgs", "newton-cg") for width in ("float32", "float64")]
+SOLVERS += [("liblinear", "float64"), ("saga", "float32")]
+
+
+def race_scikit_learn(fitted, goal, solvers=SOLVERS):
+    """The solver that first brings the objective under the goal, and its seconds. One that has lost is stopped."""
+    (matrix, labels), times = _matrix(fitted), {}
+    for name, width in solvers:
+        pool = multiprocessing.get_context("fork").Pool(1, _share, (matrix.astype(width, copy=False), labels))
+        with pool, suppress(multiprocessing.TimeoutError):
+            times[name, width] = pool.apply_async(_solve, (name, goal)).get(min(times.values(), default=None))
+        say(name, width, times.get((name, width), "stopped"))
     return min(times.items(), key=lambda item: item[1])
 
 
@@ -51,7 +51,9 @@ def _matrix(fitted):
 
     indices, labels = map(np.concatenate, layout.design.blocks.sum(rows))
     starts = np.arange(0, indices.size + 1, indices.shape[1], dtype=np.int32)
-    return scipy.sparse.csr_array((np.ones(indices.size), indices.ravel(), starts), (len(labels), len(slots))), labels
+    return scipy.sparse.csr_array(
+        (np.ones(indices.size, np.float32), indices.ravel(), starts), (len(labels), len(slots))
+    ), labels
 
 
 def _share(*problem):

@@ -59,8 +59,15 @@ def _fit(workload, shards, best):
     seconds, fitted = timed(lambda: workload.fit(shards), 2)
     goal = objective(best) * (1 + CLOSE)
     assert objective(fitted) < goal
-    solver, theirs = race_scikit_learn(best, goal)
-    return _row("Fit with 50 conjunctions to 1e-4 of the optimum", seconds, f"scikit-learn `{solver}`", theirs, "20")
+    heat = workload.fit(shards[:1], tolerance=1e-7)  # the solvers race on one day, and the winner runs on all
+    solver, theirs = race_scikit_learn(best, goal, [race_scikit_learn(heat, objective(heat) * (1 + CLOSE))[0]])
+    return _row(
+        "Fit with 50 conjunctions to 1e-4 of the optimum",
+        seconds,
+        f"scikit-learn `{solver[0]}`, {solver[1]}",
+        theirs,
+        "20",
+    )
 
 
 def _against_vowpal_wabbit(setting, project, workload):

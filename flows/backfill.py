@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from adcore.config.loading import load_config
 from adcore.errors import AdcoreError
 from adcore.flows.nightly import night
-from adcore.logs.extraction import sole_use_of_cache
+from adcore.logs.cache import sole_use_of_cache
 from adcore.night.schedule import backfill_days, live_day_after
 from adcore.tasks import telling
 

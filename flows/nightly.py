@@ -1,8 +1,6 @@
 """The night, and the update that can stand in for it."""
 
 import datetime
-import logging
-import time
 from typing import Any
 
 from prefect import flow, runtime
@@ -10,41 +8,19 @@ from prefect.client.schemas.objects import State
 
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
-from adcore.errors import ConfigError
-from adcore.logs.extraction import sole_use_of_cache
+from adcore.flows.timing import await_logs, log_day_of, run_name, scheduled_time
+from adcore.logs.cache import sole_use_of_cache
 from adcore.night.outcome import Outcome
-from adcore.night.schedule import log_day_for, refuse_unfinished
+from adcore.night.schedule import refuse_unfinished
 from adcore.night.tonight import Data, Tonight, scheduled
-from adcore.store.records import now
 from adcore.tasks import night as steps
 from adcore.tasks import telling
 from adcore.tasks.step import stopwatch
 
-logger = logging.getLogger(__name__)
-
-_LOOKS_WHILE_WAITING = 36
-
-
-def _scheduled_time() -> datetime.datetime:
-    """As a plain datetime: Prefect's own kind does arithmetic differently."""
-    return datetime.datetime.fromtimestamp(runtime.flow_run.scheduled_start_time.timestamp(), datetime.UTC)
-
-
-def _log_day(config: str, date: datetime.date | None) -> datetime.date:
-    return date or log_day_for(load_config(config), _scheduled_time())
-
-
-def _run_name() -> str:
-    config, date = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("date")
-    try:
-        return f"{load_config(config).name} {_log_day(config, date)}"
-    except ConfigError:  # the flow itself reports it
-        return str(config)
-
 
 @flow(
     name="adcore-night",
-    flow_run_name=_run_name,
+    flow_run_name=run_name,
     on_failure=[telling.notify_failure],
     on_crashed=[telling.notify_failure],
 )
@@ -57,12 +33,12 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule a hold. This goes on the record.
     """
-    return _run(Tonight(load_config(config), _log_day(config, date), publish, accept), by_schedule=not date)
+    return _run(Tonight(load_config(config), log_day_of(config, date), publish, accept), by_schedule=not date)
 
 
 @flow(
     name="adcore-update",
-    flow_run_name=_run_name,
+    flow_run_name=run_name,
     on_failure=[telling.notify_failure],
     on_crashed=[telling.notify_failure],
 )
@@ -76,7 +52,7 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule a hold. This goes on the record.
     """
-    tonight = Tonight(load_config(config), _log_day(config, date), publish, accept, update=True)
+    tonight = Tonight(load_config(config), log_day_of(config, date), publish, accept, update=True)
     return _run(tonight, by_schedule=not date)
 
 
@@ -84,7 +60,7 @@ def _run(tonight: Tonight, by_schedule: bool) -> State[Any]:
     if tonight.accept:  # a mistyped date would block every real night until then
         refuse_unfinished(tonight.config, tonight.date)
     if by_schedule:
-        await_logs(tonight, _scheduled_time() + tonight.config.schedule.wait)
+        await_logs(tonight, scheduled_time() + tonight.config.schedule.wait)
     with sole_use_of_cache(tonight.config):
         outcome = run_steps(scheduled(tonight) if by_schedule else tonight)
     telling.show_outcome(tonight.config.name, outcome, outcome.plots)
@@ -125,10 +101,3 @@ def _train_and_publish(tonight: Tonight, data: Data) -> Outcome:
 
     judgement = steps.gate(tonight, data, rows, candidate, final.model)
     return steps.publish(tonight, data, final, judgement)
-
-
-def await_logs(tonight: Tonight, deadline: datetime.datetime) -> None:
-    """Between looks the model is free, so a backfill needn't wait for late logs too."""
-    while (left := deadline - now()) > datetime.timedelta(0) and steps.logs_are_late(tonight):
-        logger.info("the logs of %s are missing or incomplete; waiting until %s", tonight.date, f"{deadline:%H:%M %Z}")
-        time.sleep(min(left, tonight.config.schedule.wait / _LOOKS_WHILE_WAITING).total_seconds())

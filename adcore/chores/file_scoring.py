@@ -11,7 +11,7 @@ from adcore.compiled import Floats
 from adcore.config.schema import Config
 from adcore.errors import ConfigError, InputError, LogError
 from adcore.files import replacing
-from adcore.logs.database import connect, quoted
+from adcore.logs.database import batch_rows, connect, quoted
 from adcore.logs.reader import find_column, no_such_column, opened
 from adcore.logs.roles import dialect_of
 from adcore.logs.sharding import first_failure
@@ -19,7 +19,6 @@ from adcore.machine import use_machine
 from adcore.serving.scorer import Scorer
 from adcore.store.store import Store
 
-_BATCH_ROWS = 1 << 18
 _SCHEMA = pa.schema({"probability": pa.float64()})
 
 
@@ -55,7 +54,7 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
                 raise no_such_column(name, types, location)
             columns.append(quoted(found))
         done = 0
-        for batch in database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(_BATCH_ROWS):
+        for batch in database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(2 * batch_rows(inputs)):
             batch = batch.rename_columns(inputs.names)
             try:
                 yield scorer.score_batch(batch)

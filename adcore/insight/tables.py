@@ -20,6 +20,21 @@ from adcore.rows.cuts import Count, count
 from adcore.rows.shard import Shard
 from adcore.rows.sums import add, rows_of
 
+_MOST_ESTIMATED_LEVELS = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Bounded:
+    """Adds up like a table, but keeps only the most frequent levels."""
+
+    table: Table
+
+    def __add__(self, other: "_Bounded") -> "_Bounded":
+        table = added([self.table, other.table])
+        if len(table.rows) > _MOST_ESTIMATED_LEVELS:
+            table = table.taken(table.rows > np.partition(table.rows, -_MOST_ESTIMATED_LEVELS)[-_MOST_ESTIMATED_LEVELS])
+        return _Bounded(table)
+
 
 @dataclass(frozen=True)
 class Tabulator:
@@ -40,7 +55,7 @@ class Tabulator:
         counted = len(feature) == 1 and self.factors[feature[0]].input.kind in ("category", "list")
         days, rest = self._whole_days(shards) if counted else ([], list(shards))
         alone = replace(self, days=())  # the days stay behind
-        estimated = rows_of(rest).sum(lambda shard: [alone._estimated(feature, shard)]) if rest else []
+        estimated = [rows_of(rest).sum(lambda shard: _Bounded(alone._estimated(feature, shard))).table] if rest else []
         return added([*(day.tables[feature[0]] for day in days), *estimated])
 
     def totals(self, shards: Sequence[Shard]) -> Count:

@@ -1,5 +1,6 @@
 """The folder of day shards, and of downloaded and parsed files, which are kept to a size."""
 
+import logging
 import os
 import time
 from collections import Counter
@@ -10,9 +11,14 @@ from datetime import date
 from pathlib import Path
 from threading import Lock
 
+from filelock import FileLock, Timeout
+
+from adcore.config.schema import Config
 from adcore.files import remove
 from adcore.logs.database import Connection, connect
 from adcore.rows.workers import here
+
+logger = logging.getLogger(__name__)
 
 _SURVEY_SECONDS = 90 * 86_400
 
@@ -23,6 +29,10 @@ _queries, _queries_lock = Counter[Path](), Lock()
 class FileCache:
     configured: Path
     most_bytes: float
+
+    @classmethod
+    def of(cls, config: Config) -> "FileCache":
+        return cls(config.cache_folder, config.cache.gigabytes * 1e9)
 
     @property
     def folder(self) -> Path:
@@ -72,3 +82,17 @@ class FileCache:
             kept += path.stat().st_size
             if kept > self.most_bytes:
                 remove(path)
+
+
+@contextmanager
+def sole_use_of_cache(config: Config) -> Iterator[None]:
+    """Runs of one model queue here. The system frees the lock of one that is killed."""
+    config.cache_folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        logger.info("waiting for another run of %s to finish", config.name)
+        held = lock.acquire()
+    with held:
+        yield

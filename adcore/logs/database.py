@@ -20,9 +20,12 @@ import duckdb
 from adcore import memory
 from adcore.compiled import thread_count
 from adcore.errors import AdcoreError, LogError
+from adcore.features.inputs import Inputs
 from adcore.rows.workers import JOBS_AT_ONCE
 
 Connection = duckdb.DuckDBPyConnection
+
+_VALUES_IN_A_BATCH, _VALUES_IN_A_LONG_LIST = 1 << 21, 200
 
 
 @contextmanager
@@ -41,6 +44,12 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
             database.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             database.execute(query("macros"))
             yield database
+
+
+def batch_rows(inputs: Inputs) -> int:
+    """How many rows to take out of a query at a time: fewer when they are wide."""
+    width = sum(_VALUES_IN_A_LONG_LIST if column.kind == "list" else 1 for column in inputs.columns)
+    return min(max(_VALUES_IN_A_BATCH // width, 2048), 1 << 17)
 
 
 def query(name: str, /, **fields: str) -> str:

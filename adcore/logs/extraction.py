@@ -1,26 +1,20 @@
 """The days that a night trains on: from the cache where it is current, otherwise from the logs."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import partial
 from importlib.util import find_spec
-from typing import NamedTuple
-
-from filelock import FileLock, Timeout
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
 from adcore.files import digest
-from adcore.logs.cache import FileCache
+from adcore.logs.cache import FileCache, sole_use_of_cache
 from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
-from adcore.logs.database import query, reading
 from adcore.logs.day import Day
 from adcore.logs.delays import Delays
+from adcore.logs.fates import EventFates, event_fates
 from adcore.logs.log import Log
 from adcore.logs.making import Maker
 from adcore.logs.plan import plan_day
@@ -32,18 +26,8 @@ from adcore.machine import use_machine
 from adcore.progress import track
 from adcore.rows.workers import Cluster, Home, each, everywhere
 
-logger = logging.getLogger(__name__)
-
 _SHARD_FORMAT = 2
 _EVENTS_FOR_DELAYS = 50
-
-
-class EventFates(NamedTuple):
-    """The keys with an event on the night's day."""
-
-    counted: int
-    outside_window: int
-    without_row: int
 
 
 @dataclass
@@ -62,20 +46,6 @@ class Extraction:
     """Measured on the closed days."""
 
 
-@contextmanager
-def sole_use_of_cache(config: Config) -> Iterator[None]:
-    """Runs of one model queue here. The system frees the lock of one that is killed."""
-    config.cache_folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False)
-    try:
-        held = lock.acquire(blocking=False)
-    except Timeout:
-        logger.info("waiting for another run of %s to finish", config.name)
-        held = lock.acquire()
-    with held:
-        yield
-
-
 def extract(config: Config, night: date, inputs: Inputs | None = None, days: int | None = None) -> Extraction:
     """`inputs` and `days` stand in for the config's."""
     with sole_use_of_cache(config):
@@ -92,7 +62,8 @@ def evict_old_days(config: Config, newest: Day) -> None:
     """For a night that went well. A wrong date must not cost the days whose files have expired."""
     open_ = config.label.window + DAY if config.label.use_open_rows else timedelta(0)
     oldest = newest.date - config.train.days * DAY - open_
-    everywhere(newest.shard.home and newest.shard.home.cluster, partial(_cache(config).evict_days_before, oldest))
+    home = newest.shard.home
+    everywhere(home.cluster if home else None, partial(FileCache.of(config).evict_days_before, oldest))
 
 
 def _cluster(config: Config) -> Cluster | None:
@@ -105,10 +76,6 @@ def _cluster(config: Config) -> Cluster | None:
     return DaskCluster(config.cluster.address)
 
 
-def _cache(config: Config) -> FileCache:
-    return FileCache(config.cache_folder, config.cache.gigabytes * 1e9)
-
-
 def _extract(
     config: Config, cluster: Cluster | None, night: date, inputs: Inputs, days: int, use_open_rows: bool
 ) -> Extraction:
@@ -119,7 +86,7 @@ def _extract(
     extraction = Extraction(night, cutoff, [day for day in dates if day not in config.train.exclude])
     if not extraction.dates:
         raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
-    cache, finder = _cache(config), Finder(config.folder)
+    cache, finder = FileCache.of(config), Finder(config.folder)
     lookups = {name: finder.one(path) for name, path in config.logs.lookups.items()}
     everywhere(cluster, cache.sweep)
 
@@ -141,7 +108,7 @@ def _extract(
         if not events.files and not extraction.expired:
             raise events.nothing_found(night)
         extraction.missing_events = [day for day in days_from(extraction.days[0].date, night) if events.lacks(day)]
-        fates = partial(_event_fates, cache, logs, events, night, window)
+        fates = partial(event_fates, cache, logs, events, night, window)
         [extraction.event_fates] = each(cluster, [(night.toordinal(), fates)])
         _measure_delays(extraction, window)
     return extraction
@@ -176,16 +143,3 @@ def _refuse_unknown_inputs(logs: Log) -> None:
         for name in survey.absent:
             if all(name in each.absent for each in filled.values()):
                 raise no_such_column(name, survey.types, source.location)
-
-
-def _event_fates(cache: FileCache, logs: Log, events: Log, night: date, window: int) -> EventFates | None:
-    """Rows are sought as far back as three windows and a day."""
-    calendar = Calendar(logs.roles.inputs.timezone)
-    rows = logs.holding(calendar.day_of(calendar.start(night) - 3 * window) - DAY, night)
-    if not rows or not (todays := events.holding(night, night)):
-        return None
-    with reading(todays[0].location), cache.database(calendar.timezone) as cursor:
-        events.define(cursor, "logged_events", todays)
-        logs.define(cursor, "logged", rows)
-        cursor.execute(query("events"), {"start": calendar.start(night), "stop": calendar.end(night)})
-        return EventFates(*cursor.execute(query("event_fates"), {"window": window}).fetchall()[0])

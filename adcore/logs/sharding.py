@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from adcore.errors import InputError, LogError
 from adcore.features.inputs import Input
-from adcore.logs.database import Connection
+from adcore.logs.database import Connection, batch_rows
 from adcore.logs.roles import Roles
 from adcore.logs.sampling import ContentTickets, is_kept, key_tickets
 from adcore.logs.sorting import Sorter
@@ -17,7 +17,6 @@ from adcore.logs.sources import Source
 from adcore.logs.vocabulary import Vocabulary
 from adcore.rows.shard import Shard
 
-_BATCH_ROWS = 1 << 16
 _PROBE_ROWS = 200
 
 
@@ -33,7 +32,7 @@ class Encoder:
             for alias in self.roles.aliases
         )
         rows = cursor.sql(f"SELECT file, row, time, label, rate, key{''.join(inputs)} FROM day_rows")
-        return rows.to_arrow_reader(_BATCH_ROWS)
+        return rows.to_arrow_reader(batch_rows(self.roles.inputs))
 
     def encode(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
         try:

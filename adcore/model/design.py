@@ -48,7 +48,9 @@ class Design:
         def block(shard: Shard) -> Block:
             shard = shard.slice(0, len(shard))  # a copy, so that columns made on the way don't outlive this
             levels = factor_levels(factors, shard.columns, timezone)
-            levels |= {f.name: Levels(kept(levels[f.name].values)) for f in factors if f.is_derived}
+            for factor in factors:  # a shard's own arrays are on disk already
+                hashes, starts = levels[factor.name]
+                levels[factor.name] = Levels(kept(hashes) if factor.is_derived else hashes, _kept_if_any(starts))
             day = datetime.fromtimestamp(shard.times[0] // 1_000_000, ZoneInfo(timezone)).toordinal()
             return Block(kept(shard.labels.astype(np.float32)), kept(shard.offsets.astype(np.float32)), levels, day)
 
@@ -77,7 +79,7 @@ class Design:
 
         def extend(block: Block) -> None:
             hashes, starts = conjoin(block.factors, feature)
-            block.codes[feature] = Levels(kept(numbering.codes_or_none(hashes)), starts)
+            block.codes[feature] = Levels(kept(numbering.codes_or_none(hashes)), _kept_if_any(starts))
 
         if feature not in self._extended:
             numbering = Numbering(SlotSet.of(self.column(feature).slots, self.bits))
@@ -102,11 +104,13 @@ class Design:
 
         def number(block: Block, hits: Integers) -> None:
             hashes, starts = conjoin(block.factors, feature)
-            block.codes[feature] = Levels(
-                kept(numbering.codes(hashes, hits)), starts if starts is None else kept(starts)
-            )
+            block.codes[feature] = Levels(kept(numbering.codes(hashes, hits)), _kept_if_any(starts))
 
         bits = self.bits
         numbering = Numbering(self.blocks.accumulate(mark, lambda: SlotSet.empty(bits)))
         hits = self.blocks.accumulate(number, lambda: np.zeros(len(numbering), np.int64))
         return Column(kept(numbering.slots()), kept(hits), not self._lists.isdisjoint(feature))
+
+
+def _kept_if_any(starts: Integers | None) -> Integers | None:
+    return starts if starts is None else kept(starts)

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from typing import Any
 
-from adcore.checks.calibration import check_calibration, find_segments
 from adcore.checks.gate import (
     CANDIDATE,
     CONSTANT,
@@ -18,12 +16,13 @@ from adcore.checks.gate import (
 )
 from adcore.errors import LogError
 from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
-from adcore.evaluation.predictions import Predictions, by_constant, by_model, levelled, predict
-from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
+from adcore.evaluation.predictions import by_constant, by_model, predict
+from adcore.logs.calendar import DAY_LENGTH
 from adcore.logs.day import Day
 from adcore.logs.delays import settled
 from adcore.logs.extraction import extract
 from adcore.model.model import Model
+from adcore.night.period import Period
 from adcore.night.split import Split
 from adcore.night.tonight import Data, Tonight
 from adcore.night.training import Candidate
@@ -31,8 +30,6 @@ from adcore.rows.cuts import between, count, first_time
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 from adcore.store.records import Finding, log_day
-
-_MOST_OF_A_DAY = 18 * HOUR_LENGTH
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Judgement:
 
 def judge(tonight: Tonight, data: Data, rows: Split, candidate: Candidate, final: Model) -> Judgement:
     """The candidate hasn't seen the holdout, so it is the one judged. The refit must only agree with it."""
-    period, model = _Period(data.days, first_time(rows.holdout[0])), candidate.model
+    period, model = Period(data.days, first_time(rows.holdout[0])), candidate.model
     # A constant that could have been published, unlike the holdout's own rate.
     predictors = {CANDIDATE: by_model(model), CONSTANT: by_constant(count(rows_of(period.past)).rate)}
     holdout = predict(rows_of(settled(rows.holdout, model)), predictors | {REFIT: by_model(final)})
@@ -82,44 +79,9 @@ def judge(tonight: Tonight, data: Data, rows: Split, candidate: Candidate, final
     return Judgement(findings, metrics, Ranking.of(holdout, REFIT).curve())
 
 
-@dataclass(frozen=True)
-class _Period:
-    """The time from a start to the end of the good days."""
-
-    good: Sequence[Day]
-    start: int
-
-    @property
-    def days(self) -> list[Day]:
-        return [day for day in self.good if day.stop > self.start]
-
-    @cached_property
-    def past(self) -> list[Shard]:
-        return self._rows(0, self.start) or [day.shard for day in self.good]
-
-    @cached_property
-    def same_hours(self) -> list[list[Shard]]:
-        """For a period that is only part of a day, that part of the earlier days."""
-        start, stop = self.start, self.good[-1].stop
-        shifts = range(len(self.good) * DAY_LENGTH, 0, -DAY_LENGTH) if stop - start < _MOST_OF_A_DAY else ()
-        return [rows for back in shifts if (rows := self._rows(start - back, stop - back))]
-
-    def comparable(self, predictions: Predictions) -> Predictions:
-        """A few hours have a rate of their own. Calibration allows for that, and losses are compared without it."""
-        return levelled(predictions) if self.same_hours else predictions
-
-    def check_calibration(self, tonight: Tonight, predictions: Predictions, model: Model) -> Iterator[Finding]:
-        segments = find_segments(tonight.inputs.columns, self.days, self.good[: len(self.past)])
-        past = [[shard] for shard in self.past]
-        return check_calibration(predictions, CANDIDATE, by_model(model), past, self.same_hours, segments)
-
-    def _rows(self, start: int, stop: int) -> list[Shard]:
-        return between((day.shard for day in self.good if day.start < stop and day.stop > start), start, stop)
-
-
 def _witnessed(tonight: Tonight, data: Data, rows: Split, witness: Model) -> Iterator[Finding]:
     """A fault that lasts all day is in the early rows too, so an update's candidate agrees with it."""
-    period = _Period(data.days, max(data.days[-1].stop - DAY_LENGTH, tonight.parent.trained_until))
+    period = Period(data.days, max(data.days[-1].stop - DAY_LENGTH, tonight.parent.trained_until))
     newest = predict(rows_of(between(rows.everything, period.start)), {CANDIDATE: by_model(witness)})
     return period.check_calibration(tonight, newest, witness)
 

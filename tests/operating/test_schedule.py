@@ -7,7 +7,8 @@ from threading import Timer
 import pytest
 from prefect.server.schemas.schedules import CronSchedule
 
-from adcore.flows.nightly import await_logs
+from adcore.flows.serving import _deployments
+from adcore.flows.timing import await_logs
 from adcore.night.schedule import log_day_for
 from adcore.night.tonight import Tonight
 from adcore.store.records import now
@@ -21,6 +22,17 @@ def test_a_year_of_scheduled_runs_trains_every_day_through_both_clock_changes(pr
     times = asyncio.run(CronSchedule(cron=cron, timezone=zone).get_dates(380, datetime(2025, 12, 25, tzinfo=UTC)))
     days = {log_day_for(config, time.astimezone(UTC)) for time in times}
     assert days >= {date(2026, 1, 1) + timedelta(day) for day in range(365)}
+
+
+def test_a_schedule_can_update_daily_and_retrain_weekly(project):
+    def mornings(deployment):
+        crons = [CronSchedule(cron=each.schedule.cron) for each in deployment.schedules or ()]
+        return [f"{at:%a %H}" for cron in crons for at in asyncio.run(cron.get_dates(7, start, start + timedelta(7)))]
+
+    start, config = datetime(2026, 3, 2, tzinfo=UTC), project.configure(schedule={"retrain": ["sun", "wed"]}).config
+    runs = {each.name: mornings(each) for each in _deployments(project.path, config)}
+    assert runs["ctr-nightly"] == ["Wed 04", "Sun 04"]
+    assert runs["ctr-update"] == ["Mon 04", "Tue 04", "Thu 04", "Fri 04", "Sat 04"]
 
 
 def test_the_log_day_is_in_the_logs_zone(project):

@@ -138,6 +138,13 @@ def test_a_run_that_starts_late_trains_the_day_of_its_scheduled_time(served):
     assert any("ctr: 2026-03-06: held" in body and "labels stop" in body for _, body in served.inbox)
 
 
+def test_a_scheduled_update_folds_in_its_day(served):
+    state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{WORLD.date(7)}T04:00:00Z"}}
+    run = finished(served, "ctr-update", state=state)
+    assert (run["name"], run["state_name"]) == (f"ctr {WORLD.date(6)}", "Published")
+    assert log_day(served.past.scorer().manifest.parent) == WORLD.date(5)
+
+
 def test_a_failure_looks_different_and_notifies(served):
     run = finished(served, "ctr-rollback", parameters={"to": "nonsense"})
     assert run["state_type"] == "FAILED"
@@ -146,7 +153,7 @@ def test_a_failure_looks_different_and_notifies(served):
 
 def test_a_scheduled_run_fires_by_itself_publishes_and_pings(served):
     pointer = served.fresh.folder / "models/fresh/latest.json"
-    eventually(lambda: ("/ping", "") in served.inbox, SLOW)
+    eventually(lambda: pointer.exists() and served.inbox.count(("/ping", "")) == 2, SLOW)  # the update pinged too
     assert log_day(json.loads(pointer.read_text())["version"]) in (WORLD.date(TODAY - 1), WORLD.date(TODAY))
 
 
