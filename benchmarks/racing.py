@@ -20,6 +20,8 @@ from benchmarks.common import measured, row_losses, say, timed
 from benchmarks.fitting import L2
 from benchmarks.peers import vowpal_interactions
 
+ONE_PASS = ("--ftrl", "--example_queue_limit", 8192)
+
 
 class _Arrived(Exception):  # noqa: N818
     pass
@@ -93,28 +95,30 @@ class Vowpal:
     """Vowpal Wabbit on its own binary cache of some days."""
 
     def __init__(self, folder, days):
-        self._folder, self._cache = folder, folder / "train.cache"
-        self._run("-d", self._text(pa.concat_tables(days)), "--cache_file", self._cache, "-k", "-b", 24, "--noop")
+        # With a cache in place the text is passed over, but it must be named for anything to be read.
+        self._folder = folder
+        self._data = "-d", self._text(pa.concat_tables(days), "train"), "--cache_file", folder / "train.cache", "-b", 24
+        self._run(*self._data, "-k")
 
     def train(self, conjunctions, *options):
         interactions = vowpal_interactions(FACTORS, conjunctions)
-        return self._run("--cache_file", self._cache, "-b", 24, "--loss_function", "logistic", *interactions, *options)
+        return self._run(*self._data, "--loss_function", "logistic", *interactions, *options)
 
     def best_pass(self, conjunctions, test):
         """The least time and the least next-day loss of any of several settings."""
-        model, out, text, tries = self._folder / "model", self._folder / "out", self._text(test), []
+        model, out, text, tries = self._folder / "model", self._folder / "out", self._text(test, "test"), []
         for alpha, l1 in ((0.03, 0), (0.1, 3), (0.03, 3)):
             seconds = self.train(
-                conjunctions, "--ftrl", "--ftrl_alpha", alpha, "--ftrl_beta", 1, "--l1", l1, "-f", model
+                conjunctions, *ONE_PASS, "--ftrl_alpha", alpha, "--ftrl_beta", 1, "--l1", l1, "-f", model
             ).seconds
             self._run("-d", text, "-i", model, "-t", "-p", out)
             tries.append((seconds, row_losses(np.asarray(test["click"]), expit(np.loadtxt(out))).mean()))
         say("Vowpal Wabbit", tries)
         return np.min(tries, axis=0)
 
-    def _text(self, rows):
-        fields = "".join(f" || ' |{letter} ' || {name}" for letter, name in zip(ascii_letters, FACTORS, strict=False))
-        path = self._folder / "rows.txt"
+    def _text(self, rows, name):
+        fields = "".join(f" || ' |{letter} ' || {each}" for letter, each in zip(ascii_letters, FACTORS, strict=False))
+        path = self._folder / f"{name}.txt"
         duckdb.from_arrow(rows).project(f"(2 * click - 1)::VARCHAR{fields}").write_csv(str(path), header=False)
         return path
 

@@ -26,7 +26,7 @@ from adcore.synthetic.exchange import FACTORS
 from benchmarks.common import REFERENCE, REFERENCE_DAYS, conjunctions, measured, row_losses, say, table, timed
 from benchmarks.fitting import Workload, objective
 from benchmarks.night import cold_night
-from benchmarks.racing import Vowpal, race_scikit_learn
+from benchmarks.racing import ONE_PASS, Vowpal, race_scikit_learn
 from tests.support import servers
 
 FIT_DAYS, CLOSE = 8, 1e-4
@@ -90,7 +90,7 @@ def _against_vowpal_wabbit(setting, project, workload):
     yield _row("Peak memory of the fit", peak / 1e9, "Vowpal Wabbit `--bfgs`", their_peak / 1e9, "2", "GB")
 
     vowpal = Vowpal(setting.scratch, [*map(REFERENCE.day, range(REFERENCE_DAYS))])
-    theirs = min(vowpal.train(REFERENCE.planted, "--ftrl").seconds for _ in range(2))
+    theirs = min(vowpal.train(REFERENCE.planted, *ONE_PASS).seconds for _ in range(2))
     with servers.prefect(setting.scratch / "server") as address:
         plain = setting.project(REFERENCE, REFERENCE_DAYS, "night")
         ours = min(cold_night(setting, plain, PREFECT_API_URL=address)[0].seconds for _ in range(2))
@@ -138,7 +138,7 @@ def _equation_2(project, workload):
 
 def _last_time(train, times, settings, dataset, *arguments, **options):
     """Neither the search for the number of trees counts, nor the conversion of the rows."""
-    dataset.params = settings | dataset.params
+    dataset.params = settings | (dataset.params or {})
     dataset.construct()
     seconds, booster = timed(lambda: train(settings, dataset, *arguments, **options))
     times.append(seconds)

@@ -8,7 +8,7 @@ from adcore.tasks.step import step
 logs_are_late = step("wait", tonight.logs_are_late)
 extract = step("extract", tonight.extract_days)
 check = step("check", tonight.check_data)
-split = step("check", splitting.split)
+split = step("split", splitting.split)
 select = step("select", training.choose)
 fit = step("fit", training.fit_candidate)
 gate = step("gate", judging.judge)
@@ -21,4 +21,4 @@ publish = step("publish", publishing.publish)
 finish_earlier_run = step("publish", publishing.finish_earlier_run)
 report = step("report", write_report)
 
-COUNT = 8
+COUNT = 9
