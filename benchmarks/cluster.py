@@ -1,5 +1,6 @@
 """The fit on Dask: its speed with a second worker, its agreement with one machine, and what its rounds cost."""
 
+import pickle
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
@@ -26,8 +27,7 @@ def run(setting):
     project, tomorrow, rows = setting.project(KEPT, DAYS, **SETTINGS), REFERENCE.day(DAYS), []
 
     def measure(name, workload):
-        traffic = _Traffic()
-        with traffic.counting():
+        with (traffic := _Traffic()).counting():
             seconds, fitted = timed(step("fit", workload.fit))
         predictions.append(score_table(workload.model(fitted), tomorrow))
         times.append(seconds)
@@ -43,7 +43,7 @@ def run(setting):
         project.configure(cluster={"address": cluster.address})
         for name in ("One worker", "Two workers"):
             workload = Workload(project.config, DAYS)
-            workload.fit([shard.slice(0, 100_000) for shard in workload.shards])  # loads the kernels
+            workload.fit([shard.slice(0, 50_000) for shard in workload.shards])  # loads the kernels
             measure(name, workload)
             cluster.add_workers(name == "One worker")
         with _killing(cluster.workers[0], at_step=5):
@@ -69,14 +69,10 @@ class _Traffic:
         def results(cluster, futures, places):
             self.rounds += 1
             totals = real_results(cluster, futures, places)
-            self.received += sum(size(total) for total in totals)
-            return totals
-
-        def size(total):
-            return sum(
-                getattr(each, "nbytes", 0)
-                for each in (total, getattr(total, "words", 0), getattr(total, "used", 0), getattr(total, "values", 0))
+            self.received += len(pickle.dumps(totals, 5, buffer_callback=(arrays := []).append)) + sum(
+                each.raw().nbytes for each in arrays
             )
+            return totals
 
         def advance(*arguments):
             self.steps += 1

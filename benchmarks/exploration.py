@@ -7,7 +7,7 @@ from scipy.special import expit
 from benchmarks.common import say, table
 from tests.support.project import WORLD, Project
 
-SEEDS = (711, 712, 713, 714)
+SEEDS = (711, 712, 713)
 RANDOM_DAYS, DAYS, REQUESTS = 3, 24, 10_000
 ADS, SITES, MEAN_LIFE = 40, 10, 12
 POLICIES = {

@@ -8,6 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from adcore.cluster import worker
+from adcore.cluster.totals import added, combine
 from adcore.cluster.worker import Family, Order, Round, Sealed
 from adcore.rows.sums import Derived, Part, Shards, Total
 
@@ -43,8 +44,8 @@ class Team:
             level = [(place, cluster.submit(place, worker.carry_out, round_)) for place in places]
             while len(level) > _FAN_IN:
                 groups = (level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN))
-                level = [(g[0][0], cluster.submit(g[0][0], worker.combine, *(total for _, total in g))) for g in groups]
-        return worker.added(*cluster.results([total for _, total in level], places))
+                level = [(g[0][0], cluster.submit(g[0][0], combine, *(total for _, total in g))) for g in groups]
+        return added(*cluster.results([total for _, total in level], places))
 
 
 class RemoteShards(Shards[Part]):

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -18,16 +18,16 @@ import cloudpickle
 import numpy as np
 from filelock import FileLock, Timeout
 
+from adcore.cluster.totals import packed
 from adcore.errors import WorkerLostError
 from adcore.files import digest
 from adcore.machine import use_machine
 from adcore.rows.shard import Shard
-from adcore.rows.sums import LocalShards, Shards, add
+from adcore.rows.sums import LocalShards, Shards
 from adcore.rows.workers import become_worker
 
 # Dask pauses a worker at four fifths of its limit.
 _SHARE_OF_LIMIT = 0.7
-_SPARSE_FROM_SIZE, _SPARSE_BELOW = 1 << 14, 0.7
 
 _LIBRARIES = ("distributed", "duckdb", "numba", "numpy", "pyarrow")
 
@@ -113,38 +113,4 @@ def carry_out(round_: Round) -> Any:
             del families[unused]
         if round_.family not in families:
             raise WorkerLostError("a worker has restarted, and lost its shards")
-        return _packed([order.opened()(families[round_.family]) for order in round_.orders][-1])
-
-
-@dataclass(frozen=True)
-class _Sparse:
-    """A worker's rows touch only some of the slots."""
-
-    size: int
-    used: np.ndarray
-    values: np.ndarray
-
-
-def _packed(total: Any) -> Any:
-    if isinstance(total, np.ndarray) and total.ndim == 1 and len(total) >= _SPARSE_FROM_SIZE:
-        used = total != 0
-        if np.count_nonzero(used) < _SPARSE_BELOW * len(total):
-            return _Sparse(len(total), np.packbits(used), total[used])
-    return total
-
-
-def _unpacked(total: Any) -> Any:
-    if not isinstance(total, _Sparse):
-        return total
-    dense = np.zeros(total.size, total.values.dtype)
-    dense[np.unpackbits(total.used, count=total.size).view(bool)] = total.values
-    return dense
-
-
-def added(*totals: Any) -> Any:
-    return reduce(add, map(_unpacked, totals))
-
-
-def combine(*totals: Any) -> Any:
-    """A node of the tree."""
-    return _packed(added(*totals))
+        return packed([order.opened()(families[round_.family]) for order in round_.orders][-1])

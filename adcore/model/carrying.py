@@ -30,32 +30,28 @@ class Carried(NamedTuple):
 def find_carriers(design: Design, features: Sequence[Feature]) -> list[Carried]:
     """Each feature gets the smallest carrier that will do. No carrier is carried itself."""
     plain = [feature for feature in features if not design.column(feature).has_lists]
-    covers, carried = covering(design, plain), []
+    covers, pairs = covering(design, plain), []
     carriers: list[Feature] = []
     for feature in sorted(plain, key=lambda feature: (-len(design.column(feature).slots), -len(feature), feature)):
-        able = (carrier for carrier in reversed(carriers) if covers(carrier, feature))
-        if (carrier := next(able, None)) and _exceptions(design, carrier, feature) <= _MOST_EXCEPTIONS * len(
-            design.blocks
-        ):
-            carried.append(Carried(carrier, feature, parent_codes(design, carrier, feature)))
+        if carrier := next((each for each in reversed(carriers) if covers(each, feature)), None):
+            pairs.append((carrier, feature))
         elif _LEAST_ROWS_PER_LEVEL * len(design.column(feature).slots) <= len(design.blocks):
             carriers.append(feature)
-    return carried
+    hopeful = [Carried(*pair, codes) for pair, codes in zip(pairs, parent_codes(design, pairs), strict=True)]
+    _list_exceptions(design, [each for each in hopeful if each.feature not in design.column(each.carrier).exceptions])
+    most = _MOST_EXCEPTIONS * len(design.blocks)
+    return [each for each in hopeful if design.column(each.carrier).exceptions[each.feature] <= most]
 
 
-def _exceptions(design: Design, carrier: Feature, feature: Feature) -> int:
-    """Lists them in each block, and returns their number."""
+def _list_exceptions(design: Design, new: Sequence[Carried]) -> None:
+    def list_them(block: Block) -> Integers:
+        for carrier, feature, codes in new:
+            found = _mismatches(block.codes[carrier].values, block.codes[feature].values, codes)
+            block.exceptions[carrier, feature] = kept(found.copy())
+        return np.array([len(block.exceptions[carrier, feature]) for carrier, feature, _ in new])
 
-    def list_them(block: Block) -> int:
-        found = _mismatches(block.codes[carrier].values, block.codes[feature].values, codes)
-        block.exceptions[carrier, feature] = kept(found.copy())
-        return len(found)
-
-    counts = design.column(carrier).exceptions
-    if feature not in counts:
-        codes = parent_codes(design, carrier, feature)
-        counts[feature] = design.blocks.sum(list_them)
-    return counts[feature]
+    for (carrier, feature, _), count in zip(new, design.blocks.sum(list_them) if new else (), strict=True):
+        design.column(carrier).exceptions[feature] = int(count)
 
 
 @kernel

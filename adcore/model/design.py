@@ -15,6 +15,8 @@ from adcore.model.slots import Numbering, SlotSet
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows, Shards
 
+_SLOTS_IN_A_PASS = 1 << 27
+
 
 @dataclass
 class Block:
@@ -70,9 +72,15 @@ class Design:
         self.blocks.map(weigh)
 
     def column(self, feature: Feature) -> Column:
-        if feature not in self._columns:
-            self._columns[feature] = self._lay_out(feature)
-        return self._columns[feature]
+        return self._columns.get(feature) or self.columns([feature])[0]
+
+    def columns(self, features: Sequence[Feature]) -> list[Column]:
+        """Several are laid out in each pass, since on a cluster every pass is a round."""
+        new = [feature for feature in dict.fromkeys(features) if feature not in self._columns]
+        at_once = max(1, _SLOTS_IN_A_PASS >> self.bits)
+        for first in range(0, len(new), at_once):
+            self._lay_out(new[first : first + at_once])
+        return [self._columns[feature] for feature in features]
 
     def extend_codes(self, feature: Feature, others: Shards[Block]) -> None:
         """Give one other set of rows these rows' codes. A level that these lack gets the code after the last."""
@@ -98,18 +106,22 @@ class Design:
         self._columns = {feature: column for feature, column in self._columns.items() if feature not in unwanted}
         self.blocks.map(forget)
 
-    def _lay_out(self, feature: Feature) -> Column:
-        def mark(block: Block, used: SlotSet) -> None:
-            used.add(conjoin(block.factors, feature).values)
+    def _lay_out(self, features: Sequence[Feature]) -> None:
+        def mark(block: Block, used: tuple[SlotSet, ...]) -> None:
+            for feature, slots in zip(features, used, strict=True):
+                slots.add(conjoin(block.factors, feature).values)
 
-        def number(block: Block, hits: Integers) -> None:
-            hashes, starts = conjoin(block.factors, feature)
-            block.codes[feature] = Levels(kept(numbering.codes(hashes, hits)), _kept_if_any(starts))
+        def number(block: Block, hits: tuple[Integers, ...]) -> None:
+            for feature, numbering, counts in zip(features, numberings, hits, strict=True):
+                hashes, starts = conjoin(block.factors, feature)
+                block.codes[feature] = Levels(kept(numbering.codes(hashes, counts)), _kept_if_any(starts))
 
         bits = self.bits
-        numbering = Numbering(self.blocks.accumulate(mark, lambda: SlotSet.empty(bits)))
-        hits = self.blocks.accumulate(number, lambda: np.zeros(len(numbering), np.int64))
-        return Column(kept(numbering.slots()), kept(hits), not self._lists.isdisjoint(feature))
+        used = self.blocks.accumulate(mark, lambda: tuple(SlotSet.empty(bits) for _ in features))
+        numberings = [Numbering(slots) for slots in used]
+        hits = self.blocks.accumulate(number, lambda: tuple(np.zeros(len(each), np.int64) for each in numberings))
+        for feature, slots, counts in zip(features, used, hits, strict=True):
+            self._columns[feature] = Column(kept(slots.members()), kept(counts), not self._lists.isdisjoint(feature))
 
 
 def _kept_if_any(starts: Integers | None) -> Integers | None:

@@ -26,7 +26,7 @@ class Layout:
     """Where each of some features sits in a parameter vector."""
 
     def __init__(self, design: Design, features: Sequence[Feature]) -> None:
-        columns = [design.column(feature) for feature in features]
+        columns = design.columns(features)
         ends = np.cumsum([0, *(len(column.slots) for column in columns)]).tolist()
         job = f"fitting {ends[-1]:,} weights"
         memory.require(_BYTES_PER_ENTRY * ends[-1], job, "use fewer conjunctions, days or bits")

@@ -1,6 +1,6 @@
 """Which features refine which: a conjunction its members, a creative its campaign."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,6 +12,7 @@ from adcore.model.design import Block, Design
 
 _SAMPLE_ROWS = 4096
 _EXCEPTIONS = 0.05
+_ENTRIES_IN_A_PASS = 1 << 20
 
 
 def covering(design: Design, features: Sequence[Feature]) -> Callable[[Feature, Feature], bool]:
@@ -34,21 +35,28 @@ def nestings(design: Design, features: Sequence[Feature]) -> Iterator[tuple[Feat
                 yield child, parent
 
 
-def parent_codes(design: Design, child: Feature, parent: Feature) -> Integers:
-    """The parent's code at each of the child's, or -1 where it has several.
+def parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]]) -> list[Integers]:
+    """For each child and parent: the parent's code at each of the child's, or -1 where it has several."""
+    new = [(child, parent) for child, parent in pairs if parent not in design.column(child).parents]
+    passes = np.cumsum([len(design.column(child).slots) for child, _ in new]) // _ENTRIES_IN_A_PASS
+    for number in np.unique(passes):
+        _find_parent_codes(design, [pair for pair, its in zip(new, passes, strict=True) if its == number])
+    return [design.column(child).parents[parent] for child, parent in pairs]
 
-    The mean of the parent's code is a sum over shards, and is whole where there is just one.
-    """
 
-    def add(block: Block, sums: Floats) -> None:
-        scatter(*block.codes[child], block.codes[parent].values, sums)  # type: ignore[arg-type]
+def _find_parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]]) -> None:
+    """The mean of the parent's code is a sum over shards, and is whole where there is just one."""
 
-    column = design.column(child)
-    if parent not in column.parents:
-        size = len(column.hits)
-        means = design.blocks.accumulate(add, lambda: np.zeros(size)) / column.hits
-        column.parents[parent] = kept(np.where(means == np.floor(means), means, -1).astype(np.int32))
-    return column.parents[parent]
+    def add(block: Block, sums: Iterable[Floats]) -> None:
+        for (child, parent), table in zip(pairs, sums, strict=True):
+            scatter(*block.codes[child], block.codes[parent].values, table)  # type: ignore[arg-type]
+
+    sizes = [len(design.column(child).slots) for child, _ in pairs]
+    for (child, parent), sums in zip(
+        pairs, design.blocks.accumulate(add, lambda: tuple(map(np.zeros, sizes))), strict=True
+    ):
+        means = sums / design.column(child).hits
+        design.column(child).parents[parent] = kept(np.where(means == np.floor(means), means, -1).astype(np.int32))
 
 
 def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:

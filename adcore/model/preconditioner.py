@@ -56,8 +56,8 @@ class Preconditioner:
 def _families(layout: Layout, well_known: np.ndarray) -> Iterator[tuple[Integers, Integers, slice]]:
     """Children's entries, the code of each one's parent, and the parents' table."""
     known = {feature: np.flatnonzero(well_known[table]).astype(np.int32) for feature, table in layout.tables.items()}
-    for child, parent in nestings(layout.design, list(layout.tables)):
-        parents = parent_codes(layout.design, child, parent)
+    pairs = list(nestings(layout.design, list(layout.tables)))
+    for (child, parent), parents in zip(pairs, parent_codes(layout.design, pairs), strict=True):
         codes = known[child][parents[known[child]] >= 0]
         yield codes + layout.tables[child].start, parents[codes], layout.tables[parent]
     for feature, codes in known.items():

@@ -32,6 +32,15 @@ class SlotSet:
     def __add__(self, other: "SlotSet") -> "SlotSet":
         return SlotSet(self.words | other.words)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Most sets are nearly empty, and travel as their members."""
+        members = self.members()
+        few = members.nbytes < self.words.nbytes
+        return (SlotSet.of, (members, (64 * len(self.words)).bit_length() - 1)) if few else (SlotSet, (self.words,))
+
+    def members(self) -> Integers:
+        return _members(self.words, _members_before(self.words)[-1])
+
     def add(self, hashes: Integers) -> None:
         _set_bits(self.words, hashes)
 
@@ -40,16 +49,14 @@ class Numbering:
     """Gives each slot of a set its rank in the set."""
 
     def __init__(self, used: SlotSet) -> None:
-        self._words = used.words
-        counts = np.bitwise_count(used.words)
-        self._before = np.cumsum(counts, dtype=uint32) - counts
-        self._size = int(self._before[-1]) + int(counts[-1])
+        self._words, self._before = used.words, _members_before(used.words)
+        self._size = int(self._before[-1])
 
     def __len__(self) -> int:
         return self._size
 
-    def slots(self) -> Integers:
-        return _members(self._words, self._size)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Numbering, (SlotSet(self._words),)
 
     def codes(self, hashes: Integers, hits: Integers) -> Integers:
         """Also counts them into `hits`."""
@@ -101,6 +108,15 @@ def _set_bits(words: Integers, hashes: Integers) -> None:
     for at in range(len(hashes)):
         word, bit = _place(words, hashes[at])
         words[word] |= bit
+
+
+@kernel
+def _members_before(words: Integers) -> Integers:
+    """Each word, and the end."""
+    before = np.zeros(len(words) + 1, uint32)
+    for at in range(len(words)):
+        before[at + 1] = before[at] + _ones(words[at])
+    return before
 
 
 @kernel

@@ -96,6 +96,8 @@ def add(first: Any, second: Any) -> Any:
 
 
 def _add_in_place(first: Any, second: Any) -> Any:
+    if isinstance(first, tuple):
+        return tuple(map(_add_in_place, first, second))
     first += second
     return first
 

@@ -28,7 +28,8 @@ class Selection:
 
     def start(self, factors: Sequence[Factor]) -> list[Factor]:
         """Fit the factors that can say anything about another day, and return them."""
-        sizes = {factor.name: len(self._design.column((factor.name,)).slots) for factor in factors}
+        columns = self._design.columns([(factor.name,) for factor in factors])
+        sizes = {factor.name: len(column.slots) for factor, column in zip(factors, columns, strict=True)}
         usable = [factor for factor in factors if recurs(self._design, self._reference, factor.name)]
         first = [*((factor.name,) for factor in usable), *self._rules.kept]
         for name, size in sizes.items():
