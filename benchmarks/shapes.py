@@ -14,7 +14,7 @@ DAYS = 7
 SHAPES = {
     "Tiny: 300 rows a day, 4 columns": (300, (5, 50)),
     "Wide: 20,000, 150 columns": (20_000, (4, 40, 400, 4000) * 37),
-    "Lists: 20,000, 300 items each": (20_000, (5, 50), 300),
+    "Lists: 5,000, 300 items each": (5_000, (5, 50), 300),
     "Levels: 500,000, 4M in all": (500_000, (50, 10**8, 10**8, 10**8)),
 }
 # LightGBM's time is not adcore's.

@@ -8,12 +8,11 @@ from adcore.checks.records import Examination
 from adcore.checks.traffic import check_traffic
 from adcore.features.factors import TimePart
 from adcore.features.inputs import Inputs
-from adcore.features.levels import Feature
 from adcore.logs.calendar import Calendar
 from adcore.logs.day import Day
 from adcore.model.design import Design
 from adcore.model.factoring import learn_factors
-from adcore.model.fit import FIRST_L2, ROUGH, fit
+from adcore.model.fit import ROUGH, first_l2, fit
 from adcore.model.model import Model, model_of
 from adcore.rows.cuts import thinned
 from adcore.rows.sums import rows_of
@@ -47,16 +46,22 @@ class Examiner:
             return check_rate(day, baseline, self._calendar, model)
 
         findings = self._unexplained(rate, baseline) if any(rate(None)) else []
-        return findings + self._unexplained(lambda model: check_lift(day, model), baseline)
+        collapse = self._unexplained(lambda model: check_lift(day, model), baseline)
+        # Where a model never finds the lift that it predicts, a good day would raise this alarm too.
+        if collapse and any(check_lift(baseline[-1], self._stand_in(baseline[:-1]))):
+            return findings
+        return findings + collapse
 
     def _unexplained(self, check: Callable[[Model], Iterator[Finding]], baseline: Sequence[Day]) -> list[Finding]:
         """An alarm stands only if a model of the latest good days raises it too: the last may just be old."""
         if self._model and not any(check(self._model)):
             return []
-        shards = [thinned(day.shard, _STAND_IN_ROWS) for day in baseline[-_STAND_IN_DAYS:]]
-        rows = rows_of(shards)
-        factors = learn_factors(self._inputs, self._time_parts, rows)
-        l2: dict[Feature, float] = {(factor.name,): FIRST_L2 for factor in factors}
-        design = Design(rows, factors, self._inputs.timezone, _STAND_IN_BITS)
-        self._model = model_of(self._inputs, factors, l2, fit(design, l2, tolerance=10 * ROUGH, l2_rounds=1).weights)
+        self._model = self._stand_in(baseline)
         return list(check(self._model))
+
+    def _stand_in(self, days: Sequence[Day]) -> Model:
+        rows = rows_of(thinned(day.shard, _STAND_IN_ROWS) for day in days[-_STAND_IN_DAYS:])
+        factors = learn_factors(self._inputs, self._time_parts, rows)
+        design = Design(rows, factors, self._inputs.timezone, _STAND_IN_BITS)
+        l2 = first_l2(design, [(factor.name,) for factor in factors])
+        return model_of(self._inputs, factors, l2, fit(design, l2, tolerance=10 * ROUGH, l2_rounds=1).weights)

@@ -19,6 +19,8 @@ from adcore.logs.sharding import Encoder, read_probe, write_shard
 from adcore.logs.sources import Source
 from adcore.logs.tables import count_tables, write_tables
 
+_ROWS_PER_PLANNED_COLUMN = 1500
+
 
 def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, folder: Path) -> Day:
     day, roles = plan.day.model_copy(), plan.logs.roles
@@ -76,8 +78,11 @@ def _define_rows(cursor: Connection, plan: Plan, day: Day) -> Sequence[Source]:
         day.delays = dict(sorted(cursor.execute(query("delays"), {"bins_per_doubling": BINS_PER_DOUBLING}).fetchall()))
         cursor.execute("CREATE TEMP VIEW day_rows AS FROM labelled")
     else:
-        # A join is done once; a plain scan is quicker done again for each column than stored.
-        kind = "TABLE" if day.duplicates or len(files) > 1 else "VIEW"
+        # A join is done once. A plain scan is quicker done again for each column, unless planning it costs more.
+        small = sum(survey.days.get(day.date, 0) for survey in surveys) < _ROWS_PER_PLANNED_COLUMN * len(
+            roles.aliases
+        ) * len(files)
+        kind = "TABLE" if day.duplicates or small else "VIEW"
         cursor.execute(f"CREATE TEMP {kind} day_rows AS FROM {rows} WHERE {where}")
     return files
 

@@ -1,6 +1,6 @@
 """Fitting weights to rows, and each feature's λ to its weights."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,6 +54,12 @@ class Fit:
             h, w, l2 = information[table], self.objective.parameters[table], self.l2[feature]
             evidence[feature] = float(np.sum(w * w * (h + l2) - np.log1p(h / l2))) / 2
         return evidence
+
+
+def first_l2(design: Design, features: Sequence[Feature]) -> dict[Feature, float]:
+    """Where learning starts. A list shares one factor's variance between its items."""
+    items = (int(column.hits.sum()) / len(design.blocks) for column in design.columns(features))
+    return {feature: FIRST_L2 * each for feature, each in zip(features, items, strict=True)}
 
 
 def fit(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
 from adcore.model.design import Block, Design
-from adcore.model.fit import FIRST_L2, ROUGH, Fit, fit
+from adcore.model.fit import ROUGH, Fit, first_l2, fit
 from adcore.rows.sums import Shards
 from adcore.selection.candidates import Rules, candidates, recurs
 from adcore.selection.pruning import EARNS_ITS_PLACE, idle, overlapping, reference_loss
@@ -35,7 +35,8 @@ class Selection:
         for name, size in sizes.items():
             if (name,) not in first:
                 self.dropped[name] = "constant" if size == 1 else "its values never recur"
-        self.fit = self._refit(dict.fromkeys(first, self._fixed_l2 or FIRST_L2), None, 2)
+        l2 = dict.fromkeys(first, self._fixed_l2) if self._fixed_l2 else first_l2(self._design, first)
+        self.fit = self._refit(l2, None, 2)
         return usable
 
     def grow(self, factors: Sequence[Factor]) -> None:

@@ -181,3 +181,15 @@ def test_sixty_healthy_days_raise_no_alarm(tmp_path):
     features = {"categorical": [*COLUMNS, "campaign", "creative"], "numeric": ["floor_price"], "lists": {"tags": ","}}
     project = Project(tmp_path).write_days(60, world).configure(features=features, train={"days": 60})
     assert len(checked(project, 59).days) == 60
+
+
+def test_long_lists_that_say_nothing_neither_hold_a_night_nor_spoil_its_model(project):
+    def with_lists(rows):
+        items = np.random.default_rng(rows.ts[0].day).integers(0, 3000, (len(rows), 40))
+        return rows.assign(tags=list(items))
+
+    project.write_days(5, change=with_lists)
+    plain = project.true_loss(frame(5), project.night(4).version)
+    outcome = project.configure(store="other", features={"lists": {"tags": ","}}).night(4)
+    assert outcome.status == "published"
+    assert project.true_loss(with_lists(frame(5))) < 1.001 * plain
