@@ -84,7 +84,10 @@ def kept(array: Array) -> Array:
     """An array that will last: itself while there is room, or else a copy on disk."""
     with _budget.lock:
         if array.nbytes and _budget.kept + array.nbytes > _budget.share(_KEPT_SHARE):
-            return cast(Array, _on_disk(array))
+            try:
+                return cast(Array, _on_disk(array))
+            except OSError as error:
+                raise AdcoreError(f"{_budget.folder}: {error.strerror}, for what doesn't fit in memory") from error
         _count(array.nbytes)
     weakref.finalize(array, _count, -array.nbytes)
     return array

@@ -23,9 +23,12 @@ class Setting:
     logs: Path
     data: Path | None
 
+    def folder(self, world):
+        return self.logs / digest(world)
+
     def project(self, world, days, name="project", **settings):
         """With every factor as a feature."""
-        folder = self.logs / digest(world)
+        folder = self.folder(world)
         for day in range(days):
             if not (folder / f"date={world.date(day)}").exists():
                 world.write_day(folder, day)

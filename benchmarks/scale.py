@@ -20,7 +20,7 @@ def run(setting):
             result, outcome = cold_night(setting, project, days - 1, **environment)
             say(result[:2], outcome["seconds"])
             shutil.rmtree(project.config.cache_folder)
-            return result, f"{len(outcome['conjunctions'])} conjunctions, {outcome['training']['slots']:,} weights"
+            return result, f"{outcome['training']['slots']:,} weights; conjunctions: {len(outcome['conjunctions'])}"
 
         def odd(name, days, rows, levels):
             return night(odd_project(setting.scratch / name, days, rows, levels), days, PREFECT_API_URL=address)

@@ -15,7 +15,7 @@ SHAPES = {
     "Tiny: 300 rows a day, 4 columns": (300, (5, 50)),
     "Wide: 20,000, 150 columns": (20_000, (4, 40, 400, 4000) * 37),
     "Lists: 5,000, 300 items each": (5_000, (5, 50), 300),
-    "Levels: 500,000, 4M in all": (500_000, (50, 10**8, 10**8, 10**8)),
+    "Large: 300,000, millions of levels": (300_000, (50, 10**8, 10**8, 10**8)),
 }
 # LightGBM's time is not adcore's.
 _WITHOUT_LIGHTGBM = "import sys; sys.modules['lightgbm'] = None; from adcore.flows.cli import main; main()"
@@ -23,19 +23,14 @@ _WITHOUT_LIGHTGBM = "import sys; sys.modules['lightgbm'] = None; from adcore.flo
 
 def run(setting):
     projects = {name: odd_project(setting.scratch / name[:4], DAYS, *shape) for name, shape in SHAPES.items()}
-    projects["Reference"] = setting.project(REFERENCE, DAYS)
     with servers.prefect(setting.scratch / "server") as address:
         columns = {name: _commands(project, address) | _calls(project) for name, project in projects.items()}
     names = next(iter(columns.values()))
     yield table(("", *columns), [(name, *(column[name] for column in columns.values())) for name in names])
 
 
-def _last_file(project):
-    return project.settings["logs"]["path"].format(date=REFERENCE.date(DAYS - 1)).replace("*", "part-0.parquet")
-
-
 def _commands(project, address):
-    config, file, date = project.path, project.folder / _last_file(project), REFERENCE.date
+    config, file, date = project.path, project.file(DAYS - 1), REFERENCE.date
     request = json.dumps(pq.read_table(file).slice(0, 1).to_pylist()[0], default=str)
     commands = {
         "init": (file.parents[1], "--out", project.folder / "draft.toml"),
@@ -68,7 +63,7 @@ def _commands(project, address):
 
 
 def _calls(project):
-    rows = pq.read_table(project.folder / _last_file(project))
+    rows = pq.read_table(project.file(DAYS - 1))
     loading, scorer = timed(lambda: Scorer.load(project.config.store_location, "ctr", posterior=True), 2)
     requests = rows.slice(0, 300).to_pylist()
     ads = [{scorer.inputs[0]: each[scorer.inputs[0]]} for each in requests[:100]]

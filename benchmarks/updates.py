@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from adcore.synthetic.exchange import Exchange
 from benchmarks.common import say, spread, table
@@ -33,7 +34,9 @@ def run(setting):
 
 def _followed(setting, world):
     def project(name):
-        return setting.project(world, WINDOW + LONG_RUN, f"{name}-{world.seed}-{world.drift}", train={"days": WINDOW})
+        return setting.project(
+            world, WINDOW + LONG_RUN + 1, f"{name}-{world.seed}-{world.drift}", train={"days": WINDOW}
+        )
 
     retrained, updated = project("retrained"), project("updated")
     frozen = retrained.night(WINDOW - 1, accept=True).version
@@ -43,7 +46,7 @@ def _followed(setting, world):
     first_campaigns = {}
     for day in range(WINDOW, WINDOW + LONG_RUN):
         held += updated.update(day).status == "held"
-        tomorrow = world.day(day + 1)
+        tomorrow = pq.read_table(setting.folder(world) / f"date={world.date(day + 1)}")
         truth, predicted = np.asarray(tomorrow["true_probability"]), updated.scorer().score_batch(tomorrow)
         calibration.append(predicted.sum() / truth.sum())
         if day < WINDOW + WEEK:
@@ -59,7 +62,7 @@ def _followed(setting, world):
             )
     stale, fresh, folded = np.mean(losses, axis=0)
     before, after = np.sum(errors, axis=0)
-    say(world, stale, fresh, folded, held)
+    say(world.seed, world.drift, stale, fresh, folded, held)
     return (stale - folded) / (stale - fresh), calibration, 1 - after / before, held
 
 

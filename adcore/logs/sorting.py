@@ -18,8 +18,9 @@ class Sorter(AbstractContextManager["Sorter"]):
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self._path, self._schema, self._spool = path, schema, path.with_suffix(".unsorted")
         self._names = ["time", "label", "rate", *(f"x{index}" for index in range(len(schema) - 3)), "ticket"]
+        self._file = pa.OSFile(str(self._spool), "w")
         self._writer = pa.ipc.new_stream(
-            str(self._spool), pa.schema(zip(self._names, [*schema.types, pa.uint64()], strict=True))
+            self._file, pa.schema(zip(self._names, [*schema.types, pa.uint64()], strict=True))
         )
 
     def add(self, batch: pa.RecordBatch, tickets: Integers) -> None:
@@ -38,7 +39,7 @@ class Sorter(AbstractContextManager["Sorter"]):
         return rows
 
     def __exit__(self, *_: object) -> None:
-        self._writer.close() if not self._path.exists() else None
+        self._file.close()
         remove(self._spool)
 
 

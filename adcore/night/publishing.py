@@ -1,14 +1,11 @@
 """The end of a night: storing its model, recording the verdict and moving the pointer."""
 
-from typing import Any
-
 from adcore.checks.gate import check_read_back
 from adcore.checks.records import Ruling
 from adcore.checks.review import is_new
-from adcore.config.schema import Config
 from adcore.errors import StoreError
 from adcore.logs.extraction import evict_old_days
-from adcore.night.incumbent import model_settings
+from adcore.night.describing import describe
 from adcore.night.judging import Judgement, new_inputs
 from adcore.night.outcome import Outcome, can_be_accepted, hold_reasons
 from adcore.night.tonight import Data, Tonight, current_user, save_records
@@ -17,10 +14,8 @@ from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
 from adcore.store.pointer import promote
-from adcore.store.records import Description, Finding, Manifest, Verdict
+from adcore.store.records import Finding, Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
-
-_DAY_FACTS = ("rows", "positives", "negative_rate", "content")
 
 
 def hold(tonight: Tonight, data: Data, findings: list[Finding]) -> Outcome:
@@ -40,7 +35,7 @@ def finish_earlier_run(tonight: Tonight, data: Data, verdict: Verdict) -> Outcom
 
 
 def publish(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Outcome:
-    artifact = pack(final.model, final.posterior, _describe(tonight, data, final, judgement), make_vectors(final.model))
+    artifact = pack(final.model, final.posterior, describe(tonight, data, final, judgement), make_vectors(final.model))
     if tonight.publish:
         upload(tonight.store, artifact)
         stored = tonight.store.artifact(data.version, posterior=True)
@@ -101,34 +96,3 @@ def _record_on_the_day(tonight: Tonight, data: Data, verdict: Verdict, overrulin
             record.gate = Ruling.on(day, suspect)
     if overruling:
         data.records[newest.date].acceptances.append(Ruling.on(newest, verdict.findings, current_user()))
-
-
-def _describe(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Description:
-    parent = tonight.parent if tonight.update else None
-    new = [day for day in data.days if not parent or day.stop > parent.trained_until]
-    days = [{"date": str(day.date)} | {name: getattr(day, name) for name in _DAY_FACTS} for day in new]
-    whole = {str(day.date): day.positives if day.stop == tonight.calendar.end(day.date) else None for day in new}
-    learned = sorted(((parent.learned if parent else {}) | whole).items())[-max(tonight.config.train.days, len(new)) :]
-    training: dict[str, Any] = {
-        "slots": len(final.model.weights.slots),
-        "days": days,
-        "learned": dict(learned),
-        "settings": model_settings(tonight.config),
-        "changes": [change.start for change in data.changes],
-    }
-    return Description(
-        name=tonight.config.name,
-        version=data.version,
-        meaning=_meaning(tonight.config),
-        trained_until=tonight.calendar.local(data.days[-1].stop),
-        metrics=judgement.metrics,
-        thresholds={f"{point.share:g}": point.threshold for point in judgement.curve},
-        parent=parent.version if parent else None,
-        training=training | final.choice.described(),
-    )
-
-
-def _meaning(config: Config) -> str:
-    label = config.label
-    outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
-    return f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."

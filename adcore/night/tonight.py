@@ -89,8 +89,8 @@ def extract_days(tonight: Tonight) -> Extraction:
     """An update fits only its new days. The week before them is what the data checks compare them with."""
     if not tonight.update:
         return extract(tonight.config, tonight.date)
-    new_days = (tonight.date - log_day(tonight.parent.version)).days
-    return extract(tonight.config, tonight.date, days=min(new_days, tonight.config.train.days) + _BASELINE_DAYS)
+    new_days, most = (tonight.date - log_day(tonight.parent.version)).days, tonight.config.train.days
+    return extract(tonight.config, tonight.date, days=min(new_days, most) + min(_BASELINE_DAYS, most))
 
 
 def check_data(tonight: Tonight, extraction: Extraction) -> Data:
