@@ -16,39 +16,42 @@ from adcore.serving.batches import score_table
 from adcore.tasks.step import step
 from benchmarks.common import REFERENCE, conjunctions, say, table, timed
 from benchmarks.fitting import L2, Workload, objective
-from benchmarks.scale import KEPT, KEPT_DAYS
+from benchmarks.scale import KEPT
 from tests.support import servers
 
+DAYS = 4
 SETTINGS = {"features": {"conjunctions": conjunctions()}, "train": {"negative_rate": 1.0}}
 
 
 def run(setting):
-    def measure(name, workload, days=KEPT_DAYS):
-        with (traffic := _Traffic()).counting():
-            times[name], fitted = timed(step("fit", lambda: workload.fit(workload.shards[:days])))
-        predicted = score_table(workload.model(fitted), tomorrow)
-        difference = np.max(np.abs(predicted / alone.setdefault(days, predicted) - 1))
-        sizes = f"{len(fitted.rows) / 1e6:.0f}M", f"{fitted.objective.layout.size / 1e6:.1f}M"
-        rows.append((name, *sizes, f"{times[name]:.0f}", f"{difference:.1g}", *traffic.cells()))
-        say(rows[-1])
+    project, tomorrow, rows = setting.project(KEPT, DAYS, **SETTINGS), REFERENCE.day(DAYS), []
 
-    project, tomorrow = setting.project(KEPT, KEPT_DAYS, **SETTINGS), REFERENCE.day(KEPT_DAYS)
-    rows, times, alone = [], {}, {}
-    workload = Workload(project.config, KEPT_DAYS)
-    measure("One process, two threads", workload)
-    measure("The same, on two days", workload, 2)
-    with servers.dask(setting.scratch / "dask", 0) as cluster:
+    def measure(name, workload):
+        with (traffic := _Traffic()).counting():
+            seconds, fitted = timed(step("fit", workload.fit))
+        predictions.append(score_table(workload.model(fitted), tomorrow))
+        times.append(seconds)
+        rows.append(
+            (name, f"{seconds:.1f}", f"{np.max(np.abs(predictions[-1] / predictions[0] - 1)):.0e}", *traffic.cells())
+        )
+        say(rows[-1], fitted.objective.layout.size)
+        return fitted.objective.layout.size
+
+    predictions, times = [], []
+    entries = measure("One process, two threads", Workload(project.config, DAYS))
+    with servers.dask(setting.scratch / "dask", 1) as cluster:
         project.configure(cluster={"address": cluster.address})
         for name in ("One worker", "Two workers"):
-            cluster.add_workers(1)
-            workload = Workload(project.config, KEPT_DAYS)
-            workload.fit([shard.slice(0, 20_000) for shard in workload.shards])  # loads the kernels
+            workload = Workload(project.config, DAYS)
+            workload.fit([shard.slice(0, 50_000) for shard in workload.shards])  # loads the kernels
             measure(name, workload)
-        with _killing(cluster.workers[1], at_step=5):
-            measure("Two workers on two days, one killed at the fifth step", workload, 2)
-    header = ("Fit", "Rows", "Entries", "Seconds", "Largest relative difference from one process's predictions")
-    yield table((*header, "Steps", "Rounds", "MB out", "MB back"), rows)
-    yield f"Two workers are {times['One worker'] / times['Two workers']:.2f} times as fast as one."
+            cluster.add_workers(name == "One worker")
+        with _killing(cluster.workers[0], at_step=5):
+            measure("Two workers, one killed at the fifth step", workload)
+    yield table(
+        ("Fit", "Seconds", "Largest relative difference in predictions", "Steps", "Rounds", "MB out", "MB back"), rows
+    )
+    yield f"Two workers are {times[1] / times[2]:.2f} times as fast as one. The model has {entries:,} entries."
     yield _fewer_and_smaller_rounds(setting)
 
 

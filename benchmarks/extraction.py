@@ -1,4 +1,4 @@
-"""Extraction of two days of 1M rows, with 27 factors and a 0.5% click rate, from each format."""
+"""Extraction of two days of 2M rows, with 27 factors and a 0.5% click rate, from each format."""
 
 import shutil
 
@@ -7,7 +7,7 @@ import duckdb
 from adcore.synthetic.exchange import Exchange
 from benchmarks.common import table, timed
 
-WORLD, DAYS = Exchange(rows_per_day=1_000_000, click_rate=0.005), 2
+WORLD, DAYS = Exchange(rows_per_day=2_000_000, click_rate=0.005), 2
 FORMATS = {"CSV": "a.csv", "CSV, gzip": "a.csv.gz", "TSV, zstd": "a.tsv.zst", "JSON lines": "a.jsonl"}
 
 

@@ -13,7 +13,7 @@ WORLDS = {
     "Only the ads change": Exchange(rows_per_day=30_000),
     "Effects drift": Exchange(rows_per_day=30_000, drift=0.15),
 }
-SEEDS, WINDOW, WEEK, LONG_RUN = (701, 702, 703), 14, 7, 60
+SEEDS, WINDOW, WEEK, LONG_RUN = (701, 702), 14, 7, 60
 
 
 def run(setting):
