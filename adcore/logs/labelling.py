@@ -79,9 +79,8 @@ def _define_rows(cursor: Connection, plan: Plan, day: Day) -> Sequence[Source]:
         cursor.execute("CREATE TEMP VIEW day_rows AS FROM labelled")
     else:
         # A join is done once. A plain scan is quicker done again for each column, unless planning it costs more.
-        small = sum(survey.days.get(day.date, 0) for survey in surveys) < _ROWS_PER_PLANNED_COLUMN * len(
-            roles.aliases
-        ) * len(files)
+        logged = sum(survey.days.get(day.date, 0) for survey in surveys)
+        small = logged < _ROWS_PER_PLANNED_COLUMN * len(roles.aliases) * len(files)
         kind = "TABLE" if day.duplicates or small else "VIEW"
         cursor.execute(f"CREATE TEMP {kind} day_rows AS FROM {rows} WHERE {where}")
     return files

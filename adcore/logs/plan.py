@@ -35,10 +35,9 @@ class Plan:
         current = set(self.day.origins)
         for day in stored:
             lost = set(day.origins) - current
+            same_times = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at)
             # An empty events file is no origin, but its arrival closes a gap.
-            same = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at) and set(day.gaps) <= set(
-                self.day.gaps
-            )
+            same = same_times and set(day.gaps) <= set(self.day.gaps)
             if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
         return None

@@ -82,6 +82,11 @@ class Design:
             self._lay_out(new[first : first + at_once])
         return [self._columns[feature] for feature in features]
 
+    def levels_per_row(self, features: Sequence[Feature]) -> dict[Feature, float]:
+        """On average. It is 1 unless a list is involved."""
+        columns = zip(features, self.columns(features), strict=True)
+        return {feature: int(column.hits.sum()) / len(self.blocks) for feature, column in columns}
+
     def extend_codes(self, feature: Feature, others: Shards[Block]) -> None:
         """Give one other set of rows these rows' codes. A level that these lack gets the code after the last."""
 

@@ -41,11 +41,9 @@ class Fit:
         return self.objective.rows
 
     def posterior(self) -> Posterior:
-        layout, prior = self.objective.layout, self.objective.precision
-        precision = prior + layout.without_copies(self.objective.information())
-        return Posterior.of(
-            self.weights, layout.by_slot(precision), layout.by_slot(prior), float(precision[-1]), self.l2
-        )
+        objective = self.objective
+        information = objective.layout.without_copies(objective.information())
+        return posterior_at(objective, objective.parameters, information, objective.precision, self.l2)
 
     def evidence(self) -> dict[Feature, float]:
         """By how many nats the fitted rows favour having each feature (Laplace's approximation)."""
@@ -56,10 +54,19 @@ class Fit:
         return evidence
 
 
+def posterior_at(
+    objective: Objective, means: Floats, information: Floats, prior: Floats, l2: Mapping[Feature, float]
+) -> Posterior:
+    """The vectors are in the objective's layout."""
+    layout, precision = objective.layout, objective.precision + information
+    return Posterior.of(
+        layout.weights(means), layout.by_slot(precision), layout.by_slot(prior), float(precision[-1]), l2
+    )
+
+
 def first_l2(design: Design, features: Sequence[Feature]) -> dict[Feature, float]:
     """Where learning starts. A list shares one factor's variance between its items."""
-    items = (int(column.hits.sum()) / len(design.blocks) for column in design.columns(features))
-    return {feature: FIRST_L2 * each for feature, each in zip(features, items, strict=True)}
+    return {feature: FIRST_L2 * each for feature, each in design.levels_per_row(features).items()}
 
 
 def fit(
@@ -79,9 +86,8 @@ def fit(
         parameters[-1] = recentred(at_offsets(design.blocks))[1]
     objective = Objective(layout, parameters, base)
     if cold:
-        descend(
-            objective, layout.by_feature(l2), 0, _STEPS_FROM_COLD
-        )  # until then the diagonal is that of a constant model
+        # Until then the diagonal is that of a constant model.
+        descend(objective, layout.by_feature(l2), 0, _STEPS_FROM_COLD)
     enough = tolerance * total_loss(objective.rows)
     for _ in range(l2_rounds):
         curvature = descend(objective, layout.by_feature(l2), enough, _STEPS_BETWEEN_L2_ROUNDS).curvature

@@ -10,7 +10,7 @@ from adcore import memory
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
 from adcore.model.design import Design
-from adcore.model.fit import FINE, MAX_STEPS, descend
+from adcore.model.fit import FINE, MAX_STEPS, descend, posterior_at
 from adcore.model.layout import Layout
 from adcore.model.objective import Objective, total_loss
 from adcore.model.posterior import Posterior
@@ -25,7 +25,6 @@ _BYTES_PER_SLOT = 64
 
 @dataclass(frozen=True)
 class Update:
-    layout: Layout
     objective: Objective
     """Its parameters are the changes from `means`."""
     earlier: Callable[[], Posterior]
@@ -43,12 +42,8 @@ class Update:
         return -total_loss(self.objective.rows) - float(penalty)
 
     def posterior(self) -> Posterior:
-        layout, earlier, precision = self.layout, self.earlier(), self.objective.precision + self.information
-        weights = layout.weights(self.means + self.objective.parameters)
-        touched = Posterior.of(
-            weights, layout.by_slot(precision), layout.by_slot(self.prior), float(precision[-1]), earlier.l2
-        )
-        return earlier.revised(touched)
+        earlier, means = self.earlier(), self.means + self.objective.parameters
+        return earlier.revised(posterior_at(self.objective, means, self.information, self.prior, earlier.l2))
 
 
 class Updater:
@@ -67,7 +62,7 @@ class Updater:
         self._known = np.flatnonzero(places >= 0)
         self._touched = earlier.at(places[self._known])
 
-    def fit(self, drift: float, tolerance: float = FINE) -> Update:
+    def fit(self, drift: float) -> Update:
         layout, aged = self._layout, self._touched.aged(drift, self._days)
         means, prior = np.zeros(layout.size, np.float32), layout.by_feature(aged.l2)
         means[self._known], means[-1] = aged.weights.values, aged.weights.intercept
@@ -79,9 +74,8 @@ class Updater:
             for table in map(layout.tables.__getitem__, self._changed):
                 precision[table] = prior[table]
         objective = Objective(layout, np.zeros_like(means), Objective(layout, means).rows)
-        descend(objective, precision, tolerance * total_loss(objective.rows), MAX_STEPS)
+        descend(objective, precision, FINE * total_loss(objective.rows), MAX_STEPS)
         return Update(
-            layout,
             objective,
             partial(self._earlier.aged, drift, self._days),
             means,

@@ -14,7 +14,7 @@ _DAY_FACTS = ("rows", "positives", "negative_rate", "content")
 
 def describe(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Description:
     parent = tonight.parent if tonight.update else None
-    new = [day for day in data.days if not parent or day.stop > parent.trained_until]
+    new = tonight.fitted(data.days)
     days = [{"date": str(day.date)} | {name: getattr(day, name) for name in _DAY_FACTS} for day in new]
     whole = {str(day.date): day.positives if day.stop == tonight.calendar.end(day.date) else None for day in new}
     learned = sorted(((parent.learned if parent else {}) | whole).items())[-max(tonight.config.train.days, len(new)) :]

@@ -61,6 +61,10 @@ class Tonight:
             raise StoreError(f"{self.store.location}: can't update: {self.why_no_update}; use `adcore run`")
         return self.incumbent
 
+    def fitted(self, days: list[Day]) -> list[Day]:
+        """Those that it learns from: for an update, just the ones with rows after its parent's."""
+        return [day for day in days if not self.update or day.stop > self.parent.trained_until]
+
     @property
     def calendar(self) -> Calendar:
         return Calendar(self.config.logs.timezone)
@@ -174,7 +178,7 @@ def _version(tonight: Tonight, days: list[Day], changes: list[Change]) -> str:
     """Where the logs lie and how they are written is no part of it: the days' content says all that matters."""
     config, parent = tonight.config, tonight.parent if tonight.update else None
     settings = model_settings(config), config.train.discount, config.gate, parent and parent.version
-    contents = [day.content for day in days if not parent or day.stop > parent.trained_until]
+    contents = [day.content for day in tonight.fitted(days)]
     return f"{tonight.date}-{digest(version('adcore'), settings, contents, changes)}"
 
 
@@ -185,5 +189,5 @@ def _retrained_already(tonight: Tonight, days: list[Day]) -> str | None:
     if not live or live.parent or live.training.get("settings") != model_settings(tonight.config):
         return None
     learned = {day["content"] for day in live.training["days"]}
-    new = {day.content for day in days if day.stop > tonight.parent.trained_until}
+    new = {day.content for day in tonight.fitted(days)}
     return live.version if new <= learned else None

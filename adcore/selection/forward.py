@@ -41,7 +41,8 @@ class Selection:
 
     def grow(self, factors: Sequence[Factor]) -> None:
         design = self._design
-        members = {f.name: design.column((f.name,)).hits.sum() / len(design.blocks) for f in factors if f.conjoinable}
+        lengths = design.levels_per_row([(factor.name,) for factor in factors if factor.conjoinable])
+        members = {name: length for (name,), length in lengths.items()}
         estimates: dict[Feature, Estimate] = {}
         while (room := self._rules.max_conjunctions - len(self.rounds)) > 0:
             model, won = self.fit, {}
