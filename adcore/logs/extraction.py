@@ -1,5 +1,6 @@
 """The days that a night trains on: from the cache where it is current, otherwise from the logs."""
 
+import logging
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import partial
@@ -25,6 +26,8 @@ from adcore.logs.staging import Stage
 from adcore.machine import use_machine
 from adcore.progress import track
 from adcore.rows.workers import Cluster, Home, each, everywhere
+
+logger = logging.getLogger(__name__)
 
 _SHARD_FORMAT = 2
 _EVENTS_FOR_DELAYS = 50
@@ -118,12 +121,14 @@ def _gather(cluster: Cluster | None, makers: list[Maker], extraction: Extraction
     if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):
         cluster.pin(lambda: [maker.number for maker in without_logs if maker.cached()])
     made = each(cluster, [(maker.number, maker.day) for maker in makers])
-    for maker, day in zip(track(makers, "Extracting days"), made, strict=True):
+    for maker, (day, extracted) in zip(track(makers, "Extracting days"), made, strict=True):
         if day:
             day.keep_at(
                 Home(cluster, maker.number) if cluster else None, partial(maker.folder_of, day.folder.name, day.content)
             )
             extraction.days.append(day)
+            if extracted:
+                logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
             if maker.plan.outlives_its_files(day):
                 extraction.expired.append(day.date)
 

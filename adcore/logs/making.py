@@ -1,6 +1,5 @@
 """Getting a planned day, in whichever process is to keep it: from the cache, or else from the logs."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +8,6 @@ from adcore.logs.cache import FileCache
 from adcore.logs.day import Day
 from adcore.logs.labelling import extract_day
 from adcore.logs.plan import Plan
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,21 +29,20 @@ class Maker:
     def cached(self) -> Day | None:
         return self.plan.cached(self.folder)
 
-    def day(self) -> Day | None:
-        """None if it has no logs."""
+    def day(self) -> tuple[Day | None, bool]:
+        """None if it has no logs; and whether it had to be extracted."""
         plan = self.plan
         if (day := self.cached()) or not plan.own:
-            return day
+            return day, False
         plan.logs.refuse_faults(plan.day.date, plan.day.date)
         with self.cache.database(plan.logs.roles.inputs.timezone) as database:
-            day = extract_day(database, plan, self.negative_rate, self.folder)
-        logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
-        return day
+            return extract_day(database, plan, self.negative_rate, self.folder), True
 
     def folder_of(self, name: str, content: str) -> Path:
         """Where a day that was made earlier is. A worker that takes over from a lost one makes it again."""
         if (self.folder / name).exists():
             return self.folder / name
-        if not (day := self.day()) or day.content != content:
+        day, _ = self.day()
+        if not day or day.content != content:
             raise LogError(f"{self.plan.day.date}: its shard is lost, and its logs are no longer the same; run again")
         return day.folder
