@@ -6,6 +6,7 @@ call it, the other kills forked children.
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -25,6 +26,7 @@ Integers = NDArray[np.integer[Any]]
 # Reassociation lets sums vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}, "no_cfunc_wrapper": True}
 _most_threads = sys.maxsize
+_this_thread = threading.local()
 
 
 def kernel(function: Function) -> Function:
@@ -37,7 +39,8 @@ def inlined(function: Function) -> Function:
 
 
 def thread_count() -> int:
-    return min(int(numba.config.NUMBA_NUM_THREADS), _most_threads)
+    """Work that is on the pool already gets no more of it."""
+    return 1 if hasattr(_this_thread, "pooled") else min(int(numba.config.NUMBA_NUM_THREADS), _most_threads)
 
 
 def limit_threads(most: int) -> None:
@@ -46,7 +49,6 @@ def limit_threads(most: int) -> None:
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Map over the shared pool. The function must not itself wait for the pool."""
     if len(items) < 2 or thread_count() < 2:
         return [function(item) for item in items]
     return list(_pool(os.getpid(), thread_count()).map(function, items))
@@ -55,4 +57,4 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
 @cache
 def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
     """One pool a process, since a forked child inherits a pool without its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=f"adcore-{process_id}")
+    return ThreadPoolExecutor(threads, f"adcore-{process_id}", setattr, (_this_thread, "pooled", True))

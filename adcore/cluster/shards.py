@@ -49,6 +49,8 @@ class Team:
 
 
 class RemoteShards(Shards[Part]):
+    ideal_total_bytes = 1 << 24  # every pass is a round
+
     def __init__(self, team: Team, number: int, rows: int) -> None:
         self._team, self._number, self._rows = team, number, rows
         weakref.finalize(self, team.order, partial(_release, number)).atexit = False

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from adcore.compiled import Floats, Integers, inlined, kernel
 from adcore.features.hashing import mix
@@ -76,19 +77,31 @@ def gather(values: Integers, starts: Integers | None, table: Floats, per_row: Fl
     else:
         for row in range(len(per_row)):
             for at in range(starts[row], starts[row + 1]):
-                per_row[row] += table[values[np.uint64(at)]]
+                per_row[row] += table[values[uint64(at)]]
 
 
 @kernel
 def scatter(values: Integers, starts: Integers | None, per_row: Floats, table: Floats) -> None:
     """Add each row's amount to the table's entries for its values."""
     if starts is None:
-        for row in range(len(per_row)):
-            table[values[row]] += per_row[row]
+        scatter_run(values, len(values), per_row, 0, table)
     else:
         for row in range(len(per_row)):
             for at in range(starts[row], starts[row + 1]):
-                table[values[np.uint64(at)]] += per_row[row]
+                table[values[uint64(at)]] += per_row[row]
+
+
+@inlined
+def scatter_run(values: Integers, count: int, per_row: np.ndarray, first_row: int, table: np.ndarray) -> None:
+    """Eight values are read at a time, or the processor makes each read wait for the write before it."""
+    for eighth in range(count // 8):
+        at = 8 * eighth
+        a, b, c, d = values[uint64(at)], values[uint64(at + 1)], values[uint64(at + 2)], values[uint64(at + 3)]
+        e, f, g, h = values[uint64(at + 4)], values[uint64(at + 5)], values[uint64(at + 6)], values[uint64(at + 7)]
+        for step, value in enumerate((a, b, c, d, e, f, g, h)):
+            table[value] += per_row[uint64(first_row + at + step)]
+    for at in range(count - count % 8, count):
+        table[values[at]] += per_row[first_row + at]
 
 
 @inlined

@@ -16,6 +16,7 @@ Part = TypeVar("Part")
 Held = TypeVar("Held", covariant=True)
 Derived = TypeVar("Derived")
 Total = TypeVar("Total")
+Item = TypeVar("Item")
 
 _MIN_ROWS_FOR_THREADS = 30_000
 _TOTALS_SHARE = 0.25
@@ -23,6 +24,9 @@ _TOTALS_SHARE = 0.25
 
 class Shards(ABC, Generic[Held]):
     """Pieces of shards, or whatever has been derived from each of them and stays with it."""
+
+    ideal_total_bytes = 1 << 21
+    """For work that can divide its sums between passes as it likes. This much stays in cache."""
 
     @abstractmethod
     def __len__(self) -> int:
@@ -38,6 +42,10 @@ class Shards(ABC, Generic[Held]):
     @abstractmethod
     def accumulate(self, function: Callable[[Held, Total], None], zero: Callable[[], Total]) -> Total:
         """The same for totals too large to make anew for each piece: the function adds to one in place."""
+
+    def jobs(self, job: Callable[[Item], Total], items: Sequence[Item]) -> list[Total]:
+        """For work that makes its own passes over these rows, once for each item."""
+        return list(map(job, items))
 
 
 Rows = Shards[Shard]
@@ -71,6 +79,10 @@ class LocalShards(Shards[Part]):
         first = zero()
         lanes = self._lanes(_TOTALS_SHARE * memory.for_work() / max(getattr(first, "nbytes", 0), 1))
         return reduce(_add_in_place, in_threads(run, lanes))
+
+    def jobs(self, job: Callable[[Item], Total], items: Sequence[Item]) -> list[Total]:
+        """Given enough of them, a thread takes whole jobs. That spares each a total for every thread."""
+        return in_threads(job, items) if len(items) >= 2 * thread_count() else super().jobs(job, items)
 
     def _lanes(self, most: float = float("inf")) -> list[list[int]]:
         """The parts for each thread, with about as many rows for one as for another."""

@@ -1,70 +1,80 @@
-"""Where each row falls in a candidate's table. No table is larger than a bound, however many levels there are."""
+"""Adding rows to a candidate's table. No table is larger than a bound, however many levels there are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
+from numpy import uint32, uint64
 
-from adcore.compiled import Integers, kernel
-from adcore.features.levels import Feature, Levels, conjoin
+from adcore.compiled import Integers, inlined, kernel
+from adcore.features.levels import Feature, conjoin, scatter, scatter_run
 from adcore.model.design import Block, Design
 from adcore.rows.sums import Shards
 
 _IN_CACHE, _MOST = 1 << 17, 1 << 22
 _SPARE_FOR_HASHING = 16
+_GOLDEN_RATIO = 0x9E3779B1
+_RUN = 1024
 
 
 @dataclass(frozen=True)
 class Cells:
+    """A row's cell is (Σ code · multiplier) >> shift. Where a list is involved, it is the hash >> shift."""
+
     feature: Feature
     count: int
-    has_lists: bool
-    widths: tuple[int, ...] = ()
-    """The members' numbers of codes, if each combination has a cell of its own. Otherwise rows are hashed."""
+    shift: int
+    multipliers: tuple[int, ...] = ()
 
-    def hit(self, block: Block) -> Levels:
-        feature, shift = self.feature, np.uint32(33 - self.count.bit_length())
-        if self.widths:
-            cells, *others = (block.codes[name,].values for name in feature)
-            for codes, width in zip(others, self.widths[1:], strict=True):
-                cells = _within(cells, np.uint32(width), codes)
-            return Levels(cells.astype(np.uint32, copy=False))
-        if len(feature) > 1 and not self.has_lists:
-            first, last = conjoin(block.factors, feature[:-1]), block.factors[feature[-1]]
-            return Levels(_top_of_product(first.values, last.values, shift))
-        hashes, starts = conjoin(block.factors, feature)
-        return Levels(hashes >> shift, starts)
+    def add(self, block: Block, amounts: Integers, table: Integers) -> None:
+        if not self.multipliers:
+            hashes, starts = conjoin(block.factors, self.feature)
+            return scatter(hashes >> uint32(self.shift), starts, amounts, table)
+        codes = [block.codes[name,].values for name in self.feature]
+        widest = np.result_type(*codes)
+        alike = tuple(each.astype(widest, copy=False) for each in codes)
+        return _add(alike, np.array(self.multipliers, uint32), uint32(self.shift), amounts, table)
 
 
-def cells_for(candidates: Sequence[Feature], design: Design, reference: Shards[Block]) -> dict[Feature, Cells]:
+def cells_for(candidates: Sequence[Feature], design: Design, reference: Shards[Block]) -> list[Cells]:
     rows = len(design.blocks)
     most = 1 << (max(min(4 * rows, _IN_CACHE), min(rows // 32, _MOST)) - 1).bit_length()
 
     def cells(feature: Feature) -> Cells:
         columns = [design.column((name,)) for name in feature]
-        widths = tuple(len(column.slots) + 1 for column in columns)  # the last code is for unseen levels
-        if not (has_lists := any(column.has_lists for column in columns)) and prod(widths) <= most:
-            return Cells(feature, prod(widths), has_lists, widths)
-        return Cells(feature, min(1 << (_SPARE_FOR_HASHING * prod(widths)).bit_length(), most), has_lists)
+        widths = [len(column.slots) + 1 for column in columns]  # the last code is for unseen levels
+        # The narrowest member varies fastest, which puts a common level's cells side by side.
+        order = sorted(range(len(widths)), key=widths.__getitem__)
+        strides = [prod(widths[other] for other in order[: order.index(member)]) for member in range(len(widths))]
+        if any(column.has_lists for column in columns):
+            count = min(1 << (_SPARE_FOR_HASHING * prod(widths)).bit_length(), most)
+            return Cells(feature, count, 33 - count.bit_length())
+        if prod(widths) <= most:
+            return Cells(feature, prod(widths), 0, tuple(strides))
+        return Cells(feature, most, 33 - most.bit_length(), tuple(_GOLDEN_RATIO * each % 2**32 for each in strides))
 
     for name in sorted({name for feature in candidates for name in feature}):
         design.extend_codes((name,), reference)
-    return {feature: cells(feature) for feature in candidates}
+    return list(map(cells, candidates))
 
 
 @kernel
-def _within(outer: Integers, width: np.uint32, inner: Integers) -> Integers:
-    cells = np.empty(len(outer), np.uint32)
-    for row in range(len(cells)):
-        cells[row] = np.uint32(outer[row]) * width + np.uint32(inner[row])
-    return cells
+def _add(codes: tuple[Integers, ...], multipliers: Integers, shift: uint32, amounts: Integers, table: Integers) -> None:
+    """A run of rows at a time: finding their cells vectorises, and adding to them can't."""
+    cells = np.empty(_RUN, uint32)
+    for start in range(0, len(amounts), _RUN):
+        count = min(_RUN, len(amounts) - start)
+        _find(codes, multipliers, shift, start, count, cells)
+        scatter_run(cells, count, amounts, start, table)
 
 
-@kernel
-def _top_of_product(first: Integers, second: Integers, shift: np.uint32) -> Integers:
-    """Any hash will do here, and this one takes a single multiplication."""
-    cells = np.empty(len(first), np.uint32)
-    for row in range(len(cells)):
-        cells[row] = np.uint32(np.uint32(first[row] | np.uint32(1)) * second[row]) >> np.uint32(shift & np.uint32(31))
-    return cells
+@inlined
+def _find(
+    codes: tuple[Integers, ...], multipliers: Integers, shift: uint32, start: int, count: int, cells: Integers
+) -> None:
+    for row in range(count):
+        cell = uint32(0)
+        for member in range(len(codes)):
+            cell = uint32(cell + uint32(codes[member][uint64(start + row)]) * multipliers[member])
+        cells[row] = cell >> uint32(shift & uint32(31))

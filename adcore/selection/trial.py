@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from adcore.model.fit import ROUGH, fit
 from adcore.model.model import Weights
 from adcore.model.objective import Scored, at_offsets, recentred, total_loss
 from adcore.rows.sums import Shards
+from adcore.selection.residuals import Residuals
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Frozen:
     design: Design
     fitted: Shards[Scored]
     reference: Shards[Scored]
+
+    @cached_property
+    def residuals(self) -> tuple[Residuals, Residuals]:
+        return Residuals.of(self.fitted), Residuals.of(self.reference)
 
     def with_feature(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> "Frozen":
         """The scores once this feature alone has been fitted on top of them."""

@@ -1,0 +1,57 @@
+"""Each row's y − p and p(1−p), as two whole numbers in one word. So a row costs a table a single addition.
+
+The unit is as small as lets every row add up without overflow. Each rounding error is carried to the next row,
+so none builds up.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adcore.compiled import Floats, Integers, inlined, kernel
+from adcore.memory import kept
+from adcore.model.design import Block
+from adcore.model.objective import Scored
+from adcore.rows.sums import Shards
+
+# Short of 2^31, since the items of a list may share a cell.
+_LARGEST_SUM = 2.0**29
+
+
+class Part(NamedTuple):
+    block: Block
+    words: Integers
+
+
+class Residuals(NamedTuple):
+    rows: Shards[Part]
+    unit: float
+
+    @classmethod
+    def of(cls, rows: Shards[Scored]) -> "Residuals":
+        def packed(part: Scored) -> Part:
+            return Part(part.block, kept(_packed(part.block.labels, part.probabilities(), 1 / unit)))
+
+        # |y − p| is never less than p(1−p).
+        total = rows.sum(lambda part: float(np.abs(part.block.labels - part.probabilities()).sum()))
+        unit = (total + 1) / _LARGEST_SUM
+        return cls(rows.map(packed), unit)
+
+
+@inlined
+def unpacked(word: np.int64, unit: np.float32) -> tuple[np.float32, np.float32]:
+    return np.float32(np.int32(word >> 32)) * unit, np.float32(np.int32(word)) * unit
+
+
+@kernel
+def _packed(labels: Floats, probabilities: Floats, scale: float) -> Integers:
+    words = np.empty(len(labels), np.int64)
+    errors = variances = 0.5
+    before = 0
+    for row in range(len(words)):
+        p = np.float64(probabilities[row])
+        errors += (labels[row] - p) * scale
+        variances += p * (1 - p) * scale
+        so_far = (np.int64(np.floor(errors)) << 32) + np.int64(variances)
+        words[row], before = so_far - before, so_far
+    return words
