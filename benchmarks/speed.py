@@ -1,6 +1,7 @@
 """Each step against the fastest peer, on the reference workload."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from unittest.mock import patch
@@ -20,7 +21,7 @@ from adcore.model.fit import ROUGH, fit
 from adcore.night.split import Split
 from adcore.rows.sums import rows_of
 from adcore.selection.screen import screen
-from adcore.selection.trial import Frozen, scored
+from adcore.selection.trial import Frozen
 from adcore.serving.batches import score_table
 from adcore.synthetic.exchange import FACTORS
 from benchmarks.common import REFERENCE, REFERENCE_DAYS, conjunctions, measured, row_losses, say, table, timed
@@ -101,8 +102,8 @@ def _screen(workload):
     design, pairs = workload.design(workload.shards[:FIT_DAYS]), list(combinations(sorted(FACTORS), 2))
     base = fit(design, {(name,): 10.0 for name in FACTORS}, tolerance=ROUGH)
     reference = workload.design(workload.shards[FIT_DAYS : FIT_DAYS + 1]).blocks
-    frozen = Frozen(design, base.rows, scored(reference, base.weights, base.l2))
-    ours = timed(lambda: screen(pairs, frozen), 3)[0]
+    frozen = Frozen.of(base, reference)
+    ours = timed(lambda: screen(pairs, replace(frozen)), 3)[0]  # a copy, which has nothing cached
 
     def columns(part):
         p, codes = part.probabilities(), {name: part.block.codes[name,].values for name in FACTORS}

@@ -81,7 +81,7 @@ def gather(values: Integers, starts: Integers | None, table: Floats, per_row: Fl
 
 
 @kernel
-def scatter(values: Integers, starts: Integers | None, per_row: Floats, table: Floats) -> None:
+def scatter(values: Integers, starts: Integers | None, per_row: np.ndarray, table: np.ndarray) -> None:
     """Add each row's amount to the table's entries for its values."""
     if starts is None:
         scatter_run(values, len(values), per_row, 0, table)

@@ -15,6 +15,7 @@ from adcore.model.model import Weights
 from adcore.model.objective import Objective, Scored, at_offsets, recentred, total_loss
 from adcore.model.posterior import Posterior
 from adcore.model.preconditioner import Preconditioner
+from adcore.model.shrinkage import learned_l2
 from adcore.rows.sums import Shards
 
 FIRST_L2 = 10.0
@@ -24,7 +25,6 @@ ROUGH, FINE = 1e-4, 3e-6
 MAX_STEPS = 300
 _STEPS_BETWEEN_L2_ROUNDS = 6
 _STEPS_FROM_COLD = 3
-_L2_ITERATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,14 @@ def fit(
     *,
     tolerance: float = FINE,
     l2_rounds: int = 0,
+    probing: bool = False,
     fixed_l2: Collection[Feature] = (),
     base: Shards[Scored] | None = None,
 ) -> Fit:
-    """Fit the features of `l2`, on top of the scores in `base` if there are any."""
+    """Fit the features of `l2`, on top of the scores in `base` if there are any.
+
+    Each of the `l2_rounds` learns the λs afresh, and `probing` makes those slower and truer.
+    """
     layout, l2 = Layout(design, list(l2)), dict(l2)
     parameters, cold = _parameters(layout, start), start is None and base is None
     if cold:
@@ -90,12 +94,9 @@ def fit(
         descend(objective, layout.by_feature(l2), 0, _STEPS_FROM_COLD)
     enough = tolerance * total_loss(objective.rows)
     for _ in range(l2_rounds):
-        curvature = descend(objective, layout.by_feature(l2), enough, _STEPS_BETWEEN_L2_ROUNDS).curvature
-        for feature, table in layout.tables.items():
-            if feature not in fixed_l2:
-                own = objective.precision[table] > 0
-                information = np.maximum(curvature[table][own] - l2[feature], 0)
-                l2[feature] = _learned_l2(information, objective.parameters[table][own], l2[feature])
+        preconditioner = descend(objective, layout.by_feature(l2), enough, _STEPS_BETWEEN_L2_ROUNDS)
+        l2 |= learned_l2(objective, preconditioner, {f: l2[f] for f in l2 if f not in fixed_l2}, probing)
+        del preconditioner  # it is as large as the next one
     descend(objective, layout.by_feature(l2), enough, MAX_STEPS)
     return Fit(objective, l2)
 
@@ -114,12 +115,3 @@ def descend(objective: Objective, precision: Floats, enough: float, steps: int) 
     preconditioner = Preconditioner(layout, objective.information(), objective.precision)
     minimise(objective, preconditioner, enough, steps)
     return preconditioner
-
-
-def _learned_l2(information: Floats, weights: Floats, l2: float) -> float:
-    """MacKay's update under a weak prior. Between iterations the weights shrink as the diagonal predicts."""
-    pull = weights * (information + l2)
-    for _ in range(_L2_ITERATIONS):
-        inverse = 1 / (information + l2)
-        l2 = float((np.sum(information * inverse) + 1) / (np.sum(np.square(pull * inverse)) + 0.1))
-    return l2

@@ -49,7 +49,7 @@ def _find_parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]])
 
     def add(block: Block, sums: Iterable[Floats]) -> None:
         for (child, parent), table in zip(pairs, sums, strict=True):
-            scatter(*block.codes[child], block.codes[parent].values, table)  # type: ignore[arg-type]
+            scatter(*block.codes[child], block.codes[parent].values, table)
 
     sizes = [len(design.column(child).slots) for child, _ in pairs]
     for (child, parent), sums in zip(

@@ -86,6 +86,14 @@ class Objective:
         """Σ p(1−p) for each entry: the diagonal of the rows' Hessian, before copies are merged."""
         return self._sum_by_entry(lambda rows: (p := rows.probabilities()) * (1 - p)).astype(np.float32)
 
+    def times_hessian(self, vector: Floats) -> Floats:
+        def change(rows: Scored) -> Floats:
+            products.gather(rows.block, entries, moved := np.zeros_like(rows.scores))
+            return moved * (p := rows.probabilities()) * (1 - p)
+
+        products, entries = self.layout.products, self.layout.for_rows(vector)
+        return _plus_product(self.layout.without_copies(self._sum_by_entry(change)), self.precision, vector)
+
     def aim(self, direction: Floats) -> None:
         def project(rows: Scored) -> None:
             if rows.direction is None:

@@ -117,9 +117,8 @@ def _train(
         absorbing |= dict.fromkeys(change.features(features), _CHANGE_L2)
     design = Design(rows_of(shards), factors, inputs.timezone, choice.bits)
     design.weigh(choice.discount)
-    fitted = fit(
-        design, choice.l2 | absorbing, choice.start, tolerance=tolerance, l2_rounds=l2_rounds, fixed_l2=absorbing
-    )
+    l2 = choice.l2 | absorbing
+    fitted = fit(design, l2, choice.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
     l2 = {feature: fitted.l2[feature] for feature in features}
     model = model_of(inputs, choice.factors, features, fitted.weights)
     return Candidate(model, replace(choice, l2=l2, start=fitted.weights)), fitted

@@ -1,4 +1,4 @@
-"""Forward selection: add the conjunctions that gain most on the reference rows, until the gains are noise."""
+"""Forward selection: add the conjunctions that have the most support, until it is that of noise."""
 
 import logging
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from adcore.model.design import Block, Design
 from adcore.model.fit import ROUGH, Fit, first_l2, fit
 from adcore.rows.sums import Shards
 from adcore.selection.candidates import Rules, candidates, recurs
-from adcore.selection.pruning import EARNS_ITS_PLACE, idle, overlapping, reference_loss
+from adcore.selection.pruning import idle, is_missed, overlapping
 from adcore.selection.rounds import Round, rescreened, winners
 from adcore.selection.screen import Estimate
-from adcore.selection.trial import Frozen, scored
+from adcore.selection.trial import Frozen
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +46,10 @@ class Selection:
         estimates: dict[Feature, Estimate] = {}
         while (room := self._rules.max_conjunctions - len(self.rounds)) > 0:
             model, won = self.fit, {}
-            frozen = Frozen(design, model.rows, scored(self._reference, model.weights, model.l2))
+            frozen = Frozen.of(model, self._reference)
             estimates = rescreened(frozen, candidates(members, model.l2, self._rules), estimates)
-            for round_, l2 in winners(frozen, estimates, list(model.l2), room):
-                logger.info("selected %s: %.1f nats on the reference rows", feature_name(round_.winner), round_.gain)
+            for round_, l2 in winners(frozen, estimates, room):
+                logger.info("selected %s: %.1f nats in its favour", feature_name(round_.winner), round_.gain)
                 self.rounds.append(round_)
                 won[round_.winner] = self._fixed_l2 or l2
             if not won:
@@ -61,7 +61,7 @@ class Selection:
         for feature in overlapping(design, self.fit.l2, kept):
             if feature in overlapping(design, self.fit.l2, kept):  # the other one may have gone meanwhile
                 without = self._without([feature], 1)
-                if reference_loss(without, reference) - reference_loss(self.fit, reference) < EARNS_ITS_PLACE:
+                if not is_missed(feature, self.fit, without, reference):
                     self.fit = without
                     self.dropped[feature_name(feature)] = "another conjunction does its work"
         if unused := idle(self.fit, reference, kept):

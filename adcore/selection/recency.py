@@ -3,7 +3,8 @@
 from adcore.model.design import Block
 from adcore.model.fit import ROUGH, Fit, fit
 from adcore.rows.sums import Shards
-from adcore.selection.pruning import EARNS_ITS_PLACE, reference_loss
+from adcore.selection.support import EARNS_ITS_PLACE
+from adcore.selection.trial import Frozen
 
 _DISCOUNTS = (0.93, 0.85, 0.72, 0.55)
 
@@ -11,11 +12,11 @@ _DISCOUNTS = (0.93, 0.85, 0.72, 0.55)
 def choose_discount(model: Fit, reference: Shards[Block]) -> float:
     """The weight of a day against the next. It is 1 unless the reference rows clearly gain from less."""
     design = model.objective.layout.design
-    losses = {1.0: reference_loss(model, reference)}
+    losses = {1.0: Frozen.of(model, reference).reference_loss}
     for discount in _DISCOUNTS if len(set(design.blocks.sum(lambda block: [block.day]))) > 1 else ():
         design.weigh(discount)
         model = fit(design, model.l2, model.weights, tolerance=ROUGH)
-        if (loss := reference_loss(model, reference)) >= min(losses.values()):
+        if (loss := Frozen.of(model, reference).reference_loss) >= min(losses.values()):
             break
         losses[discount] = loss
     design.weigh(1)

@@ -47,7 +47,7 @@ def unpacked(word: np.int64, unit: np.float32) -> tuple[np.float32, np.float32]:
 def _packed(labels: Floats, probabilities: Floats, scale: float) -> Integers:
     words = np.empty(len(labels), np.int64)
     errors = variances = 0.5
-    before = 0
+    before = np.int64(0)
     for row in range(len(words)):
         p = np.float64(probabilities[row])
         errors += (labels[row] - p) * scale

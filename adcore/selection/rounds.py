@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from math import log
+from typing import NamedTuple
 
 from adcore.features.levels import Feature, feature_name
-from adcore.selection.screen import L2_GRID, Estimate, screen
+from adcore.selection.screen import Estimate, screen
 from adcore.selection.trial import Frozen
 
-_FALSE_DISCOVERY = 0.05
 _RUNNERS_UP = 3
 _WORTH_RETRYING = 2.0
 _SHORTLIST = 60
@@ -21,57 +21,60 @@ _MISSES_IN_A_ROW = 4
 class Round:
     winner: Feature
     gain: float
-    """In nats on the reference rows, beyond what its members gain alone."""
+    """Its support in nats, beyond that of its members alone."""
     needed: float
     runners_up: dict[str, float]
 
 
+class Confirmed(NamedTuple):
+    support: float
+    estimate: Estimate
+    after: Frozen
+
+
+def needed_support(candidates: int) -> float:
+    """Noise reaches t nats with a chance far below e^−t. At this level, under one night in twenty selects any."""
+    return log(candidates) + 1
+
+
 def rescreened(frozen: Frozen, features: list[Feature], earlier: Mapping[Feature, Estimate]) -> dict[Feature, Estimate]:
     """A candidate that showed nothing before isn't tried again: other features only take gains away."""
-    open_ = [feature for feature in features if feature not in earlier or earlier[feature].gain > _WORTH_RETRYING]
+    open_ = [feature for feature in features if feature not in earlier or earlier[feature].hope > _WORTH_RETRYING]
     fresh = {each.feature: each for each in screen(open_, frozen)}
     return {feature: fresh.get(feature) or earlier[feature] for feature in features}
 
 
-def winners(
-    frozen: Frozen, estimates: dict[Feature, Estimate], chosen: list[Feature], room: int
-) -> Iterator[tuple[Round, float]]:
+def winners(frozen: Frozen, estimates: dict[Feature, Estimate], room: int) -> Iterator[tuple[Round, float]]:
     """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
 
     def promising(among: Iterable[Estimate]) -> list[Estimate]:
-        hopeful = (each for each in among if each.gain > needed[each.feature] / 2)
-        return sorted(hopeful, key=lambda each: -each.gain)[:_SHORTLIST]
+        hopeful = (each for each in among if each.hope > needed / 2)
+        return sorted(hopeful, key=lambda each: (-each.hope, each.feature))[:_SHORTLIST]
 
-    needed = _needed_gains(estimates.values())
+    needed = needed_support(max(len(estimates), 1))
     queue, misses = promising(estimates.values()), 0
     while queue and room and misses < _MISSES_IN_A_ROW:
-        rivals = [each for each in queue[:_RIVALS] if each.gain >= _CLOSE * queue[0].gain]
-        trials = ((each, frozen.with_feature(each.feature, each.l2)) for each in rivals)
-        best, trial = max(trials, key=lambda pair: pair[1].gain_over(frozen))
+        rivals = (each for each in queue[:_RIVALS] if each.hope >= _CLOSE * queue[0].hope)
+        support, best, after = max((confirmed(frozen, each) for each in rivals), key=lambda each: each.support)
         queue.remove(best)
-        if (gain := trial.gain_over(frozen)) > needed[best.feature]:
-            gain -= _gain_of_members(frozen, best.feature, chosen)
-        if gain <= needed[best.feature]:
+        if support > needed:
+            support -= _support_of_members(frozen, best.feature)
+        if support <= needed:
             misses += 1
             continue
-        runners_up = {feature_name(each.feature): round(each.gain, 1) for each in queue[:_RUNNERS_UP]}
-        yield Round(best.feature, gain, needed[best.feature], runners_up), best.l2
-        frozen, chosen, room, misses = trial, [*chosen, best.feature], room - 1, 0
+        runners_up = {feature_name(each.feature): round(each.hope, 1) for each in queue[:_RUNNERS_UP]}
+        yield Round(best.feature, support, needed, runners_up), best.l2
+        frozen, room, misses = after, room - 1, 0
         queue = promising(screen([each.feature for each in queue], frozen))
 
 
-def _needed_gains(estimates: Iterable[Estimate]) -> dict[Feature, float]:
-    """The gain at which a candidate can't be noise.
-
-    Where the model lacks nothing, a gain of g nats has a chance of at most e^−g. The candidate that the fit
-    rows favour j-th may use 1/j(j+1) of the allowed chance, and those shares add up to one.
-    """
-    ranked = sorted(estimates, key=lambda estimate: -estimate.surprise)
-    return {each.feature: log(len(L2_GRID) * j * (j + 1) / _FALSE_DISCOVERY) for j, each in enumerate(ranked, 1)}
+def confirmed(frozen: Frozen, estimate: Estimate) -> Confirmed:
+    trial = frozen.trial(estimate.feature, estimate.l2)
+    return Confirmed(float(frozen.scale.support(trial.gain, estimate.promise, trial.evidence)), estimate, trial.after)
 
 
-def _gain_of_members(frozen: Frozen, candidate: Feature, chosen: Iterable[Feature]) -> float:
+def _support_of_members(frozen: Frozen, candidate: Feature) -> float:
     """An underfitted or drifting factor makes all its conjunctions look good, and so does a chosen conjunction."""
-    related = (feature for feature in chosen if len(feature) > 1 and not set(feature).isdisjoint(candidate))
+    related = (feature for feature in frozen.l2 if len(feature) > 1 and not set(feature).isdisjoint(candidate))
     members = [*combinations(candidate, len(candidate) - 1), *related]
-    return max(0.0, *(each.gain for each in screen(members, frozen)))
+    return max(0.0, *(each.hope for each in screen(members, frozen, benefit_of_doubt=0)))

@@ -11,58 +11,70 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcore.compiled import Floats, Integers, in_threads, kernel
+from adcore.compiled import Floats, Integers, in_threads, inlined, kernel
 from adcore.features.levels import Feature
 from adcore.selection.cells import Cells, cells_for
 from adcore.selection.residuals import Part, Residuals, unpacked
+from adcore.selection.support import Scale
 from adcore.selection.trial import Frozen
 
-L2_GRID = np.array([1, 4, 16, 64, 256, 1024], np.float32)
+_L2_GRID = np.array([1, 4, 16, 64, 256, 1024], np.float32)
 
 # A bare step overshoots where clicks are rare. The exact fit that confirms a candidate needs no cap.
 _LARGEST_STEP = np.float32(1.5)
 _RUN = 1024
+_LN2 = np.float32(np.log(2))
+# Here a candidate pays for the freedom that its members have used already. Its trial gives that back.
+_BENEFIT_OF_DOUBT = 3.0
 
 
 class Estimate(NamedTuple):
     feature: Feature
-    gain: float
-    """In nats on the reference rows, at the best λ."""
     l2: float
-    surprise: float
-    """How far the fit rows alone are from having no such effect, in standard deviations."""
+    """The λ that has the most support."""
+    hope: float
+    """That support."""
+    promise: float
 
 
-def screen(candidates: Sequence[Feature], frozen: Frozen) -> list[Estimate]:
+def screen(
+    candidates: Sequence[Feature], frozen: Frozen, benefit_of_doubt: float = _BENEFIT_OF_DOUBT
+) -> list[Estimate]:
     if not candidates:
         return []
     cells = cells_for(candidates, frozen.design, frozen.reference.map(lambda rows: rows.block))
     cells.sort(key=lambda each: each.count)
     count = min(8 * sum(each.count for each in cells) // frozen.fitted.ideal_total_bytes + 1, len(cells))
     batches = [cells[first::count] for first in range(count)]  # each with small tables and large ones
-    found = frozen.fitted.jobs(partial(_estimates, *frozen.residuals), batches)
+    scale = frozen.scale._replace(slack=frozen.scale.slack - benefit_of_doubt)
+    found = frozen.fitted.jobs(partial(_estimates, *frozen.residuals, scale), batches)
     return [estimate for batch in found for estimate in batch]
 
 
-def _estimates(fitted: Residuals, reference: Residuals, batch: list[Cells]) -> list[Estimate]:
+def _estimates(fitted: Residuals, reference: Residuals, scale: Scale, batch: list[Cells]) -> list[Estimate]:
+    def zero() -> Integers:
+        return np.zeros(ends[-1], np.int64)
+
     def add(rows: Part, sums: Integers) -> None:
         for cells, table in tables:
             cells.add(rows.block, rows.words, sums[table])
 
     def estimate(candidate: tuple[Cells, slice]) -> Estimate:
         cells, table = candidate
-        gains, surprises = _judge(learned[table], judged[table], fitted.unit, reference.unit, L2_GRID)
-        return Estimate(cells.feature, float(gains.max()), float(L2_GRID[gains.argmax()]), float(surprises.max()))
+        gains, promises, evidence = _judge(learned[table], judged[table], fitted.unit, reference.unit, _L2_GRID)
+        best = int(np.argmax(hopes := scale.support(gains, promises, evidence)))
+        return Estimate(cells.feature, float(_L2_GRID[best]), float(hopes[best]), float(promises[best]))
 
     ends = list(accumulate((cells.count for cells in batch), initial=0))
     tables = [(cells, slice(*bounds)) for cells, bounds in zip(batch, pairwise(ends), strict=True)]
-    learned, judged = (each.rows.accumulate(add, partial(np.zeros, ends[-1], np.int64)) for each in (fitted, reference))
+    learned, judged = fitted.rows.accumulate(add, zero), reference.rows.accumulate(add, zero)
     return in_threads(estimate, tables)
 
 
 @kernel
-def _judge(learned: Integers, judged: Integers, unit: float, judged_unit: float, grid: Floats) -> tuple[Floats, Floats]:
-    gains, excesses, variances = np.zeros(len(grid)), np.zeros(len(grid)), np.full(len(grid), 1e-12)
+def _judge(learned: Integers, judged: Integers, unit: float, judged_unit: float, grid: Floats) -> Floats:
+    """At each λ: the gain, the promise and the evidence."""
+    sums = np.zeros((3, len(grid)))
     one, half, third = np.float32(1), np.float32(1 / 2), np.float32(1 / 3)
     own, later = np.empty(_RUN, np.int64), np.empty(_RUN, np.int64)
     for start in range(0, len(learned), _RUN):
@@ -71,16 +83,27 @@ def _judge(learned: Integers, judged: Integers, unit: float, judged_unit: float,
             own[np.uint64(filled)], later[np.uint64(filled)] = learned[cell], judged[cell]
             filled += learned[cell] != 0
         for index in range(len(grid)):
-            gain = excess = variance = np.float32(0)
+            gain = promise = evidence = np.float32(0)
+            l2, variance = grid[index], one / grid[index]
             for at in range(filled):
                 g, h = unpacked(own[at], np.float32(unit))
                 later_g, later_h = unpacked(later[at], np.float32(judged_unit))
-                inverse = one / (h + grid[index])
-                w = min(max(g * inverse, -_LARGEST_STEP), _LARGEST_STEP)
-                gain += w * (later_g - half * w * (one + third * w) * later_h)
-                excess += (g * g - h) * inverse
-                variance += (h + h * h + h * h) * inverse * inverse
-            gains[index] += gain
-            excesses[index] += excess
-            variances[index] += variance
-    return gains, excesses / np.sqrt(variances)
+                w = min(max(g / (h + l2), -_LARGEST_STEP), _LARGEST_STEP)
+                cost = half * w * w * later_h
+                gain += w * later_g - cost * (one + third * w)
+                promise += cost
+                evidence += w * g - half * (w * w * (h + l2) + _log(one + h * variance))
+            sums[0, index] += gain
+            sums[1, index] += promise
+            sums[2, index] += evidence
+    return sums
+
+
+@inlined
+def _log(x: np.float32) -> np.float32:
+    """In arithmetic that vectorises: the exponent, plus a series for what is left. It is closest just above 1."""
+    bits = np.float32(x).view(np.int32)
+    rest = np.int32(bits & 0x7FFFFF | 127 << 23).view(np.float32)
+    z = (rest - np.float32(1)) / (rest + np.float32(1))
+    series = np.float32(2) + z * z * (np.float32(2 / 3) + z * z * (np.float32(2 / 5) + z * z * np.float32(2 / 7)))
+    return np.float32(np.float32(np.int32((bits >> 23) - 127)) * _LN2 + z * series)

@@ -1,8 +1,9 @@
-"""The exact conditional mutual information of one candidate, measured on reference rows."""
+"""The exact worth of one candidate, on top of frozen scores."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +11,21 @@ from adcore.compiled import Floats
 from adcore.features.levels import Feature, conjoin
 from adcore.memory import kept
 from adcore.model.design import Block, Design
-from adcore.model.fit import ROUGH, fit
+from adcore.model.fit import ROUGH, Fit, fit
 from adcore.model.model import Weights
+from adcore.model.nesting import parent_codes
 from adcore.model.objective import Scored, at_offsets, recentred, total_loss
 from adcore.rows.sums import Shards
 from adcore.selection.residuals import Residuals
+from adcore.selection.support import Scale
+
+
+class Trial(NamedTuple):
+    after: "Frozen"
+    gain: float
+    """In nats on the reference rows: the conditional mutual information."""
+    evidence: float
+    """In nats on the fit rows, by Laplace's approximation."""
 
 
 @dataclass(frozen=True)
@@ -22,25 +33,51 @@ class Frozen:
     """A model's scores on the fit rows and on the reference rows."""
 
     design: Design
+    l2: Mapping[Feature, float]
     fitted: Shards[Scored]
     reference: Shards[Scored]
+
+    @classmethod
+    def of(cls, model: Fit, reference: Shards[Block]) -> "Frozen":
+        rows = shifted(at_offsets(reference), model.weights, model.l2)
+        return cls(model.objective.layout.design, model.l2, model.rows, rows)
+
+    @cached_property
+    def fitted_loss(self) -> float:
+        return total_loss(self.fitted)
+
+    @cached_property
+    def reference_loss(self) -> float:
+        return total_loss(self.reference)
 
     @cached_property
     def residuals(self) -> tuple[Residuals, Residuals]:
         return Residuals.of(self.fitted), Residuals.of(self.reference)
 
-    def with_feature(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> "Frozen":
-        """The scores once this feature alone has been fitted on top of them."""
-        correction = fit(self.design, {feature: l2}, tolerance=tolerance, base=self.fitted)
-        return Frozen(self.design, correction.rows, shifted(self.reference, correction.weights, [feature]))
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.fitted_loss / self.reference_loss, ROUGH * self.fitted_loss)
 
-    def gain_over(self, other: "Frozen") -> float:
-        """In nats, on the reference rows."""
-        return total_loss(other.reference) - total_loss(self.reference)
+    def trial(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> Trial:
+        """Fit this feature alone."""
+        alone = fit(self.design, {feature: l2}, tolerance=tolerance, base=self.fitted)
+        reference = shifted(self.reference, alone.weights, [feature])
+        after = Frozen(self.design, {**self.l2, feature: l2}, alone.rows, reference)
+        information, weights = alone.objective.information()[:-1].astype(float), alone.weights.values.astype(float)
+        cost = l2 * np.sum(weights**2) + np.sum(np.log1p(information / l2) * self._new_share(feature, information))
+        return Trial(
+            after, self.reference_loss - after.reference_loss, self.fitted_loss - after.fitted_loss - float(cost) / 2
+        )
 
-
-def scored(blocks: Shards[Block], weights: Weights, features: Iterable[Feature]) -> Shards[Scored]:
-    return shifted(at_offsets(blocks), weights, features)
+    def _new_share(self, feature: Feature, information: Floats) -> Floats:
+        """Of each level's freedom, what its members in the model haven't used already. Only that is paid for."""
+        share = np.ones(len(information))
+        inside = [] if self.design.column(feature).has_lists else [f for f in self.l2 if set(f) < set(feature)]
+        members = [each for each in inside if not any(set(each) < set(other) for other in inside)]
+        for member, codes in zip(members, parent_codes(self.design, [(feature, m) for m in members]), strict=True):
+            totals = np.bincount(codes + 1, information)[codes + 1]
+            share *= 1 - information / (totals + self.l2[member])
+        return share
 
 
 def shifted(rows: Shards[Scored], weights: Weights, features: Iterable[Feature], sign: int = 1) -> Shards[Scored]:

@@ -12,6 +12,8 @@ from adcore.model.factoring import learn_factors
 from adcore.model.fit import fit
 from adcore.model.layout import Layout
 from adcore.model.objective import Objective, Scored, total_loss
+from adcore.model.preconditioner import Preconditioner
+from adcore.model.shrinkage import probed
 from adcore.rows.sums import rows_of
 from adcore.synthetic.exchange import Exchange
 from tests.support.rows import categories, design_of, shard_of
@@ -94,6 +96,24 @@ def test_each_l2_settles_near_the_precision_of_its_effects():
     assert l2["strong",] == pytest.approx(1, rel=0.25)
     assert l2["weak",] == pytest.approx(16, rel=0.3)
     assert l2["useless",] > 10 * l2["weak",]
+
+
+def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does_not():
+    random, inputs = np.random.default_rng(1), categories("site", "slot")
+    site = random.integers(0, 400, 30_000)
+    table = {"site": site, "slot": np.where(random.random(len(site)) < 0.8, site, random.integers(0, 400, len(site)))}
+    shard = shard_of(table, inputs, random.random(len(site)) < expit(random.normal(0, 1, 400)[site]))
+    objective = fit(design_of([shard], inputs), {("site",): 1.0, ("slot",): 4.0}).objective
+    ours = probed(objective, Preconditioner(objective.layout, objective.information(), objective.precision))
+
+    [h] = objective.rows.sum(lambda rows: [rows.probabilities() * (1 - rows.probabilities())])
+    design = scipy.sparse.hstack(
+        [*(scipy.sparse.eye(400, format="csr")[each] for each in table.values()), h[:, None] ** 0]
+    )
+    information, l2 = (design.T @ design.multiply(h[:, None])).toarray(), np.repeat([1, 4, 0], [400, 400, 1])
+    exact = np.diag(np.linalg.solve(information + np.diag(l2), information))
+    assert [*ours.values()] == pytest.approx([exact[:400].sum(), exact[400:800].sum()], rel=0.05)
+    assert np.sum(1 / (1 + 4 / np.diag(information)[400:800])) > 1.25 * ours["slot",]
 
 
 def test_probabilities_are_exact_to_single_precision_at_any_score():

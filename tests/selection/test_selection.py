@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.metrics import mutual_info_score
+from sklearn.metrics import log_loss, mutual_info_score
 
 from adcore.model.factoring import learn_factors
 from adcore.model.fit import fit
@@ -28,14 +28,13 @@ def conjunctions(selection):
 
 def against_a_constant(shard, inputs):
     design = design_of([shard], inputs)
-    rows = fit(design, {}).rows
-    return Frozen(design, rows, rows)
+    return Frozen.of(fit(design, {}), design_of([shard], inputs).blocks)
 
 
 def test_the_conditional_score_against_a_constant_is_mutual_information():
     table, inputs = Exchange(rows_per_day=20_000).day(0), categories("position", "connection")
     frozen = against_a_constant(shard_of(table, inputs), inputs)
-    gain = frozen.with_feature(("connection", "position"), 1e-9, tolerance=1e-10).gain_over(frozen)
+    gain = frozen.trial(("connection", "position"), 1e-9, tolerance=1e-10).gain
     levels = [f"{a} {b}" for a, b in zip(*(table[name].to_pylist() for name in inputs.names), strict=True)]
     assert gain / len(table) == pytest.approx(mutual_info_score(levels, table["click"].to_numpy()), rel=1e-4)
 
@@ -44,8 +43,55 @@ def test_the_screen_does_not_overshoot_at_low_rates():
     inputs, row = categories("site"), np.arange(1_000_000)
     shard = shard_of({"site": row < 1000}, inputs, (row < 20) | (row % 1000 == 999))
     frozen = against_a_constant(shard, inputs)
-    [estimate] = screen([("site",)], frozen)
-    assert 20 < estimate.gain < frozen.with_feature(("site",), 1e-6, tolerance=1e-10).gain_over(frozen) < 45
+    [estimate] = screen([("site",)], frozen, benefit_of_doubt=-np.inf)
+    assert 20 < estimate.hope < frozen.trial(("site",), 1e-6, tolerance=1e-10).gain < 45
+
+
+@pytest.mark.parametrize("levels", [(4, 6), (60, 500), (3, 5, 7), (2, 90_000)], ids=str)
+def test_the_screen_matches_the_plain_formulas(levels):
+    random, inputs = np.random.default_rng(0), categories(*"abc"[: len(levels)])
+    effects, tables = random.normal(0, 0.3, levels), []
+    for rows in (300_003, 50_001):
+        codes = tuple(random.integers(0, size, rows) for size in levels)
+        tables.append(
+            dict(zip(inputs.names, codes, strict=True)) | {"click": random.random(rows) < expit(effects[codes] - 1)}
+        )
+    fitted, reference = (design_of([shard_of(table, inputs)], inputs, 28) for table in tables)
+    frozen = Frozen.of(fit(fitted, {}), reference.blocks)
+    [estimate] = screen([inputs.names], frozen, benefit_of_doubt=frozen.scale.slack)
+
+    def sums(table):
+        cells, p = np.ravel_multi_index([table[name] for name in inputs.names], levels), table["click"].mean()
+        return np.bincount(cells, table["click"] - p, effects.size), p * (1 - p) * np.bincount(
+            cells, None, effects.size
+        )
+
+    (g, h), (later_g, later_h), l2 = *map(sums, tables), estimate.l2
+    w = g / (h + l2)
+    gain, promise = w @ (later_g - w * (1 + w / 3) * later_h / 2), w * w @ later_h / 2
+    credit = min(np.sum(g * w - np.log1p(h / l2)) / 2, promise * frozen.scale.ratio)
+    close = 1e-3 if effects.size < 100_000 else 0.7  # a larger table is hashed, and cells meet
+    assert (estimate.hope, estimate.promise) == pytest.approx((gain + credit, promise), rel=close)
+
+
+def test_a_trial_pays_only_for_what_its_members_have_not_explained():
+    random, inputs = np.random.default_rng(0), categories("a", "b")
+    table = {name: random.integers(0, 4, 8000) for name in inputs.names}
+    shard = shard_of(table, inputs, random.random(8000) < expit(random.normal(0, 0.2, (4, 4))[table["a"], table["b"]]))
+    model = fit(design_of([shard], inputs), {("a",): 0.1, ("b",): 0.1}, tolerance=1e-9)
+    trial = Frozen.of(model, design_of([shard], inputs).blocks).trial(("a", "b"), 25.0, 1e-9)
+
+    def marginal_likelihood(columns, l2):
+        design = np.column_stack([np.ones(8000), *(np.eye(each.max() + 1)[each] for each in columns)])
+        l2, w = np.array([1e-3, *l2]), np.zeros(design.shape[1])
+        for _ in range(8):
+            p = expit(design @ w)
+            hessian = design.T * (p * (1 - p)) @ design + np.diag(l2)
+            w -= np.linalg.solve(hessian, design.T @ (p - shard.labels) + l2 * w)
+        return -log_loss(shard.labels, p, normalize=False) - (l2 @ w**2 + np.linalg.slogdet(hessian / l2)[1]) / 2
+
+    both = marginal_likelihood([*table.values(), 4 * table["a"] + table["b"]], [0.1] * 8 + [25] * 16)
+    assert trial.evidence == pytest.approx(both - marginal_likelihood(table.values(), [0.1] * 8), abs=0.3)
 
 
 def test_planted_conjunctions_are_found_and_the_row_id_is_not():
@@ -56,6 +102,26 @@ def test_planted_conjunctions_are_found_and_the_row_id_is_not():
     assert selection.dropped.keys() & {"carrier", "data_centre", "test_group", "referrer"}
     assert all(each.gain > each.needed for each in selection.rounds)
     assert len(selection.rounds[0].runners_up) == 3
+
+
+def test_effects_too_weak_for_one_day_are_found_from_all_days():
+    world = Exchange(seed=9, rows_per_day=3000, pairs=5, interaction=0.25)
+    found = conjunctions(selected(world, days=20))
+    assert len(found & set(world.planted)) >= 4
+    assert len(found) <= 6
+
+
+def test_an_interaction_that_is_new_each_day_is_not_selected():
+    random, inputs = np.random.default_rng(0), categories("a", "b")
+
+    def day():
+        a, b = random.integers(0, 30, (2, 20_000))
+        return shard_of({"a": a, "b": b}, inputs, random.random(len(a)) < expit(random.normal(-1, 1, (30, 30))[a, b]))
+
+    factors = learn_factors(inputs, (), rows_of([day()]))
+    fitted, reference = design_of([day(), day(), day()], inputs), design_of([day()], inputs).blocks
+    assert Frozen.of(fit(fitted, {}), reference).trial(("a", "b"), 4.0).evidence > 500
+    assert not conjunctions(select(fitted, reference, factors, Rules()))
 
 
 def test_a_pair_grows_into_the_planted_triple_which_then_replaces_it():

@@ -1,0 +1,72 @@
+"""Learning each feature's λ, by MacKay's update: λ ← γ / Σ w², where γ counts the weights that the rows decide.
+
+γ = Σ (1 − λ v), where v is a weight's posterior variance. The Hessian's diagonal gives v = 1/(h+λ), which is quick.
+But features that overlap each claim the same rows, so it makes γ and λ too large. Probing measures the true γ.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from adcore.compiled import Floats
+from adcore.features.levels import Feature
+from adcore.model.objective import Objective
+from adcore.model.preconditioner import Preconditioner
+
+_ITERATIONS = 3
+_STEPS_IN_A_PROBE = 10
+_MOST_PROBES, _VALUES_IN_ALL_PROBES = 6, 30_000_000
+_SAMPLE = 4096
+_SCALES = np.geomspace(1e-6, 2, 48)
+
+
+def learned_l2(
+    objective: Objective, preconditioner: Preconditioner, l2: Mapping[Feature, float], probing: bool
+) -> dict[Feature, float]:
+    """For the features of `l2`, at the objective's minimum."""
+    decided, learned = probed(objective, preconditioner) if probing else {}, {}
+    for feature, before in l2.items():
+        table = objective.layout.tables[feature]
+        own = objective.precision[table] > 0
+        information = np.maximum(preconditioner.curvature[table][own] - before, 0)
+        if probing:
+            information *= _scale_for(decided[feature], information, before)
+        learned[feature] = _iterated(information, objective.parameters[table][own], before)
+    return learned
+
+
+def probed(objective: Objective, preconditioner: Preconditioner) -> dict[Feature, float]:
+    """Each γ, by Hutchinson's estimate of a trace. Few rows leave it more to decide, and can afford more probes."""
+    layout, random = objective.layout, np.random.default_rng(0)
+    values = len(objective.rows) * sum(layout.design.levels_per_row(list(layout.tables)).values())
+    probes = int(np.clip(_VALUES_IN_ALL_PROBES // max(values, 1), 1, _MOST_PROBES))
+    hessian, inverse = (
+        LinearOperator((layout.size, layout.size), each, dtype=np.float32)
+        for each in (objective.times_hessian, preconditioner)
+    )
+    decided = dict.fromkeys(layout.tables, 0.0)
+    for _ in range(probes):
+        push = np.sqrt(objective.precision) * (2 * random.integers(0, 2, layout.size, np.int8) - 1)
+        shares = (push != 0) - push * cg(hessian, push, rtol=1e-4, maxiter=_STEPS_IN_A_PROBE, M=inverse)[0]
+        for feature, table in layout.tables.items():
+            decided[feature] += float(shares[table].sum(dtype=float)) / probes
+    return decided
+
+
+def _scale_for(decided: float, information: Floats, l2: float) -> np.float32:
+    """The multiple of the diagonal that gives this γ."""
+    sample = information[:: len(information) // _SAMPLE + 1] * _SCALES[:, None]
+    # Relative to the unscaled γ, which spares the result most of the sample's error.
+    counts = np.sum(sample / (sample + l2), axis=1)
+    wanted = decided / (np.sum(information / (information + l2)) + 1e-9) * np.interp(0, np.log(_SCALES), counts)
+    return np.float32(np.exp(np.interp(wanted, counts, np.log(_SCALES))))
+
+
+def _iterated(information: Floats, weights: Floats, l2: float) -> float:
+    """Under a weak prior. Between iterations the weights shrink as the diagonal predicts."""
+    pull = weights * (information + l2)
+    for _ in range(_ITERATIONS):
+        inverse = 1 / (information + l2)
+        l2 = float((np.sum(information * inverse) + 1) / (np.sum(np.square(pull * inverse)) + 0.1))
+    return l2
