@@ -1,48 +1,58 @@
-"""Reaching Prefect from the command line: the configured server, or else the embedded one."""
+"""Reaching Prefect from the command line: the configured server, or else an embedded one."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 
-from filelock import FileLock
-
 from adcore.errors import UnreachableError
+from adcore.flows.hosting import client_settings, hosted, password_for
 
 logger = logging.getLogger(__name__)
 
-_SETTINGS = {
-    # adcore prints its own lines. Prefect's, with their tracebacks, are kept for its UI.
-    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
-    "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
-}
+_LOOPBACK = "127.0.0.1"
 
 
 @contextmanager
 def connected_to_prefect() -> Iterator[None]:
-    for name, value in _SETTINGS.items():
-        os.environ.setdefault(name, value)
-    from prefect.settings import get_current_settings
+    # adcore prints its own lines. Prefect's, with their tracebacks, are kept for its UI.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    with ExitStack() as stack:
+        # A profile may yet name a server. Finding that out takes as long as half of this one's start.
+        address = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(hosted(_LOOPBACK, 0, "--embedded"))
+        _import_flows()
+        from prefect.settings import get_current_settings, temporary_settings
 
-    settings = get_current_settings()
-    if not settings.api.url:
-        logger.info("starting Prefect's embedded server; PREFECT_API_URL names a running one")
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(import_module, "adcore.report.page")  # while the server starts
-        settings.home.mkdir(parents=True, exist_ok=True)
-        # Two embedded servers that start together would both try to create the database.
-        with FileLock(settings.home / "adcore.lock"):
-            check_health()
-    yield
+        if address and not get_current_settings().api.url:
+            logger.info("starting an embedded Prefect server; PREFECT_API_URL names a running one")
+            stack.enter_context(temporary_settings(client_settings(address, password_for(_LOOPBACK))))  # type: ignore[arg-type]
+            stack.callback(_send_records)
+        check_health()
+        yield
 
 
 def check_health() -> None:
-    """With no server configured, this starts the embedded one."""
+    """It waits for a server that is starting, since the client tries again after each timeout."""
     from prefect.client.orchestration import get_client
 
     with get_client(sync_client=True) as client:
         if fault := client.api_healthcheck():
             raise UnreachableError(f"Prefect at {client.api_url} doesn't answer: {fault}")
+
+
+def _import_flows() -> None:
+    """Libraries make many objects that last. Looking through them for garbage would cost a second."""
+    gc.disable()
+    import_module("adcore.flows.nightly")
+    gc.freeze()
+    gc.enable()
+
+
+def _send_records() -> None:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()

@@ -1,16 +1,33 @@
 """A Prefect server that web pages from other origins can't drive: `python -m adcore.flows.server HOST PORT`."""
 
+import gc
+import os
+import signal
+import socket
 import sys
+from threading import Thread
 from urllib.parse import urlsplit
 
+import click
 import uvicorn
-from prefect.server.api.server import create_app
+from filelock import FileLock
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from adcore.errors import ConfigError
-from adcore.flows.serving import is_loopback, password_for
+from adcore.errors import AdcoreError
+from adcore.flows.hosting import is_loopback, listening, password_for
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        from prefect.settings import get_current_settings
+
+        # Two servers that start together would both try to create the database.
+        with FileLock(get_current_settings().home / "adcore.lock"):
+            await super().startup(sockets)
+        gc.freeze()
+        gc.enable()
 
 
 def same_origin_only(app: ASGIApp, on_loopback: bool) -> ASGIApp:
@@ -33,12 +50,36 @@ def same_origin_only(app: ASGIApp, on_loopback: bool) -> ASGIApp:
     return guarded
 
 
-if __name__ == "__main__":
-    _, host, port = sys.argv
+def _stop_with_parent() -> None:
+    """Our input ends when the parent closes it, or is killed."""
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+@click.command()
+@click.argument("host")
+@click.argument("port", type=int)
+@click.option("--socket", "descriptor", type=int, help="A parent's socket that listens there already.")
+@click.option("--embedded", is_flag=True, help="Only for one command: without the UI and the scheduler.")
+def main(host: str, port: int, descriptor: int | None, embedded: bool) -> None:
+    if descriptor:
+        Thread(target=_stop_with_parent, daemon=True).start()
+    gc.disable()  # until it has started
+    from prefect.settings import get_current_settings
+
+    if embedded and get_current_settings().api.url:
+        return
     try:
         password_for(host)
-    except ConfigError as error:
+        listener = socket.socket(fileno=descriptor) if descriptor else listening(host, port)
+    except AdcoreError as error:
         sys.exit(f"error: {error}")
-    uvicorn.run(
-        same_origin_only(create_app(final=True), is_loopback(host)), host=host, port=int(port), log_level="error"
-    )
+    from prefect.server.api.server import create_app
+
+    app = same_origin_only(create_app(ephemeral=embedded, final=True), is_loopback(host))
+    _Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
+
+
+if __name__ == "__main__":
+    main()

@@ -34,7 +34,7 @@ CREATE MACRO json_items(value, separator) AS CASE
 END;
 
 -- A list is a set, and one without items has the single item "no value".
-CREATE MACRO list_items(items) AS coalesce(
-    nullif(list_distinct(list_filter(items, lambda item: NOT list_contains(getvariable('missing'), item))), []),
+CREATE MACRO list_items(items) AS list_distinct(coalesce(
+    nullif(list_filter(items, lambda item: item IS NOT NULL AND NOT list_contains(getvariable('missing'), item)), []),
     ['']
-);
+));

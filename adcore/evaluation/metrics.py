@@ -11,7 +11,6 @@ from scipy.special import entr, expit
 
 from adcore.compiled import Floats
 from adcore.evaluation.predictions import Predicted, Predictions
-from adcore.model.objective import row_losses
 
 _LOWEST, _HIGHEST, _BINS = -24.0, 16.0, 1 << 18
 _WIDTH = (_HIGHEST - _LOWEST) / _BINS
@@ -133,6 +132,10 @@ def paired(predictions: Predictions, name: str, other: str) -> Difference:
     traffic, total, squares, cross, moment = predictions.sum(sums).tolist()
     mean = total / traffic
     return Difference(mean, max(moment - 2 * mean * cross + mean * mean * squares, 0) ** 0.5 / traffic)
+
+
+def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
+    return np.asarray(np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - labels * scores)
 
 
 def log_loss(predictions: Predictions, name: str) -> float:

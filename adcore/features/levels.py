@@ -84,24 +84,28 @@ def gather(values: Integers, starts: Integers | None, table: Floats, per_row: Fl
 def scatter(values: Integers, starts: Integers | None, per_row: np.ndarray, table: np.ndarray) -> None:
     """Add each row's amount to the table's entries for its values."""
     if starts is None:
-        scatter_run(values, len(values), per_row, 0, table)
+        scatter_run(values, 0, len(values), per_row, 0, 1, table)
     else:
         for row in range(len(per_row)):
-            for at in range(starts[row], starts[row + 1]):
-                table[values[uint64(at)]] += per_row[row]
+            scatter_run(values, starts[row], starts[row + 1] - starts[row], per_row, row, 0, table)
 
 
 @inlined
-def scatter_run(values: Integers, count: int, per_row: np.ndarray, first_row: int, table: np.ndarray) -> None:
-    """Eight values are read at a time, or the processor makes each read wait for the write before it."""
+def scatter_run(
+    values: Integers, first: int, count: int, per_row: np.ndarray, row: int, stride: int, table: np.ndarray
+) -> None:
+    """The i-th value from the first gets per_row[row + stride · i].
+
+    Eight values are read at a time, or the processor makes each read wait for the write before it.
+    """
     for eighth in range(count // 8):
-        at = 8 * eighth
+        at = first + 8 * eighth
         a, b, c, d = values[uint64(at)], values[uint64(at + 1)], values[uint64(at + 2)], values[uint64(at + 3)]
         e, f, g, h = values[uint64(at + 4)], values[uint64(at + 5)], values[uint64(at + 6)], values[uint64(at + 7)]
         for step, value in enumerate((a, b, c, d, e, f, g, h)):
-            table[value] += per_row[uint64(first_row + at + step)]
-    for at in range(count - count % 8, count):
-        table[values[at]] += per_row[first_row + at]
+            table[value] += per_row[uint64(row + stride * (8 * eighth + step))]
+    for step in range(count - count % 8, count):
+        table[values[uint64(first + step)]] += per_row[uint64(row + stride * step)]
 
 
 @inlined

@@ -8,11 +8,11 @@ from scipy.special import expit, logit
 
 from adcore.compiled import Floats
 from adcore.evaluation.influence import pooled, shannon
+from adcore.evaluation.metrics import row_losses
 from adcore.evaluation.predictions import Predictor
 from adcore.features.levels import Feature, Levels
 from adcore.insight.tables import Tabulator
 from adcore.logs.tables import RARE, Table
-from adcore.model.objective import row_losses
 from adcore.night.split import Split
 from adcore.rows.cuts import Count
 from adcore.rows.shard import Shard

@@ -60,19 +60,17 @@ def _find_parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]])
 
 
 def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
+    """On a sample of the rows, in which few of a child's levels may have several parents."""
     finest_first = sorted(factors, key=lambda factor: (-len(design.column(factor).slots), factor))
-    pairs = [pair for pair in combinations(finest_first, 2) if pair[1] not in design.column(pair[0]).refines]
-    if not pairs:
+    if all(parent in design.column(child).refines for child, parent in combinations(finest_first, 2)):
         return
     stride = max(1, len(design.blocks) // _SAMPLE_ROWS)
-    pieces = design.blocks.sum(lambda block: [[block.codes[factor].values[::stride].copy() for factor in factors]])
-    sample = dict(zip(factors, np.hstack(pieces).astype(np.int64), strict=True))
-    levels = {factor: _distinct(codes) for factor, codes in sample.items()}
-    for child, parent in pairs:
-        exceptions = _distinct(sample[child] << 32 | sample[parent]) - levels[child]
-        repeats = len(sample[child]) - levels[child]
-        design.column(child).refines[parent] = exceptions < _EXCEPTIONS * min(levels[child], repeats)
-
-
-def _distinct(codes: Integers) -> int:
-    return int(np.count_nonzero(np.diff(np.sort(codes)))) + 1
+    sample = np.hstack(
+        design.blocks.sum(lambda block: [np.array([block.codes[f].values[::stride] for f in finest_first])])
+    )
+    for index, child in enumerate(finest_first):
+        ordered = sample[index:].take(np.argsort(sample[index]), axis=1)
+        firsts = np.flatnonzero(np.diff(ordered[0].astype(np.int64), prepend=-1))
+        mixed = np.minimum.reduceat(ordered[1:], firsts, axis=1) != np.maximum.reduceat(ordered[1:], firsts, axis=1)
+        allowed = _EXCEPTIONS * min(len(firsts), sample.shape[1] - len(firsts))
+        design.column(child).refines.update(zip(finest_first[index + 1 :], mixed.sum(axis=1) < allowed, strict=True))

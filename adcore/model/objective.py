@@ -12,13 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcore.compiled import Floats, inlined, kernel
+from adcore.compiled import Floats, kernel
 from adcore.memory import kept
+from adcore.model import series
 from adcore.model.design import Block
 from adcore.model.layout import Layout
 from adcore.rows.sums import Shards
-
-_LN2 = float(np.log(2))
 
 
 @dataclass
@@ -38,7 +37,7 @@ def at_offsets(blocks: Shards[Block]) -> Shards[Scored]:
 
 def total_loss(rows: Shards[Scored]) -> float:
     """The rows' part of the objective."""
-    return rows.sum(lambda part: part.block.weight * float(row_losses(part.scores, part.block.labels).sum(dtype=float)))
+    return rows.sum(lambda part: part.block.weight * _loss(part.scores, part.block.labels))
 
 
 def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
@@ -124,27 +123,19 @@ class Objective:
         return self.layout.from_rows(self.rows.accumulate(add, lambda: np.zeros(size)))
 
 
-def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
-    return np.asarray(np.log1p(np.exp(-np.abs(scores))) + np.maximum(scores, 0) - labels * scores)
-
-
 @kernel
 def add_scaled(target: Floats, scale: float, vector: Floats) -> None:
     for at in range(len(target)):
         target[at] += np.float32(scale) * vector[at]
 
 
-@inlined
-def _exp(x: np.float32) -> np.float32:
-    """e^x to single precision, in arithmetic that vectorises: 2^n, times a series for what is left."""
-    x = min(max(x, np.float32(-80)), np.float32(80))
-    n = np.floor(x * np.float32(1 / _LN2) + np.float32(0.5))
-    rest = x - n * np.float32(0.693359375) - n * np.float32(_LN2 - 0.693359375)  # the first product is exact
-    series = np.float32(1 / 24) + rest * (np.float32(1 / 120) + rest * np.float32(1 / 720))
-    series = np.float32(1) + rest * (
-        np.float32(1) + rest * (np.float32(1 / 2) + rest * (np.float32(1 / 6) + rest * series))
-    )
-    return np.float32(series * np.int32((np.int32(n) + 127) << 23).view(np.float32))
+@kernel
+def _loss(scores: Floats, labels: Floats) -> float:
+    total = 0.0
+    for row in range(len(scores)):
+        score = scores[row]
+        total += series.log(np.float32(1) + series.exp(-abs(score))) + (max(score, np.float32(0)) - labels[row] * score)
+    return total
 
 
 @kernel
@@ -152,7 +143,7 @@ def _probabilities(scores: Floats, direction: Floats | None, step: np.float32) -
     result = np.empty_like(scores)
     for row in range(len(scores)):
         change = step if direction is None else step * direction[row]
-        result[row] = np.float32(1) / (np.float32(1) + _exp(-(scores[row] + change)))
+        result[row] = np.float32(1) / (np.float32(1) + series.exp(-(scores[row] + change)))
     return result
 
 

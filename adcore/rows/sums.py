@@ -25,7 +25,7 @@ _TOTALS_SHARE = 0.25
 class Shards(ABC, Generic[Held]):
     """Pieces of shards, or whatever has been derived from each of them and stays with it."""
 
-    ideal_total_bytes = 1 << 21
+    ideal_total_bytes = 1 << 20
     """For work that can divide its sums between passes as it likes. This much stays in cache."""
 
     @abstractmethod

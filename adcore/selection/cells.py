@@ -66,7 +66,7 @@ def _add(codes: tuple[Integers, ...], multipliers: Integers, shift: uint32, amou
     for start in range(0, len(amounts), _RUN):
         count = min(_RUN, len(amounts) - start)
         _find(codes, multipliers, shift, start, count, cells)
-        scatter_run(cells, count, amounts, start, table)
+        scatter_run(cells, 0, count, amounts, start, 1, table)
 
 
 @inlined

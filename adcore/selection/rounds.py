@@ -12,6 +12,7 @@ from adcore.selection.trial import Frozen
 
 _RUNNERS_UP = 3
 _WORTH_RETRYING = 2.0
+_HOPEFUL = 0.75
 _SHORTLIST = 60
 _RIVALS, _CLOSE = 3, 0.9
 _MISSES_IN_A_ROW = 4
@@ -48,15 +49,16 @@ def winners(frozen: Frozen, estimates: dict[Feature, Estimate], room: int) -> It
     """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
 
     def promising(among: Iterable[Estimate]) -> list[Estimate]:
-        hopeful = (each for each in among if each.hope > needed / 2)
+        hopeful = (each for each in among if each.hope > _HOPEFUL * needed)
         return sorted(hopeful, key=lambda each: (-each.hope, each.feature))[:_SHORTLIST]
 
     needed = needed_support(max(len(estimates), 1))
     queue, misses = promising(estimates.values()), 0
     while queue and room and misses < _MISSES_IN_A_ROW:
-        rivals = (each for each in queue[:_RIVALS] if each.hope >= _CLOSE * queue[0].hope)
-        support, best, after = max((confirmed(frozen, each) for each in rivals), key=lambda each: each.support)
-        queue.remove(best)
+        rivals = [confirmed(frozen, each) for each in queue[:_RIVALS] if each.hope >= _CLOSE * queue[0].hope]
+        support, best, after = max(rivals, key=lambda each: each.support)
+        settled = {best, *(each.estimate for each in rivals if each.support <= needed)}
+        queue = [each for each in queue if each not in settled]
         if support > needed:
             support -= _support_of_members(frozen, best.feature)
         if support <= needed:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcore.compiled import Floats, Integers, in_threads, inlined, kernel
+from adcore.compiled import Floats, Integers, in_threads, kernel
 from adcore.features.levels import Feature
+from adcore.model import series
 from adcore.selection.cells import Cells, cells_for
 from adcore.selection.residuals import Part, Residuals, unpacked
 from adcore.selection.support import Scale
@@ -23,7 +24,6 @@ _L2_GRID = np.array([1, 4, 16, 64, 256, 1024], np.float32)
 # A bare step overshoots where clicks are rare. The exact fit that confirms a candidate needs no cap.
 _LARGEST_STEP = np.float32(1.5)
 _RUN = 1024
-_LN2 = np.float32(np.log(2))
 # Here a candidate pays for the freedom that its members have used already. Its trial gives that back.
 _BENEFIT_OF_DOUBT = 3.0
 
@@ -92,18 +92,8 @@ def _judge(learned: Integers, judged: Integers, unit: float, judged_unit: float,
                 cost = half * w * w * later_h
                 gain += w * later_g - cost * (one + third * w)
                 promise += cost
-                evidence += w * g - half * (w * w * (h + l2) + _log(one + h * variance))
+                evidence += w * g - half * (w * w * (h + l2) + series.log(one + h * variance))
             sums[0, index] += gain
             sums[1, index] += promise
             sums[2, index] += evidence
     return sums
-
-
-@inlined
-def _log(x: np.float32) -> np.float32:
-    """In arithmetic that vectorises: the exponent, plus a series for what is left. It is closest just above 1."""
-    bits = np.float32(x).view(np.int32)
-    rest = np.int32(bits & 0x7FFFFF | 127 << 23).view(np.float32)
-    z = (rest - np.float32(1)) / (rest + np.float32(1))
-    series = np.float32(2) + z * z * (np.float32(2 / 3) + z * z * (np.float32(2 / 5) + z * z * np.float32(2 / 7)))
-    return np.float32(np.float32(np.int32((bits >> 23) - 127)) * _LN2 + z * series)

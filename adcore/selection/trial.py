@@ -1,6 +1,6 @@
 """The exact worth of one candidate, on top of frozen scores."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcore.compiled import Floats
-from adcore.features.levels import Feature, conjoin
+from adcore.features.levels import Feature, conjoin, gather
 from adcore.memory import kept
 from adcore.model.design import Block, Design
 from adcore.model.fit import ROUGH, Fit, fit
@@ -61,7 +61,9 @@ class Frozen:
     def trial(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> Trial:
         """Fit this feature alone."""
         alone = fit(self.design, {feature: l2}, tolerance=tolerance, base=self.fitted)
-        reference = shifted(self.reference, alone.weights, [feature])
+        self.design.extend_codes(feature, self.reference.map(lambda rows: rows.block))
+        table = np.append(alone.objective.parameters[:-1], np.float32(0))  # an unseen level has the last code
+        reference = _changed(self.reference, lambda block, scores: gather(*block.codes[feature], table, scores))
         after = Frozen(self.design, {**self.l2, feature: l2}, alone.rows, reference)
         information, weights = alone.objective.information()[:-1].astype(float), alone.weights.values.astype(float)
         cost = l2 * np.sum(weights**2) + np.sum(np.log1p(information / l2) * self._new_share(feature, information))
@@ -81,15 +83,22 @@ class Frozen:
 
 
 def shifted(rows: Shards[Scored], weights: Weights, features: Iterable[Feature], sign: int = 1) -> Shards[Scored]:
-    """Add these features' weights, or take them away.
+    """Add these features' weights, or take them away."""
 
-    The intercept is fitted afresh: a day's overall rate moves, and no feature should get credit for that.
-    """
-
-    def shift(part: Scored) -> Scored:
-        change: Floats = np.zeros_like(part.scores)
+    def shift(block: Block, scores: Floats) -> None:
+        change: Floats = np.zeros_like(scores)
         for feature in features:
-            weights.add(conjoin(part.block.factors, feature), change)
-        return Scored(part.block, kept(part.scores + sign * change))
+            weights.add(conjoin(block.factors, feature), change)
+        scores += sign * change
 
-    return recentred(rows.map(shift))[0]
+    return _changed(rows, shift)
+
+
+def _changed(rows: Shards[Scored], change: Callable[[Block, Floats], None]) -> Shards[Scored]:
+    """The intercept is fitted afresh: a day's overall rate moves, and no feature should get credit for that."""
+
+    def changed(part: Scored) -> Scored:
+        change(part.block, scores := part.scores.copy())
+        return Scored(part.block, kept(scores))
+
+    return recentred(rows.map(changed))[0]

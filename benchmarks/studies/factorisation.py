@@ -3,8 +3,8 @@
 import numba
 import numpy as np
 
+from adcore.evaluation.metrics import row_losses
 from adcore.logs.tables import RARE
-from adcore.model.objective import row_losses
 
 RANK, MOST_EPOCHS = 4, 8
 SETTINGS = ((0.02, 1e-4), (0.02, 1e-2), (0.005, 1e-3))
