@@ -1,6 +1,7 @@
 """False alarms from the data checks, over 60 healthy days with weekends, growth and campaign launches."""
 
-from adcore.night.tonight import Tonight, check_data
+from adcore.night.data import check_data
+from adcore.night.tonight import Tonight
 from adcore.synthetic.exchange import Exchange
 from benchmarks.common import say, table
 

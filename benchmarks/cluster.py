@@ -2,7 +2,6 @@
 
 import pickle
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import count
 from unittest.mock import patch
 
@@ -10,8 +9,8 @@ import numpy as np
 
 from adcore.cluster import worker
 from adcore.cluster.connection import DaskCluster
+from adcore.fitting.objective import Objective
 from adcore.model.model import Weights
-from adcore.model.objective import Objective
 from adcore.serving.batches import score_table
 from adcore.tasks.step import step
 from benchmarks.common import REFERENCE, conjunctions, say, table, timed
@@ -38,11 +37,11 @@ def run(setting):
         return fitted.objective.layout.size
 
     predictions, times = [], []
-    entries = measure("One process, two threads", Workload(project.config, DAYS))
+    entries = measure("One process, two threads", Workload(project.config, KEPT.date(DAYS - 1)))
     with servers.dask(setting.scratch / "dask", 1) as cluster:
         project.configure(cluster={"address": cluster.address})
         for name in ("One worker", "Two workers"):
-            workload = Workload(project.config, DAYS)
+            workload = Workload(project.config, KEPT.date(DAYS - 1))
             workload.fit([shard.slice(0, 50_000) for shard in workload.shards])  # loads the kernels
             measure(name, workload)
             cluster.add_workers(name == "One worker")
@@ -69,9 +68,8 @@ class _Traffic:
         def results(cluster, futures, places):
             self.rounds += 1
             totals = real_results(cluster, futures, places)
-            self.received += len(pickle.dumps(totals, 5, buffer_callback=(arrays := []).append)) + sum(
-                each.raw().nbytes for each in arrays
-            )
+            header = pickle.dumps(totals, 5, buffer_callback=(arrays := []).append)
+            self.received += len(header) + sum(each.raw().nbytes for each in arrays)
             return totals
 
         def advance(*arguments):
@@ -89,9 +87,8 @@ class _Traffic:
         return stack
 
     def cells(self):
-        return self.steps, *(
-            (self.rounds, f"{self.sent / 1e6:.0f}", f"{self.received / 1e6:.0f}") if self.rounds else ("",) * 3
-        )
+        traffic = self.rounds, f"{self.sent / 1e6:.0f}", f"{self.received / 1e6:.0f}"
+        return self.steps, *(traffic if self.rounds else ("", "", ""))
 
 
 def _killing(process, at_step):
@@ -106,24 +103,22 @@ def _killing(process, at_step):
 
 def _fewer_and_smaller_rounds(setting):
     """On the reference workload, as if each of its first eight days had a worker."""
-    workload = Workload(setting.project(REFERENCE, 8, "reference", **SETTINGS).config, 8)
+    workload = Workload(setting.project(REFERENCE, 8, "reference", **SETTINGS).config, REFERENCE.date(7))
     local = [workload.fit([shard]).posterior() for shard in workload.shards]
     slots, places = np.unique(np.concatenate([each.weights.slots for each in local]), return_inverse=True)
     # Each worker's weights count by what it knows of them.
-    pulls, precisions = (
-        np.concatenate(each)
-        for each in zip(*((p.precision * p.weights.values, p.precision - p.prior) for p in local), strict=True)
-    )
-    values = np.bincount(places, pulls) / (np.bincount(places, precisions) + L2)
-    averaged = Weights(24, np.mean([each.weights.intercept for each in local]), slots, values.astype(np.float32))
-    plain = replace(
-        averaged, values=(np.bincount(places, pulls) / np.bincount(places, precisions + L2)).astype(np.float32)
-    )
+    pulls = np.bincount(places, np.concatenate([each.precision * each.weights.values for each in local]))
+    known = np.concatenate([each.precision - each.prior for each in local])
+    intercept = np.mean([each.weights.intercept for each in local])
+
+    def combined(precisions):
+        return Weights(24, intercept, slots, (pulls / precisions).astype(np.float32))
+
     rows = []
     for name, start in (
         ("Zero", None),
-        ("Local fits, averaged", plain),
-        ("Local fits, combined as posteriors", averaged),
+        ("Local fits, averaged", combined(np.bincount(places, known + L2))),
+        ("Local fits, combined as posteriors", combined(np.bincount(places, known) + L2)),
     ):
         with (traffic := _Traffic()).counting():
             rows.append((name, f"{objective(workload.fit(start=start)):,.0f}", traffic.steps))

@@ -1,33 +1,33 @@
 """The fit that several benchmarks time: every factor, some fixed conjunctions, 24 bits and λ = 100.
 
-`python -m benchmarks.fitting CONFIG DAYS` does it from the logs, in a process that imports nothing else.
+`python -m benchmarks.fitting CONFIG NIGHT` does it from the logs, in a process that imports nothing else.
 """
 
 import json
 import sys
 import time
+from datetime import date
 
 import numpy as np
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.loading import load_config
-from adcore.logs.extraction import extract
-from adcore.model.design import Design
-from adcore.model.factoring import learn_factors
-from adcore.model.fit import ROUGH, fit
+from adcore.days.extraction import extract
+from adcore.fitting.design import Design
+from adcore.fitting.factoring import learn_factors
+from adcore.fitting.fit import ROUGH, fit
+from adcore.fitting.objective import total_loss
 from adcore.model.model import model_of
-from adcore.model.objective import total_loss
 from adcore.rows.sums import rows_of
-from adcore.synthetic.exchange import Exchange
 
 L2 = 100.0
 TOLERANCE = ROUGH
 
 
 class Workload:
-    def __init__(self, config, days):
+    def __init__(self, config, night):
         self.inputs = configured_inputs(config)
-        self.days = extract(config, Exchange().date(days - 1)).days
+        self.days = extract(config, night).days
         self.shards = [day.shard for day in self.days]
         self.factors = learn_factors(self.inputs, (), rows_of(self.shards))
         self.l2 = dict.fromkeys([*((name,) for name in self.inputs.names), *config.features.conjunctions], L2)
@@ -47,7 +47,7 @@ def objective(fitted):
 
 
 if __name__ == "__main__":
-    workload, started = Workload(load_config(sys.argv[1]), int(sys.argv[2])), time.perf_counter()
+    workload, started = Workload(load_config(sys.argv[1]), date.fromisoformat(sys.argv[2])), time.perf_counter()
     fitted = workload.fit()
     result = {"weights": len(fitted.weights.slots), "seconds": time.perf_counter() - started}
     print(json.dumps(result | {"rows": len(fitted.rows), "objective": objective(fitted)}))

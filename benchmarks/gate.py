@@ -55,6 +55,10 @@ def _faults(world):
     }
 
 
+def _train_on_damaged(train, damage, config, shards, *rest):
+    return train(config, [shard.changed(damage) for shard in shards], *rest)
+
+
 def run(setting):
     columns = [_held_shares(setting, positives, *size) for positives, size in SCALES.items()]
     rows = [
@@ -78,11 +82,7 @@ def _held_shares(setting, positives, worlds, nights):
         faults = _faults(world)
         for day in range(DAYS, DAYS + nights):
             for name, damage in faults.items() if day - DAYS < FAULTY_NIGHTS // worlds else ():
-                with patch.object(
-                    training,
-                    "_train",
-                    lambda c, shards, *rest, d=damage: real(c, [shard.changed(d) for shard in shards], *rest),
-                ):
+                with patch.object(training, "_train", partial(_train_on_damaged, real, damage)):
                     note(name, project.night(day, publish=False))
             note("Healthy", outcome := project.night(day))
             if outcome.reasons:

@@ -72,14 +72,8 @@ def light_gbm(problem):
 
     tries = []
     for leaves, smoothing in product((7, 31, 127), (10, 100, 500)):
-        settings = {
-            "objective": "binary",
-            "learning_rate": 0.07,
-            "num_leaves": leaves,
-            "feature_fraction": 0.5,
-            "verbose": -1,
-        }
-        settings |= {"cat_smooth": smoothing, "cat_l2": smoothing}
+        settings = {"objective": "binary", "learning_rate": 0.07, "feature_fraction": 0.5, "verbose": -1}
+        settings |= {"num_leaves": leaves, "cat_smooth": smoothing, "cat_l2": smoothing}
         train = dataset(problem.earlier)
         stopping = lightgbm.early_stopping(25, verbose=False)
         booster = lightgbm.train(settings, train, 1500, [dataset(problem.last, train)], callbacks=[stopping])
@@ -116,27 +110,10 @@ def vowpal_wabbit(problem):
             return written[key]
 
         def train_and_predict(settings, train, test):
-            command, model, out = (
-                [sys.executable, "-m", "vowpalwabbit", "--quiet"],
-                f"{scratch}/model",
-                f"{scratch}/out",
-            )
-            subprocess.run(
-                [
-                    *command,
-                    "-d",
-                    file(train),
-                    "-f",
-                    model,
-                    "-b",
-                    "24",
-                    "--loss_function",
-                    "logistic",
-                    "--ftrl",
-                    *settings.split(),
-                ],
-                check=True,
-            )
+            command = [sys.executable, "-m", "vowpalwabbit", "--quiet"]
+            model, out = f"{scratch}/model", f"{scratch}/out"
+            options = f"-b 24 --loss_function logistic --ftrl {settings}".split()
+            subprocess.run([*command, "-d", file(train), "-f", model, *options], check=True)
             subprocess.run([*command, "-d", file(test), "-i", model, "-t", "-p", out], check=True)
             return expit(np.loadtxt(out))
 

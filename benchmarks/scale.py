@@ -23,21 +23,17 @@ def run(setting):
             return result, f"{outcome['training']['slots']:,} weights; conjunctions: {len(outcome['conjunctions'])}"
 
         def odd(name, days, rows, levels):
-            return night(odd_project(setting.scratch / name, days, rows, levels), days, PREFECT_API_URL=address)
+            project = odd_project(setting.scratch / name, days, rows, levels).configure(train={"days": days})
+            return night(project, days, PREFECT_API_URL=address)
 
         crossed = setting.project(REFERENCE, 4, "crossed", features={"conjunctions": conjunctions(300)})
         crossed.configure(selection={"max_conjunctions": 0})
+        raw = setting.project(RAW, RAW_DAYS, "raw")
         jobs = {
-            "Cold night, 100M raw rows, 0.5% positive, embedded Prefect": night(
-                setting.project(RAW, RAW_DAYS, "raw"), RAW_DAYS
-            ),
+            "Cold night, 100M raw rows, 0.5% positive, embedded Prefect": night(raw, RAW_DAYS),
             **dict(_fits(setting)),
             "Cold night, 4 days of 100,000 rows": odd("few days", 4, 100_000, [1000] * 8),
-            "The same, 40 days": night(
-                odd_project(setting.scratch / "many days", 40, 100_000, [1000] * 8).configure(train={"days": 40}),
-                40,
-                PREFECT_API_URL=address,
-            ),
+            "The same, 40 days": odd("many days", 40, 100_000, [1000] * 8),
             "Cold night, 2M rows, three columns of 100,000 levels": odd("few levels", 4, 500_000, [10**5] * 3),
             "The same, 1M levels": odd("many levels", 4, 500_000, [10**6] * 3),
             "Cold night, 1M rows, 100 factors (4,950 pairs)": odd("wide", 5, 200_000, ([4, 40, 400, 4000] * 25)[2:]),
@@ -58,14 +54,10 @@ def _fits(setting):
         ("The same, 20M rows, `memory.gigabytes = 3`", KEPT_DAYS, 3),
         ("The same, 20M rows, in memory", KEPT_DAYS, None),
     ):
-        result = measured("-m", "benchmarks.fitting", project.configure(memory={"gigabytes": budget}).path, days)
+        project.configure(memory={"gigabytes": budget})
+        result = measured("-m", "benchmarks.fitting", project.path, KEPT.date(days - 1))
         say(name, result)
         fitted = json.loads(result.output)
-        yield (
-            name,
-            (
-                result._replace(seconds=fitted["seconds"]),
-                f"{fitted['weights']:,} weights, objective {fitted['objective']:,.0f}",
-            ),
-        )
+        made = f"{fitted['weights']:,} weights, objective {fitted['objective']:,.0f}"
+        yield name, (result._replace(seconds=fitted["seconds"]), made)
     shutil.rmtree(project.config.cache_folder)

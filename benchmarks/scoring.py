@@ -1,7 +1,5 @@
 """The scorer from raw strings, with 27 factors, 50 conjunctions and 24 bits."""
 
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -45,48 +43,34 @@ def run(setting):
     )
     for line in lines[30_000:]:
         peer.learn(line)
-    ours, theirs = (
-        latencies(scorer.score, requests),
-        latencies(peer.predict, [line.partition(" ")[2] for line in lines[:30_000]]),
-    )
+    ours = latencies(scorer.score, requests)
+    theirs = latencies(peer.predict, [line.partition(" ")[2] for line in lines[:30_000]])
+    compared = [
+        (f"`score`, {name}", f"{a:.1f} µs", f"{b:.1f} µs", f"{b / a:.1f}")
+        for name, a, b in zip(("median", "p99"), ours, theirs, strict=True)
+    ]
+    alone = [(*row, "", "") for row in _other_calls(project, rows, requests)]
+    yield table(("Call", "adcore", "Vowpal Wabbit `predict`", "Ratio"), compared + alone)
 
-    ads, batch = rows.select(AD_COLUMNS)[:1000].to_pylist(), pa.concat_tables([rows] * 4)
-    prepared = scorer.prepare(ads)
-    ranking = latencies(lambda context: scorer.rank(context, prepared), requests[:1000]) / len(ads)
-    unprepared = latencies(lambda context: scorer.rank(context, ads), requests[:100]) / len(ads)
-    doubting = project.scorer(posterior=True)
-    doubted = doubting.prepare(ads)
-    exploring = latencies(lambda context: doubting.rank(context, doubted, explore=1), requests[:1000]) / len(ads)
-    frame = rows.to_pandas()
-    store = project.config.store_location
-    load = min(float(subprocess.check_output([sys.executable, "-c", LOAD, store])) for _ in range(3))
-    yield table(
-        ("Call", "adcore", "Vowpal Wabbit `predict`", "Ratio"),
-        [
-            *(
-                (f"`score`, {name}", f"{a:.1f} µs", f"{b:.1f} µs", f"{b / a:.1f}")
-                for name, a, b in zip(("median", "p99"), ours, theirs, strict=True)
-            ),
-            ("`rank`, for each of 1,000 prepared candidates", f"{ranking[0]:.2f} µs", "", ""),
-            ("`rank`, the same with `explore=1`", f"{exploring[0]:.2f} µs", "", ""),
-            ("`uncertainty`", f"{latencies(doubting.uncertainty, requests[:3000])[0]:.1f} µs", "", ""),
-            ("`rank`, unprepared", f"{unprepared[0]:.2f} µs", "", ""),
-            (
-                "`score_batch` from Arrow",
-                f"{len(batch) / timed(lambda: scorer.score_batch(batch), 3)[0] / 1e6:.1f}M rows/s",
-                "",
-                "",
-            ),
-            (
-                "`score_batch` from pandas",
-                f"{len(frame) / timed(lambda: scorer.score_batch(frame), 3)[0] / 1e6:.1f}M rows/s",
-                "",
-                "",
-            ),
-            ("`Scorer.load` from a folder, in a new process", f"{load:.2f} s", "", ""),
-            ("`adcore score` on a CSV", _streaming(project, rows), "", ""),
-        ],
-    )
+
+def _other_calls(project, rows, requests):
+    def ranking(candidates, calls, **options):
+        median, _ = latencies(lambda context: scorer.rank(context, candidates, **options), requests[:calls])
+        return f"{median / len(ads):.2f} µs"
+
+    def batch(given):
+        return f"{len(given) / timed(lambda: scorer.score_batch(given), 3)[0] / 1e6:.1f}M rows/s"
+
+    scorer, ads = project.scorer(posterior=True), rows.select(AD_COLUMNS)[:1000].to_pylist()
+    yield "`rank`, for each of 1,000 prepared candidates", ranking(scorer.prepare(ads), 1000)
+    yield "`rank`, the same with `explore=1`", ranking(scorer.prepare(ads), 1000, explore=1)
+    yield "`rank`, unprepared", ranking(ads, 100)
+    yield "`uncertainty`", f"{latencies(scorer.uncertainty, requests[:3000])[0]:.1f} µs"
+    yield "`score_batch` from Arrow", batch(pa.concat_tables([rows] * 4))
+    yield "`score_batch` from pandas", batch(rows.to_pandas())
+    load = min(float(measured("-c", LOAD, project.config.store_location).output) for _ in range(3))
+    yield "`Scorer.load` from a folder, in a new process", f"{load:.2f} s"
+    yield "`adcore score` on a CSV", _streaming(project, rows)
 
 
 def _streaming(project, rows, copies=50):

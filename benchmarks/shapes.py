@@ -52,13 +52,7 @@ def _commands(project, address):
     for name, arguments in commands.items():
         result = measured("-c", _WITHOUT_LIGHTGBM, name, *arguments, PREFECT_API_URL=address)
         cells[f"`adcore {name}`"] = f"{result.seconds:.1f} s"
-        say(
-            project.folder.name,
-            name,
-            result.seconds,
-            result.peak_bytes,
-            result.output[-160:] * (name in ("run", "update")),
-        )
+        say(project.folder.name, name, result.seconds, result.peak_bytes)
     return cells
 
 

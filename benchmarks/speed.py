@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from adcore.compiled import in_threads, thread_count
 from adcore.evaluation.predictions import predict
+from adcore.fitting.carrying import find_carriers
+from adcore.fitting.fit import ROUGH, fit
 from adcore.insight.baselines import Equation2
 from adcore.insight.boosting import boosted
 from adcore.insight.tables import Tabulator
-from adcore.model.carrying import find_carriers
-from adcore.model.fit import ROUGH, fit
 from adcore.night.split import Split
 from adcore.rows.sums import rows_of
 from adcore.selection.screen import screen
@@ -36,7 +36,7 @@ FIT_DAYS, CLOSE = 8, 1e-4
 def run(setting):
     settings = {"features": {"conjunctions": conjunctions()}, "train": {"negative_rate": 1.0}}
     project = setting.project(REFERENCE, REFERENCE_DAYS, **settings)
-    workload = Workload(project.config, REFERENCE_DAYS)
+    workload = Workload(project.config, REFERENCE.date(REFERENCE_DAYS - 1))
     shards = workload.shards[:FIT_DAYS]
     best = workload.fit(shards, tolerance=1e-7)
     rows = [
@@ -61,32 +61,27 @@ def _fit(workload, shards, best):
     goal = objective(best) * (1 + CLOSE)
     assert objective(fitted) < goal
     heat = workload.fit(shards[:1], tolerance=1e-7)  # the solvers race on one day, and the winner runs on all
-    solver, theirs = race_scikit_learn(best, goal, [race_scikit_learn(heat, objective(heat) * (1 + CLOSE))[0]])
-    return _row(
-        "Fit with 50 conjunctions to 1e-4 of the optimum",
-        seconds,
-        f"scikit-learn `{solver[0]}`, {solver[1]}",
-        theirs,
-        "20",
-    )
+    winner, _ = race_scikit_learn(heat, objective(heat) * (1 + CLOSE))
+    (solver, width), theirs = race_scikit_learn(best, goal, [winner])
+    work = "Fit with 50 conjunctions to 1e-4 of the optimum"
+    return _row(work, seconds, f"scikit-learn `{solver}`, {width}", theirs, "20")
 
 
 def _against_vowpal_wabbit(setting, project, workload):
     def from_the_logs():
         shutil.rmtree(project.config.cache_folder.parent / "own", ignore_errors=True)
-        return measured("-m", "benchmarks.fitting", project.path, FIT_DAYS)
+        return measured("-m", "benchmarks.fitting", project.path, REFERENCE.date(FIT_DAYS - 1))
 
     tomorrow, vowpal = REFERENCE.day(FIT_DAYS), Vowpal(setting.scratch, [*map(REFERENCE.day, range(FIT_DAYS))])
     project.configure(cache={"path": ".adcore/own"})
     ours = min(from_the_logs() for _ in range(2))
-    loss = row_losses(
-        np.asarray(tomorrow["click"]), score_table(workload.model(workload.fit(workload.shards[:FIT_DAYS])), tomorrow)
-    ).mean()
+    model = workload.model(workload.fit(workload.shards[:FIT_DAYS]))
+    loss = row_losses(np.asarray(tomorrow["click"]), score_table(model, tomorrow)).mean()
     theirs, their_loss = vowpal.best_pass(conjunctions(), tomorrow)
     work = f"Parquet to that model. Next-day loss {loss:.4f} against {their_loss:.4f}"
     yield _row(work, ours.seconds, "one Vowpal Wabbit pass", theirs, "2.5")
 
-    peak = measured("-m", "benchmarks.fitting", project.path, FIT_DAYS).peak_bytes
+    peak = measured("-m", "benchmarks.fitting", project.path, REFERENCE.date(FIT_DAYS - 1)).peak_bytes
     their_peak = vowpal.train(conjunctions(), "--bfgs", "--passes", 3, "--l2", 100, "--holdout_off").peak_bytes
     yield _row("Peak memory of the fit", peak / 1e9, "Vowpal Wabbit `--bfgs`", their_peak / 1e9, "2", "GB")
 
@@ -127,7 +122,7 @@ def _equation_2(project, workload):
     tabulator, tomorrow = Tabulator.of(project.config, days, shards), rows_of([workload.shards[FIT_DAYS]])
 
     def equation():
-        tables = {name: tabulator.table((name,), shards) for name in FACTORS}
+        tables = tabulator.tables(shards)
         predict(tomorrow, {"": Equation2(tables, tabulator.totals(shards), tabulator.levels).predictor()})
 
     rows, training = Split(shards[:-1], shards[-1:], [], shards, shards), []

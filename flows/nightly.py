@@ -10,9 +10,10 @@ from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
 from adcore.flows.timing import await_logs, log_day_of, run_name, scheduled_time
 from adcore.logs.cache import sole_use_of_cache
+from adcore.night.data import Data
 from adcore.night.outcome import Outcome
 from adcore.night.schedule import refuse_unfinished
-from adcore.night.tonight import Data, Tonight, scheduled
+from adcore.night.tonight import Tonight, scheduled
 from adcore.tasks import night as steps
 from adcore.tasks import telling
 from adcore.tasks.step import stopwatch

@@ -1,13 +1,13 @@
 """The steps of a night."""
 
-from adcore.night import judging, publishing, tonight, training, updating
+from adcore.night import data, judging, publishing, training, updating
 from adcore.night import split as splitting
 from adcore.report.page import write_report
 from adcore.tasks.step import step
 
-logs_are_late = step("wait", tonight.logs_are_late)
-extract = step("extract", tonight.extract_days)
-check = step("check", tonight.check_data)
+logs_are_late = step("wait", data.logs_are_late)
+extract = step("extract", data.extract_days)
+check = step("check", data.check_data)
 split = step("split", splitting.split)
 select = step("select", training.choose)
 fit = step("fit", training.fit_candidate)

@@ -75,9 +75,8 @@ def step(name: str, work: Callable[Arguments, Result]) -> Callable[Arguments, Re
 
     @wraps(work)
     def timed(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        call = partial(
-            _despite_lost_workers(work), *args, **kwargs
-        )  # Prefect would walk through arguments that it could see
+        # Prefect would walk through arguments that it could see.
+        call = partial(_despite_lost_workers(work), *args, **kwargs)
         started = time.perf_counter()
         with working_on(name):
             result = tracked(call) if FlowRunContext.get() else call()

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from adcore.compiled import Floats
+from adcore.days.day import Day
+from adcore.days.tables import added
 from adcore.evaluation.predictions import Predicted, Predictions, Predictor, predict
 from adcore.features.inputs import Input
-from adcore.logs.day import Day
-from adcore.logs.tables import added
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 from adcore.store.records import Finding

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import entr
 
 from adcore.compiled import Integers
+from adcore.days.day import Day
+from adcore.days.tables import Table, level_key
 from adcore.evaluation.influence import pooled, shannon
 from adcore.features.inputs import Input, Inputs
-from adcore.logs.day import Day
-from adcore.logs.tables import Table, level_key
 from adcore.store.records import Finding
 
 _LEAST_FILLED = 0.55

@@ -6,13 +6,13 @@ from adcore.checks.columns import check_column, check_leak, check_presence
 from adcore.checks.labels import check_lift, check_rate
 from adcore.checks.records import Examination
 from adcore.checks.traffic import check_traffic
+from adcore.days.day import Day
 from adcore.features.factors import TimePart
 from adcore.features.inputs import Inputs
+from adcore.fitting.design import Design
+from adcore.fitting.factoring import learn_factors
+from adcore.fitting.fit import ROUGH, first_l2, fit
 from adcore.logs.calendar import Calendar
-from adcore.logs.day import Day
-from adcore.model.design import Design
-from adcore.model.factoring import learn_factors
-from adcore.model.fit import ROUGH, first_l2, fit
 from adcore.model.model import Model, model_of
 from adcore.rows.cuts import thinned
 from adcore.rows.sums import rows_of

@@ -3,8 +3,8 @@
 import numpy as np
 
 from adcore.compiled import Floats
+from adcore.days.day import HOURS, Day
 from adcore.logs.calendar import HOUR_LENGTH, Calendar
-from adcore.logs.day import HOURS, Day
 
 _FIRSTS, _ENDS = np.triu_indices(HOURS + 1, 1)
 

@@ -7,9 +7,9 @@ from scipy.special import expit, pdtr, pdtrc
 
 from adcore.checks.hours import describe_run, over_runs
 from adcore.compiled import Floats
+from adcore.days.day import HOURS, Day
 from adcore.evaluation.predictions import Predicted, by_model, predict
 from adcore.logs.calendar import HOUR_LENGTH, Calendar
-from adcore.logs.day import HOURS, Day
 from adcore.model.model import Model
 from adcore.rows.cuts import thinned
 from adcore.rows.sums import rows_of

@@ -5,23 +5,14 @@ from datetime import date, datetime
 import numpy as np
 from pydantic import BaseModel, Field
 
-from adcore.logs.day import Day
+from adcore.days.day import Day
 from adcore.store.records import Finding, Record, now
 from adcore.store.store import Store
 from adcore.store.uploading import amend
 
 _CHANGES_IN_THE_DATA = (
-    "volume",
-    "partial",
-    "duplicates",
-    "labels",
-    "lift",
-    "empty",
-    "recoded",
-    "calibration",
-    "segment",
-    "constant",
-)
+    "volume", "partial", "duplicates", "labels", "lift", "empty", "recoded", "calibration", "segment", "constant",
+)  # fmt: skip
 _SAME_ROWS = 0.01
 _STILL_COMING = -1
 
@@ -44,12 +35,10 @@ class Ruling(BaseModel):
 
     @classmethod
     def on(cls, day: Day | None, findings: list[Finding], by: str | None = None) -> "Ruling":
-        closed = np.flatnonzero(day.exposure == 1).tolist() if day else []
-        hours = {
-            hour: (day.hourly_rows[hour], _STILL_COMING if day.is_open else day.hourly_positives[hour])
-            for hour in closed
-            if day
-        }
+        hours = {}
+        if day:
+            for hour in np.flatnonzero(day.exposure == 1).tolist():
+                hours[hour] = day.hourly_rows[hour], _STILL_COMING if day.is_open else day.hourly_positives[hour]
         return cls(findings=findings, hours=hours, by=by)
 
     def is_about(self, day: Day | None) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from adcore.checks.examiner import LEAST_BASELINE, Examiner
 from adcore.checks.records import DayRecord, Examination
+from adcore.days.day import Day
+from adcore.days.extraction import Extraction
 from adcore.logs.calendar import DAY_LENGTH, Calendar
-from adcore.logs.day import Day
-from adcore.logs.extraction import Extraction
 from adcore.store.records import Finding
 
 _MOST_BASELINE, _MOST_HINDSIGHT = 14, 7

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import pdtr
 
 from adcore.checks.hours import describe_run, over_runs
+from adcore.days.day import Day
 from adcore.logs.calendar import Calendar
-from adcore.logs.day import Day
 from adcore.store.records import Finding
 
 _VOLUME_CHANGE = 1.65

@@ -12,6 +12,4 @@ def configured_inputs(config: Config) -> Inputs:
         *(Input(name, "list", separator) for name, separator in features.lists.items()),
         *([Input(logs.time, "time")] if features.time else []),
     ]
-    # Sorted, so that the order in which a config lists its columns changes nothing.
-    columns.sort(key=lambda column: column.key)
-    return Inputs(tuple(columns), tuple(sorted(logs.missing)), logs.timezone, logs.time_format)
+    return Inputs((), tuple(sorted(logs.missing)), logs.timezone, logs.time_format).including(columns)

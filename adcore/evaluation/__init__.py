@@ -1,1 +1,1 @@
-"""Holdout metrics, and the gate that judges them."""
+"""Predictions, metrics and measures of influence."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import rel_entr
 
 from adcore.compiled import Floats
-from adcore.logs.tables import RARE, Table
+from adcore.days.tables import RARE, Table
 
 
 def pooled(table: Table, positives: float, negatives: float) -> tuple[Floats, Floats]:

@@ -3,9 +3,9 @@
 Shards hold encoded columns and the batch scorer makes them, both through `Inputs.encode`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +42,10 @@ class Inputs:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column.name for column in self.columns))
+
+    def including(self, others: Iterable[Input]) -> "Inputs":
+        """Sorted, so that the order in which columns are listed changes nothing."""
+        return replace(self, columns=tuple(sorted({*self.columns, *others}, key=lambda column: column.key)))
 
     def encode(self, column: Input, array: pa.Array) -> pa.Array:
         with blaming(column.name):
@@ -85,6 +89,19 @@ def blaming(input_name: str) -> Iterator[None]:
         raise
     except (ValueError, pa.ArrowException) as error:
         raise InputError(f"input {input_name!r}: {error}") from None
+
+
+def first_failure(work: Callable[[pa.RecordBatch], object], batch: pa.RecordBatch) -> tuple[int, InputError]:
+    """The first row of a failing batch that the work fails on, found by halving."""
+    good, bad = 0, len(batch) + 1
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            work(batch.take(np.arange(good, middle)))
+            good = middle
+        except InputError as error:
+            bad, cause = middle, error
+    return good, cause
 
 
 def hash_column(array: pa.Array, key: Integers) -> Integers:

@@ -7,12 +7,12 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from adcore.compiled import Floats
+from adcore.days.tables import Table
 from adcore.evaluation.influence import pooled, shannon
 from adcore.evaluation.metrics import row_losses
 from adcore.evaluation.predictions import Predictor
 from adcore.features.levels import Feature, Levels
 from adcore.insight.tables import Tabulator
-from adcore.logs.tables import RARE, Table
 from adcore.night.split import Split
 from adcore.rows.cuts import Count
 from adcore.rows.shard import Shard
@@ -34,7 +34,7 @@ class Equation2:
             positives, negatives = pooled(table, totals.positives, totals.traffic - totals.positives)
             rows = positives + negatives
             rates = np.divide(positives, rows, out=np.full(len(rows), totals.rate), where=rows > 0)
-            self._rates[name] = table.taken(table.rows > RARE), rates  # an unseen level is a rare one
+            self._rates[name] = table.common(), rates  # an unseen level is a rare one
             self.influences[name] = shannon(positives, negatives) + _TINY
 
     def predictor(self, least_share: float = 0.0) -> Predictor:

@@ -8,7 +8,6 @@ import numpy as np
 from adcore.compiled import Floats, thread_count
 from adcore.evaluation.predictions import Predictor
 from adcore.insight.tables import Tabulator
-from adcore.logs.tables import RARE
 from adcore.night.split import Split
 from adcore.rows.shard import Shard
 
@@ -18,8 +17,7 @@ _MOST_LIST_ITEMS = 64
 
 
 def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
-    tables = {name: tabulator.table((name,), rows.before_holdout) for name in tabulator.factors}
-    tables = {name: table.taken(table.rows > RARE) for name, table in tables.items()}
+    tables = {name: table.common() for name, table in tabulator.tables(rows.before_holdout).items()}
     plain = [name for name, factor in tabulator.factors.items() if factor.input.kind in ("category", "time")]
     numbers = [factor.input.key for factor in tabulator.factors.values() if factor.input.kind == "number"]
     lists = [name for name, factor in tabulator.factors.items() if factor.input.kind == "list"]

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from adcore.config.schema import Config
+from adcore.days.extraction import extract
 from adcore.errors import ConfigError, LogError, did_you_mean
 from adcore.evaluation.metrics import SHARES, Metrics, Point, Ranking, measure, paired
 from adcore.evaluation.predictions import Predictor, by_constant, by_model, predict
 from adcore.insight.baselines import Equation2, click_feedback
 from adcore.insight.influence import OVERALL
 from adcore.insight.tables import Tabulator, groups, with_grouping
-from adcore.logs.extraction import extract
 from adcore.model.model import Model
+from adcore.night.data import Data, check_data
 from adcore.night.split import Split, split
-from adcore.night.tonight import Data, Tonight, check_data
+from adcore.night.tonight import Tonight
 from adcore.night.training import choose, fit_candidate
 from adcore.progress import working_on
 from adcore.rows.shard import Shard
@@ -52,10 +53,8 @@ def compare(
         raise LogError(f"no day passes the data checks: {data.holding[0].evidence if data.holding else data.notes[-1]}")
     notes = [f"left out: {finding.evidence}" for finding in data.holding]
     if by:
-        good = {day.date for day in data.days}
-        data = replace(
-            data, days=[d for d in extract(config, tonight.date, with_grouping(config, by)).days if d.date in good]
-        )
+        good, wider = {day.date for day in data.days}, extract(config, tonight.date, with_grouping(config, by))
+        data = replace(data, days=[day for day in wider.days if day.date in good])
     rows = split(data.days, config.gate.holdout_days, tonight.calendar)
     predictors = dict(_predictors(config, data, rows, without, notes))
 
@@ -86,13 +85,13 @@ def _predictors(
     yield OURS, by_model(ours)
     totals = tabulator.totals(rows.before_holdout)
     yield "constant", by_constant(totals.rate)
-    tables = {name: tabulator.table((name,), rows.before_holdout) for name in tabulator.factors}
+    tables = tabulator.tables(rows.before_holdout)
     equation = Equation2(tables, totals, tabulator.levels)
     yield "equation 2", equation.predictor()
     yield "equation 2, sparse", equation.predictor(_SPARSE_SHARE)
     notes.append("equation 2 only ranks: its log loss shows the bias that keeps it from being published")
     with working_on("training the click-feedback model"):
-        yield ("click feedback", click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows))
+        yield "click feedback", click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows)
     if find_spec("lightgbm"):
         from adcore.insight.boosting import boosted
 

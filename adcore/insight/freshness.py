@@ -9,12 +9,12 @@ from itertools import takewhile
 import numpy as np
 
 from adcore.compiled import Floats
+from adcore.days.day import Day
 from adcore.errors import StoreError
 from adcore.evaluation.metrics import Difference, log_loss, paired
 from adcore.evaluation.predictions import by_model, predict
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY
-from adcore.logs.day import Day
 from adcore.night.incumbent import Incumbent
 from adcore.rows.cuts import between, thinned
 from adcore.rows.sums import rows_of

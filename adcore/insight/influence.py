@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 
 from adcore.config.schema import Config
+from adcore.days.extraction import extract
+from adcore.days.tables import Table, added
 from adcore.errors import LogError
 from adcore.evaluation.influence import dispersion, pooled, reference_information, renyi, shannon
 from adcore.features.levels import Feature, feature_name
 from adcore.insight.tables import Tabulator, groups, with_grouping
-from adcore.logs.extraction import extract
-from adcore.logs.tables import Table, added
 from adcore.rows.cuts import Count, count
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of

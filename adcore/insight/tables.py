@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-import pyarrow as pa
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.days.day import Day
+from adcore.days.tables import Table, added
 from adcore.errors import ConfigError
 from adcore.features.factors import Factor, factor_levels
 from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import Feature, Levels, conjoin
-from adcore.logs.day import Day
-from adcore.logs.tables import Table, added
-from adcore.model.factoring import learn_factors
+from adcore.fitting.factoring import learn_factors
 from adcore.rows.cuts import Count, count
 from adcore.rows.shard import Shard
 from adcore.rows.sums import add, rows_of
@@ -58,6 +57,9 @@ class Tabulator:
         estimated = [rows_of(rest).sum(lambda shard: _Bounded(alone._estimated(feature, shard))).table] if rest else []
         return added([*(day.tables[feature[0]] for day in days), *estimated])
 
+    def tables(self, shards: Sequence[Shard]) -> dict[str, Table]:
+        return {name: self.table((name,), shards) for name in self.factors}
+
     def totals(self, shards: Sequence[Shard]) -> Count:
         days, rest = self._whole_days(shards)
         counts = [Count(day.positives, day.positives + sum(day.hourly_negatives)) for day in days]
@@ -71,9 +73,7 @@ class Tabulator:
 
     def _estimated(self, feature: Feature, shard: Shard) -> Table:
         levels = self.levels(feature, shard)
-        labels, weights = levels.spread(shard.labels), levels.spread(shard.weights)
-        texts = pa.nulls(len(labels), pa.large_string())
-        return added([Table(levels.values, np.ones(len(labels)), labels.astype(float), weights * (1 - labels), texts)])
+        return Table.of_rows(levels.values, levels.spread(shard.labels), levels.spread(shard.weights))
 
 
 def with_grouping(config: Config, by: str | None) -> Inputs:
@@ -81,8 +81,7 @@ def with_grouping(config: Config, by: str | None) -> Inputs:
     inputs = configured_inputs(config)
     if by in inputs.names and Input(by, "category") not in inputs.columns:
         raise ConfigError(f"--by needs a categorical column, and {by!r} is not one")
-    columns = {*inputs.columns, *([Input(by, "category")] if by else [])}
-    return replace(inputs, columns=tuple(sorted(columns, key=lambda column: column.key)))
+    return inputs.including([Input(by, "category")] if by else [])
 
 
 def groups(by: str, days: Sequence[Day], shards: Sequence[Shard], most: int) -> dict[str, list[Shard]]:

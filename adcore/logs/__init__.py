@@ -1,1 +1,1 @@
-"""From log files to cached day shards, through DuckDB."""
+"""Finding log files, and reading any of them through DuckDB as the same columns."""

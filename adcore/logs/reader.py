@@ -3,7 +3,7 @@
 import csv
 import io
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -70,6 +70,12 @@ def find_column(name: str, columns: Iterable[str], location: str) -> str | None:
     if any(column.casefold() == f"{name.casefold()} (again)" for column in columns):
         raise LogError(f"{location}: two columns are named {name!r}")
     return name if name in matches else next(iter(matches), None)
+
+
+def required_column(name: str, columns: Collection[str], location: str) -> str:
+    if (found := find_column(name, columns, location)) is None:
+        raise no_such_column(name, columns, location)
+    return found
 
 
 def no_such_column(name: str, columns: Iterable[str], location: str) -> LogError:

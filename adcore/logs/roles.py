@@ -13,7 +13,7 @@ from adcore.features.inputs import Input, Inputs
 from adcore.features.values import YEARS, missing_numbers
 from adcore.logs.calendar import instant
 from adcore.logs.database import Connection, query, quoted, set_variables
-from adcore.logs.reader import Dialect, find_column, no_such_column
+from adcore.logs.reader import Dialect, find_column, required_column
 
 _EXACT_UP_TO = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
@@ -66,8 +66,7 @@ class Roles:
         """A query on a source with these columns. `extra` is further columns to select."""
 
         def column(name: str) -> tuple[str, str]:
-            if (found := find_column(name, types, location)) is None:
-                raise no_such_column(name, types, location)
+            found = required_column(name, types, location)
             return quoted(found), types[found]
 
         time = column(self.time)

@@ -1,1 +1,1 @@
-"""The hashed logistic regression and its fit."""
+"""The hashed logistic regression, and what it knows about its weights."""

@@ -29,9 +29,8 @@ class Posterior:
         cls, weights: Weights, precision: Floats, prior: Floats, intercept: float, l2: Mapping[Feature, float]
     ) -> "Posterior":
         """From slots in any order."""
-        return cls(weights, precision.astype(np.float32), prior, intercept, l2).at(
-            np.argsort(weights.slots, kind="stable")
-        )
+        order = np.argsort(weights.slots, kind="stable")
+        return cls(weights, precision.astype(np.float32), prior, intercept, l2).at(order)
 
     def places(self, slots: Integers) -> Integers:
         """Each slot's index here, or -1."""
@@ -62,10 +61,8 @@ class Posterior:
         def joined(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
             return np.concatenate([mine[others[:-1]], theirs])
 
-        slots, values = (
-            joined(self.weights.slots, newer.weights.slots),
-            joined(self.weights.values, newer.weights.values),
-        )
+        slots = joined(self.weights.slots, newer.weights.slots)
+        values = joined(self.weights.values, newer.weights.values)
         precision, prior = joined(self.precision, newer.precision), joined(self.prior, newer.prior)
         weights = replace(newer.weights, slots=slots, values=values)
         return Posterior.of(weights, precision, prior, newer.intercept_precision, newer.l2)

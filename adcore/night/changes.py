@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from adcore.checks.records import DayRecord
+from adcore.days.day import Day
 from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input
 from adcore.features.levels import Feature
-from adcore.logs.day import Day
 from adcore.rows.cuts import rows_before
 from adcore.rows.shard import Shard
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 from adcore.config.schema import Config
+from adcore.night.data import Data
 from adcore.night.incumbent import model_settings
 from adcore.night.judging import Judgement
-from adcore.night.tonight import Data, Tonight
+from adcore.night.tonight import Tonight
 from adcore.night.training import Final
 from adcore.store.records import Description
 

@@ -1,7 +1,7 @@
 """Putting the night's model through the gate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from adcore.checks.gate import (
@@ -14,17 +14,18 @@ from adcore.checks.gate import (
     check_loss,
     check_refit,
 )
+from adcore.days.day import Day
+from adcore.days.delays import settled
+from adcore.days.extraction import extract
 from adcore.errors import LogError
 from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
 from adcore.evaluation.predictions import by_constant, by_model, predict
 from adcore.logs.calendar import DAY_LENGTH
-from adcore.logs.day import Day
-from adcore.logs.delays import settled
-from adcore.logs.extraction import extract
 from adcore.model.model import Model
+from adcore.night.data import Data
 from adcore.night.period import Period
 from adcore.night.split import Split
-from adcore.night.tonight import Data, Tonight
+from adcore.night.tonight import Tonight
 from adcore.night.training import Candidate
 from adcore.rows.cuts import between, count, first_time
 from adcore.rows.shard import Shard
@@ -92,8 +93,7 @@ def _unseen_by_incumbent(tonight: Tonight, holdout: list[Shard], days: Sequence[
         return "there is no incumbent"
     shards = holdout
     if not incumbent.can_score(tonight.inputs):
-        columns = {*tonight.inputs.columns, *(factor.input for factor in incumbent.model.factors)}
-        inputs = replace(tonight.inputs, columns=tuple(sorted(columns, key=lambda column: column.key)))
+        inputs = tonight.inputs.including(factor.input for factor in incumbent.model.factors)
         dates = [day.date for day in days]
         try:
             wider = extract(tonight.config, tonight.date, inputs, (tonight.date - dates[0]).days + 1)

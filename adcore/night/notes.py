@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import date
 
 from adcore.config.schema import Config
-from adcore.logs.day import Day
-from adcore.logs.extraction import Extraction
+from adcore.days.day import Day
+from adcore.days.extraction import Extraction
 from adcore.night.incumbent import Incumbent
 
 _LATE_SHARE = 0.02

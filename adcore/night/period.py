@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adcore.checks.calibration import check_calibration, find_segments
-from adcore.checks.gate import (
-    CANDIDATE,
-)
+from adcore.checks.gate import CANDIDATE
+from adcore.days.day import Day
 from adcore.evaluation.predictions import Predictions, by_model, levelled
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
-from adcore.logs.day import Day
 from adcore.model.model import Model
 from adcore.night.tonight import Tonight
 from adcore.rows.cuts import between

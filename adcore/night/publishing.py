@@ -3,12 +3,13 @@
 from adcore.checks.gate import check_read_back
 from adcore.checks.records import Ruling
 from adcore.checks.review import is_new
+from adcore.days.extraction import evict_old_days
 from adcore.errors import StoreError
-from adcore.logs.extraction import evict_old_days
+from adcore.night.data import Data, save_records
 from adcore.night.describing import describe
 from adcore.night.judging import Judgement, new_inputs
 from adcore.night.outcome import Outcome, can_be_accepted, hold_reasons
-from adcore.night.tonight import Data, Tonight, current_user, save_records
+from adcore.night.tonight import Tonight, current_user
 from adcore.night.training import Final
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from adcore.days.day import Day
 from adcore.errors import LogError
 from adcore.logs.calendar import Calendar
-from adcore.logs.day import Day
 from adcore.rows.cuts import count, rows_before
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of

@@ -6,12 +6,12 @@ from typing import Any
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.days.delays import settled
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
-from adcore.logs.delays import settled
-from adcore.model.design import Design
-from adcore.model.factoring import learn_factors
-from adcore.model.fit import FINE, FIRST_L2, ROUGH, Fit, fit
+from adcore.fitting.design import Design
+from adcore.fitting.factoring import learn_factors
+from adcore.fitting.fit import FINE, FIRST_L2, ROUGH, Fit, fit
 from adcore.model.model import Model, Weights, model_of
 from adcore.model.posterior import Posterior
 from adcore.night.changes import Change

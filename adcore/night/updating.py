@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 from adcore.errors import LogError
 from adcore.features.levels import Feature
+from adcore.fitting.design import Design
+from adcore.fitting.updating import USUAL_DRIFT, Updater
 from adcore.logs.calendar import DAY_LENGTH
-from adcore.model.design import Design
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.model.updating import USUAL_DRIFT, Updater
+from adcore.night.data import Data
 from adcore.night.incumbent import Incumbent
 from adcore.night.split import Split, split_new_rows
-from adcore.night.tonight import Data, Tonight
+from adcore.night.tonight import Tonight
 from adcore.night.training import Candidate, Choice, Final
 from adcore.rows.cuts import between
 from adcore.rows.shard import Shard

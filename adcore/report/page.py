@@ -14,8 +14,9 @@ from adcore.insight.freshness import loss_by_age, turnover
 from adcore.insight.influence import rank_factors
 from adcore.insight.plots import draw_curves, draw_influence
 from adcore.insight.tables import Tabulator
+from adcore.night.data import Data
 from adcore.night.outcome import METRIC_NAMES, Outcome
-from adcore.night.tonight import Data, Tonight
+from adcore.night.tonight import Tonight
 from adcore.report import figures
 from adcore.store.records import Manifest, log_day
 from adcore.store.store import report_key

@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from adcore.features.levels import Feature
+from adcore.fitting.design import Block, Design
 from adcore.limits import MAX_CANDIDATES
-from adcore.model.design import Block, Design
 from adcore.rows.sums import Shards
 
 _LEAST_RECURRENCE = 0.01

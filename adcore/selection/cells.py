@@ -9,7 +9,7 @@ from numpy import uint32, uint64
 
 from adcore.compiled import Integers, inlined, kernel
 from adcore.features.levels import Feature, conjoin, scatter, scatter_run
-from adcore.model.design import Block, Design
+from adcore.fitting.design import Block, Design
 from adcore.rows.sums import Shards
 
 _IN_CACHE, _MOST = 1 << 17, 1 << 22

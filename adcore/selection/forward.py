@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
-from adcore.model.design import Block, Design
-from adcore.model.fit import ROUGH, Fit, first_l2, fit
+from adcore.fitting.design import Block, Design
+from adcore.fitting.fit import ROUGH, Fit, first_l2, fit
 from adcore.rows.sums import Shards
 from adcore.selection.candidates import Rules, candidates, recurs
 from adcore.selection.pruning import idle, is_missed, overlapping

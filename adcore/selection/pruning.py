@@ -3,10 +3,10 @@
 from collections.abc import Collection
 
 from adcore.features.levels import Feature
-from adcore.model.design import Block, Design
-from adcore.model.fit import Fit
-from adcore.model.nesting import covering, nestings
-from adcore.model.objective import total_loss
+from adcore.fitting.design import Block, Design
+from adcore.fitting.fit import Fit
+from adcore.fitting.nesting import covering, nestings
+from adcore.fitting.objective import total_loss
 from adcore.rows.sums import Shards
 from adcore.selection.rounds import confirmed
 from adcore.selection.screen import screen

@@ -1,7 +1,7 @@
 """Whether older days should count for less."""
 
-from adcore.model.design import Block
-from adcore.model.fit import ROUGH, Fit, fit
+from adcore.fitting.design import Block
+from adcore.fitting.fit import ROUGH, Fit, fit
 from adcore.rows.sums import Shards
 from adcore.selection.support import EARNS_ITS_PLACE
 from adcore.selection.trial import Frozen

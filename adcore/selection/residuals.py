@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from adcore.compiled import Floats, Integers, inlined, kernel
+from adcore.fitting.design import Block
+from adcore.fitting.objective import Scored
 from adcore.memory import kept
-from adcore.model.design import Block
-from adcore.model.objective import Scored
 from adcore.rows.sums import Shards
 
 # Short of 2^31, since the items of a list may share a cell.

@@ -13,7 +13,7 @@ import numpy as np
 
 from adcore.compiled import Floats, Integers, in_threads, kernel
 from adcore.features.levels import Feature
-from adcore.model import series
+from adcore.fitting import series
 from adcore.selection.cells import Cells, cells_for
 from adcore.selection.residuals import Part, Residuals, unpacked
 from adcore.selection.support import Scale

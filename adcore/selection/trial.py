@@ -9,12 +9,12 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature, conjoin, gather
+from adcore.fitting.design import Block, Design
+from adcore.fitting.fit import ROUGH, Fit, fit
+from adcore.fitting.nesting import parent_codes
+from adcore.fitting.objective import Scored, at_offsets, recentred, total_loss
 from adcore.memory import kept
-from adcore.model.design import Block, Design
-from adcore.model.fit import ROUGH, Fit, fit
 from adcore.model.model import Weights
-from adcore.model.nesting import parent_codes
-from adcore.model.objective import Scored, at_offsets, recentred, total_loss
 from adcore.rows.sums import Shards
 from adcore.selection.residuals import Residuals
 from adcore.selection.support import Scale

@@ -14,6 +14,8 @@ from adcore.serving.exploring import Spreads, draw_seed, normal_quantiles
 from adcore.serving.requests import Request, RequestReader, hash_requests
 from adcore.serving.sums import Doubt, add_joint, candidate_scores, members_of, ranked, shared_doubt
 
+_NO_DRAWS = np.empty(0, np.float32)
+
 
 class Division:
     """A model's inputs and features, divided between a context and candidates that give some of the inputs."""
@@ -40,6 +42,16 @@ class Division:
     def hashed(self, context: Request) -> tuple[Integers, Integers]:
         return hash_requests(*self.context.encoded([context]), 1, self.context.keys)
 
+    def doubts(self, normals: Floats, seed: int) -> tuple[Floats, Doubt, Doubt]:
+        """The table of standard deviations, and what goes with it for the context's features and for the others."""
+        if not (self.spreads and self.unseen):
+            raise ValueError("this needs the posterior: load or follow the model with posterior=True")
+        return self.spreads.table, Doubt(self.unseen[0], normals, seed), Doubt(self.unseen[1], normals, seed)
+
+    def variance(self, context: Request) -> float:
+        table, own, _ = self.doubts(_NO_DRAWS, 0)
+        return shared_doubt(*self.hashed(context), self.context_members, table, own)
+
     def prepare(self, candidates: Sequence[Request]) -> "Hashed":
         weights = self.model.weights
         hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
@@ -60,17 +72,12 @@ class Hashed(NamedTuple):
         members, table = (division.context_members, division.joint_members), division.model.weights.table
         scores = ranked(*hashed, *members, self.hashes, self.starts, self.scores, table)
         if explore:
-            scores += explore * self._doubts(hashed, normal_quantiles(), draw_seed(seed))
+            scores += explore * self._draws(hashed, draw_seed(seed))
         return probabilities(scores)
 
-    def uncertainty(self, context: Request) -> Floats:
-        return np.sqrt(self._doubts(self.division.hashed(context), np.empty(0, np.float32), 0))
-
-    def _doubts(self, context: tuple[Integers, Integers], normals: Floats, seed: int) -> Floats:
+    def _draws(self, context: tuple[Integers, Integers], seed: int) -> Floats:
         division = self.division
-        if not (division.spreads and division.unseen):
-            raise ValueError("this needs the posterior: load or follow the model with posterior=True")
-        table, (own, varying) = division.spreads.table, (Doubt(each, normals, seed) for each in division.unseen)
+        table, own, varying = division.doubts(normal_quantiles(), seed)
         sums = np.full(len(self.scores), shared_doubt(*context, division.context_members, table, own))
         add_joint(*context, division.varying_members, self.hashes, self.starts, table, varying, sums)
         return sums

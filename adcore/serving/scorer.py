@@ -150,7 +150,7 @@ class Scorer:
 
     def uncertainty(self, request: Request) -> float:
         """The standard deviation of the log odds of `score`, relative to the overall rate."""
-        return float(self._loaded.division(frozenset()).prepare([{}]).uncertainty(request)[0])
+        return math.sqrt(self._loaded.division(frozenset()).variance(request))
 
     def explain(self, request: Request) -> dict[str, float]:
         """The log odds of `score`, as the intercept and each feature's part."""

@@ -39,7 +39,7 @@ def members_of(features: Sequence[Feature], factors: Sequence[Factor]) -> Intege
 def probability(
     data: bytes, separator: int, keys: Integers, members: Integers, table: Floats, intercept: float
 ) -> float:
-    hashes, starts = hash_requests(data, separator, 1, keys)
+    hashes, starts = hash_requests(data, separator, np.int64(1), keys)  # type: ignore[arg-type]  # a literal would compile it again
     return sigmoid(intercept + _sum(members, hashes, starts[:-1], starts[1:], table, None))
 
 

@@ -43,7 +43,6 @@ _SHORT_LIVED = ("campaign", "creative")
 _TAGS = 60
 
 FACTORS = tuple(_SIZES)
-USELESS = tuple(name for name in FACTORS if not _SPREADS[name])
 FIRST_DAY = date(2026, 3, 2)
 
 

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.days.extraction import extract
 from adcore.evaluation.metrics import measure
 from adcore.evaluation.predictions import by_model, predict
+from adcore.fitting.design import Design
+from adcore.fitting.fit import ROUGH, fit
 from adcore.insight.tables import Tabulator
 from adcore.logs.calendar import Calendar
-from adcore.logs.extraction import extract
-from adcore.model.design import Design
-from adcore.model.fit import ROUGH, fit
 from adcore.model.model import model_of
 from adcore.night.split import split
 from adcore.night.training import choose, fit_candidate
@@ -29,11 +29,12 @@ class Logs:
     name: str
     config: Config
     days: list
+    world: Exchange | None = None
 
     @classmethod
     def synthetic(cls, setting, world=WORLD, days=DAYS, name="Synthetic"):
         config = setting.project(world, days, name, train={"negative_rate": 1.0, "days": days}).config
-        return cls(name, config, extract(config, world.date(days - 1)).days)
+        return cls(name, config, extract(config, world.date(days - 1)).days, world)
 
     @classmethod
     def both(cls, setting):
@@ -63,7 +64,8 @@ class Logs:
         return model_of(configured_inputs(self.config), factors or self.ours.choice.factors, features, weights)
 
     def trained(self, l2, design=None, l2_rounds=0):
-        return self.model(l2, fit(design or self.design(), l2, tolerance=ROUGH / 10, l2_rounds=l2_rounds).weights)
+        fitted = fit(design or self.design(), l2, tolerance=ROUGH / 10, l2_rounds=l2_rounds, probing=True)
+        return self.model(l2, fitted.weights)
 
     def metrics(self, model, shards=None):
         """Of a model or a predictor, by default on the test day."""

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from adcore.model.fit import FIRST_L2
+from adcore.fitting.fit import FIRST_L2
 from benchmarks.common import table
 from benchmarks.studies.common import Logs
 
@@ -12,21 +12,19 @@ def run(setting):
     for logs in Logs.both(setting):
         names, chosen = sorted(logs.config.features.categorical), logs.ours.model.conjunctions
         singles, pairs, design = [(name,) for name in names], list(combinations(names, 2)), logs.design()
-        ways = {
-            "none": [],
-            f"the first {len(chosen) // 2} selected": chosen[: len(chosen) // 2],
-            f"all {len(pairs)}, a λ each": pairs,
-        }
-        models = {
-            name: logs.trained(dict.fromkeys([*singles, *crossed], FIRST_L2), design, 6)
-            for name, crossed in ways.items()
-        }
-        one_l2 = (logs.trained(dict.fromkeys([*singles, *pairs], l2), design) for l2 in (100, 300, 1000, 3000))
+        learned = {"none": [], f"the first {len(chosen) // 2 or 1} selected": chosen[: len(chosen) // 2 or 1]}
+        models = {name: _with_learned_l2(logs, design, [*singles, *crossed]) for name, crossed in learned.items()}
+        one_l2 = (logs.trained(dict.fromkeys([*singles, *pairs], l2), design) for l2 in (100, 300, 1000))
         models |= {
-            f"all {len(pairs)}, the best single λ": max(one_l2, key=logs.gain),
             f"the {len(chosen)} selected": logs.ours.model,
+            f"all {len(pairs)}, the best single λ": max(one_l2, key=logs.gain),
+            f"all {len(pairs)}, a λ each": _with_learned_l2(logs, design, [*singles, *pairs]),
         }
         rows += [
             (f"{logs.name}, {name}", f"{logs.gain(m):.2%}", f"{len(m.weights.slots):,}") for name, m in models.items()
         ]
     yield table(("Conjunctions", "Gain", "Weights"), rows)
+
+
+def _with_learned_l2(logs, design, features):
+    return logs.trained(dict.fromkeys(features, FIRST_L2), design, l2_rounds=6)

@@ -4,18 +4,17 @@ import numba
 import numpy as np
 
 from adcore.evaluation.metrics import row_losses
-from adcore.logs.tables import RARE
 
 RANK, MOST_EPOCHS = 4, 8
-SETTINGS = ((0.02, 1e-4), (0.02, 1e-2), (0.005, 1e-3))
+SETTINGS = ((0.1, 1e-3), (0.02, 1e-4), (0.02, 1e-2), (0.005, 1e-3))
 """Step sizes and penalties."""
 
 
-def factorised(logs, earlier_base, base):
+def factorised(logs, earlier_base, base, fields=None):
     """Settings and epochs are chosen on the reference day, on top of scores that haven't seen it."""
     rows = logs.rows
-    tables = {name: logs.tabulator.table((name,), rows.before_holdout) for name in logs.tabulator.factors}
-    tables = {name: table.taken(table.rows > RARE) for name, table in tables.items()}
+    tables = {name: table.common() for name, table in logs.tabulator.tables(rows.before_holdout).items()}
+    tables = {name: tables[name] for name in fields or tables}
     starts = np.cumsum([1, *(len(table.levels) + 1 for table in tables.values())])
 
     def codes(shard):
@@ -38,11 +37,8 @@ def factorised(logs, earlier_base, base):
             _train(*data, random.permutation(len(data[0])), *state, *sums, *settings)
             yield state
 
-    early, (judged, offsets, labels), losses = (
-        problem(rows.fit, earlier_base),
-        problem(rows.reference, earlier_base),
-        {},
-    )
+    early, (judged, offsets, labels) = problem(rows.fit, earlier_base), problem(rows.reference, earlier_base)
+    losses = {}
     for settings in SETTINGS:
         for epoch, state in enumerate(epochs(settings, early)):
             losses[settings, epoch] = row_losses(offsets + _scores(judged, *state), labels).mean()

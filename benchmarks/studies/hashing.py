@@ -7,9 +7,9 @@ from scipy.special import xlogy
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input
 from adcore.features.levels import Levels, conjoin
-from adcore.model.fit import ROUGH, descend, fit
-from adcore.model.layout import Layout
-from adcore.model.objective import Objective, total_loss
+from adcore.fitting.fit import ROUGH, descend, fit
+from adcore.fitting.layout import Layout
+from adcore.fitting.objective import Objective, total_loss
 from benchmarks.common import table
 from benchmarks.studies.common import Logs
 

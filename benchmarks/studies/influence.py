@@ -3,10 +3,14 @@
 from dataclasses import replace
 from itertools import combinations
 
+import numpy as np
+from scipy.special import logit
 from scipy.stats import spearmanr
 
 from adcore.evaluation.metrics import Ranking
 from adcore.evaluation.predictions import by_constant, by_model, predict
+from adcore.features.hashing import hash_key
+from adcore.features.inputs import hash_column
 from adcore.insight.baselines import Equation2
 from adcore.insight.boosting import boosted
 from adcore.insight.influence import rank_factors
@@ -19,34 +23,46 @@ MEASURES = {"dispersion": "Dispersion", "shannon": "Shannon", "renyi": "Rényi",
 
 
 def run(setting):
-    agreement, models = [], []
-    for logs in (*Logs.both(setting), Logs.synthetic(setting, replace(WORLD, low_rank=0.6), DAYS, "Low rank")):
-        tabulator, shards = logs.tabulator, logs.rows.before_holdout
-        ranked = rank_factors(tabulator, list(tabulator.factors), shards, order=2, pairs=0)
-        values = {name: [getattr(each, name) for each in ranked] for name in MEASURES}
-        agreement.append(
-            (logs.name, *(f"{spearmanr(values[a], values[b]).statistic:.2f}" for a, b in combinations(MEASURES, 2)))
-        )
+    studied = [*Logs.both(setting), Logs.synthetic(setting, replace(WORLD, low_rank=0.6), DAYS, "Low rank")]
+    header = ("Rank correlation", *(f"{a}, {b}" for a, b in combinations(MEASURES.values(), 2)))
+    yield table(header, map(_agreement, studied))
+    yield table(("Model", "auROC", "Rate in the best tenth", "Gain"), [row for logs in studied for row in _rows(logs)])
 
-        totals, tables = (
-            tabulator.totals(shards),
-            {name: tabulator.table((name,), shards) for name in tabulator.factors},
-        )
-        earlier = logs.trained(logs.ours.choice.l2, logs.design(logs.rows.fit))
-        predictors = {
-            "equation 2": Equation2(tables, totals, tabulator.levels).predictor(),
-            "LightGBM": boosted(tabulator, logs.rows),
-            "factorisation machine": factorised(logs, by_constant(totals.rate), by_constant(totals.rate)),
-            "adcore": by_model(logs.ours.model),
-            "adcore with a factorisation machine on top": factorised(
-                logs, by_model(earlier), by_model(logs.ours.model)
-            ),
-        }
-        for name, predictor in predictors.items():
-            metrics = logs.metrics(predictor)
-            [best] = Ranking.of(predict(rows_of(logs.rows.holdout), {"": predictor}), "").curve((0.1,))
-            models.append(
-                (f"{logs.name}, {name}", f"{metrics.auroc:.3f}", f"{best.rate:.1%}", f"{metrics.gain['log_loss']:.2%}")
-            )
-    yield table(("Rank correlation", *(f"{a}, {b}" for a, b in combinations(MEASURES.values(), 2))), agreement)
-    yield table(("Model", "auROC", "Rate in the best tenth", "Gain"), models)
+
+def _agreement(logs):
+    ranked = rank_factors(logs.tabulator, list(logs.tabulator.factors), logs.rows.before_holdout, order=2, pairs=0)
+    values = [[getattr(each, name) for each in ranked] for name in MEASURES]
+    return logs.name, *(f"{spearmanr(a, b).statistic:.2f}" for a, b in combinations(values, 2))
+
+
+def _rows(logs):
+    for name, predictor in _predictors(logs):
+        metrics = logs.metrics(predictor)
+        [best] = Ranking.of(predict(rows_of(logs.rows.holdout), {"": predictor}), "").curve((0.1,))
+        yield f"{logs.name}, {name}", f"{metrics.auroc:.3f}", f"{best.rate:.1%}", f"{metrics.gain['log_loss']:.2%}"
+
+
+def _predictors(logs):
+    tabulator, shards = logs.tabulator, logs.rows.before_holdout
+    totals = tabulator.totals(shards)
+    yield "equation 2", Equation2(tabulator.tables(shards), totals, tabulator.levels).predictor()
+    yield "LightGBM", boosted(tabulator, logs.rows)
+    yield "factorisation machine", factorised(logs, by_constant(totals.rate), by_constant(totals.rate))
+    ours = by_model(logs.trained(logs.ours.choice.l2, logs.design(logs.rows.fit))), by_model(logs.ours.model)
+    yield "adcore", ours[1]
+    yield "adcore with that machine on top", factorised(logs, *ours)
+    if logs.world and logs.world.low_rank:
+        yield "the same, for just sites and campaigns", factorised(logs, *ours, ("site", "campaign"))
+    if logs.world:
+        yield "the true probabilities", _truth(logs)
+
+
+def _truth(logs):
+    """Rows of the same millisecond may change places, so they are told apart by their placement too."""
+    day = logs.world.day(len(logs.days) - 1)
+    placements = hash_column(day["placement"].combine_chunks(), hash_key("placement"))
+    keys = zip(day["ts"].cast("int64").to_numpy() * 1000, placements, strict=True)
+    scores = dict(zip(keys, logit(day["true_probability"]), strict=True))
+    return lambda shard: np.array(
+        [scores[key] for key in zip(shard.times, shard.columns["category:placement"].to_numpy(), strict=True)]
+    )

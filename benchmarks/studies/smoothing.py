@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from adcore.model.factoring import learn_factors
-from adcore.model.fit import fit
+from adcore.fitting.factoring import learn_factors
+from adcore.fitting.fit import fit
 from adcore.model.model import model_of
 from adcore.rows.sums import rows_of
 from adcore.serving.batches import score_table

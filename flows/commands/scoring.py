@@ -19,7 +19,7 @@ from adcore.flows.commands.shared import PATH, Result, command, config_argument,
 def score(config: Path, file: Path, out: Path, version: str | None) -> Result:
     """Write a `probability` column for FILE, in its order."""
     settings = load(config)
-    from adcore.chores.file_scoring import score_file
+    from adcore.file_scoring import score_file
 
     rows, version = score_file(settings, file, out, version)
     return Result({"rows": rows, "version": version, "out": out}, [f"scored {rows:,} rows with {version} into {out}"])
@@ -37,13 +37,9 @@ def explain(config: Path, request: str, version: str | None) -> Result:
     settings = load(config)
     from adcore import Scorer
 
-    text = (
-        request
-        if request.lstrip().startswith("{")
-        else sys.stdin.read()
-        if request == "-"
-        else Path(request).read_bytes()
-    )
+    text: str | bytes = request
+    if not request.lstrip().startswith("{"):
+        text = sys.stdin.read() if request == "-" else Path(request).read_bytes()
     try:
         values = dict(json.loads(text))
     except (ValueError, TypeError) as error:

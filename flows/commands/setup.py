@@ -16,15 +16,13 @@ from adcore.flows.commands.training import run_night
 def demo(folder: Path) -> Result:
     """Write synthetic logs, run a night and score a request."""
     from adcore import Scorer
-    from adcore.chores.demo import EXCHANGE, write_demo
     from adcore.features.levels import feature_name
+    from adcore.synthetic.demo import EXCHANGE, write_demo
 
     written = write_demo(folder)
     outcome = run_night(written.config, written.night)
-    probability, truth = (
-        Scorer.load(folder / "models", "ctr").score(written.request),
-        written.request["true_probability"],
-    )
+    probability = Scorer.load(folder / "models", "ctr").score(written.request)
+    truth = written.request["true_probability"]
     config = shlex.quote(str(written.config))
     lines = [
         *outcome.summary(),
@@ -44,7 +42,7 @@ def demo(folder: Path) -> Result:
 @click.option("--time", metavar="COLUMN", help="The time, if it can't be guessed.")
 def init(logs: str, out: Path, store: str, label: str | None, time: str | None) -> Result:
     """Draft a config from LOGS: a file, a folder, a glob or s3://."""
-    from adcore.chores.drafting import draft_config
+    from adcore.drafting.draft import draft_config
     from adcore.files import replacing
 
     if out.exists():
@@ -67,8 +65,8 @@ def init(logs: str, out: Path, store: str, label: str | None, time: str | None) 
 def check(config: Path, date: datetime.date | None) -> Result:
     """Try a config, its logs and its store, without training."""
     settings = load(config)
-    from adcore.chores.trying import try_night
     from adcore.night.tonight import Tonight
+    from adcore.night.trying import try_night
 
     tonight = Tonight(settings, night_of(settings, date), publish=False)
     reasons, notes = try_night(tonight)

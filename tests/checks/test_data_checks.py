@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adcore.night.tonight import Tonight, check_data
+from adcore.night.data import check_data
+from adcore.night.tonight import Tonight
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 NEWEST = 4

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from adcore.model.fit import fit
-from adcore.model.updating import DRIFTS, Updater
+from adcore.fitting.fit import fit
+from adcore.fitting.updating import DRIFTS, Updater
 from tests.model.test_fit import FEATURES, INPUTS, SHARDS, dense, matrix, plain_objective
 from tests.support.rows import categories, design_of, shard_of
 

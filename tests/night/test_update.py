@@ -49,7 +49,7 @@ def test_an_update_needs_only_the_new_rows_and_twice_is_unchanged(project):
 
 def test_it_catches_up_over_missed_days_and_counts_each_row_once(project):
     parent = project.scorer().version
-    with patch("adcore.model.updating.DRIFTS", (1e-12,)):
+    with patch("adcore.fitting.updating.DRIFTS", (1e-12,)):
         at_once = project.update(7)
         day_by_day = [project.update(day) for day in (5, 6, 7)][-1]
     assert len(at_once.training["days"]) == 3

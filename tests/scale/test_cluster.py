@@ -10,7 +10,7 @@ import pytest
 
 from adcore.cluster import connection, shards, worker
 from adcore.errors import AdcoreError, LogError, UnreachableError
-from adcore.model.objective import Objective
+from adcore.fitting.objective import Objective
 from tests.support import servers
 from tests.support.project import COLUMNS, WORLD, Project, frame
 

@@ -49,7 +49,7 @@ def test_a_night_from_disk_gives_the_same_model(tmp_path, monkeypatch):
 
 
 def test_a_fit_that_cannot_keep_the_budget_is_refused_with_what_it_needs(project, monkeypatch):
-    monkeypatch.setattr("adcore.model.layout._BYTES_PER_ENTRY", 1e7)
+    monkeypatch.setattr("adcore.fitting.layout._BYTES_PER_ENTRY", 1e7)
     with pytest.raises(AdcoreError, match=r"fitting \d+ weights needs a memory budget of \d\.\d GB, and has 1.0 GB"):
         project.write_days(3).configure(memory={"gigabytes": 1}).night(2)
 

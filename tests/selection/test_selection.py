@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss, mutual_info_score
 
-from adcore.model.factoring import learn_factors
-from adcore.model.fit import fit
+from adcore.fitting.factoring import learn_factors
+from adcore.fitting.fit import fit
 from adcore.rows.sums import rows_of
 from adcore.selection.candidates import Rules, candidates
 from adcore.selection.forward import select

@@ -16,9 +16,9 @@ from click.testing import CliRunner
 
 from adcore import Scorer
 from adcore.config.loading import load_config
+from adcore.days.extraction import extract
 from adcore.flows.cli import main
 from adcore.flows.nightly import run_steps
-from adcore.logs.extraction import extract
 from adcore.night.tonight import Tonight
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange

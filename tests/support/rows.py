@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from adcore.features.inputs import Input, Inputs
-from adcore.model.design import Design
-from adcore.model.factoring import learn_factors
+from adcore.fitting.design import Design
+from adcore.fitting.factoring import learn_factors
 from adcore.model.model import Weights, model_of
 from adcore.model.posterior import Posterior
 from adcore.rows.shard import Shard

@@ -11,8 +11,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
-from adcore.model.objective import Objective
-from adcore.model.preconditioner import Preconditioner
+from adcore.fitting.objective import Objective
+from adcore.fitting.preconditioner import Preconditioner
 
 _ITERATIONS = 3
 _STEPS_IN_A_PROBE = 10

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adcore.compiled import Floats, Integers
+from adcore.days.vocabulary import Vocabulary
 from adcore.errors import InputError
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, Inputs, blaming, hash_column, text_column
 from adcore.logs.database import Connection, column_types, query
 from adcore.logs.roles import Roles
-from adcore.logs.vocabulary import Vocabulary
 
 MOST_LEVELS = 100_000
 """A day's table has its most frequent levels. The rest show as the difference from the day's totals."""
@@ -32,6 +32,14 @@ class Table(NamedTuple):
     texts: pa.Array
     """Null for a rare level."""
 
+    @staticmethod
+    def of_rows(levels: Integers, labels: np.ndarray, weights: Floats | float = 1.0) -> "Table":
+        texts = pa.nulls(len(labels), pa.large_string())
+        return added([Table(levels, np.ones(len(labels)), labels.astype(float), weights * (1.0 - labels), texts)])
+
+    def common(self) -> "Table":
+        return self.taken(self.rows > RARE)
+
     def at(self, levels: Integers) -> Integers:
         """Each level's index here, or -1."""
         if not len(self.levels):
@@ -40,13 +48,7 @@ class Table(NamedTuple):
         return np.where(self.levels[places] == levels, places, -1)
 
     def taken(self, chosen: np.ndarray) -> "Table":
-        return Table(
-            self.levels[chosen],
-            self.rows[chosen],
-            self.positives[chosen],
-            self.negatives[chosen],
-            self.texts.filter(chosen),
-        )
+        return Table._make([*(each[chosen] for each in self[:-1]), self.texts.filter(chosen)])
 
 
 def added(tables: Iterable[Table]) -> Table:

@@ -1,12 +1,13 @@
 """Finding what would fail tonight, without training."""
 
+from adcore.days.extraction import extract
 from adcore.logs.calendar import DAY, days_from
-from adcore.logs.extraction import extract
 from adcore.logs.sources import Finder
+from adcore.night.data import check_data
 from adcore.night.judging import new_inputs
 from adcore.night.outcome import hold_reasons
 from adcore.night.split import split
-from adcore.night.tonight import Tonight, check_data
+from adcore.night.tonight import Tonight
 
 _QUICK_BYTES = 200e6
 _QUICK_DAYS = 4

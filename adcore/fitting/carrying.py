@@ -12,9 +12,9 @@ import numpy as np
 
 from adcore.compiled import Floats, Integers, kernel
 from adcore.features.levels import Feature
+from adcore.fitting.design import Block, Design
+from adcore.fitting.nesting import covering, parent_codes
 from adcore.memory import kept
-from adcore.model.design import Block, Design
-from adcore.model.nesting import covering, parent_codes
 
 _LEAST_ROWS_PER_LEVEL = 6
 _MOST_EXCEPTIONS = 0.08

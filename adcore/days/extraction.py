@@ -8,17 +8,17 @@ from importlib.util import find_spec
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.days.day import Day
+from adcore.days.delays import Delays
+from adcore.days.fates import EventFates, event_fates
+from adcore.days.making import Maker
+from adcore.days.plan import plan_day
 from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
 from adcore.files import digest
 from adcore.logs.cache import FileCache, sole_use_of_cache
 from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
-from adcore.logs.day import Day
-from adcore.logs.delays import Delays
-from adcore.logs.fates import EventFates, event_fates
 from adcore.logs.log import Log
-from adcore.logs.making import Maker
-from adcore.logs.plan import plan_day
 from adcore.logs.reader import no_such_column
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder

@@ -7,8 +7,8 @@ import numpy as np
 
 from adcore.compiled import Floats, Integers
 from adcore.features.levels import Feature, scatter
+from adcore.fitting.design import Block, Design
 from adcore.memory import kept
-from adcore.model.design import Block, Design
 
 _SAMPLE_ROWS = 4096
 _EXCEPTIONS = 0.05

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from adcore.compiled import Floats, Integers, kernel
+from adcore.fitting.layout import Layout
+from adcore.fitting.nesting import nestings, parent_codes
 from adcore.memory import kept, relieve
-from adcore.model.layout import Layout
-from adcore.model.nesting import nestings, parent_codes
 
 _LEAST_SHARE = 0.1
 _FLOOR = 1e-9

@@ -1,16 +1,14 @@
 """Preconditioned L-BFGS, with Newton's method along each line."""
 
 from collections import deque
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from adcore.compiled import Floats, kernel
+from adcore.fitting.objective import Objective, add_scaled
+from adcore.fitting.preconditioner import Preconditioner
 from adcore.memory import kept, relieve
-from adcore.model.objective import Objective, add_scaled
-
-Preconditioner = Callable[[Floats], Floats]
 
 _MEMORY = 6
 _PATIENCE = 3

@@ -10,11 +10,11 @@ import pyarrow.parquet
 from adcore.compiled import Floats
 from adcore.config.schema import Config
 from adcore.errors import ConfigError, InputError, LogError
+from adcore.features.inputs import first_failure
 from adcore.files import replacing
 from adcore.logs.database import batch_rows, connect, quoted
-from adcore.logs.reader import find_column, no_such_column, opened
+from adcore.logs.reader import opened, required_column
 from adcore.logs.roles import dialect_of
-from adcore.logs.sharding import first_failure
 from adcore.machine import use_machine
 from adcore.serving.scorer import Scorer
 from adcore.store.store import Store
@@ -48,11 +48,7 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
         connect(inputs.timezone, scratch) as database,
         opened(database, "requests", path, location, dialect_of(config, inputs, inputs.names), scratch) as types,
     ):
-        columns = []
-        for name in inputs.names:
-            if (found := find_column(name, types, location)) is None:
-                raise no_such_column(name, types, location)
-            columns.append(quoted(found))
+        columns = [quoted(required_column(name, types, location)) for name in inputs.names]
         done = 0
         for batch in database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(2 * batch_rows(inputs)):
             batch = batch.rename_columns(inputs.names)

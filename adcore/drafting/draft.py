@@ -11,12 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adcore.chores.guessing import MISSING_SPELLINGS, Guess, guess_column, guess_label, guess_time
-from adcore.chores.guessing_times import last_full_day, time_formats
-from adcore.chores.sampling import last_time, sample_of
+from adcore.drafting.columns import MISSING_SPELLINGS, Guess, guess_column, guess_label, guess_time
+from adcore.drafting.sample import last_time, sample_of
+from adcore.drafting.times import last_full_day, time_formats
 from adcore.errors import ConfigError, LogError
 from adcore.locations import is_s3
-from adcore.logs.reader import find_column, no_such_column
+from adcore.logs.reader import required_column
 from adcore.logs.sources import Finder, Source, is_dated, wildcard_for_date
 
 _SAMPLE_FILES = 3
@@ -72,10 +72,10 @@ def draft_config(logs: str, folder: Path, store: str, label: str | None = None, 
 
 
 def _chosen(given: str | None, guessed: str | None, role: str, sample: pa.Table, logs: str) -> str:
-    if found := find_column(given, sample.column_names, logs) if given else guessed:
-        return found
     if given:
-        raise no_such_column(given, sample.column_names, logs)
+        return required_column(given, sample.column_names, logs)
+    if guessed:
+        return guessed
     listed = ", ".join(name[:30] for name in sample.column_names[:15])
     raise ConfigError(
         f"{logs}: can't tell which column is the {role}; name it with --{role} (its columns: {listed}). "

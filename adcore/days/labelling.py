@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from adcore.days import sampling
+from adcore.days.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
+from adcore.days.delays import BINS_PER_DOUBLING
+from adcore.days.plan import Plan
+from adcore.days.sharding import Encoder, read_probe, write_shard
+from adcore.days.tables import count_tables, write_tables
 from adcore.errors import LogError
 from adcore.files import digest, remove, replacing
-from adcore.logs import sampling
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.logs.database import Connection, query, reading
-from adcore.logs.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
-from adcore.logs.delays import BINS_PER_DOUBLING
-from adcore.logs.plan import Plan
-from adcore.logs.sharding import Encoder, read_probe, write_shard
 from adcore.logs.sources import Source
-from adcore.logs.tables import count_tables, write_tables
 
 _ROWS_PER_PLANNED_COLUMN = 1500
 

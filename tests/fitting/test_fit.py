@@ -8,12 +8,12 @@ from sklearn.linear_model import LogisticRegression
 from adcore.features.factors import factor_levels
 from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import conjoin
-from adcore.model.factoring import learn_factors
-from adcore.model.fit import fit
-from adcore.model.layout import Layout
-from adcore.model.objective import Objective, Scored, total_loss
-from adcore.model.preconditioner import Preconditioner
-from adcore.model.shrinkage import probed
+from adcore.fitting.factoring import learn_factors
+from adcore.fitting.fit import fit
+from adcore.fitting.layout import Layout
+from adcore.fitting.objective import Objective, Scored, total_loss
+from adcore.fitting.preconditioner import Preconditioner
+from adcore.fitting.shrinkage import probed
 from adcore.rows.sums import rows_of
 from adcore.synthetic.exchange import Exchange
 from tests.support.rows import categories, design_of, shard_of

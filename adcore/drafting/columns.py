@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adcore.checks.columns import LEAKS_FROM, share_explained
+from adcore.days.tables import Table
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, hash_column
-from adcore.logs.tables import Table, added
 
 MISSING_SPELLINGS = ("null", "NULL", "\\N", "None", "nan", "NaN")
 
@@ -64,11 +64,8 @@ def guess_column(name: str, values: pa.Array, labels: np.ndarray, is_list: bool)
 
     if len(pc.unique(values)) == 1:
         return Guess("left out", "it has one value throughout")
-    hashes = hash_column(values, hash_key(name))
-    table = added([Table(hashes, np.ones(len(labels)), labels, 1.0 - labels, pa.nulls(len(labels), pa.large_string()))])
-    if (
-        share := share_explained(Input(name, "category"), table, int(labels.sum()), int(np.sum(1 - labels)))
-    ) >= LEAKS_FROM:
+    table, positives = Table.of_rows(hash_column(values, hash_key(name)), labels), int(labels.sum())
+    if (share := share_explained(Input(name, "category"), table, positives, len(labels) - positives)) >= LEAKS_FROM:
         return Guess("left out", f"it gives the label away: it explains {share:.0%} of it")
     if _AFTER_THE_AUCTION.search(words):
         return Guess("left out", "by its name, it is known only after the auction")

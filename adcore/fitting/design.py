@@ -10,8 +10,8 @@ import numpy as np
 from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor, factor_levels
 from adcore.features.levels import Feature, Levels, conjoin
+from adcore.fitting.slots import Numbering, SlotSet
 from adcore.memory import kept
-from adcore.model.slots import Numbering, SlotSet
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows, Shards
 

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, PrivateAttr
 
 from adcore import memory
 from adcore.compiled import Floats
+from adcore.days.delays import Delays
+from adcore.days.tables import Table, read_tables
 from adcore.logs.calendar import HOUR_LENGTH
-from adcore.logs.delays import Delays
 from adcore.logs.sources import Source
-from adcore.logs.tables import Table, read_tables
 from adcore.rows.shard import Shard, read_rows
 from adcore.rows.workers import Home
 

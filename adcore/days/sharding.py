@@ -1,20 +1,20 @@
 """From the view `day_rows` to a shard: subsample, encode, and put in order."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from adcore.days.sampling import ContentTickets, is_kept, key_tickets
+from adcore.days.sorting import Sorter
+from adcore.days.vocabulary import Vocabulary
 from adcore.errors import InputError, LogError
-from adcore.features.inputs import Input
+from adcore.features.inputs import Input, first_failure
 from adcore.logs.database import Connection, batch_rows
 from adcore.logs.roles import Roles
-from adcore.logs.sampling import ContentTickets, is_kept, key_tickets
-from adcore.logs.sorting import Sorter
 from adcore.logs.sources import Source
-from adcore.logs.vocabulary import Vocabulary
 from adcore.rows.shard import Shard
 
 _PROBE_ROWS = 200
@@ -97,16 +97,3 @@ def _by_input(batch: pa.RecordBatch | pa.Table, roles: Roles) -> dict[Input, pa.
 def _shard(batch: pa.RecordBatch, encoded: dict[str, pa.Array], rate: float) -> Shard:
     times, labels, upstream = (batch[name].to_numpy(zero_copy_only=False) for name in ("time", "label", "rate"))
     return Shard.of(times, labels, upstream * rate, encoded)
-
-
-def first_failure(work: Callable[[pa.RecordBatch], object], batch: pa.RecordBatch) -> tuple[int, InputError]:
-    """The first row of a failing batch that the work fails on, found by halving."""
-    good, bad = 0, len(batch) + 1
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        try:
-            work(batch.take(np.arange(good, middle)))
-            good = middle
-        except InputError as error:
-            bad, cause = middle, error
-    return good, cause

@@ -61,7 +61,7 @@ def test_check_finds_what_would_fail_or_hold_and_writes_nothing(project):
 class TestScore:
     @pytest.fixture(autouse=True)
     def published(self, project, monkeypatch):
-        monkeypatch.setattr("adcore.chores.file_scoring.batch_rows", lambda _: 2048 // 2)
+        monkeypatch.setattr("adcore.file_scoring.batch_rows", lambda _: 2048 // 2)
         self.first = project.write_days(3).night(1).version
         project.night(2)
         monkeypatch.chdir(project.folder)

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcore.compiled import Floats, kernel
+from adcore.fitting import series
+from adcore.fitting.design import Block
+from adcore.fitting.layout import Layout
 from adcore.memory import kept
-from adcore.model import series
-from adcore.model.design import Block
-from adcore.model.layout import Layout
 from adcore.rows.sums import Shards
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from adcore import memory
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
-from adcore.model.design import Design
-from adcore.model.fit import FINE, MAX_STEPS, descend, posterior_at
-from adcore.model.layout import Layout
-from adcore.model.objective import Objective, total_loss
+from adcore.fitting.design import Design
+from adcore.fitting.fit import FINE, MAX_STEPS, descend, posterior_at
+from adcore.fitting.layout import Layout
+from adcore.fitting.objective import Objective, total_loss
 from adcore.model.posterior import Posterior
 
 DRIFTS = (0.0003, 0.002, 0.01, 0.05)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+from adcore.days.day import Day, Origin
 from adcore.logs.calendar import DAY, Calendar, days_from
-from adcore.logs.day import Day, Origin
 from adcore.logs.log import Log
 from adcore.logs.sources import Source
 

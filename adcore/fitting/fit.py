@@ -8,14 +8,14 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
-from adcore.model.design import Design
-from adcore.model.layout import Layout
-from adcore.model.lbfgs import minimise
+from adcore.fitting.design import Design
+from adcore.fitting.layout import Layout
+from adcore.fitting.lbfgs import minimise
+from adcore.fitting.objective import Objective, Scored, at_offsets, recentred, total_loss
+from adcore.fitting.preconditioner import Preconditioner
+from adcore.fitting.shrinkage import learned_l2
 from adcore.model.model import Weights
-from adcore.model.objective import Objective, Scored, at_offsets, recentred, total_loss
 from adcore.model.posterior import Posterior
-from adcore.model.preconditioner import Preconditioner
-from adcore.model.shrinkage import learned_l2
 from adcore.rows.sums import Shards
 
 FIRST_L2 = 10.0

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from adcore.days.extraction import extract
 from adcore.errors import LogError
-from adcore.logs.extraction import extract
 from adcore.logs.sources import Finder
 from tests.support.project import COLUMNS, WORLD, Project, frame
 

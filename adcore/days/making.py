@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from adcore.days.day import Day
+from adcore.days.labelling import extract_day
+from adcore.days.plan import Plan
 from adcore.errors import LogError
 from adcore.logs.cache import FileCache
-from adcore.logs.day import Day
-from adcore.logs.labelling import extract_day
-from adcore.logs.plan import Plan
 
 
 @dataclass(frozen=True)

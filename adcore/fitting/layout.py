@@ -11,12 +11,12 @@ import numpy as np
 from adcore import memory
 from adcore.compiled import Floats, Integers, kernel
 from adcore.features.levels import Feature, gather, scatter
-from adcore.model import carrying
-from adcore.model.carrying import Carried, find_carriers
-from adcore.model.design import Block, Column, Design
-from adcore.model.fours import Four, gather_four, in_fours, scatter_four
+from adcore.fitting import carrying
+from adcore.fitting.carrying import Carried, find_carriers
+from adcore.fitting.design import Block, Column, Design
+from adcore.fitting.fours import Four, gather_four, in_fours, scatter_four
+from adcore.fitting.slots import SMALL_TABLE, concatenate, shared_slots
 from adcore.model.model import Weights
-from adcore.model.slots import SMALL_TABLE, concatenate, shared_slots
 
 _BYTES_PER_ENTRY = 64
 """What a fit holds in memory at once. Its other vectors can go to disk."""

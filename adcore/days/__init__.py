@@ -1,0 +1,1 @@
+"""From logs to cached days: labelled, counted, subsampled and in order."""

@@ -1,0 +1,1 @@
+"""`adcore init`: drafting a config from a look at the logs."""

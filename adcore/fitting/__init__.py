@@ -1,0 +1,1 @@
+"""Fitting a model to rows: the design matrix, the solver and the λs."""
