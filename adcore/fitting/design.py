@@ -1,6 +1,6 @@
 """The design matrix, stored by column: for each feature and row, a code into the feature's own table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -87,15 +87,25 @@ class Design:
         columns = zip(features, self.columns(features), strict=True)
         return {feature: int(column.hits.sum()) / len(self.blocks) for feature, column in columns}
 
+    def coder(self, feature: Feature) -> Callable[[Block], Levels]:
+        """Gives other rows these rows' codes. A level that these lack gets the code after the last."""
+
+        def codes(block: Block) -> Levels:
+            hashes, starts = conjoin(block.factors, feature)
+            return Levels(numbering.codes_or_none(hashes), starts)
+
+        numbering = Numbering(SlotSet.of(self.column(feature).slots, self.bits))
+        return codes
+
     def extend_codes(self, feature: Feature, others: Shards[Block]) -> None:
-        """Give one other set of rows these rows' codes. A level that these lack gets the code after the last."""
+        """The same, kept with one other set of rows."""
 
         def extend(block: Block) -> None:
-            hashes, starts = conjoin(block.factors, feature)
-            block.codes[feature] = Levels(kept(numbering.codes_or_none(hashes)), _kept_if_any(starts))
+            codes, starts = coder(block)
+            block.codes[feature] = Levels(kept(codes), _kept_if_any(starts))
 
         if feature not in self._extended:
-            numbering = Numbering(SlotSet.of(self.column(feature).slots, self.bits))
+            coder = self.coder(feature)
             others.map(extend)
             self._extended.add(feature)
 

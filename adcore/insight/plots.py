@@ -26,7 +26,7 @@ def panels(count: int, height: float, width: float = 7) -> Iterator[tuple[Figure
     with matplotlib.rc_context(_STYLE):
         columns = min(count, 2)
         rows = -(-count // columns)
-        figure = Figure((width * columns, height * rows), layout="tight")
+        figure = Figure((width * columns, height * rows), layout="constrained")
         yield figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 

@@ -38,10 +38,12 @@ class Cells:
 
 
 def cells_for(candidates: Sequence[Feature], design: Design, reference: Shards[Block]) -> list[Cells]:
-    rows = len(design.blocks)
-    most = 1 << (max(min(4 * rows, _IN_CACHE), min(rows // 32, _MOST)) - 1).bit_length()
+    names = [(name,) for name in sorted({name for feature in candidates for name in feature})]
+    lengths = design.levels_per_row(names)
 
     def cells(feature: Feature) -> Cells:
+        hits = round(len(design.blocks) * prod(lengths[name,] for name in feature))
+        most = 1 << (max(min(4 * hits, _IN_CACHE), min(hits // 32, _MOST)) - 1).bit_length()
         columns = [design.column((name,)) for name in feature]
         widths = [len(column.slots) + 1 for column in columns]  # the last code is for unseen levels
         # The narrowest member varies fastest, which puts a common level's cells side by side.
@@ -54,8 +56,8 @@ def cells_for(candidates: Sequence[Feature], design: Design, reference: Shards[B
             return Cells(feature, prod(widths), 0, tuple(strides))
         return Cells(feature, most, 33 - most.bit_length(), tuple(_GOLDEN_RATIO * each % 2**32 for each in strides))
 
-    for name in sorted({name for feature in candidates for name in feature}):
-        design.extend_codes((name,), reference)
+    for name in names:
+        design.extend_codes(name, reference)
     return list(map(cells, candidates))
 
 

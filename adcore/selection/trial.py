@@ -61,9 +61,9 @@ class Frozen:
     def trial(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> Trial:
         """Fit this feature alone."""
         alone = fit(self.design, {feature: l2}, tolerance=tolerance, base=self.fitted)
-        self.design.extend_codes(feature, self.reference.map(lambda rows: rows.block))
+        coder = self.design.coder(feature)
         table = np.append(alone.objective.parameters[:-1], np.float32(0))  # an unseen level has the last code
-        reference = _changed(self.reference, lambda block, scores: gather(*block.codes[feature], table, scores))
+        reference = _changed(self.reference, lambda block, scores: gather(*coder(block), table, scores))
         after = Frozen(self.design, {**self.l2, feature: l2}, alone.rows, reference)
         information, weights = alone.objective.information()[:-1].astype(float), alone.weights.values.astype(float)
         cost = l2 * np.sum(weights**2) + np.sum(np.log1p(information / l2) * self._new_share(feature, information))

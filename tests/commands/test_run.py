@@ -2,10 +2,13 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import httpx
+import psutil
 import pytest
 from prefect import flow
 from prefect.settings import temporary_settings
@@ -85,6 +88,24 @@ def test_only_a_server_that_does_not_answer_is_retried(project, prefect_server, 
     monkeypatch.setattr("adcore.tasks.step._RETRY_SECONDS", [0.1, 0.1])
     with temporary_settings({"PREFECT_API_URL": prefect_server}):
         assert [attempts(UnreachableError), attempts(LogError)] == [3, 1]
+
+
+def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_path):
+    home = tmp_path / "not" / "there"
+    result = adcore("run", project.write_days(3).path, "--date", WORLD.date(2), PREFECT_HOME=str(home))
+    assert result.returncode == 0, result.stderr
+    with closing(sqlite3.connect(home / "prefect.db")) as database:
+        assert database.execute("SELECT state_name FROM flow_run").fetchall() == [("Published",)]
+        assert database.execute("SELECT state_name, count(*) FROM task_run GROUP BY 1").fetchall() == [("Completed", 9)]
+
+
+def test_a_hosted_server_stops_when_its_parent_is_killed():
+    hosting = "from adcore.flows.hosting import hosted\nwith hosted('127.0.0.1', 0): print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", hosting], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        assert psutil.Process(parent.pid).children()
+        parent.kill()
+        parent.communicate(timeout=60)  # the server holds the same output open
 
 
 def test_a_prefect_server_that_is_down_is_one_line(project):

@@ -4,7 +4,7 @@ from scipy.special import expit, softmax
 
 from adcore.fitting.fit import fit
 from adcore.fitting.updating import DRIFTS, Updater
-from tests.model.test_fit import FEATURES, INPUTS, SHARDS, dense, matrix, plain_objective
+from tests.fitting.test_fit import FEATURES, INPUTS, SHARDS, dense, matrix, plain_objective
 from tests.support.rows import categories, design_of, shard_of
 
 SITE = categories("site")
