@@ -60,7 +60,7 @@ def _find_parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]])
 
 
 def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
-    """On a sample of the rows, in which few of a child's levels may have several parents."""
+    """On a sample of the rows, in which few of a child's levels may have several parents, and not most of its rows."""
     finest_first = sorted(factors, key=lambda factor: (-len(design.column(factor).slots), factor))
     if all(parent in design.column(child).refines for child, parent in combinations(finest_first, 2)):
         return
@@ -72,5 +72,7 @@ def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
         ordered = sample[index:].take(np.argsort(sample[index]), axis=1)
         firsts = np.flatnonzero(np.diff(ordered[0].astype(np.int64), prepend=-1))
         mixed = np.minimum.reduceat(ordered[1:], firsts, axis=1) != np.maximum.reduceat(ordered[1:], firsts, axis=1)
-        allowed = _EXCEPTIONS * min(len(firsts), sample.shape[1] - len(firsts))
-        design.column(child).refines.update(zip(finest_first[index + 1 :], mixed.sum(axis=1) < allowed, strict=True))
+        rows = np.diff(firsts, append=sample.shape[1])
+        few = mixed.sum(axis=1) < _EXCEPTIONS * min(len(rows), rows.sum() - len(rows))
+        refines = few & (2 * mixed @ rows < rows.sum())
+        design.column(child).refines.update(zip(finest_first[index + 1 :], refines, strict=True))

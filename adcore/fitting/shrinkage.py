@@ -1,10 +1,12 @@
 """Learning each feature's λ, by MacKay's update: λ ← γ / Σ w², where γ counts the weights that the rows decide.
 
 γ = Σ (1 − λ v), where v is a weight's posterior variance. The Hessian's diagonal gives v = 1/(h+λ), which is quick.
-But features that overlap each claim the same rows, so it makes γ and λ too large. Probing measures the true γ.
+But features that overlap each claim the same rows, so it makes γ and λ too large. Probing measures the true γ,
+though with a noise that only a feature of many levels averages out.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -18,25 +20,39 @@ _ITERATIONS = 3
 _STEPS_IN_A_PROBE = 10
 _MOST_PROBES, _VALUES_IN_ALL_PROBES = 6, 30_000_000
 _SAMPLE = 4096
-_SCALES = np.geomspace(1e-6, 2, 48)
+_SCALES = np.geomspace(1e-6, 1, 48)
+_USUAL_OVERLAP = 0.35
+_MOST_CORRECTION = 4
+
+
+class Probed(NamedTuple):
+    decided: float
+    probes: int
+
+    def share_of(self, diagonal: float) -> float:
+        """The true γ over the diagonal's, which is the prior. One probe has a variance of up to 2γ."""
+        trust = 1 / (1 + 2 / self.probes / (_USUAL_OVERLAP**2 * diagonal))
+        return float(np.clip(1 + trust * (self.decided / diagonal - 1), 1 / _MOST_CORRECTION, 1))
 
 
 def learned_l2(
     objective: Objective, preconditioner: Preconditioner, l2: Mapping[Feature, float], probing: bool
 ) -> dict[Feature, float]:
     """For the features of `l2`, at the objective's minimum."""
-    decided, learned = probed(objective, preconditioner) if probing else {}, {}
+    measured, learned = probed(objective, preconditioner) if probing else {}, {}
     for feature, before in l2.items():
         table = objective.layout.tables[feature]
         own = objective.precision[table] > 0
         information = np.maximum(preconditioner.curvature[table][own] - before, 0)
+        weights = objective.parameters[table][own]
+        learned[feature] = _iterated(information, weights, before)
         if probing:
-            information *= _scale_for(decided[feature], information, before)
-        learned[feature] = _iterated(information, objective.parameters[table][own], before)
+            corrected = _iterated(_scaled(information, before, measured[feature]), weights, before)
+            learned[feature] = max(corrected, learned[feature] / _MOST_CORRECTION)
     return learned
 
 
-def probed(objective: Objective, preconditioner: Preconditioner) -> dict[Feature, float]:
+def probed(objective: Objective, preconditioner: Preconditioner) -> dict[Feature, Probed]:
     """Each γ, by Hutchinson's estimate of a trace. Few rows leave it more to decide, and can afford more probes."""
     layout, random = objective.layout, np.random.default_rng(0)
     values = len(objective.rows) * sum(layout.design.levels_per_row(list(layout.tables)).values())
@@ -51,16 +67,15 @@ def probed(objective: Objective, preconditioner: Preconditioner) -> dict[Feature
         shares = (push != 0) - push * cg(hessian, push, rtol=1e-4, maxiter=_STEPS_IN_A_PROBE, M=inverse)[0]
         for feature, table in layout.tables.items():
             decided[feature] += float(shares[table].sum(dtype=float)) / probes
-    return decided
+    return {feature: Probed(each, probes) for feature, each in decided.items()}
 
 
-def _scale_for(decided: float, information: Floats, l2: float) -> np.float32:
-    """The multiple of the diagonal that gives this γ."""
+def _scaled(information: Floats, l2: float, measured: Probed) -> Floats:
+    """The multiple of the diagonal that gives the true γ."""
+    share = measured.share_of(float(np.sum(information / (information + l2))) + 1e-9)
     sample = information[:: len(information) // _SAMPLE + 1] * _SCALES[:, None]
-    # Relative to the unscaled γ, which spares the result most of the sample's error.
     counts = np.sum(sample / (sample + l2), axis=1)
-    wanted = decided / (np.sum(information / (information + l2)) + 1e-9) * np.interp(0, np.log(_SCALES), counts)
-    return np.float32(np.exp(np.interp(wanted, counts, np.log(_SCALES))))
+    return information * np.float32(np.exp(np.interp(share * counts[-1], counts, np.log(_SCALES))))
 
 
 def _iterated(information: Floats, weights: Floats, l2: float) -> float:

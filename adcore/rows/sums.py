@@ -43,7 +43,7 @@ class Shards(ABC, Generic[Held]):
     def accumulate(self, function: Callable[[Held, Total], None], zero: Callable[[], Total]) -> Total:
         """The same for totals too large to make anew for each piece: the function adds to one in place."""
 
-    def jobs(self, job: Callable[[Item], Total], items: Sequence[Item]) -> list[Total]:
+    def jobs(self, job: Callable[[Item], Total], items: Sequence[Item], job_bytes: int) -> list[Total]:
         """For work that makes its own passes over these rows, once for each item."""
         return list(map(job, items))
 
@@ -80,9 +80,10 @@ class LocalShards(Shards[Part]):
         lanes = self._lanes(_TOTALS_SHARE * memory.for_work() / max(getattr(first, "nbytes", 0), 1))
         return reduce(_add_in_place, in_threads(run, lanes))
 
-    def jobs(self, job: Callable[[Item], Total], items: Sequence[Item]) -> list[Total]:
+    def jobs(self, job: Callable[[Item], Total], items: Sequence[Item], job_bytes: int) -> list[Total]:
         """Given enough of them, a thread takes whole jobs. That spares each a total for every thread."""
-        return in_threads(job, items) if len(items) >= 2 * thread_count() else super().jobs(job, items)
+        side_by_side = thread_count() <= min(len(items) / 2, _TOTALS_SHARE * memory.for_work() / job_bytes)
+        return in_threads(job, items) if side_by_side else super().jobs(job, items, job_bytes)
 
     def _lanes(self, most: float = float("inf")) -> list[list[int]]:
         """The parts for each thread, with about as many rows for one as for another."""

@@ -47,7 +47,8 @@ def screen(
     count = min(8 * sum(each.count for each in cells) // frozen.fitted.ideal_total_bytes + 1, len(cells))
     batches = [cells[first::count] for first in range(count)]  # each with small tables and large ones
     scale = frozen.scale._replace(slack=frozen.scale.slack - benefit_of_doubt)
-    found = frozen.fitted.jobs(partial(_estimates, *frozen.residuals, scale), batches)
+    largest = max(sum(each.count for each in batch) for batch in batches)
+    found = frozen.fitted.jobs(partial(_estimates, *frozen.residuals, scale), batches, 2 * 8 * largest)
     return [estimate for batch in found for estimate in batch]
 
 

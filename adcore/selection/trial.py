@@ -56,7 +56,7 @@ class Frozen:
 
     @property
     def scale(self) -> Scale:
-        return Scale(self.fitted_loss / self.reference_loss, ROUGH * self.fitted_loss)
+        return Scale(self.fitted_loss / max(self.reference_loss, 1), ROUGH * self.fitted_loss)
 
     def trial(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> Trial:
         """Fit this feature alone."""

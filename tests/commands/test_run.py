@@ -92,8 +92,12 @@ def test_only_a_server_that_does_not_answer_is_retried(project, prefect_server, 
 
 def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_path):
     home = tmp_path / "not" / "there"
-    result = adcore("run", project.write_days(3).path, "--date", WORLD.date(2), PREFECT_HOME=str(home))
-    assert result.returncode == 0, result.stderr
+    # As a daemon in a company's network might start it: with no input, and a proxy for everything.
+    command = [sys.executable, "-m", "adcore", "run", project.write_days(3).path, "--date", str(WORLD.date(2))]
+    environment = {"PREFECT_HOME": str(home), "http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "example"}
+    subprocess.run(
+        ["bash", "-c", 'exec "$@" <&-', "-", *command], env=os.environ | environment, check=True, timeout=300
+    )
     with closing(sqlite3.connect(home / "prefect.db")) as database:
         assert database.execute("SELECT state_name FROM flow_run").fetchall() == [("Published",)]
         assert database.execute("SELECT state_name, count(*) FROM task_run GROUP BY 1").fetchall() == [("Completed", 9)]

@@ -11,6 +11,7 @@ from adcore.features.levels import conjoin
 from adcore.fitting.factoring import learn_factors
 from adcore.fitting.fit import fit
 from adcore.fitting.layout import Layout
+from adcore.fitting.nesting import nestings
 from adcore.fitting.objective import Objective, Scored, total_loss
 from adcore.fitting.preconditioner import Preconditioner
 from adcore.fitting.shrinkage import probed
@@ -104,7 +105,8 @@ def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does
     table = {"site": site, "slot": np.where(random.random(len(site)) < 0.8, site, random.integers(0, 400, len(site)))}
     shard = shard_of(table, inputs, random.random(len(site)) < expit(random.normal(0, 1, 400)[site]))
     objective = fit(design_of([shard], inputs), {("site",): 1.0, ("slot",): 4.0}).objective
-    ours = probed(objective, Preconditioner(objective.layout, objective.information(), objective.precision))
+    preconditioner = Preconditioner(objective.layout, objective.information(), objective.precision)
+    ours = {feature: each.decided for feature, each in probed(objective, preconditioner).items()}
 
     [h] = objective.rows.sum(lambda rows: [rows.probabilities() * (1 - rows.probabilities())])
     design = scipy.sparse.hstack(
@@ -114,6 +116,27 @@ def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does
     exact = np.diag(np.linalg.solve(information + np.diag(l2), information))
     assert [*ours.values()] == pytest.approx([exact[:400].sum(), exact[400:800].sum()], rel=0.05)
     assert np.sum(1 / (1 + 4 / np.diag(information)[400:800])) > 1.25 * ours["slot",]
+
+
+def test_the_noise_of_a_single_probe_leaves_features_of_few_levels_alone(monkeypatch):
+    monkeypatch.setattr("adcore.fitting.shrinkage._MOST_PROBES", 1)
+    random, inputs = np.random.default_rng(1), categories(*"abcdefghijkl")
+    table = {name: random.integers(0, 2 + index % 3, 50_000) for index, name in enumerate(inputs.names)}
+    scores = sum(random.normal(0, 0.3, 4)[codes] for codes in table.values())
+    design = design_of([shard_of(table, inputs, random.random(len(scores)) < expit(scores))], inputs)
+    plain, probing = (
+        fit(design, {(name,): 10.0 for name in table}, l2_rounds=3, probing=each).l2 for each in (False, True)
+    )
+    assert probing == pytest.approx(plain, rel=0.4)
+
+
+def test_a_mostly_empty_column_is_no_hierarchy():
+    random, inputs = np.random.default_rng(0), categories("deal", "campaign", "advertiser")
+    campaign = random.integers(0, 60, 4000)
+    deal = np.where(random.random(4000) < 0.9, -1, campaign * 3 + random.integers(0, 3, 4000))
+    shard = shard_of({"deal": deal, "campaign": campaign, "advertiser": campaign // 6}, inputs, campaign % 2)
+    features = [(name,) for name in inputs.names]
+    assert list(nestings(design_of([shard], inputs), features)) == [(("campaign",), ("advertiser",))]
 
 
 def test_probabilities_are_exact_to_single_precision_at_any_score():

@@ -155,5 +155,12 @@ def test_a_pair_is_found_when_neither_member_matters_alone():
     assert conjunctions(selection) == {("a", "b")}
 
 
+def test_reference_rows_that_are_all_positive_select_nothing():
+    inputs, row = categories("a", "b"), np.arange(600)
+    shard = shard_of({"a": row % 3, "b": row % 5}, inputs, (row % 7 == 0) | (row >= 570))
+    fitted, reference = design_of([shard.slice(0, 570)], inputs), design_of([shard.slice(570, 600)], inputs).blocks
+    assert not conjunctions(select(fitted, reference, learn_factors(inputs, (), rows_of([shard])), Rules()))
+
+
 def test_two_long_lists_are_not_crossed():
     assert candidates({"a": 1, "long": 500, "short": 3}, [], Rules()) == [("a", "long"), ("a", "short")]
