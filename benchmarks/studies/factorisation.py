@@ -6,7 +6,7 @@ import numpy as np
 from adcore.evaluation.metrics import row_losses
 
 RANK, MOST_EPOCHS = 4, 8
-SETTINGS = ((0.1, 1e-3), (0.02, 1e-4), (0.02, 1e-2), (0.005, 1e-3))
+SETTINGS = ((0.05, 1e-4), (0.02, 1e-4), (0.02, 1e-2), (0.005, 1e-3))
 """Step sizes and penalties."""
 
 

@@ -48,13 +48,22 @@ def _predictors(logs):
     yield "equation 2", Equation2(tabulator.tables(shards), totals, tabulator.levels).predictor()
     yield "LightGBM", boosted(tabulator, logs.rows)
     yield "factorisation machine", factorised(logs, by_constant(totals.rate), by_constant(totals.rate))
-    ours = by_model(logs.trained(logs.ours.choice.l2, logs.design(logs.rows.fit))), by_model(logs.ours.model)
-    yield "adcore", ours[1]
-    yield "adcore with that machine on top", factorised(logs, *ours)
+    yield "adcore", by_model(logs.ours.model)
+    l2 = logs.ours.choice.l2
+    yield "adcore with that machine on top", _on_top(logs, l2)
     if logs.world and logs.world.low_rank:
-        yield "the same, for just sites and campaigns", factorised(logs, *ours, ("site", "campaign"))
+        others = {feature: each for feature, each in l2.items() if len(feature) == 1 or feature in logs.world.planted}
+        yield "adcore without site × campaign", by_model(logs.trained(others))
+        yield "the same, with a machine for just those two", _on_top(logs, others, ("site", "campaign"))
     if logs.world:
         yield "the true probabilities", _truth(logs)
+
+
+def _on_top(logs, l2, fields=None):
+    earlier, latest = (
+        by_model(logs.trained(l2, logs.design(rows))) for rows in (logs.rows.fit, logs.rows.before_holdout)
+    )
+    return factorised(logs, earlier, latest, fields)
 
 
 def _truth(logs):
