@@ -19,6 +19,7 @@ from adcore.model.posterior import Posterior
 from adcore.rows.sums import Shards
 
 FIRST_L2 = 10.0
+_MOST_FIRST_VARIANCE = 3
 ROUGH, FINE = 1e-4, 3e-6
 """Tolerances: a fit ends when its last steps gain less than this share of the loss."""
 
@@ -65,8 +66,12 @@ def posterior_at(
 
 
 def first_l2(design: Design, features: Sequence[Feature]) -> dict[Feature, float]:
-    """Where learning starts. A list shares one factor's variance between its items."""
-    return {feature: FIRST_L2 * each for feature, each in design.levels_per_row(features).items()}
+    """Where learning starts. A list shares one factor's variance between its items.
+
+    Many features share a bounded total, since λs are slow to climb out of a first fit that knows the rows by heart.
+    """
+    l2 = max(FIRST_L2, len(features) / _MOST_FIRST_VARIANCE)
+    return {feature: l2 * each for feature, each in design.levels_per_row(features).items()}
 
 
 def fit(
@@ -82,7 +87,7 @@ def fit(
 ) -> Fit:
     """Fit the features of `l2`, on top of the scores in `base` if there are any.
 
-    Each of the `l2_rounds` learns the λs afresh, and `probing` makes those slower and truer.
+    Each of the `l2_rounds` learns the λs afresh, and `probing` makes the last slower and truer.
     """
     layout, l2 = Layout(design, list(l2)), dict(l2)
     parameters, cold = _parameters(layout, start), start is None and base is None
@@ -93,9 +98,10 @@ def fit(
         # Until then the diagonal is that of a constant model.
         descend(objective, layout.by_feature(l2), 0, _STEPS_FROM_COLD)
     enough = tolerance * total_loss(objective.rows)
-    for _ in range(l2_rounds):
+    for rounds_left in reversed(range(l2_rounds)):
         preconditioner = descend(objective, layout.by_feature(l2), enough, _STEPS_BETWEEN_L2_ROUNDS)
-        l2 |= learned_l2(objective, preconditioner, {f: l2[f] for f in l2 if f not in fixed_l2}, probing)
+        free = {feature: each for feature, each in l2.items() if feature not in fixed_l2}
+        l2 |= learned_l2(objective, preconditioner, free, probing and not rounds_left)
         del preconditioner  # it is as large as the next one
     descend(objective, layout.by_feature(l2), enough, MAX_STEPS)
     return Fit(objective, l2)

@@ -17,6 +17,7 @@ from adcore.fitting.objective import Objective
 from adcore.fitting.preconditioner import Preconditioner
 
 _ITERATIONS = 3
+_LARGEST_USUAL_VARIANCE = 0.1
 _STEPS_IN_A_PROBE = 10
 _MOST_PROBES, _VALUES_IN_ALL_PROBES = 6, 30_000_000
 _SAMPLE = 4096
@@ -40,14 +41,15 @@ def learned_l2(
 ) -> dict[Feature, float]:
     """For the features of `l2`, at the objective's minimum."""
     measured, learned = probed(objective, preconditioner) if probing else {}, {}
+    usual = min(sum(1 / each for each in l2.values()) / max(len(l2), 1), _LARGEST_USUAL_VARIANCE)
     for feature, before in l2.items():
         table = objective.layout.tables[feature]
         own = objective.precision[table] > 0
         information = np.maximum(preconditioner.curvature[table][own] - before, 0)
         weights = objective.parameters[table][own]
-        learned[feature] = _iterated(information, weights, before)
+        learned[feature] = _iterated(information, weights, before, usual)
         if probing:
-            corrected = _iterated(_scaled(information, before, measured[feature]), weights, before)
+            corrected = _iterated(_scaled(information, before, measured[feature]), weights, before, usual)
             learned[feature] = max(corrected, learned[feature] / _MOST_CORRECTION)
     return learned
 
@@ -78,10 +80,10 @@ def _scaled(information: Floats, l2: float, measured: Probed) -> Floats:
     return information * np.float32(np.exp(np.interp(share * counts[-1], counts, np.log(_SCALES))))
 
 
-def _iterated(information: Floats, weights: Floats, l2: float) -> float:
-    """Under a weak prior. Between iterations the weights shrink as the diagonal predicts."""
+def _iterated(information: Floats, weights: Floats, l2: float, usual: float) -> float:
+    """The prior is one more weight, of the usual variance. Between iterations, weights move as the diagonal says."""
     pull = weights * (information + l2)
     for _ in range(_ITERATIONS):
         inverse = 1 / (information + l2)
-        l2 = float((np.sum(information * inverse) + 1) / (np.sum(np.square(pull * inverse)) + 0.1))
+        l2 = float((np.sum(information * inverse) + 1) / (np.sum(np.square(pull * inverse)) + usual))
     return l2

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from adcore.fitting.fit import FIRST_L2
+from adcore.fitting.fit import first_l2
 from benchmarks.common import table
 from benchmarks.studies.common import Logs
 
@@ -27,4 +27,4 @@ def run(setting):
 
 
 def _with_learned_l2(logs, design, features):
-    return logs.trained(dict.fromkeys(features, FIRST_L2), design, l2_rounds=6)
+    return logs.trained(first_l2(design, features), design, l2_rounds=4)

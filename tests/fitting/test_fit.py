@@ -9,7 +9,7 @@ from adcore.features.factors import factor_levels
 from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import conjoin
 from adcore.fitting.factoring import learn_factors
-from adcore.fitting.fit import fit
+from adcore.fitting.fit import first_l2, fit
 from adcore.fitting.layout import Layout
 from adcore.fitting.nesting import nestings
 from adcore.fitting.objective import Objective, Scored, total_loss
@@ -97,6 +97,15 @@ def test_each_l2_settles_near_the_precision_of_its_effects():
     assert l2["strong",] == pytest.approx(1, rel=0.25)
     assert l2["weak",] == pytest.approx(16, rel=0.3)
     assert l2["useless",] > 10 * l2["weak",]
+
+
+def test_many_weak_features_teach_each_other_how_weak_they_are():
+    random, inputs = np.random.default_rng(1), categories(*(f"c{index}" for index in range(60)))
+    table = {name: random.integers(0, 4, 10_000) for name in inputs.names}
+    scores = sum(random.normal(0, 0.05, 4)[codes] for codes in table.values())
+    design = design_of([shard_of(table, inputs, random.random(len(scores)) < expit(scores))], inputs)
+    l2 = fit(design, first_l2(design, [(name,) for name in table]), l2_rounds=5).l2
+    assert np.median(list(l2.values())) == pytest.approx(400, rel=0.5)
 
 
 def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does_not():
