@@ -23,6 +23,8 @@ _WITHOUT_LIGHTGBM = "import sys; sys.modules['lightgbm'] = None; from adcore.flo
 
 def run(setting):
     projects = {name: odd_project(setting.scratch / name[:4], DAYS, *shape) for name, shape in SHAPES.items()}
+    for project in projects.values():  # or the scorer would be spared the columns that say nothing
+        project.configure(selection={"keep": project.config.features.names})
     with servers.prefect(setting.scratch / "server") as address:
         columns = {name: _commands(project, address) | _calls(project) for name, project in projects.items()}
     names = next(iter(columns.values()))

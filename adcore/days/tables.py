@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adcore.compiled import Floats, Integers
+from adcore.compiled import Floats, Integers, kernel
 from adcore.days.vocabulary import Vocabulary
 from adcore.errors import InputError
 from adcore.features.hashing import hash_key
@@ -53,15 +53,31 @@ class Table(NamedTuple):
 
 def added(tables: Iterable[Table]) -> Table:
     *counts, texts = zip(*tables, strict=True)
-    levels, rows, positives, negatives = map(np.concatenate, counts)
-    distinct, places = np.unique(levels, return_inverse=True)
-    named = np.empty(len(distinct), np.int64)
-    order = np.argsort(rows)
-    named[places[order]] = order  # the last write wins, and the level's largest entry has a text if any has
-    rows, positives, negatives = (
-        np.bincount(places, each, len(distinct)).astype(float) for each in (rows, positives, negatives)
-    )
-    return Table(distinct, rows, positives, negatives, pa.concat_arrays(texts).take(named))
+    levels = np.concatenate(counts[0])
+    # Each level with its place in one word, since NumPy sorts numbers several times as fast as it orders them.
+    ordered = np.sort(levels.astype(np.uint64) << np.uint64(32) | np.arange(len(levels), dtype=np.uint64))
+    largest, sums = _by_level(ordered, *(np.concatenate(each, dtype=float) for each in counts[1:]))
+    return Table._make([levels[largest], *sums, pa.concat_arrays(texts).take(largest)])
+
+
+@kernel
+def _by_level(ordered: Integers, rows: Floats, positives: Floats, negatives: Floats) -> tuple[Integers, Floats]:
+    """The place of each level's largest entry, which has a text if any has; and its three sums."""
+    count = min(len(ordered), 1)
+    for at in range(1, len(ordered)):
+        count += ordered[at] >> 32 != ordered[at - 1] >> 32
+    largest, sums, level = np.empty(count, np.int64), np.zeros((3, count)), -1
+    for at in range(len(ordered)):
+        place = np.uint32(ordered[at])
+        if not at or ordered[at] >> 32 != ordered[at - 1] >> 32:
+            level += 1
+            largest[level] = place
+        elif rows[place] > rows[largest[level]]:
+            largest[level] = place
+        sums[0, level] += rows[place]
+        sums[1, level] += positives[place]
+        sums[2, level] += negatives[place]
+    return largest, sums
 
 
 def level_key(column: Input, inputs: Inputs) -> Integers:
