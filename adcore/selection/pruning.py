@@ -29,7 +29,7 @@ def overlapping(design: Design, features: Collection[Feature], kept: Collection[
 
 
 def is_missed(conjunction: Feature, model: Fit, without: Fit, reference: Shards[Block]) -> bool:
-    """By the reference rows, or in that it would be chosen again."""
+    """By the reference rows, or by its support when it is tried again on top of the rest."""
     frozen = Frozen.of(without, reference)
     if frozen.reference_loss - Frozen.of(model, reference).reference_loss >= EARNS_ITS_PLACE:
         return True

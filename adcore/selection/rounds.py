@@ -34,7 +34,7 @@ class Confirmed(NamedTuple):
 
 
 def needed_support(candidates: int) -> float:
-    """Noise reaches t nats with a chance far below e^−t. At this level, under one night in twenty selects any."""
+    """Noise reaches t nats with a chance far below e^−t. This level aims at under one night in twenty."""
     return log(candidates) + 1
 
 
