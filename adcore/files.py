@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 
@@ -29,4 +31,21 @@ def remove(path: Path) -> None:
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+    """Return 16 hex digits that name these plain JSON values.
+
+    Anything else is a TypeError, since its text would change with its class. `config/digests.py` has the rules
+    for a digest that is stored.
+    """
+    _require_plain(parts)
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _require_plain(value: Any) -> None:
+    # Exact types, since a named tuple gains fields as a dataclass does.
+    if type(value) in (list, tuple):
+        for item in value:
+            _require_plain(item)
+    elif type(value) is dict and all(type(key) in (str, int) for key in value):
+        _require_plain(list(value.values()))
+    elif not (value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))):
+        raise TypeError(f"digest takes plain JSON values, not {type(value).__name__}: {value!r:.80}")

@@ -24,7 +24,7 @@ class Setting:
     data: Path | None
 
     def folder(self, world):
-        return self.logs / digest(world)
+        return self.logs / digest(repr(world))
 
     def project(self, world, days, name="project", **settings):
         """With every factor as a feature."""

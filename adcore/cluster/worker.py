@@ -45,7 +45,7 @@ def software() -> dict[str, str]:
     """Functions travel by name or as bytecode, so both ends need the very same code."""
     package = Path(__file__).parents[1]
     sources = sorted([*package.glob("*.py"), *package.glob("*/*.py"), *package.glob("sql/*.sql")])
-    code = digest([path.read_bytes() for path in sources])[:8]
+    code = digest([path.read_text("utf-8") for path in sources])[:8]
     own = {"Python": "{}.{}".format(*sys.version_info), "adcore": f"{version('adcore')} (code {code})"}
     return own | {name: version(name) for name in _LIBRARIES}
 

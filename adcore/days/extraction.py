@@ -10,12 +10,12 @@ from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.delays import Delays
+from adcore.days.digests import shard_settings
 from adcore.days.fates import EventFates, event_fates
 from adcore.days.making import Maker
 from adcore.days.plan import plan_day
 from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
-from adcore.files import digest
 from adcore.logs.cache import FileCache, sole_use_of_cache
 from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
 from adcore.logs.log import Log
@@ -29,7 +29,6 @@ from adcore.rows.workers import Cluster, Home, each, everywhere
 
 logger = logging.getLogger(__name__)
 
-_SHARD_FORMAT = 2
 _EVENTS_FOR_DELAYS = 50
 
 
@@ -102,7 +101,7 @@ def _extract(
         events.survey(cluster, dates[0], night, config.train.exclude)
         events.refuse_faults(dates[0], night)
 
-    settings = digest(_SHARD_FORMAT, logs.roles, events and events.roles, window, config.train.negative_rate)
+    settings = shard_settings(logs.roles, events and events.roles, window, config.train.negative_rate)
     plans = (plan_day(day, cutoff, now, logs, events, window, lookups.values()) for day in extraction.dates)
     _gather(cluster, [Maker(plan, config.train.negative_rate, settings, cache) for plan in plans], extraction)
     if not extraction.days:

@@ -1,6 +1,5 @@
 """One day's labelled rows: one for each key, counted, and written to the cache."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,11 +9,12 @@ import pyarrow as pa
 from adcore.days import sampling
 from adcore.days.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
 from adcore.days.delays import BINS_PER_DOUBLING
+from adcore.days.digests import day_content, day_key
 from adcore.days.plan import Plan
 from adcore.days.sharding import Encoder, read_probe, write_shard
 from adcore.days.tables import count_tables, write_tables
 from adcore.errors import LogError
-from adcore.files import digest, remove, replacing
+from adcore.files import remove, replacing
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.logs.database import Connection, query, reading
 from adcore.logs.sources import Source
@@ -25,7 +25,7 @@ _ROWS_PER_PLANNED_COLUMN = 1500
 def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, folder: Path) -> Day:
     day, roles = plan.day.model_copy(), plan.logs.roles
     place = plan.own[0].location + (" and others" if len(plan.own) > 1 else "")
-    day.folder = folder / digest(day.stop, day.labelled_at, day.gaps, day.origins)
+    day.folder = folder / day_key(day)
     with reading(place), replacing(day.folder) as draft:
         cursor.execute("SET preserve_insertion_order = false")
         files = _define_rows(cursor, plan, day)
@@ -42,9 +42,7 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
         probe = read_probe(cursor, roles)
         with pa.ipc.new_file(str(draft / PROBE), probe.schema) as file:
             file.write_table(probe)
-        with (draft / SHARD).open("rb") as file:
-            rows = hashlib.file_digest(file, "sha256").hexdigest()
-        day.content = digest(rows, day.hourly_rows, day.duplicates, day.delays, day.labelled_at)
+        day.content = day_content(day, draft / SHARD)
         (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
         remove(day.folder)
     for older in Day.stored_in(folder):

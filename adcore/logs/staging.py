@@ -10,16 +10,16 @@ from threading import RLock
 from weakref import WeakValueDictionary
 
 from adcore.errors import LogError
-from adcore.files import digest, remove, replacing
+from adcore.files import remove, replacing
 from adcore.locations import is_s3
 from adcore.logs.cache import FileCache
 from adcore.logs.database import Connection, column_types, connect, literally, quoted, reading, set_variables
+from adcore.logs.digests import download_key, staging_key
 from adcore.logs.reader import Dialect, is_parquet, opened
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder, Source
 from adcore.logs.survey import Survey, survey_rows
 
-_STAGING_FORMAT = 1
 _DAYS_WORTH_SORTING = 4
 
 _locks: WeakValueDictionary[str, RLock] = WeakValueDictionary()
@@ -59,7 +59,7 @@ class Stage:
             return self._staged(source)
 
     def _key(self, source: Source) -> str:
-        return digest(_STAGING_FORMAT, self.roles, self.lookups, source.location, source.stamp)
+        return staging_key(self.roles, self.lookups, source)
 
     def _staged(self, source: Source) -> Path:
         return self._cache.path(f"{self._key(source)}.parquet")
@@ -67,7 +67,7 @@ class Stage:
     def _local(self, source: Source) -> Path:
         if not is_s3(source.location):
             return Path(source.location)
-        copy = self._cache.path(digest(source.location, source.stamp))
+        copy = self._cache.path(download_key(source))
         with _locks.setdefault(str(copy), RLock()):
             if not copy.exists():
                 with replacing(copy) as draft:

@@ -7,12 +7,12 @@ from importlib.metadata import version
 from adcore.checks.examiner import Examiner
 from adcore.checks.records import DayRecord, Ruling, read_records, write_record
 from adcore.checks.review import review
+from adcore.config.digests import model_settings
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction, extract
 from adcore.errors import NoLogsError
 from adcore.files import digest
 from adcore.night.changes import Change, accepted_changes
-from adcore.night.incumbent import model_settings
 from adcore.night.notes import corrected_days, extraction_notes
 from adcore.night.tonight import Tonight, current_user, scheduled
 from adcore.store.records import Finding, Verdict, log_day
@@ -112,9 +112,9 @@ def _dated(day: date, finding: Finding) -> Finding:
 def _version(tonight: Tonight, days: list[Day], changes: list[Change]) -> str:
     """Where the logs lie and how they are written is no part of it: the days' content says all that matters."""
     config, parent = tonight.config, tonight.parent if tonight.update else None
-    settings = model_settings(config), config.train.discount, config.gate, parent and parent.version
+    settings = model_settings(config), config.train.discount, repr(config.gate), parent and parent.version
     contents = [day.content for day in tonight.fitted(days)]
-    return f"{tonight.date}-{digest(version('adcore'), settings, contents, changes)}"
+    return f"{tonight.date}-{digest(version('adcore'), settings, contents, list(map(repr, changes)))}"
 
 
 def _retrained_already(tonight: Tonight, days: list[Day]) -> str | None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from adcore.config.digests import model_settings
 from adcore.config.schema import Config
 from adcore.night.data import Data
-from adcore.night.incumbent import model_settings
 from adcore.night.judging import Judgement
 from adcore.night.tonight import Tonight
 from adcore.night.training import Final

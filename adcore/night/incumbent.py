@@ -4,11 +4,10 @@ import logging
 from dataclasses import dataclass
 from datetime import date
 
-from adcore.config.inputs import configured_inputs
+from adcore.config.digests import model_settings
 from adcore.config.schema import Config
 from adcore.errors import StoreError
 from adcore.features.inputs import Inputs
-from adcore.files import digest
 from adcore.logs.calendar import instant
 from adcore.model.model import Model
 from adcore.store.artifact import POSTERIOR
@@ -50,14 +49,6 @@ def find_incumbent(store: Store, day: date) -> Incumbent | None:
         else:
             return Incumbent(artifact.manifest, artifact.model())
     return None
-
-
-def model_settings(config: Config) -> str:
-    """A digest of the settings that an update can't change."""
-    features, selection, train, label = config.features, config.selection, config.train, config.label
-    listed = [sorted(each) for each in (features.time, features.conjunctions, selection.keep, selection.forbidden)]
-    chosen = selection.max_conjunctions, train.bits, train.l2
-    return digest(configured_inputs(config), listed, chosen, label.column, label.window, label.use_open_rows)
 
 
 def why_no_update(config: Config, incumbent: Incumbent | None, day: date) -> str | None:

@@ -65,4 +65,9 @@ def become_worker(folder: Path) -> None:
 
 def here(folder: Path) -> Path:
     """This process's stand-in for a folder of the driver's."""
-    return _worker_folder / f"{folder.name}-{digest(folder)}" if _worker_folder else folder
+    return _worker_folder / stand_in_name(folder) if _worker_folder else folder
+
+
+def stand_in_name(folder: Path) -> str:
+    """Return the name of a driver's folder on a worker. `config/digests.py` has the rules for a change."""
+    return f"{folder.name}-" + digest(f"PosixPath({str(folder)!r})")
