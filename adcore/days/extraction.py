@@ -1,9 +1,10 @@
 """The days that a night trains on: from the cache where it is current, otherwise from the logs."""
 
 import logging
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from functools import partial
+from functools import cached_property, partial
 from importlib.util import find_spec
 
 from adcore.config.inputs import configured_inputs
@@ -21,9 +22,8 @@ from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
 from adcore.logs.log import Log
 from adcore.logs.reader import no_such_column
 from adcore.logs.roles import Roles
-from adcore.logs.sources import Finder
+from adcore.logs.sources import Finder, Source
 from adcore.logs.staging import Stage
-from adcore.machine import use_machine
 from adcore.progress import track
 from adcore.rows.workers import Cluster, Home, each, everywhere
 
@@ -38,34 +38,64 @@ class Extraction:
     cutoff: int
     """Rows from here on are left for a later night, since they may still get their event."""
     dates: list[date]
-    """Every day of the training window that isn't excluded by hand."""
+    """The earlier days that were found, then every day of the training window that isn't excluded by hand."""
     days: list[Day] = field(default_factory=list)
     """Those that have logs."""
     expired: list[date] = field(default_factory=list)
     missing_events: list[date] = field(default_factory=list)
     event_fates: EventFates | None = None
     delays: Delays | None = None
-    """Measured on the closed days."""
+    """Measured on the window's closed days."""
 
 
-def extract(config: Config, night: date, inputs: Inputs | None = None, days: int | None = None) -> Extraction:
-    """`inputs` and `days` stand in for the config's."""
+def extract(
+    config: Config, night: date, inputs: Inputs | None = None, days: int | None = None, earlier: Sequence[date] = ()
+) -> Extraction:
+    """Return the days of the night's window, after those of the sorted `earlier` dates that have logs or are cached.
+
+    `inputs` and `days` stand in for the config's.
+    """
     with sole_use_of_cache(config):
-        use_machine(config.memory.bytes, config.cache_folder)
-        cluster, inputs = _cluster(config), inputs or configured_inputs(config)
-        attempt = partial(_extract, config, cluster, night, inputs, days or config.train.days)
+        extractor = _Extractor(config, _cluster(config), night, inputs or configured_inputs(config))
+        attempt = partial(extractor.window_days, days or config.train.days)
         extraction = attempt(config.label.use_open_rows)
         if config.label.use_open_rows and not (extraction.delays and extraction.delays.events >= _EVENTS_FOR_DELAYS):
-            return attempt(False)
+            extraction = attempt(False)
+        if wanted := [day for day in earlier if day < extraction.dates[0] and day not in config.train.exclude]:
+            before = extractor.earlier_days(wanted, extraction.cutoff)
+            extraction.dates[:0] = [day.date for day in before.days]
+            extraction.days[:0] = before.days
+            extraction.expired[:0] = before.expired
         return extraction
 
 
-def evict_old_days(config: Config, newest: Day) -> None:
-    """For a night that went well. A wrong date must not cost the days whose files have expired."""
+def window_dates(config: Config, night: date) -> list[date]:
+    """Return the days of the night's training window, less those under train.exclude.
+
+    With label.use_open_rows they include the open days, which `extract` drops if it can't measure delays.
+    """
+    dates = _window(config, night, config.train.days, config.label.use_open_rows)[1]
+    return [day for day in dates if day not in config.train.exclude]
+
+
+def evict_old_days(config: Config, newest: Day, oldest_used: date | None = None) -> None:
+    """Remove the cached days from before both the window that ends on `newest` and `oldest_used`.
+
+    Call it only after a night that went well: a wrong date must not cost the days whose files have expired.
+    """
     open_ = config.label.window + DAY if config.label.use_open_rows else timedelta(0)
-    oldest = newest.date - config.train.days * DAY - open_
+    oldest = min(newest.date - config.train.days * DAY - open_, oldest_used or date.max)
     home = newest.shard.home
     everywhere(home.cluster if home else None, partial(FileCache.of(config).evict_days_before, oldest))
+
+
+def _window(config: Config, night: date, days: int, use_open_rows: bool) -> tuple[int, list[date]]:
+    """Return the cut-off and every date of the window."""
+    calendar = Calendar(config.logs.timezone)
+    now = calendar.end(night)
+    closed = now - config.label.window // MICROSECOND
+    cutoff = now if use_open_rows else closed
+    return cutoff, days_from(calendar.day_of(closed - 1) - (days - 1) * DAY, calendar.day_of(cutoff - 1))
 
 
 def _cluster(config: Config) -> Cluster | None:
@@ -78,58 +108,88 @@ def _cluster(config: Config) -> Cluster | None:
     return DaskCluster(config.cluster.address)
 
 
-def _extract(
-    config: Config, cluster: Cluster | None, night: date, inputs: Inputs, days: int, use_open_rows: bool
-) -> Extraction:
-    calendar, window = Calendar(config.logs.timezone), config.label.window // MICROSECOND
-    now = calendar.end(night)
-    cutoff = now if use_open_rows else now - window
-    dates = days_from(calendar.day_of(now - window - 1) - (days - 1) * DAY, calendar.day_of(cutoff - 1))
-    extraction = Extraction(night, cutoff, [day for day in dates if day not in config.train.exclude])
-    if not extraction.dates:
-        raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
-    cache, finder = FileCache.of(config), Finder(config.folder)
-    lookups = {name: finder.one(path) for name, path in config.logs.lookups.items()}
-    everywhere(cluster, cache.sweep)
+class _Extractor:
+    """Surveys the logs as one night finds them, and makes days of them."""
 
-    logs = Log(config.logs.path, finder, Stage(Roles.of_logs(config, inputs), finder, lookups, cache))
-    logs.survey(cluster, dates[0], night, config.train.exclude)
-    _refuse_unknown_inputs(logs)
-    events = None
-    if config.label.events:
-        events = Log(config.label.events, finder, Stage(Roles.of_events(config), finder, {}, cache))
-        events.survey(cluster, dates[0], night, config.train.exclude)
-        events.refuse_faults(dates[0], night)
+    def __init__(self, config: Config, cluster: Cluster | None, night: date, inputs: Inputs) -> None:
+        self._config, self._cluster, self._night, self._inputs = config, cluster, night, inputs
+        self._cache, self._finder = FileCache.of(config), Finder(config.folder)
+        self._label_window = config.label.window // MICROSECOND
 
-    settings = shard_settings(logs.roles, events and events.roles, window, config.train.negative_rate)
-    plans = (plan_day(day, cutoff, now, logs, events, window, lookups.values()) for day in extraction.dates)
-    _gather(cluster, [Maker(plan, config.train.negative_rate, settings, cache) for plan in plans], extraction)
-    if not extraction.days:
-        raise logs.nothing_found(night)
-    if events:
-        if not events.files and not extraction.expired:
-            raise events.nothing_found(night)
-        extraction.missing_events = [day for day in days_from(extraction.days[0].date, night) if events.lacks(day)]
-        fates = partial(event_fates, cache, logs, events, night, window)
-        [extraction.event_fates] = each(cluster, [(night.toordinal(), fates)])
-        _measure_delays(extraction, window)
-    return extraction
+    def window_days(self, days: int, use_open_rows: bool) -> Extraction:
+        night, excluded = self._night, self._config.train.exclude
+        cutoff, dates = _window(self._config, night, days, use_open_rows)
+        extraction = Extraction(night, cutoff, [day for day in dates if day not in excluded])
+        if not extraction.dates:
+            raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
+        everywhere(self._cluster, self._cache.sweep)
+        logs = self._logs(dates[0], excluded)
+        _refuse_unknown_inputs(logs)
+        if events := self._events(dates[0], excluded):
+            events.refuse_faults(dates[0], night)
+        self._gather(logs, events, extraction)
+        if not extraction.days:
+            raise logs.nothing_found(night)
+        if events:
+            if not events.files and not extraction.expired:
+                raise events.nothing_found(night)
+            extraction.missing_events = [day for day in days_from(extraction.days[0].date, night) if events.lacks(day)]
+            fates = partial(event_fates, self._cache, logs, events, night, self._label_window)
+            [extraction.event_fates] = each(self._cluster, [(night.toordinal(), fates)])
+            _measure_delays(extraction, self._label_window)
+        return extraction
 
+    def earlier_days(self, dates: list[date], cutoff: int) -> Extraction:
+        """Extract days from before the window, with a survey of their own, so that they can't change its days.
 
-def _gather(cluster: Cluster | None, makers: list[Maker], extraction: Extraction) -> None:
-    if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):
-        cluster.pin(lambda: [maker.number for maker in without_logs if maker.cached()])
-    made = each(cluster, [(maker.number, maker.day) for maker in makers])
-    for maker, (day, extracted) in zip(track(makers, "Extracting days"), made, strict=True):
-        if day:
-            day.keep_at(
-                Home(cluster, maker.number) if cluster else None, partial(maker.folder_of, day.folder.name, day.content)
-            )
-            extraction.days.append(day)
-            if extracted:
-                logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
-            if maker.plan.outlives_its_files(day):
-                extraction.expired.append(day.date)
+        Later files may hold their late rows and events, but only their own files have to be readable.
+        """
+        extraction = Extraction(self._night, cutoff, dates)
+        others = set(days_from(dates[0], self._night + DAY)) - set(dates)
+        logs, events = self._logs(dates[0], others), self._events(dates[0], others)
+        if events:
+            for day in dates:
+                events.refuse_faults(day, day)
+        self._gather(logs, events, extraction)
+        return extraction
+
+    @cached_property
+    def _lookups(self) -> dict[str, Source]:
+        return {name: self._finder.one(path) for name, path in self._config.logs.lookups.items()}
+
+    def _logs(self, first: date, unneeded: Collection[date]) -> Log:
+        stage = Stage(Roles.of_logs(self._config, self._inputs), self._finder, self._lookups, self._cache)
+        logs = Log(self._config.logs.path, self._finder, stage)
+        logs.survey(self._cluster, first, self._night, unneeded)
+        return logs
+
+    def _events(self, first: date, unneeded: Collection[date]) -> Log | None:
+        if not (patterns := self._config.label.events):
+            return None
+        events = Log(patterns, self._finder, Stage(Roles.of_events(self._config), self._finder, {}, self._cache))
+        events.survey(self._cluster, first, self._night, unneeded)
+        return events
+
+    def _gather(self, logs: Log, events: Log | None, extraction: Extraction) -> None:
+        """Add the days of `extraction.dates` to it."""
+        cluster, window, rate = self._cluster, self._label_window, self._config.train.negative_rate
+        now = Calendar(self._config.logs.timezone).end(self._night)
+        settings = shard_settings(logs.roles, events.roles if events else None, window, rate)
+        lookups = self._lookups.values()
+        plans = (plan_day(day, extraction.cutoff, now, logs, events, window, lookups) for day in extraction.dates)
+        makers = [Maker(plan, rate, settings, self._cache) for plan in plans]
+        if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):
+            cluster.pin(lambda: [maker.number for maker in without_logs if maker.cached()])
+        made = each(cluster, [(maker.number, maker.day) for maker in makers])
+        for maker, (day, extracted) in zip(track(makers, "Extracting days"), made, strict=True):
+            if day:
+                home = Home(cluster, maker.number) if cluster else None
+                day.keep_at(home, partial(maker.folder_of, day.folder.name, day.content))
+                extraction.days.append(day)
+                if extracted:
+                    logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
+                if maker.plan.outlives_its_files(day):
+                    extraction.expired.append(day.date)
 
 
 def _measure_delays(extraction: Extraction, window: int) -> None:
