@@ -1,13 +1,13 @@
 """An extracted day: its shard, its contingency tables and a record of where it came from."""
 
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pydantic import BaseModel, Field, PrivateAttr
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from adcore import memory
 from adcore.compiled import Floats
@@ -19,6 +19,7 @@ from adcore.rows.shard import Shard, read_rows
 from adcore.rows.workers import Home
 
 RECORD, SHARD, TABLES, PROBE = "day.json", "shard.arrow", "tables.arrow", "probe.arrow"
+FILES = RECORD, SHARD, TABLES, PROBE
 HOURS = 26
 """Room for the longest day."""
 
@@ -72,11 +73,6 @@ class Day(BaseModel):
     _locate: Callable[[], Path] = PrivateAttr()
     _home: Home | None = None
     _open: Delays | None = None
-
-    @classmethod
-    def stored_in(cls, folder: Path) -> Iterator["Day"]:
-        for record in sorted(folder.glob(f"[!.]*/{RECORD}")):
-            yield cls.model_validate_json(record.read_bytes()).model_copy(update={"folder": record.parent})
 
     def keep_at(self, home: Home | None, locate: Callable[[], Path]) -> None:
         """`locate` gives its folder, when it is called at its home."""
@@ -134,3 +130,15 @@ class Day(BaseModel):
         if self._home:
             return pa.py_buffer(memory.kept(self._home.run(lambda: np.fromfile(locate() / name, np.uint8))))
         return pa.py_buffer(memory.mapped(locate() / name))
+
+
+def stored_days(folder: Path) -> dict[Path, Day | None]:
+    """Return the copies of a day that are cached here, by folder. None is one whose record can't be read."""
+    return {copy: _read_record(copy) for copy in sorted(folder.glob("[!.]*/"))}
+
+
+def _read_record(folder: Path) -> Day | None:
+    try:
+        return Day.model_validate_json((folder / RECORD).read_bytes()).model_copy(update={"folder": folder})
+    except (OSError, ValidationError):
+        return None

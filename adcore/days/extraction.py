@@ -42,6 +42,8 @@ class Extraction:
     days: list[Day] = field(default_factory=list)
     """Those that have logs."""
     expired: list[date] = field(default_factory=list)
+    damaged: list[date] = field(default_factory=list)
+    """Left out of `days`, because their cached copies are damaged and their logs have expired."""
     missing_events: list[date] = field(default_factory=list)
     event_fates: EventFates | None = None
     delays: Delays | None = None
@@ -66,6 +68,7 @@ def extract(
             extraction.dates[:0] = [day.date for day in before.days]
             extraction.days[:0] = before.days
             extraction.expired[:0] = before.expired
+            extraction.damaged[:0] = before.damaged
         return extraction
 
 
@@ -179,17 +182,25 @@ class _Extractor:
         plans = (plan_day(day, extraction.cutoff, now, logs, events, window, lookups) for day in extraction.dates)
         makers = [Maker(plan, rate, settings, self._cache) for plan in plans]
         if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):
-            cluster.pin(lambda: [maker.number for maker in without_logs if maker.cached()])
+            # The later pin wins, so a worker with a damaged copy gets the day only if none has a sound one.
+            for status in ("damaged", "cached"):
+                cluster.pin(partial(_numbers_with, status, without_logs))
         made = each(cluster, [(maker.number, maker.day) for maker in makers])
-        for maker, (day, extracted) in zip(track(makers, "Extracting days"), made, strict=True):
+        for maker, (day, status) in zip(track(makers, "Extracting days"), made, strict=True):
+            if status == "damaged":
+                extraction.damaged.append(maker.plan.day.date)
             if day:
                 home = Home(cluster, maker.number) if cluster else None
-                day.keep_at(home, partial(maker.folder_of, day.folder.name, day.content))
+                day.keep_at(home, partial(maker.folder_of, day.content))
                 extraction.days.append(day)
-                if extracted:
+                if status == "extracted":
                     logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
                 if maker.plan.outlives_its_files(day):
                     extraction.expired.append(day.date)
+
+
+def _numbers_with(status: str, makers: list[Maker]) -> list[int]:
+    return [maker.number for maker in makers if maker.cached().status == status]
 
 
 def _measure_delays(extraction: Extraction, window: int) -> None:

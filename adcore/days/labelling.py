@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from adcore.days import sampling
-from adcore.days.day import HOURS, PROBE, RECORD, SHARD, TABLES, Day
+from adcore.days.day import FILES, HOURS, PROBE, RECORD, SHARD, TABLES, Day, stored_days
 from adcore.days.delays import BINS_PER_DOUBLING
 from adcore.days.digests import day_content, day_key
 from adcore.days.plan import Plan
@@ -16,6 +16,7 @@ from adcore.days.tables import count_tables, write_tables
 from adcore.errors import LogError
 from adcore.files import remove, replacing
 from adcore.logs.calendar import DAY_LENGTH
+from adcore.logs.checksums import write_checksum
 from adcore.logs.database import Connection, query, reading
 from adcore.logs.sources import Source
 
@@ -44,10 +45,13 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
             file.write_table(probe)
         day.content = day_content(day, draft / SHARD)
         (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
+        for name in FILES:
+            write_checksum(draft / name)
         remove(day.folder)
-    for older in Day.stored_in(folder):
-        if older.stop <= day.stop and older.labelled_at <= day.labelled_at and older.folder != day.folder:
-            remove(older.folder)
+    for copy, other in stored_days(folder).items():
+        superseded = not other or (other.stop <= day.stop and other.labelled_at <= day.labelled_at)
+        if superseded and copy != day.folder:
+            remove(copy)
     return day
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
 
 from adcore.days.day import Day, Origin
 from adcore.logs.calendar import DAY, Calendar, days_from
@@ -23,8 +22,8 @@ class Plan:
     event_files: list[Source]
     window: int
 
-    def cached(self, folder: Path) -> Day | None:
-        stored = list(Day.stored_in(folder))
+    def cached(self, stored: Sequence[Day]) -> Day | None:
+        """Return the stored copy that can stand for this day."""
         if not self.own:  # its files have expired, so whatever was kept is all there is
             gone = (day for day in stored if self._is_usable(day) and not any(map(self._outdates, day.origins)))
             return min(

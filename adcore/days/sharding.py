@@ -17,7 +17,7 @@ from adcore.logs.roles import Roles
 from adcore.logs.sources import Source
 from adcore.rows.shard import Shard
 
-_PROBE_ROWS = 200
+PROBE_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def write_shard(
 
 
 def read_probe(cursor: Connection, roles: Roles) -> pa.Table:
-    rows = cursor.sql("FROM day_rows").limit(_PROBE_ROWS).to_arrow_table()
+    rows = cursor.sql("FROM day_rows").limit(PROBE_ROWS).to_arrow_table()
     return pa.table({column.name: values for column, values in _by_input(rows, roles).items()})
 
 

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from adcore.config.schema import Config
 from adcore.files import remove
+from adcore.logs.checksums import checksum_path
 from adcore.logs.database import Connection, connect
 from adcore.rows.workers import here
 
@@ -43,6 +44,7 @@ class FileCache:
         path = self.folder / "files" / name
         with suppress(FileNotFoundError):
             os.utime(path)
+            os.utime(checksum_path(path))
         return path
 
     @contextmanager

@@ -4,15 +4,18 @@ Parquet that already is quick is read where it lies. Everything else is parsed o
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import RLock
 from weakref import WeakValueDictionary
+
+from pydantic import ValidationError
 
 from adcore.errors import LogError
 from adcore.files import remove, replacing
 from adcore.locations import is_s3
 from adcore.logs.cache import FileCache
+from adcore.logs.checksums import matches_checksum, write_checksum
 from adcore.logs.database import Connection, column_types, connect, literally, quoted, reading, set_variables
 from adcore.logs.digests import download_key, staging_key
 from adcore.logs.reader import Dialect, is_parquet, opened
@@ -38,23 +41,26 @@ class Stage:
     def __init__(self, roles: Roles, finder: Finder, lookups: Mapping[str, Source], cache: FileCache) -> None:
         self.roles, self.lookups = roles, lookups
         self._finder, self._cache = finder, cache
+        self._verified: set[Path] = set()
 
     def survey(self, source: Source) -> Survey:
         record = self._cache.folder / "surveys" / f"{self._key(source)}.json"
-        if not record.exists():
-            with self._cache.database(self.roles.inputs.timezone) as database:
-                survey = self._stage(database, source) if source.size else Survey()
-            with replacing(record) as draft:
-                draft.write_text(survey.model_dump_json(), "utf-8")
-        record.touch()
-        return Survey.model_validate_json(record.read_bytes())
+        with suppress(OSError, ValidationError):  # a damaged record is as good as none
+            survey = Survey.model_validate_json(record.read_bytes())
+            record.touch()
+            return survey
+        with self._cache.database(self.roles.inputs.timezone) as database:
+            survey = self._stage(database, source) if source.size else Survey()
+        with replacing(record) as draft:
+            draft.write_text(survey.model_dump_json(), "utf-8")
+        return survey
 
     def path(self, database: Connection, source: Source, survey: Survey) -> Path:
-        """The file to query. One that the cache has let go is made again."""
+        """The file to query. One that the cache has let go, or that is damaged, is made again."""
         with _locks.setdefault(source.location, RLock()):
             if survey.direct:
                 return self._local(source)
-            if not self._staged(source).exists():
+            if not self._is_intact(self._staged(source)):
                 self._stage(database, source)
             return self._staged(source)
 
@@ -69,10 +75,21 @@ class Stage:
             return Path(source.location)
         copy = self._cache.path(download_key(source))
         with _locks.setdefault(str(copy), RLock()):
-            if not copy.exists():
+            if not self._is_intact(copy):
                 with replacing(copy) as draft:
                     self._finder.download(source, draft)
+                self._record_checksum(copy)
         return copy
+
+    def _is_intact(self, path: Path) -> bool:
+        """Return whether a file in the cache matches its checksum. It is read once, however many days it holds."""
+        if path not in self._verified and matches_checksum(path):
+            self._verified.add(path)
+        return path in self._verified and path.exists()
+
+    def _record_checksum(self, path: Path) -> None:
+        write_checksum(path)
+        self._verified.add(path)
 
     def _stage(self, database: Connection, source: Source) -> Survey:
         roles, staged = self.roles, self._staged(source)
@@ -90,10 +107,13 @@ class Stage:
                 if roles.sql:
                     _refuse_more_rows(cursor, written, source.location)
         try:
-            return self._surveyed(database, source, path, survey)
+            survey = self._surveyed(database, source, path, survey)
         except BaseException:
             remove(staged)
             raise
+        if not survey.direct:
+            self._record_checksum(staged)
+        return survey
 
     def _surveyed(self, database: Connection, source: Source, path: Path, survey: Survey) -> Survey:
         with reading(source.location), database.cursor() as cursor:

@@ -1,0 +1,44 @@
+"""Checksums of the cache's files. Each lies beside its file, as `<name>.crc32`.
+
+They guard against a failing disk, a crash or an interrupted copy, so CRC-32 is enough. It is twice as fast as SHA-256.
+"""
+
+import re
+import zlib
+from pathlib import Path
+
+from adcore.files import replacing
+
+_CHUNK_BYTES = 1 << 18
+_RECORD = re.compile(rb"\d+ [0-9a-f]{8}\n")
+
+
+def checksum_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.crc32")
+
+
+def write_checksum(path: Path) -> None:
+    with replacing(checksum_path(path)) as draft:
+        draft.write_bytes(_size_and_crc(path))
+
+
+def matches_checksum(path: Path) -> bool | None:
+    """Return whether the file is as it was written, or None if its checksum is itself missing or damaged."""
+    try:
+        recorded = checksum_path(path).read_bytes()
+    except OSError:
+        return None
+    if not _RECORD.fullmatch(recorded):
+        return None
+    try:
+        return recorded == _size_and_crc(path)
+    except OSError:
+        return False
+
+
+def _size_and_crc(path: Path) -> bytes:
+    size = crc = 0
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+    return b"%d %08x\n" % (size, crc)
