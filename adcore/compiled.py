@@ -9,12 +9,17 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numpy.typing import NDArray
+
+from adcore.package import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -29,8 +34,33 @@ _most_threads = sys.maxsize
 _this_thread = threading.local()
 
 
+class _NamedBySource(CompileResultCacheImpl):  # type: ignore[misc]
+    """Starts the names of a kernel's cache files with the digest of the package."""
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        # In the name, and not only in the index, so that old and new processes never write the same file.
+        return f"{source_digest()}-{super().get_filename_base(fullname, abiflags)}"
+
+
+class _PackageCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, keyed on the whole package. Its own key misses code that is inlined from another file."""
+
+    _impl_class = _NamedBySource
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Save a compiled kernel, and remove what other versions of the package left in its folder."""
+        super().save_overload(signature, compiled)
+        for path in Path(self.cache_path).glob("*.nb[ic]"):
+            if not path.name.startswith(source_digest()):
+                with suppress(OSError):  # another process got there first, or owns it
+                    path.unlink()
+
+
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    """Compile a function on its first call, and keep the code on disk until the package changes."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _PackageCache(function)  # all that `cache=True` does, but with this class
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

@@ -20,8 +20,8 @@ from filelock import FileLock, Timeout
 
 from adcore.cluster.totals import packed
 from adcore.errors import WorkerLostError
-from adcore.files import digest
 from adcore.machine import use_machine
+from adcore.package import source_digest
 from adcore.rows.shard import Shard
 from adcore.rows.sums import LocalShards, Shards
 from adcore.rows.workers import become_worker
@@ -43,9 +43,7 @@ _one_at_a_time = Lock()
 @cache
 def software() -> dict[str, str]:
     """Functions travel by name or as bytecode, so both ends need the very same code."""
-    package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("*.py"), *package.glob("*/*.py"), *package.glob("sql/*.sql")])
-    code = digest([path.read_text("utf-8") for path in sources])[:8]
+    code = source_digest()[:8]
     own = {"Python": "{}.{}".format(*sys.version_info), "adcore": f"{version('adcore')} (code {code})"}
     return own | {name: version(name) for name in _LIBRARIES}
 
