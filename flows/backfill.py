@@ -20,9 +20,11 @@ class Night(BaseModel):
     status: str
     version: str | None = None
     reasons: list[str] = []
+    new_incidents: list[str] = []
+    """What each is, of those that didn't hold it."""
 
     def cells(self) -> list[str]:
-        return [str(self.date), self.status, self.version or "", " ".join(self.reasons)]
+        return [str(self.date), self.status, self.version or "", " ".join([*self.reasons, *self.new_incidents])]
 
 
 @flow(
@@ -52,6 +54,8 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     status = next((bad for bad in ("failed", "held") if any(each.status == bad for each in nights)), "completed")
     if status == "held":
         telling.notify(settings, f"the backfill from {start} to {end} has held nights", message)
+    if incidents := [incident for each in nights for incident in each.new_incidents]:
+        telling.notify(settings, f"the backfill from {start} to {end} has left rows out", "\n".join(incidents))
     return telling.ending(status, message, nights)
 
 
@@ -60,4 +64,9 @@ def _night(config: str, day: datetime.date) -> Night:
         outcome = telling.carried_by(night(config, day, return_state=True))
     except AdcoreError as error:
         return Night(date=day, status="failed", reasons=[str(error)])
-    return Night(date=day, status=outcome.status, version=outcome.version, reasons=outcome.reasons)
+    new = [
+        each.warning
+        for each in outcome.incidents
+        if each.id in outcome.new_incidents and each.warning in outcome.warnings
+    ]
+    return Night(date=day, status=outcome.status, version=outcome.version, reasons=outcome.reasons, new_incidents=new)

@@ -8,12 +8,15 @@ from prefect.client.schemas.objects import State
 
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
-from adcore.flows.timing import await_logs, log_day_of, run_name, scheduled_time
+from adcore.config.schema import Config
+from adcore.flows.timing import await_logs, run_name, scheduled_time
 from adcore.logs.cache import sole_use_of_cache
-from adcore.night.data import Data
+from adcore.night.anchoring import anchored_columns
+from adcore.night.data import CheckedDays
 from adcore.night.outcome import Outcome
-from adcore.night.schedule import refuse_unfinished
-from adcore.night.tonight import Tonight, scheduled
+from adcore.night.plan import RunPlan
+from adcore.night.publishing import holds_before_training
+from adcore.night.schedule import log_day_for, refuse_blind_accept
 from adcore.tasks import night as steps
 from adcore.tasks import telling
 from adcore.tasks.step import stopwatch
@@ -32,9 +35,9 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
         config: The path of the model's config file.
         date: The last log day. Left empty, it is the day before the scheduled time, and late logs are awaited.
         publish: Switch off to only report, and leave the store as it is.
-        accept: Overrule a hold. This goes on the record.
+        accept: Overrule what held this date when it last ran. It needs the date, and goes on the record.
     """
-    return _run(Tonight(load_config(config), log_day_of(config, date), publish, accept), by_schedule=not date)
+    return _run(load_config(config), date, publish, accept, update=False)
 
 
 @flow(
@@ -51,54 +54,50 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
         date: The last log day. Left empty, it is the day before the scheduled time, late logs are awaited, and
             a model that can't be updated is trained in full.
         publish: Switch off to only report, and leave the store as it is.
-        accept: Overrule a hold. This goes on the record.
+        accept: Overrule what held this date when it last ran. It needs the date, and goes on the record.
     """
-    tonight = Tonight(load_config(config), log_day_of(config, date), publish, accept, update=True)
-    return _run(tonight, by_schedule=not date)
+    return _run(load_config(config), date, publish, accept, update=True)
 
 
-def _run(tonight: Tonight, by_schedule: bool) -> State[Any]:
-    if tonight.accept:  # a mistyped date would block every real night until then
-        refuse_unfinished(tonight.config, tonight.date)
-    if by_schedule:
-        await_logs(tonight, scheduled_time() + tonight.config.schedule.wait)
-    with sole_use_of_cache(tonight.config):
-        outcome = run_steps(scheduled(tonight) if by_schedule else tonight)
-    telling.show_outcome(tonight.config.name, outcome, outcome.plots)
-    if tonight.publish and not runtime.flow_run.parent_flow_run_id:
-        if outcome.status == "held":
-            telling.notify(tonight.config, outcome.headline, "\n".join(outcome.reasons))
-        else:
-            telling.ping(tonight.config)
+def _run(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
+    day = date or log_day_for(config, scheduled_time())
+    if accept:
+        refuse_blind_accept(config, date)
+    if not date:
+        await_logs(config, day, scheduled_time() + config.schedule.wait)
+    outcome = run_steps(config, day, publish=publish, accept=accept, update=update, scheduled=not date)
+    telling.show_outcome(config.name, outcome, outcome.plots)
+    if publish and not runtime.flow_run.parent_flow_run_id:
+        telling.announce(config, outcome)
     return telling.ending(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
 
 
-def run_steps(tonight: Tonight) -> Outcome:
-    with sole_use_of_cache(tonight.config), stopwatch(steps.COUNT) as seconds:
-        data = steps.check(tonight, steps.extract(tonight))
-        outcome = _train_and_publish(tonight, data)
-        outcome.seconds = seconds
-        steps.report(tonight, data, outcome)
-        return outcome
+def run_steps(config: Config, day: datetime.date, **request: bool) -> Outcome:
+    """Run a night or an update. `request` has the options of `plan_run`."""
+    with sole_use_of_cache(config), stopwatch(steps.COUNT) as seconds:
+        plan = steps.plan(config, day, **request)
+        data = steps.check(plan, steps.extract(plan))
+        outcome = _train_and_publish(plan, data).model_copy(update={"seconds": seconds})
+        return steps.report(plan, data, outcome)
 
 
-def _train_and_publish(tonight: Tonight, data: Data) -> Outcome:
-    config = tonight.config
-    if data.holding:
-        return steps.hold(tonight, data, data.holding)
+def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
+    config = plan.config
+    if holds_before_training(plan, data):
+        return steps.hold(plan, data)
     if data.verdict:
-        return steps.finish_earlier_run(tonight, data, data.verdict)
+        return steps.finish_earlier_run(plan, data, data.verdict)
 
-    if tonight.update:
-        inherited = steps.inherit(tonight, data)
+    if data.parent:
+        inherited = steps.inherit(plan, data, data.parent)
         rows, candidate = inherited.rows, steps.fit_early_rows(inherited)
-        final = steps.fit_all_rows(inherited, candidate)
+        refit = steps.fit_all_rows(inherited, candidate, data)
     else:
-        rows = steps.split(data.days, config.gate.holdout_days, tonight.calendar)
-        candidate = steps.fit(config, rows, steps.select(config, rows), data.changes)
-        final = steps.refit(config, rows, candidate, data.changes)
-    if broken := [*check_weights(candidate.model), *check_weights(final.model)]:
-        return steps.hold(tonight, data, broken)
+        rows = steps.split(*data.sound, config.gate.holdout_days, plan.calendar)
+        candidate = steps.fit(config, rows, steps.select(config, rows, anchored_columns(data)), data.changes)
+        refit = steps.refit(config, rows, candidate, data)
+    if broken := [*check_weights(candidate.model), *check_weights(refit.model)]:
+        return steps.hold(plan, data, broken)
 
-    judgement = steps.gate(tonight, data, rows, candidate, final.model)
-    return steps.publish(tonight, data, final, judgement)
+    judgement = steps.gate(plan, data, rows, candidate.model, refit.model)
+    return steps.publish(plan, data, refit, judgement)

@@ -6,6 +6,7 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from adcore.config.loading import load_config
+from adcore.night.shown import rollback_warnings
 from adcore.store import pointer
 from adcore.store.store import Store
 from adcore.tasks import telling
@@ -19,8 +20,10 @@ def rollback(config: str, to: str | None = None) -> State[Any]:
         config: The path of the model's config file.
         to: The version to make live. Left empty, it is the one that was live before.
     """
-    version = pointer.rollback(Store.of(load_config(config)), to).version
-    return telling.ending("rolled back", f"{version} is live, and pinned until resumed.", version)
+    settings = load_config(config)
+    version = pointer.rollback(Store.of(settings), to).version
+    message = " ".join([f"{version} is live, and pinned until resumed.", *rollback_warnings(settings).values()])
+    return telling.ending("rolled back", message, version)
 
 
 @flow(name="adcore-resume", on_failure=[telling.notify_failure])
@@ -30,5 +33,7 @@ def resume(config: str) -> State[Any]:
     Args:
         config: The path of the model's config file.
     """
-    was_pinned = pointer.resume(Store.of(load_config(config)))
-    return telling.ending("resumed", "Nights publish again." if was_pinned else "Nothing was pinned.", was_pinned)
+    settings = load_config(config)
+    was_pinned = pointer.resume(Store.of(settings))
+    message = " ".join(["Nights publish again.", *rollback_warnings(settings).values()])
+    return telling.ending("resumed", message if was_pinned else "Nothing was pinned.", was_pinned)

@@ -2,10 +2,12 @@
 
 from adcore.night import data, judging, publishing, training, updating
 from adcore.night import split as splitting
+from adcore.night.plan import plan_run
 from adcore.report.page import write_report
 from adcore.tasks.step import step
 
 logs_are_late = step("wait", data.logs_are_late)
+plan = step("plan", plan_run)
 extract = step("extract", data.extract_days)
 check = step("check", data.check_data)
 split = step("split", splitting.split)
@@ -21,4 +23,4 @@ publish = step("publish", publishing.publish)
 finish_earlier_run = step("publish", publishing.finish_earlier_run)
 report = step("report", write_report)
 
-COUNT = 9
+COUNT = 10

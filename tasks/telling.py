@@ -70,6 +70,16 @@ def show_table(name: str, kind: str, header: Sequence[str], rows: Iterable[Seque
     )
 
 
+def announce(config: Config, outcome: Outcome) -> None:
+    """Notify of a hold or a new incident, and ping for a night that passed."""
+    if outcome.status == "held":
+        notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings]))
+        return
+    if new := [each.warning for each in outcome.incidents if each.id in outcome.new_incidents]:
+        notify(config, f"{outcome.headline}, with rows left out", "\n".join(new))
+    ping(config)
+
+
 def notify(config: Config, subject: str, body: str) -> None:
     for slug in config.schedule.notify:
         _use_block(slug, lambda block: block.notify(body or subject, subject=f"adcore {config.name}: {subject}"))

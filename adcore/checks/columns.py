@@ -1,93 +1,204 @@
-"""Checks on one column of a day, from its contingency table."""
+"""Checks on the values of each column: gone, re-coded, swapped with another's, or in another unit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
-from scipy.special import entr
 
-from adcore.compiled import Integers
-from adcore.days.day import Day
-from adcore.days.tables import Table, level_key
-from adcore.evaluation.influence import pooled, shannon
-from adcore.features.inputs import Input, Inputs
-from adcore.store.records import Finding
+from adcore.checks.baseline import Baseline, Comparison, days_since, values_of
+from adcore.checks.hours import Run, over_runs
+from adcore.checks.incidents import DataFinding
+from adcore.checks.profile import NO_NUMBER, DayRows, Profile, octaves
+from adcore.days.tables import Table, added, level_key
+from adcore.features.inputs import Input, hash_column
+from adcore.store.findings import Check, Finding
 
-_LEAST_FILLED = 0.55
-_LEAST_FAMILIAR = 0.25
-LEAKS_FROM = 0.8
+_LEAST_FILLED, _LEAST_FAMILIAR, _LEAST_VARIED = 0.55, 0.25, 0.02
+"""Shares of what is usual. Higher ones would take a shift in the traffic for a fault."""
+_IN_SOME_HOURS = 0.3
+"""A run of hours must fall this much further than a day, since each hour has a traffic of its own."""
+_NOTABLE_FALL, _STEADY = 0.9, 0.8
 _ENOUGH_ROWS = 200
-_ENOUGH_POSITIVES = 10
-_COMMON_LEVELS = 2000
+_RESCALED = 1.6
+"""The least factor on a number's typical size that counts as another unit."""
+_SWAPPED = 0.25
+"""The share of rows by which each of two columns must fit the other's past better than its own."""
 
 
-def check_column(column: Input, inputs: Inputs, day: Day, baseline: Sequence[Day]) -> Iterator[Finding]:
-    name, no_value = column.name, level_key(column, inputs)[1:2]
+def check_columns(rows: DayRows, baseline: Baseline, ongoing: Mapping[object, Finding]) -> Iterator[DataFinding]:
+    """Yield at most one finding for each column. `ongoing` has the latest findings of open incidents, by subject."""
+    unchanged = []
+    for column in rows.columns:
+        if not (days := [day for day in baseline.days(values_of(column)) if column.key in day.counts]):
+            continue
+        now = Comparison(column, rows.profile, days)
+        if column.kind == "number":
+            finding = _gone(rows, now) or _rescaled(rows, now)
+        else:
+            finding = _gone(rows, now) or _recoded(rows, now, baseline, ongoing.get(("recoded", column.name, None)))
+        if finding:
+            yield finding
+        elif column.kind == "category":
+            unchanged.append(now)
+    yield from _swapped(rows, unchanged)
 
-    def filled(each: Day) -> float:
-        return 1 - _rows_with(each.tables[name], no_value) / each.rows
 
-    def familiar(each: Day, earlier: Sequence[Day]) -> float:
-        """The share of its values that were common on earlier days."""
-        table = each.tables[name]
-        known = np.setdiff1d(np.concatenate([_common(past.tables[name]) for past in earlier]), no_value)
-        values = max(table.rows.sum(), each.rows) - _rows_with(table, no_value)
-        return _rows_with(table, known) / max(values, 1)
-
-    usual = min(map(filled, baseline))
-    if usual * day.rows >= _ENOUGH_ROWS and usual > 0.05 and filled(day) < _LEAST_FILLED * usual:
-        evidence = f"{name!r} has a value in {filled(day):.0%} of rows, and had in at least {usual:.0%}"
-        yield Finding(
-            check="empty",
-            column=name,
-            evidence=f"column gone empty: {evidence}; the limit is {_LEAST_FILLED * usual:.0%}",
+def _gone(rows: DayRows, now: Comparison) -> DataFinding | None:
+    """Find a column that the files lack, that has no value, or that is stuck on one."""
+    column, name = now.column, now.column.name
+    if name in now.today.absent and name not in now.days[-1].absent:
+        return _finding(
+            rows, now, "empty", f"column gone: the files lack {name!r}, which those of {now.days[-1].date} have", 0, 1
         )
-    elif filled(day) * day.rows >= _ENOUGH_ROWS and (share := familiar(day, baseline)) < _LEAST_FAMILIAR:
-        usual = min(familiar(baseline[at], baseline[:at]) for at in (-1, -2))
-        if usual > 0.2 and share < _LEAST_FAMILIAR * usual:
-            evidence = f"{share:.0%} of the values of {name!r} were seen before, where {usual:.0%} is usual"
-            yield Finding(
-                check="recoded",
-                column=name,
-                evidence=f"column re-coded: {evidence}; the limit is {_LEAST_FAMILIAR * usual:.0%}",
+
+    def others(profile: Profile, level: int) -> float:
+        table = profile.table(column)
+        return float(1 - table.rows[table.levels == level].sum() / max(profile.rows, 1))
+
+    nothing, commonest = _no_value(rows, column), int(now.table.levels[np.argmax(now.table.rows)])
+    tests = [(nothing, _LEAST_FILLED, 0.05, "has a value")]
+    tests += [(commonest, _LEAST_VARIED, 0.4, "differs from its commonest value")] if column.kind != "list" else []
+    for level, least, worth_testing, wording in tests:
+        usual = float(np.median([others(day, level) for day in now.days]))
+        usual = min(
+            usual, others(now.days[-1], level) / _LEAST_FILLED, *sorted(others(day, level) for day in now.days)[1:2]
+        )
+        # A day on a value that is new is for the check on familiar values.
+        if usual < worth_testing or (level != nothing and usual == 1):
+            continue
+        if found := _shortfall(rows, now, np.array([level]), True, others(now.today, level), usual, least * usual):
+            run, share = found
+            evidence = (
+                f"column gone empty: {name!r} {wording} in {share:.0%} of rows {run.described(rows.day, rows.calendar)}"
             )
+            return _finding(rows, now, "empty", f"{evidence}, where {usual:.0%} is usual", share, usual, run)
+    return None
 
 
-def check_presence(day: Day, last_good: Day) -> Iterator[Finding]:
-    for name in sorted(set(day.absent) - set(last_good.absent)):
-        evidence = f"column gone: the files lack {name!r}, which those of {last_good.date} have"
-        yield Finding(check="empty", column=name, evidence=evidence)
+def _recoded(rows: DayRows, now: Comparison, baseline: Baseline, ongoing: Finding | None) -> DataFinding | None:
+    nothing = _no_value(rows, now.column)
+
+    def familiar(each: Comparison) -> float:
+        """The share of the values. A missing one is always familiar, so it doesn't count."""
+        table, missing = each.table, each.table.levels == nothing
+        values = max(table.rows.sum(), each.today.rows) - table.rows[missing].sum()
+        return float(table.rows[each.familiar & ~missing].sum() / values) if values >= _ENOUGH_ROWS else np.nan
+
+    # A column that had no values has none to be familiar.
+    if not (share := familiar(now)) < _NOTABLE_FALL or np.isnan(
+        familiar(Comparison(now.column, now.days[-1], now.days))
+    ):
+        return None
+    earlier = sorted(np.nan_to_num([*map(familiar, Comparison(now.column, now.today, baseline.latest).earlier(3))]))
+    # Levels come and go, so fewer are familiar the older the baseline is.
+    usual = earlier[len(earlier) // 3] ** (1 + days_since(now.today, now.days)) if earlier else 0
+    limit = _LEAST_FAMILIAR * usual if usual > 0.2 else 0
+    if ongoing:
+        limit, usual = max(limit, min(2 * (ongoing.measured or 0) + 0.01, _LEAST_FAMILIAR)), ongoing.usual or usual
+    levels = now.table.levels[now.familiar | (now.table.levels == nothing)]
+    if not (found := _shortfall(rows, now, levels, False, share, usual, limit)):
+        return None
+    run, share = found
+    evidence = (
+        f"{share:.0%} of the values of {now.column.name!r} {run.described(rows.day, rows.calendar)} were seen before"
+    )
+    return _finding(rows, now, "recoded", f"column re-coded: {evidence}, where {usual:.0%} is usual", share, usual, run)
 
 
-def check_leak(column: Input, day: Day) -> Iterator[Finding]:
-    share = share_explained(column, day.tables[column.name], day.positives, day.rows - day.positives)
-    if share >= LEAKS_FROM:
-        evidence = f"{column.name!r} alone explains {share:.0%} of the label; the limit is {LEAKS_FROM:.0%}"
-        yield Finding(check="leak", column=column.name, evidence=f"label leak: {evidence}")
+def _shortfall(
+    rows: DayRows, now: Comparison, levels: np.ndarray, inverted: bool, share: float, usual: float, limit: float
+) -> tuple[Run, float] | None:
+    """Return the hours in which the share of rows on some levels, or off them, is under its limit; and that share."""
+    today, found = now.today, None
+    if share < _NOTABLE_FALL * usual and usual >= _STEADY and now.column.kind != "list":
+        seen = np.array([1, today.sampling_rate])
+        totals = over_runs(seen @ np.array([today.hourly_positives, today.hourly_negatives]))
+        inside = over_runs(seen @ rows.by_hour(now.column, levels).sum(axis=1))
+        inside = totals - inside if inverted else inside
+        # A run ends with an hour that is only partly at fault.
+        lacking = np.where(
+            (totals >= _ENOUGH_ROWS) & (inside < _IN_SOME_HOURS * limit * totals),
+            _NOTABLE_FALL * usual * totals - inside,
+            0,
+        )
+        if lacking.max() > 0:
+            worst = np.argmax(lacking + 1e-9 * over_runs(np.ones(len(today.hourly_rows))))
+            found = Run.numbered(worst), max(float(inside[worst] / totals[worst]), 0)
+    return found or ((Run(), share) if share < limit and usual * today.rows >= _ENOUGH_ROWS else None)
 
 
-def share_explained(column: Input, table: Table, positives: int, negatives: int) -> float:
-    """The column's mutual information with the label, over the label's entropy. For a list, its best item's."""
-    if min(positives, negatives) < _ENOUGH_POSITIVES:
-        return 0.0
-    table = table._replace(negatives=table.rows - table.positives)
-    if column.kind == "list":
-        telling = np.argsort(np.abs(table.positives / positives - table.negatives / negatives))[-3:]
-        splits = [
-            (np.array([yes, max(positives - yes, 0)]), np.array([no, max(negatives - no, 0)]))
-            for yes, no in zip(table.positives[telling], table.negatives[telling], strict=True)
-        ]
-    else:
-        splits = [pooled(table, positives, negatives)]
-    rate = positives / (positives + negatives)
-    return max(shannon(*split) for split in splits) / float((entr(rate) + entr(1 - rate)) / np.log(2))
+def _rescaled(rows: DayRows, now: Comparison) -> DataFinding | None:
+    def size(profile: Profile) -> tuple[float, float, float]:
+        """The mean and the spread of log2 of the numbers' sizes, and how many numbers there are."""
+        table = profile.table(now.column)
+        table = table.taken(table.levels != NO_NUMBER)
+        if not (count := float(table.rows.sum())):
+            return 0, 0, 0
+        mean = float(octaves(table.levels) @ table.rows / count)
+        return mean, float((octaves(table.levels) - mean) ** 2 @ table.rows / count) ** 0.5, count
+
+    mean, spread, count = size(now.today)
+    past = np.array([each[0] for each in map(size, now.days) if each[2] >= _ENOUGH_ROWS])
+    if count < _ENOUGH_ROWS or not len(past):
+        return None
+    usual = float(np.median(past))
+    strays = np.sort(np.abs(past - usual))[max(len(past) - 2, 0)]
+    if strays > spread:  # it is a function of the day, such as the weekday
+        return None
+    limit = max(np.log2(_RESCALED), 2 * strays) + 3 * spread / count**0.5
+    if abs(mean - usual) <= limit:
+        return None
+    evidence = f"{now.column.name!r} is typically {2**mean:.3g}, where {2**usual:.3g} is usual"
+    return _finding(
+        rows,
+        now,
+        "rescaled",
+        f"column rescaled: {evidence}; the limit is a factor of {2**limit:.2f}",
+        2**mean,
+        2**usual,
+    )
 
 
-def _rows_with(table: Table, levels: Integers) -> float:
-    places = table.at(levels)
-    return float(table.rows[places[places >= 0]].sum())
+def _swapped(rows: DayRows, comparisons: Sequence[Comparison]) -> Iterator[DataFinding]:
+    """Find two columns that share their values, as small ids do, and have each other's shares of them."""
+
+    def fit(values: Comparison, past: Comparison) -> float:
+        """The overlap of one column's values today with another's on earlier days."""
+        table = rows.day.tables[values.column.name].common()
+        levels = hash_column(table.texts.fill_null(""), level_key(past.column, rows.inputs))
+        return _overlap(table._replace(levels=levels), added(day.table(past.column) for day in past.days[-3:]))
+
+    own = {each.column: fit(each, each) for each in comparisons}
+    for first, second in combinations((each for each in comparisons if own[each.column] < 1 - _SWAPPED), 2):
+        if all(fit(a, b) > own[a.column] + _SWAPPED for a, b in ((first, second), (second, first))):
+            for now, other in ((first, second), (second, first)):
+                evidence = f"columns swapped: the values of {now.column.name!r} are those of {other.column.name!r}"
+                yield _finding(rows, now, "recoded", evidence, 0, 1)
 
 
-def _common(table: Table) -> Integers:
-    if len(table.levels) <= _COMMON_LEVELS:
-        return table.levels
-    return table.levels[np.argpartition(table.rows, -_COMMON_LEVELS)[-_COMMON_LEVELS:]]
+def _overlap(table: Table, past: Table) -> float:
+    now, then = (each.positives + each.negatives for each in (table, past))
+    if not (now.sum() and then.sum()):
+        return 1.0
+    return float(np.minimum(now / now.sum(), np.append(then, 0)[past.at(table.levels)] / then.sum()).sum())
+
+
+def _no_value(rows: DayRows, column: Input) -> int:
+    return NO_NUMBER if column.kind == "number" else int(level_key(column, rows.inputs)[1])
+
+
+def _finding(
+    rows: DayRows, now: Comparison, check: Check, evidence: str, measured: float, usual: float, run: Run | None = None
+) -> DataFinding:
+    last = Comparison(now.column, now.days[-1], now.days)
+    effects = np.log(last.odds) - np.average(np.log(last.odds), weights=last.table.rows)
+    effect = np.expm1(np.average(np.abs(effects), weights=last.table.rows))
+    return DataFinding(
+        check=check,
+        evidence=evidence,
+        column=now.column.name,
+        measured=measured,
+        usual=usual,
+        impact=f"Accepting would learn the column afresh, and it moves a typical bid by about {effect:.0%}",
+        **(run or Run()).span(rows.day),
+    )

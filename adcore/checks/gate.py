@@ -1,17 +1,20 @@
-"""The gate's tests on a model. Each holds only when a whole interval lies beyond a margin that matters."""
+"""Is the new model as good as what bidders have? Each test holds only when a whole interval lies beyond its margin."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import expit, ndtri
 
-from adcore.evaluation.metrics import log_loss, measure, paired
-from adcore.evaluation.predictions import Predictions
+from adcore.checks.segments import Segment, sum_by_segment
+from adcore.compiled import Floats
+from adcore.evaluation.metrics import log_loss, paired
+from adcore.evaluation.predictions import Predicted, Predictions
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import encode_columns
 from adcore.serving.ranking import as_rows
 from adcore.serving.scorer import Scorer
-from adcore.store.records import Check, Finding
+from adcore.store.findings import Check, Finding
 
 CANDIDATE, CONSTANT, INCUMBENT, REFIT = "candidate", "constant", "incumbent", "refit"
 POSITIVES_TO_COMPARE = 5
@@ -20,6 +23,10 @@ POSITIVES_TO_COMPARE = 5
 _SIGMAS = 2.5
 _SHARE_OF_LOSS = 0.001
 _SHARE_OF_GAIN = 0.05
+_MISCALIBRATED, _CHANCE = 1.25, 0.002
+_WITHOUT_INCUMBENT = 1.5
+"""Nothing then shows how far the newest day is out by itself, so a first model gets a wider margin."""
+_COLUMNS_NAMED = 3
 _REFIT_DRIFT = 1.1
 _READ_BACK_TOLERANCE = 1e-6
 
@@ -42,30 +49,53 @@ def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_
             check=check,
             evidence=f"worse than {rival_shown}: log loss {rivals + difference.mean:.5f} against {rivals:.5f}, higher "
             f"by {low:.5f} to {high:.5f}; the limit is {margin:.5f}",
+            measured=difference.mean,
         )
+
+
+def check_calibration(
+    holdout: Predictions, name: str, segments: Sequence[Segment], control: str | None = None
+) -> Iterator[Finding]:
+    """Find where predictions don't add up to the positives: overall, and in each segment against the other rows.
+
+    Given a control, only what the model is further out than that one counts.
+    """
+    ratios, errors = _log_ratios(holdout, name, segments)
+    margins = np.log(_MISCALIBRATED) + (np.abs(_log_ratios(holdout, control, segments)[0]) if control else 0 * ratios)
+    chances = np.array([_CHANCE, *[_CHANCE / max(len(segments), 1)] * len(segments)])
+    half_widths = -ndtri(chances / 2) * errors
+    excess, worst = np.abs(ratios) - half_widths - margins, dict[str | None, Finding]()
+    for index in sorted(np.flatnonzero(excess > 0).tolist(), key=lambda index: (index > 0, -excess[index])):
+        segment = segments[index - 1] if index else None
+        # The worst segment of a column stands for the rest, and a few columns for those that overlap them.
+        finding = _miscalibrated(segment, ratios[index], half_widths[index], margins[index])
+        worst.setdefault(finding.column, finding)
+    yield from list(worst.values())[:_COLUMNS_NAMED]
+
+
+def check_first_calibration(holdout: Predictions) -> Iterator[Finding]:
+    """With no incumbent, judge the refit: it has seen the holdout, so what it gets wrong is its own fault."""
+    [ratio], [error] = _log_ratios(holdout, REFIT, [])
+    if abs(ratio) - (half_width := -ndtri(_CHANCE / 2) * error) > (margin := np.log(_WITHOUT_INCUMBENT)):
+        yield _miscalibrated(None, ratio, half_width, margin)
 
 
 def check_refit(holdout: Predictions) -> Iterator[Finding]:
     """The refit has seen the holdout. It may move towards those labels, and in no other way."""
     yield from check_loss(holdout, REFIT, CANDIDATE, "refit", "the model that was judged, after the refit")
-    judged, refit = (measure(holdout, name).predicted_over_observed for name in (CANDIDATE, REFIT))
-    if judged and refit and not min(judged, 1) / _REFIT_DRIFT <= refit <= max(judged, 1) * _REFIT_DRIFT:
+    ([judged], [error]), ([refit], _) = (_log_ratios(holdout, name, []) for name in (CANDIDATE, REFIT))
+    allowed = np.log(_REFIT_DRIFT) + error
+    if not min(judged, 0) - allowed <= refit <= max(judged, 0) + allowed:
         yield Finding(
             check="refit",
             evidence=f"the refit disagrees with the model that was judged: predicted over observed went from "
-            f"{judged:.2f} to {refit:.2f}; it may move away from 1 by a factor of {_REFIT_DRIFT}",
+            f"{np.exp(judged):.2f} to {np.exp(refit):.2f}; it may move away from 1 by a factor of {np.exp(allowed):.2f}",
+            measured=np.exp(refit),
         )
 
 
-def check_inputs(needed: Collection[str], sent: Collection[str], live: str) -> Iterator[Finding]:
-    for name in needed:
-        if name not in sent:
-            evidence = f"new input: the model needs {name!r}, which the live version {live} doesn't"
-            yield Finding(check="inputs", column=name, evidence=evidence)
-
-
 def check_read_back(scorer: Scorer, model: Model, probe: pa.Table) -> Iterator[Finding]:
-    """The stored version, through each of the scorer's calls, against the model in the trainer's memory."""
+    """Compare the stored version, through each of the scorer's calls, with the model in the trainer's memory."""
     encoded = encode_columns(model.inputs, probe)
     expected, requests = probabilities(model.scores(encoded, len(probe))), as_rows(probe)
     scored = [scorer.score_batch(probe), [scorer.score(request) for request in requests], scorer.rank({}, requests)]
@@ -73,3 +103,35 @@ def check_read_back(scorer: Scorer, model: Model, probe: pa.Table) -> Iterator[F
     if not error <= _READ_BACK_TOLERANCE:
         evidence = f"the stored version's scores differ from the trainer's by {error:.1e}"
         yield Finding(check="read_back", evidence=f"read back: {evidence}; the limit is {_READ_BACK_TOLERANCE}")
+
+
+def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]) -> tuple[Floats, Floats]:
+    """Return the log of predicted over observed odds and its standard error: overall, then by segment less the rest.
+
+    It is taken on the rows as they were sampled. Scaled up to traffic, a few negatives would decide it.
+    """
+
+    def terms(part: Predicted) -> Floats:
+        labels, predicted = part.shard.labels, expit(part.scores[name] + part.shard.offsets)
+        return np.array([labels, 1.0 - labels, predicted, 1 - predicted])
+
+    def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
+        positives, negatives, predicted, others = np.maximum(totals, 0).T + 0.5
+        # The variance that the counts would have halfway between the two, so that none observed still counts.
+        variance = 1 / np.sqrt(positives * predicted) + 1 / np.sqrt(negatives * others)
+        return np.log(predicted / others * negatives / positives), variance
+
+    totals = sum_by_segment(predictions, terms, segments)
+    (ratios, variances), (rest, rest_variances) = log_ratio(totals), log_ratio(totals[0] - totals[1:])
+    return ratios - np.append(0, rest), np.sqrt(variances + np.append(0, rest_variances))
+
+
+def _miscalibrated(segment: Segment | None, ratio: float, half_width: float, margin: float) -> Finding:
+    figures = np.exp([ratio, ratio - half_width, ratio + half_width, -margin, margin])
+    measured = "{:.2f} ({:.2f} to {:.2f}); the limits are {:.2f} and {:.2f}".format(*figures)
+    if not segment:
+        evidence = f"calibration: predicted over observed odds are {measured}"
+        return Finding(check="calibration", evidence=evidence, measured=figures[0])
+    evidence = f"calibration where {segment}: predicted over observed odds, relative to the other rows, are {measured}"
+    column, level, _ = segment
+    return Finding(check="segment", evidence=evidence, column=column.name, level=level, measured=figures[0])

@@ -1,111 +1,246 @@
-"""Going through a night's days in order, each against the good ones before it."""
+"""Are these rows sound? Go through the days in order, and judge each by the sound ones before it.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+A day's record follows from its rows, the rulings and the record before it. It is worked out again whenever one of
+those has changed, and otherwise read from the store.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import numpy as np
 
-from adcore.checks.examiner import LEAST_BASELINE, Examiner
-from adcore.checks.records import DayRecord, Examination
+from adcore.checks.baseline import Baseline
+from adcore.checks.examination import examine, level_scopes
+from adcore.checks.first_records import FirstRecord
+from adcore.checks.history import DayRecord, History, Totals
+from adcore.checks.incidents import Accept, Change, DataFinding, Incident
+from adcore.checks.opening import Opening, judge_opening
+from adcore.checks.profile import DayRows, Profile
+from adcore.checks.scope import Scope, time_covered
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction
+from adcore.features.inputs import Input, Inputs
+from adcore.files import digest
 from adcore.logs.calendar import DAY_LENGTH, Calendar
-from adcore.store.records import Finding
 
-_MOST_BASELINE, _MOST_HINDSIGHT = 14, 7
-_STRAY_SHARE = 0.05
-_MISSING = Examination(findings=[Finding(check="missing", evidence="missing day: its logs have no rows")])
+_CHECKS_VERSION = 1
+"""Raising it has the days in the window judged again."""
+_OPENING_MATTERS_FOR = 60
+"""Days. After that the first ones are in no baseline."""
+_WITHOUT_TRAFFIC = 7 * DAY_LENGTH
+"""A level's incident closes when the level has been gone for this long."""
 
 
-@dataclass
+@dataclass(frozen=True)
+class Rulings:
+    accepts: Sequence[Accept]
+    rollbacks: Sequence[Incident]
+    first_records: Mapping[date, FirstRecord]
+
+    def accept_of(self, finding: DataFinding) -> Accept | None:
+        return next((each for each in self.accepts if each.covers(finding)), None)
+
+
+@dataclass(frozen=True)
 class Review:
-    good: list[Day] = field(default_factory=list)
-    broken: dict[date, list[Finding]] = field(default_factory=dict)
-    holding: dict[date, list[Finding]] = field(default_factory=dict)
-    """The broken days that are new tonight."""
-    not_checked: list[str] = field(default_factory=list)
+    findings: list[Incident]
+    """Each incident that isn't accepted, once for each of its findings, oldest first."""
+    open_ids: set[str]
+    accepted: list[Incident]
+    changes: list[Change]
+    unchecked: list[date]
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """Each as it last stood."""
+        latest = {each.id: each for each in self.findings}
+        return [each.model_copy(update={"is_open": each.id in self.open_ids}) for each in latest.values()]
+
+    @property
+    def scopes(self) -> list[Scope]:
+        """The rows that are left out."""
+        return [each.finding.scope for each in self.findings]
 
 
-@dataclass
-class _Era:
-    """The good days since the logs began, or since an accepted change."""
+def review(extraction: Extraction, inputs: Inputs, window: int, history: History, rulings: Rulings) -> Review:
+    """Judge the extraction's days, and add their records to the history. `window` is the label's."""
+    calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
+    opening = _opening(days, extraction.dates, history, calendar)
+    declared = [each for each in (*opening.incidents, *rulings.rollbacks) if each.since < extraction.cutoff]
+    standing = [each for each in declared if not rulings.accept_of(each.finding)]
+    judge = _Judge(inputs, window, history, rulings, opening, [each.finding.scope for each in standing])
 
-    since: date | None = None
-    baseline: list[Day] = field(default_factory=list)
-    unchecked: list[Day] = field(default_factory=list)
+    first, records = min([*days, *history.dates()]), []
+    for when in (when for when in extraction.dates if when >= first):
+        record = history.get(when)
+        # A day whose logs have gone since it was checked stands as it was.
+        if when in days or not (record and record.totals.rows) or when == extraction.dates[-1]:
+            record = judge.record(days.get(when) or _without_logs(when, extraction.cutoff, calendar))
+            history.add(record)
+        records.append(record)
 
-
-def review(extraction: Extraction, records: dict[date, DayRecord], examiner: Examiner, calendar: Calendar) -> Review:
-    """Adds what it finds to the records."""
-    result, eras = Review(), [_Era()]
-    days, full = {day.date: day for day in extraction.days}, _full_days(extraction.days, calendar)
-    leaks = [each for record in records.values() for each in record.acceptances if _leaks(each.findings)]
-    for when in (when for when in extraction.dates if when >= extraction.days[0].date):
-        record, day = records[when], days.get(when)
-        last_good = result.good[-1] if result.good else None
-        examination = _examined(day, record, last_good, eras[-1], examiner, extraction.dates[0]) if day else _MISSING
-        findings, accepted = list(examination.findings), record.accepted(day)
-        for ruling in leaks if _leaks(findings) else ():
-            accepted += _leaks(ruling.findings)
-            if not _leaks(record.accepted(day)):  # passed on, so that it outlasts the day that it was given on
-                record.acceptances.append(ruling.model_copy(update={"findings": _leaks(ruling.findings), "hours": {}}))
-        new = is_new(when, extraction.cutoff, calendar)
-        if not new and record.gate and record.gate.is_about(day):
-            findings += record.gate.findings
-        findings = [finding for finding in findings if not any(map(finding.is_like, accepted))]
-        if new:
-            result.not_checked += examination.not_checked
-            result.holding |= {when: findings} if findings else {}
-        if findings:
-            result.broken[when] = findings
-        elif day and day.rows:
-            result.good.append(day)
-            if record.accepted_changes(day):
-                eras.append(_Era(when))
-            elif examination.not_checked:
-                eras[-1].unchecked.append(day)
-            eras[-1].baseline += [day] if when in full else []
-    for era in eras:
-        _look_back(era, examiner, result)
-    return result
+    in_window = [each for each in standing if each.finding.stop > records[0].totals.start]
+    findings = dict.fromkeys([*(each for record in records for each in record.incidents), *in_window])
+    return Review(
+        findings=sorted(findings, key=lambda each: each.finding.start),
+        open_ids={each.id for each in records[-1].incidents if each.is_open},
+        accepted=[*(each for record in records for each in record.accepted), *(set(declared) - set(standing))],
+        changes=records[-1].changes,
+        unchecked=[record.totals.date for record in records if record.totals.rows and not record.had_baseline],
+    )
 
 
-def is_new(day: date, cutoff: int, calendar: Calendar) -> bool:
-    """Whether tonight is the first night to see the day, or most of it."""
-    return calendar.end(day) > cutoff - DAY_LENGTH // 2
+@dataclass(frozen=True)
+class _Judge:
+    inputs: Inputs
+    window: int
+    history: History
+    rulings: Rulings
+    opening: Opening
+    declared: Sequence[Scope]
+    """Of the incidents that no day's checks found."""
+
+    def record(self, day: Day) -> DayRecord:
+        """Return the day's stored record if its grounds still hold, or else a new one."""
+        previous, totals = next(self.history.before(day.date), None), Totals.of(day, Calendar(self.inputs.timezone))
+        grounds = digest(
+            _CHECKS_VERSION,
+            [day.content, totals.model_dump(mode="json"), self.window],
+            previous and previous.grounds,
+            [day.date >= self.opening.began, day.date > self.opening.provisional_until],
+            [scope for scope in self.declared if scope.start < day.stop],
+            sorted({e.incident.model_dump_json() for e in self.rulings.accepts if _may_cover(e, day)}),
+        )
+        stored = self.history.get(day.date)
+        return stored if stored and stored.grounds == grounds else self._judged(day, totals, previous, grounds)
+
+    def _judged(self, day: Day, totals: Totals, previous: DayRecord | None, grounds: str) -> DayRecord:
+        rows, earlier = DayRows(day, self.inputs), previous.incidents if previous else []
+        baseline = Baseline(partial(self._sound_days, day.date), previous.changes if previous else [])
+        has_baseline = day.date > self.opening.provisional_until and bool(baseline.latest)
+        unseen = [each for each in earlier if not _can_show(each.finding, rows)]
+        ongoing = {each.finding.subject: each for each in earlier if each not in unseen}
+
+        incidents, accepted = [each for each in unseen if _stays_open(each, day)], []
+        for finding in self._findings(rows, baseline if has_baseline else None, list(ongoing.values())):
+            lasts = finding.stop == day.stop
+            if _is_being_followed(finding, baseline):
+                continue
+            if accept := self.rulings.accept_of(finding):
+                accepted.append(accept.incident)
+                baseline = _following(baseline, accept, finding) if lasts else baseline
+            elif lasts and (returned := _returned(finding, rows, baseline)):
+                baseline = returned
+            elif incident := ongoing.get(finding.subject):
+                incidents.append(incident.continued(finding, lasts))
+            else:
+                incidents.append(Incident.opened(day.date, finding, lasts))
+
+        todays = [each.finding for each in incidents if each not in unseen]
+        is_sound = totals.is_whole and day.date >= self.opening.began and all(f.level is not None for f in todays)
+        profile = rows.without(level_scopes(todays)).profile if is_sound else None
+        return DayRecord(
+            totals=totals,
+            grounds=grounds,
+            had_baseline=has_baseline,
+            incidents=incidents,
+            accepted=accepted,
+            changes=list(baseline.changes),
+            profile=profile if profile and profile.negatives else None,
+        )
+
+    def _findings(self, rows: DayRows, baseline: Baseline | None, ongoing: Sequence[Incident]) -> list[DataFinding]:
+        day = rows.day
+        if not day.content:
+            evidence = "missing day: its logs have no rows"
+            return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]
+        findings = [self._reaching_back(each) for each in examine(rows, baseline, [each.finding for each in ongoing])]
+        if first := self.rulings.first_records.get(day.date):
+            # What was accepted stays a change. What was held stays so where its baseline is gone.
+            ruled = [each.incident.finding for each in first.accepts] + ([] if baseline else first.held)
+            ruled = list({each.subject: each for each in ruled}.values())
+            findings = ruled + [each for each in findings if not any(_overrules(old, each) for old in ruled)]
+        return findings
+
+    def _reaching_back(self, finding: DataFinding) -> DataFinding:
+        """Events that go missing belong to rows of up to a window earlier."""
+        if finding.check not in ("labels", "level") or not self.window:
+            return finding
+        return finding.model_copy(update={"reaches_back_to": finding.scope.start - self.window})
+
+    def _sound_days(self, before: date) -> Iterator[Profile]:
+        """Yield the profiles of earlier days, newest first, but for those that a later finding has reached back to."""
+        scopes = list(self.declared)
+        for record in self.history.before(before):
+            scopes += [each.finding.scope for each in record.incidents]
+            if record.profile and time_covered(scopes, record.totals.start, record.totals.stop) < 0.5:
+                yield record.profile
 
 
-def _examined(
-    day: Day, record: DayRecord, last_good: Day | None, era: _Era, examiner: Examiner, first: date
-) -> Examination:
-    """A verdict stands while its grounds do, since its baseline may have left the window by now."""
-    if known := record.examinations.get(day.content):
-        same_era = known.since == era.since or (not era.since and (known.since or first) < first)
-        if same_era and not (known.not_checked and len(era.baseline) >= LEAST_BASELINE):
-            return known
-    fresh = examiner.examine(day, last_good, era.baseline[-_MOST_BASELINE:])
-    record.examinations[day.content] = fresh.model_copy(update={"since": era.since})
-    return fresh
+def _opening(days: Mapping[date, Day], dates: Sequence[date], history: History, calendar: Calendar) -> Opening:
+    recorded = [each for each in history.dates() if each <= dates[-1] and each not in days]
+    if len(recorded) > _OPENING_MATTERS_FOR:
+        return Opening()
+    totals = [record.totals for record in map(history.get, recorded) if record]
+    totals += [Totals.of(day, calendar) for day in days.values()]
+    return judge_opening(sorted(totals, key=lambda each: each.date))
 
 
-def _look_back(era: _Era, examiner: Examiner, result: Review) -> None:
-    """Days that had too little past are held against the later ones, for the faults that would mislead a model."""
-    later = [day for day in era.baseline if day not in era.unchecked][:_MOST_HINDSIGHT]
-    for day in era.unchecked if len(later) >= LEAST_BASELINE else ():
-        if findings := examiner.examine_labels(day, later):
-            result.good.remove(day)
-            result.broken[day.date] = findings
+def _without_logs(day: date, cutoff: int, calendar: Calendar) -> Day:
+    stop = min(calendar.end(day), cutoff)
+    return Day(date=day, start=calendar.start(day), stop=stop, labelled_at=stop, gaps=[], origins=[], absent=[])
 
 
-def _leaks(findings: list[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.check == "leak"]
+def _may_cover(accept: Accept, day: Day) -> bool:
+    shown = accept.incident
+    return shown.finding.is_of_the_column_itself or (shown.since < day.stop and day.start < shown.finding.stop)
 
 
-def _full_days(days: Sequence[Day], calendar: Calendar) -> set[date]:
-    """Before logging really began there may be stray rows, and it seldom began at midnight."""
-    usual = np.median([day.rows for day in days[-3:]])
-    days = days[int(np.argmax([day.rows >= _STRAY_SHARE * usual for day in days])) :]
-    first, *second = (int(np.argmax(np.array(day.hourly_rows) > 0)) for day in days[:2])
-    days = days[1:] if first > min(second, default=0) else days
-    return {day.date for day in days if not day.gaps and day.stop == calendar.end(day.date)}
+def _overrules(ruled: DataFinding, found: DataFinding) -> bool:
+    return ruled.subject == found.subject or (ruled.column is not None and ruled.column == found.column)
+
+
+def _can_show(finding: DataFinding, rows: DayRows) -> bool:
+    """Whether the day has the rows that would show if a finding goes on."""
+    if not rows.day.rows:
+        return finding.check == "missing"
+    if finding.level is None:
+        return True
+    column = Input(finding.column or "", "category")
+    return column in rows.columns and rows.day.tables[column.name].at(np.array([finding.level], np.uint32))[0] >= 0
+
+
+def _stays_open(incident: Incident, day: Day) -> bool:
+    """For an incident that the day can't show."""
+    return incident.is_open and not (day.rows and day.stop - incident.finding.stop >= _WITHOUT_TRAFFIC)
+
+
+def _is_being_followed(finding: DataFinding, baseline: Baseline) -> bool:
+    """Whether it only repeats an accepted change, of which the baseline has no whole day yet."""
+    lasting = (each for each in baseline.changes if not each.ended and finding.resembles(each.finding))
+    return any(not baseline.has_followed(each) for each in lasting)
+
+
+def _following(baseline: Baseline, accept: Accept, finding: DataFinding) -> Baseline:
+    """Return the baseline as an accepted finding moves it."""
+    known = finding.is_of_the_column_itself and any(
+        each.finding.subject == finding.subject for each in baseline.changes
+    )
+    if known or finding.check == "missing":
+        return baseline
+    return baseline.with_changes([*baseline.changes, Change(incident=accept.incident.id, finding=finding)])
+
+
+def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseline | None:
+    """Return the baseline from before an accepted change, if the finding is only the data going back to it."""
+    changes = list(baseline.changes)
+    for index, change in reversed(list(enumerate(changes))):
+        if change.finding.subject == finding.subject and not change.ended:
+            changes[index] = change.model_copy(update={"ended": finding.start})
+            earlier = baseline.with_changes(list(changes))
+            again = [each for each in examine(rows, earlier, []) if each.subject == finding.subject]
+            if not any(each.stop == finding.stop for each in again):
+                return earlier
+    return None

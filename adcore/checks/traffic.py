@@ -5,67 +5,82 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import pdtr
 
-from adcore.checks.hours import describe_run, over_runs
-from adcore.days.day import Day
-from adcore.logs.calendar import Calendar
-from adcore.store.records import Finding
+from adcore.checks.baseline import Baseline, days_since, traffic
+from adcore.checks.hours import Run, over_runs
+from adcore.checks.incidents import DataFinding
+from adcore.checks.profile import DayRows, Profile
 
 _VOLUME_CHANGE = 1.65
+"""Wide enough for weekends and budgets, and narrow enough to notice half of a day's files, or a second copy."""
+_DAILY_GROWTH, _MOST_GROWTH = 1.01, 1.5
 _EMPTY_SHARE = 0.2
-_CHANCE = 1e-5
-_SIGMAS = 4
+_CHANCE, _SIGMAS = 1e-5, 4
+_MORE_REPEATS, _LEAST_REPEATS = 0.1, 10
+_IMPACT = "Accepting should hardly move bids"
 
 
-def check_traffic(day: Day, baseline: Sequence[Day], calendar: Calendar) -> Iterator[Finding]:
-    partial = list(_partial(day, baseline, calendar))
-    yield from partial or _volume(day, baseline)
-    yield from _duplicates(day, baseline)
+def check_traffic(rows: DayRows, baseline: Baseline, volume_is_in_doubt: bool) -> Iterator[DataFinding]:
+    days = baseline.days(traffic)
+    growth = 1 if volume_is_in_doubt else min(_DAILY_GROWTH ** days_since(rows.profile, days), _MOST_GROWTH)
+    last_week = baseline.week_before(rows.profile, traffic)
+    yield from list(_partial(rows, days)) or _volume(rows, days, last_week, _VOLUME_CHANGE * growth)
+    yield from _duplicates(rows, days)
 
 
-def _volume(day: Day, baseline: Sequence[Day]) -> Iterator[Finding]:
-    """Against the median, or the same day of last week. Until that is known, any earlier day may be its like."""
-    volumes = {past.date: float(day.exposure @ past.hourly_rows) for past in baseline}
-    alike = [volume for past, volume in volumes.items() if past.weekday() == day.date.weekday()][-1:]
-    usual = [float(np.median(list(volumes.values()))), *(alike or volumes.values())]
-    low, high = min(usual) / _VOLUME_CHANGE, max(usual) * _VOLUME_CHANGE
+def _volume(rows: DayRows, days: Sequence[Profile], last_week: Profile | None, limit: float) -> Iterator[DataFinding]:
+    """Compare with the median, and the same day of last week. Without that, any earlier day may be its like."""
+    day = rows.day
+    volumes = [float(day.exposure @ past.hourly_rows) for past in days]
+    usual = [float(np.median(volumes)), *([float(day.exposure @ last_week.hourly_rows)] if last_week else volumes)]
+    low, high = min(usual) / limit, max(usual) * limit
     low, high = low - _SIGMAS * low**0.5, high + _SIGMAS * (high + 1) ** 0.5
     if not low <= day.rows <= high:
         limits = f"the limits are {max(low, 0):,.0f} and {high:,.0f}"
-        yield Finding(check="volume", evidence=f"volume: {day.rows:,} rows where {usual[0]:,.0f} are usual; {limits}")
-
-
-def _partial(day: Day, baseline: Sequence[Day], calendar: Calendar) -> Iterator[Finding]:
-    """Hours that are nearly empty, where no earlier day was quiet then or an hour to either side."""
-    shares = np.array([past.hourly_rows for past in baseline], float)
-    shares = np.pad(shares / shares.sum(axis=1, keepdims=True), [(0, 0), (1, 1)], "edge")
-    shares[:, 25:] = shares[:, 24:25]
-    rows, exposure = np.array(day.hourly_rows, float), day.exposure
-    volume = max(
-        day.rows / max(shares[:, 1:-1].mean(axis=0) @ exposure, 1e-9), 0.5 * min(past.rows for past in baseline)
-    )
-    shifted = np.concatenate([shares[:, :-2], shares[:, 1:-1], shares[:, 2:]])
-    expected, observed = volume * over_runs(shifted * exposure).min(axis=0), over_runs(rows)
-    empty = (observed < _EMPTY_SHARE * expected) & (pdtr(observed, expected / 2) < _CHANCE)
-    if empty.any():
-        run = int(np.argmax(np.where(empty, _EMPTY_SHARE * expected - observed, -np.inf)))
-        yield Finding(
-            check="partial",
-            evidence=f"partial day: {observed[run]:,.0f} rows {describe_run(run, day, calendar)}, where earlier "
-            f"days predict at least {expected[run]:,.0f}; the limit is {_EMPTY_SHARE:.0%} of that",
+        whole = float(np.median([sum(past.hourly_rows) for past in days]))
+        yield DataFinding(
+            check="volume",
+            evidence=f"volume: {day.rows:,} rows where {usual[0]:,.0f} are usual; {limits}",
+            measured=whole * day.rows / max(usual[0], 1),
+            usual=whole,
+            impact=_IMPACT,
+            **Run().span(day),
         )
 
 
-def _duplicates(day: Day, baseline: Sequence[Day]) -> Iterator[Finding]:
-    def repeats(each: Day) -> tuple[int, int]:
-        keyless = each.identical_positives, max(each.positives, 1)
-        return (each.duplicates, each.rows + each.duplicates) if each.duplicates else keyless
+def _partial(rows: DayRows, days: Sequence[Profile]) -> Iterator[DataFinding]:
+    """Find hours that are nearly empty, where no earlier day was quiet then or an hour to either side."""
+    day, counts = rows.day, np.array([past.hourly_rows for past in days], float)
+    shares = np.pad(counts / counts.sum(axis=1, keepdims=True), [(0, 0), (1, 1)], "edge")
+    shares[:, 25:] = shares[:, 24:25]
+    exposure = day.exposure
+    volume = max(day.rows / max(shares[:, 1:-1].mean(axis=0) @ exposure, 1e-9), 0.5 * counts.sum(axis=1).min())
+    shifted = np.concatenate([shares[:, :-2], shares[:, 1:-1], shares[:, 2:]])
+    expected, observed = volume * over_runs(shifted * exposure).min(axis=0), over_runs(np.array(day.hourly_rows, float))
+    empty = (observed < _EMPTY_SHARE * expected) & (pdtr(observed, expected / 2) < _CHANCE)
+    if empty.any():
+        worst = np.argmax(np.where(empty, _EMPTY_SHARE * expected - observed, -np.inf))
+        run = Run.numbered(worst)
+        yield DataFinding(
+            check="partial",
+            evidence=f"partial day: {observed[worst]:,.0f} rows {run.described(day, rows.calendar)}, where earlier "
+            f"days predict at least {expected[worst]:,.0f}; the limit is {_EMPTY_SHARE:.0%} of that",
+            measured=run.end - run.first,
+            impact=_IMPACT,
+            **run.span(day),
+        )
 
-    usual = max(repeated / among for repeated, among in map(repeats, baseline))
-    repeated, among = repeats(day)
-    limit = usual + max(0.1, min(usual, (1 - usual) / 2)) + _SIGMAS * (usual / among) ** 0.5
-    if repeated / among > limit and repeated >= 10:
-        yield Finding(
+
+def _duplicates(rows: DayRows, days: Sequence[Profile]) -> Iterator[DataFinding]:
+    usual = max(repeated / among for repeated, among in (past.repeats for past in days))
+    repeated, among = rows.profile.repeats
+    limit = usual + max(_MORE_REPEATS, min(usual, (1 - usual) / 2)) + _SIGMAS * (usual / among) ** 0.5
+    if repeated / among > limit and repeated >= _LEAST_REPEATS:
+        yield DataFinding(
             check="duplicates",
             evidence=f"duplicates: {repeated / among:.0%} of rows repeat another, where at most {usual:.0%} did "
             f"before; the limit is {limit:.0%}",
+            measured=repeated / among,
+            usual=usual,
+            impact=_IMPACT,
+            **Run().span(rows.day),
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adcore.checks.columns import LEAKS_FROM, share_explained
+from adcore.checks.association import LEAKS_FROM, share_explained
 from adcore.days.tables import Table
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, hash_column

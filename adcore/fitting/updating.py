@@ -1,6 +1,6 @@
 """Fitting new rows with an earlier posterior as the prior."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from adcore import memory
 from adcore.compiled import Floats
-from adcore.features.levels import Feature
 from adcore.fitting.design import Design
 from adcore.fitting.fit import FINE, MAX_STEPS, descend, posterior_at
 from adcore.fitting.layout import Layout
@@ -19,7 +18,6 @@ DRIFTS = (0.0003, 0.002, 0.01, 0.05)
 """None is zero, or a model would in time stop learning."""
 USUAL_DRIFT = 0.002
 
-_CHANGED_RATE_PRECISION = 1.0
 _BYTES_PER_SLOT = 64
 
 
@@ -49,14 +47,11 @@ class Update:
 class Updater:
     """One design's rows, to be folded into a posterior that is `days` old."""
 
-    def __init__(
-        self, design: Design, earlier: Posterior, days: float, changed: Collection[Feature] | None = None
-    ) -> None:
-        """`changed` is for a lasting change: the overall rate and these features are learned afresh."""
+    def __init__(self, design: Design, earlier: Posterior, days: float) -> None:
         job = f"updating {len(earlier.prior):,} weights"
         memory.require(_BYTES_PER_SLOT * len(earlier.prior), job, "retrain with fewer conjunctions, days or bits")
         self._layout = layout = Layout(design, list(earlier.l2))
-        self._earlier, self._days, self._changed = earlier, days, changed
+        self._earlier, self._days = earlier, days
         places = earlier.places(layout.slots)
         places[layout.copies] = -1
         self._known = np.flatnonzero(places >= 0)
@@ -69,10 +64,6 @@ class Updater:
         prior[self._known] = aged.prior
         precision = prior.copy()
         precision[self._known], precision[-1] = aged.precision, aged.intercept_precision
-        if self._changed is not None:
-            precision[-1] = _CHANGED_RATE_PRECISION
-            for table in map(layout.tables.__getitem__, self._changed):
-                precision[table] = prior[table]
         objective = Objective(layout, np.zeros_like(means), Objective(layout, means).rows)
         descend(objective, precision, FINE * total_loss(objective.rows), MAX_STEPS)
         return Update(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from importlib.util import find_spec
 
 from adcore.config.schema import Config
@@ -13,9 +14,10 @@ from adcore.insight.baselines import Equation2, click_feedback
 from adcore.insight.influence import OVERALL
 from adcore.insight.tables import Tabulator, groups, with_grouping
 from adcore.model.model import Model
-from adcore.night.data import Data, check_data
+from adcore.night.data import CheckedDays, Extracted, SoundDays, check_data
+from adcore.night.outcome import IncidentSummary
+from adcore.night.plan import plan_run
 from adcore.night.split import Split, split
-from adcore.night.tonight import Tonight
 from adcore.night.training import choose, fit_candidate
 from adcore.progress import working_on
 from adcore.rows.shard import Shard
@@ -41,21 +43,27 @@ class Comparison:
 
 
 def compare(
-    tonight: Tonight, without: Sequence[Sequence[str]], by: str | None, shares: Collection[float], most_groups: int
+    config: Config,
+    night: date,
+    without: Sequence[Sequence[str]],
+    by: str | None,
+    shares: Collection[float],
+    most_groups: int,
 ) -> Comparison:
-    config = tonight.config.closed_and_local()
-    tonight = replace(tonight, config=config)
+    config = config.closed_and_local()
     for name in (name for group in without for name in group if name not in config.features.names):
         raise ConfigError(f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}")
-    extraction = extract(config, tonight.date)
-    data = check_data(tonight, extraction)
-    if not data.days:
-        raise LogError(f"no day passes the data checks: {data.holding[0].evidence if data.holding else data.notes[-1]}")
-    notes = [f"left out: {finding.evidence}" for finding in data.holding]
+    plan = plan_run(config, night, publish=False)
+    extraction = extract(config, night, earlier=plan.earlier_days)
+    data = check_data(plan, Extracted(extraction, extraction.days))
+    notes = [IncidentSummary.of(each, plan.calendar).note for each in data.review.incidents]
+    if not data.sound.days:
+        raise LogError(f"no day passes the data checks: {(notes or data.notes)[-1]}")
     if by:
-        good, wider = {day.date for day in data.days}, extract(config, tonight.date, with_grouping(config, by))
-        data = replace(data, days=[day for day in wider.days if day.date in good])
-    rows = split(data.days, config.gate.holdout_days, tonight.calendar)
+        used = {day.date for day in data.sound.days}
+        wider = extract(config, night, with_grouping(config, by), earlier=plan.earlier_days)
+        data = replace(data, sound=SoundDays.of([day for day in wider.days if day.date in used], data.review.scopes))
+    rows = split(*data.sound, config.gate.holdout_days, plan.calendar)
     predictors = dict(_predictors(config, data, rows, without, notes))
 
     def entries(shards: list[Shard]) -> list[Entry]:
@@ -70,18 +78,20 @@ def compare(
             for name in predictors
         ]
 
-    grouped = groups(by, data.days[-len(rows.holdout) :], rows.holdout, most_groups) if by else {OVERALL: rows.holdout}
+    grouped = (
+        groups(by, data.sound.days[-len(rows.holdout) :], rows.holdout, most_groups) if by else {OVERALL: rows.holdout}
+    )
     return Comparison({name: entries(shards) for name, shards in grouped.items()}, notes)
 
 
 def _predictors(
-    config: Config, data: Data, rows: Split, without: Sequence[Sequence[str]], notes: list[str]
+    config: Config, data: CheckedDays, rows: Split, without: Sequence[Sequence[str]], notes: list[str]
 ) -> Iterator[tuple[str, Predictor]]:
     def trained(settings: Config, name: str) -> Model:
         with working_on(f"training {name}"):
             return fit_candidate(settings, rows, choose(settings, rows), data.changes).model
 
-    ours, tabulator = trained(config, OURS), Tabulator.of(config, data.days, rows.fit)
+    ours, tabulator = trained(config, OURS), Tabulator.of(config, data.sound.days, rows.fit)
     yield OURS, by_model(ours)
     totals = tabulator.totals(rows.before_holdout)
     yield "constant", by_constant(totals.rate)

@@ -15,8 +15,9 @@ from adcore.evaluation.metrics import Difference, log_loss, paired
 from adcore.evaluation.predictions import by_model, predict
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY
-from adcore.night.incumbent import Incumbent
+from adcore.night.predecessors import StoredModel
 from adcore.rows.cuts import between, thinned
+from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 from adcore.store.records import log_day
 from adcore.store.store import Store
@@ -65,17 +66,17 @@ def _survival(lives: np.ndarray, ended: np.ndarray) -> Floats:
     return np.cumprod(1 - endings[1:][at_risk[1:] > 0] / at_risk[1:][at_risk[1:] > 0])
 
 
-def loss_by_age(store: Store, inputs: Inputs, day: Day) -> dict[int, Difference]:
-    """For earlier versions, by their age in days: the share by which their loss on this day exceeds the youngest's."""
+def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[int, Difference]:
+    """For earlier versions, by their age in days: the share by which their loss on a day's rows exceeds the youngest's."""
     recent = takewhile(lambda each: log_day(each) >= day.date - max(_AGES) * DAY, store.trusted_before(day.date))
     by_age = {(day.date - log_day(version)).days: version for version in reversed(list(recent))}
     versions = {}
     for age in sorted({min(by_age, key=lambda age: abs(age - wanted)) for wanted in _AGES} if by_age else ()):
         with suppress(StoreError):
             artifact = store.artifact(by_age[age])
-            if (earlier := Incumbent(artifact.manifest, artifact.model())).can_score(inputs):
+            if (earlier := StoredModel(artifact.manifest, artifact.model())).can_score(inputs):
                 versions[age] = earlier
-    if len(versions) < 2 or not (unseen := between([day.shard], versions[min(versions)].trained_until)):
+    if len(versions) < 2 or not (unseen := between([shard], versions[min(versions)].manifest.cutoff)):
         return {}
     predictors = {str(age): by_model(each.model) for age, each in versions.items()}
     rows, youngest = predict(rows_of([thinned(unseen[0], _ENOUGH_ROWS)]), predictors), str(min(versions))

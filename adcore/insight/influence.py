@@ -14,6 +14,7 @@ from adcore.errors import LogError
 from adcore.evaluation.influence import dispersion, pooled, reference_information, renyi, shannon
 from adcore.features.levels import Feature, feature_name
 from adcore.insight.tables import Tabulator, groups, with_grouping
+from adcore.machine import use_machine
 from adcore.rows.cuts import Count, count
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
@@ -38,6 +39,7 @@ def influence(
     config: Config, night: date, by: str | None, order: float, most_groups: int
 ) -> dict[str, list[Influence]]:
     """For all rows or for each group: every factor, most influential first, and then the best pairs."""
+    use_machine(config.memory.bytes, config.cache_folder)
     days = [day for day in extract(config.closed_and_local(), night, with_grouping(config, by)).days if day.rows]
     shards = [day.shard for day in days]
     if not _has_both_labels(shards):

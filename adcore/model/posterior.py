@@ -42,6 +42,16 @@ class Posterior:
         weights = replace(self.weights, slots=self.weights.slots[places], values=self.weights.values[places])
         return replace(self, weights=weights, precision=self.precision[places], prior=self.prior[places])
 
+    def with_weights(self, slots: Integers, values: Floats, feature: Feature) -> "Posterior":
+        """Return a copy with these means at these distinct slots. A new slot gets the feature's prior precision."""
+        places = self.places(slots)
+        known = places >= 0
+        prior = np.full(len(slots), self.l2[feature], np.float32)
+        precision = prior.copy()
+        prior[known], precision[known] = self.prior[places[known]], self.precision[places[known]]
+        weights = replace(self.weights, slots=slots.astype(np.uint32), values=values.astype(np.float32))
+        return self.revised(replace(self, weights=weights, precision=precision, prior=prior))
+
     def aged(self, drift: float, days: float) -> "Posterior":
         """Each day, this share of every effect's variance is drawn afresh from its prior.
 

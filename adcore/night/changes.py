@@ -1,63 +1,53 @@
-"""Lasting changes that a user has accepted.
+"""Fitting across a lasting change.
 
-Rows from before one would pull the model back to how things were. So they get an extra feature while it is
+Rows that are unlike today's would pull the model back to how things were. So they get an extra feature while it is
 fitted, which absorbs the difference. No request ever has that feature.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
-from adcore.checks.records import DayRecord
-from adcore.days.day import Day
+from adcore.checks.incidents import ON_A_COLUMN, Change
+from adcore.checks.scope import Scope
 from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input
 from adcore.features.levels import Feature
-from adcore.rows.cuts import rows_before
 from adcore.rows.shard import Shard
-
-_VOLUME = ("volume", "partial", "duplicates")
-_SEEN_BY_GATE = ("calibration", "segment", "constant")
+from adcore.rows.sums import rows_of
 
 
 @dataclass(frozen=True)
-class Change:
-    start: int
-    columns: tuple[str, ...]
-    """Those whose effects changed. The overall rate always may have."""
-    only_volume: bool = False
-    """Whether it was seen just in the number of rows."""
+class Indicator:
+    """The extra feature, which marks the rows of a scope."""
+
+    scope: Scope
+    column: str | None
+    """One whose effects changed. The rate of the marked rows always may have."""
+
+    @classmethod
+    def of(cls, change: Change) -> "Indicator":
+        return cls(change.unlike_now, change.finding.column if change.finding.check in ON_A_COLUMN else None)
 
     @property
     def factor(self) -> Factor:
-        name = f"\0before {self.start}"
+        name = "\0unlike now {} {} {} {} {}".format(*self.scope, self.column)
         return Factor(name, Input(name, "list"))
 
-    def features(self, others: Sequence[Feature]) -> list[Feature]:
+    def features(self, factors: Sequence[Factor], others: Sequence[Feature]) -> list[Feature]:
         own = self.factor.name
-        return [(own,), *((own, name) for name in self.columns if (name,) in others)]
+        changed = [each.name for each in factors if each.input.name == self.column and (each.name,) in others]
+        return [(own,), *((own, name) for name in changed)]
 
     def divides(self, shards: Sequence[Shard]) -> bool:
-        return 0 < sum(rows_before(shard, self.start) for shard in shards) < sum(map(len, shards))
+        scope = self.scope
+        return 0 < rows_of(shards).sum(lambda piece: int(scope.contains(piece).sum())) < sum(map(len, shards))
 
     def marked(self, shard: Shard) -> Shard:
-        """With a list that has one item before the change, and none after."""
-        before = int(np.searchsorted(shard.times, self.start))
-        items = np.full(before, hash_key(self.factor.name)[1])
-        column = pa.LargeListArray.from_arrays(np.minimum(np.arange(len(shard) + 1), before), items)
+        """Return the shard with a list column that has one item in the scope, and none outside it."""
+        starts = np.append(0, np.cumsum(self.scope.contains(shard)))
+        column = pa.LargeListArray.from_arrays(starts, np.full(starts[-1], hash_key(self.factor.name)[1]))
         return Shard.holding(shard.batch.append_column(self.factor.input.key, column))
-
-
-def accepted_changes(records: Mapping[date, DayRecord], days: Sequence[Day]) -> list[Change]:
-    """What the gate found counts from the next night on: the version that was accepted is as it was."""
-    changes = []
-    for day in days:
-        findings = records[day.date].accepted_changes(day)
-        if findings := [each for each in findings if each.check not in _SEEN_BY_GATE or day is not days[-1]]:
-            columns = tuple(sorted({each.column for each in findings if each.column}))
-            changes.append(Change(day.start, columns, all(each.check in _VOLUME for each in findings)))
-    return changes

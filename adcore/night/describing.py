@@ -1,44 +1,46 @@
 """What a version's manifest says about how it was made."""
 
-from typing import Any
-
 from adcore.config.digests import model_settings
-from adcore.config.schema import Config
-from adcore.night.data import Data
+from adcore.features.levels import feature_name
+from adcore.night.data import CheckedDays
 from adcore.night.judging import Judgement
-from adcore.night.tonight import Tonight
-from adcore.night.training import Final
+from adcore.night.plan import RunPlan
+from adcore.night.training import RefitModel
+from adcore.rows.cuts import last_time
+from adcore.store.provenance import SelectionRound, Training, TrainingDay
 from adcore.store.records import Description
 
-_DAY_FACTS = ("rows", "positives", "negative_rate", "content")
 
-
-def describe(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Description:
-    parent = tonight.parent if tonight.update else None
-    new = tonight.fitted(data.days)
-    days = [{"date": str(day.date)} | {name: getattr(day, name) for name in _DAY_FACTS} for day in new]
-    whole = {str(day.date): day.positives if day.stop == tonight.calendar.end(day.date) else None for day in new}
-    learned = sorted(((parent.learned if parent else {}) | whole).items())[-max(tonight.config.train.days, len(new)) :]
-    training: dict[str, Any] = {
-        "slots": len(final.model.weights.slots),
-        "days": days,
-        "learned": dict(learned),
-        "settings": model_settings(tonight.config),
-        "changes": [change.start for change in data.changes],
-    }
+def describe(plan: RunPlan, data: CheckedDays, refit: RefitModel, judgement: Judgement) -> Description:
     return Description(
-        name=tonight.config.name,
+        name=plan.config.name,
         version=data.version,
-        meaning=_meaning(tonight.config),
-        trained_until=tonight.calendar.local(data.days[-1].stop),
+        meaning=plan.meaning,
+        trained_until=plan.calendar.local(last_time(data.sound.shards[-1])),
         metrics=judgement.metrics,
         thresholds={f"{point.share:g}": point.threshold for point in judgement.curve},
-        parent=parent.version if parent else None,
-        training=training | final.choice.described(),
+        parent=data.parent.version if data.parent else None,
+        training=_training(plan, data, refit),
     )
 
 
-def _meaning(config: Config) -> str:
-    label = config.label
-    outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
-    return f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."
+def _training(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
+    days, chosen = data.fitted.days, refit.hyperparameters
+    inherited = data.parent.manifest.training.learned if data.parent else {}
+    whole = {day.date: day.positives if day.stop == plan.calendar.end(day.date) else None for day in days}
+    return Training(
+        slots=len(refit.model.weights.slots),
+        days=[TrainingDay.model_validate(day, from_attributes=True) for day in days],
+        learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
+        cutoff=days[-1].stop,
+        settings=model_settings(plan.config),
+        left_out=[each.id for each in data.review.incidents],
+        changes=[change.last_step for change in data.changes],
+        accepted=[change.incident for change in data.changes],
+        bits=chosen.bits,
+        l2={feature_name(feature): round(l2, 2) for feature, l2 in chosen.l2.items()},
+        selection=[SelectionRound(**vars(each)) for each in chosen.rounds],
+        dropped=chosen.dropped,
+        discount=chosen.discount,
+        drift=chosen.drift,
+    )

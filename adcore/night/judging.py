@@ -1,116 +1,147 @@
-"""Putting the night's model through the gate."""
+"""Judging a run's model: against what bidders have, and by what would change for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
-from adcore.checks.gate import (
-    CANDIDATE,
-    CONSTANT,
-    INCUMBENT,
-    POSITIVES_TO_COMPARE,
-    REFIT,
-    check_inputs,
-    check_loss,
-    check_refit,
-)
-from adcore.days.day import Day
+from adcore.checks import gate
+from adcore.checks.bids import Shift, check_contract, measure_shift
+from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
+from adcore.checks.segments import large_segments
 from adcore.days.delays import settled
-from adcore.days.extraction import extract
-from adcore.errors import LogError
 from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
-from adcore.evaluation.predictions import by_constant, by_model, predict
-from adcore.logs.calendar import DAY_LENGTH
+from adcore.evaluation.predictions import Predictions, by_constant, by_model, levelled, predict
+from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
 from adcore.model.model import Model
-from adcore.night.data import Data
-from adcore.night.period import Period
+from adcore.night.data import CheckedDays
+from adcore.night.plan import RunPlan
+from adcore.night.predecessors import StoredModel, is_untainted
 from adcore.night.split import Split
-from adcore.night.tonight import Tonight
-from adcore.night.training import Candidate
 from adcore.rows.cuts import between, count, first_time
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
-from adcore.store.records import Finding, log_day
+from adcore.store.findings import Finding, moving_bids
+from adcore.store.provenance import AgainstConstant, AgainstIncumbent, CurvePoint, HoldoutMetrics, Measures, NotCompared
+from adcore.store.records import log_day
+
+_MOST_OF_A_DAY = 18 * HOUR_LENGTH
 
 
 @dataclass(frozen=True)
 class Judgement:
     findings: list[Finding]
-    metrics: dict[str, Any]
+    warnings: list[Finding]
+    """Weaknesses that keeping the live model wouldn't mend."""
+    metrics: HoldoutMetrics
     curve: list[Point]
     """The refit's, since bidders will use its thresholds."""
 
 
-def judge(tonight: Tonight, data: Data, rows: Split, candidate: Candidate, final: Model) -> Judgement:
-    """The candidate hasn't seen the holdout, so it is the one judged. The refit must only agree with it."""
-    period, model = Period(data.days, first_time(rows.holdout[0])), candidate.model
+def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Judgement:
+    """Put the candidate, which hasn't seen the holdout, through the gate; and see how the refit would move bids."""
+    start, last_step = first_time(rows.holdout[0]), max((change.last_step for change in data.changes), default=0)
     # A constant that could have been published, unlike the holdout's own rate.
-    predictors = {CANDIDATE: by_model(model), CONSTANT: by_constant(count(rows_of(period.past)).rate)}
-    holdout = predict(rows_of(settled(rows.holdout, model)), predictors | {REFIT: by_model(final)})
-    findings = [
-        *check_loss(period.comparable(holdout), CANDIDATE, CONSTANT, "constant", "the constant"),
-        *period.check_calibration(tonight, holdout, model),
-        *check_refit(holdout),
-        *new_inputs(tonight),
-    ]
-    if candidate.witness:
-        findings += [
-            each for each in _witnessed(tonight, data, rows, candidate.witness) if not any(map(each.is_like, findings))
-        ]
-    metrics = asdict(measure(holdout, CANDIDATE))
-    metrics["curve"] = [point._asdict() for point in Ranking.of(holdout, CANDIDATE).curve()]
-    metrics["against_constant"] = {
-        "log_loss": log_loss(holdout, CONSTANT),
-        "difference": paired(holdout, CANDIDATE, CONSTANT).interval(),
-    }
+    earlier = between(data.sound.shards[-plan.config.train.days if not data.parent else -2 :], stop=start)
+    predictors = {CANDIDATE: by_model(candidate), CONSTANT: by_constant(count(rows_of(earlier or rows.holdout)).rate)}
 
-    unseen = _unseen_by_incumbent(tonight, rows.holdout, period.days)
-    if isinstance(unseen, str) or not tonight.incumbent:
-        metrics["against_incumbent"] = {"not_compared": unseen}
+    def scored(shards: list[Shard], **others: Model) -> Predictions:
+        further = {name: by_model(model) for name, model in others.items()}
+        return predict(rows_of(settled(shards, candidate)), predictors | further)
+
+    # A few hours have a rate of their own, and so do rows after a change that the candidate hasn't seen.
+    own_rate = data.sound.days[-1].stop - start < _MOST_OF_A_DAY or last_step >= data.sound.since(start).days[0].start
+    comparable = levelled if own_rate else lambda predictions: predictions
+    holdout = scored(rows.holdout, refit=refit)
+    like_now = (
+        scored(after, refit=refit) if last_step > start and (after := between(rows.holdout, last_step)) else holdout
+    )
+    segments = large_segments(plan.inputs.columns, data.sound.since(start).days)
+    weak = list(gate.check_loss(comparable(holdout), CANDIDATE, CONSTANT, "constant", "the constant"))
+    miscalibrated = [] if own_rate else list(gate.check_calibration(holdout, CANDIDATE, segments))
+    findings = list(gate.check_refit(like_now))
+
+    against: AgainstIncumbent | NotCompared
+    unseen = _unseen_by_incumbent(plan, data, start)
+    if isinstance(unseen, str) or not plan.incumbent:
+        against = NotCompared(not_compared=str(unseen))
+        findings += [*weak, *gate.check_first_calibration(like_now)]
     else:
-        version, predictors[INCUMBENT] = tonight.incumbent.version, by_model(tonight.incumbent.model)
-        both = period.comparable(predict(rows_of(settled(unseen, model)), predictors))
-        findings += check_loss(both, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
-        metrics["against_incumbent"] = {
-            "version": version,
-            "rows": len(both),
-            "log_loss": log_loss(both, INCUMBENT),
-            "difference": paired(both, CANDIDATE, INCUMBENT).interval(),
-        }
-    return Judgement(findings, metrics, Ranking.of(holdout, REFIT).curve())
+        both, version = scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
+        losses = comparable(both)
+        findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
+        findings += weak if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) and findings else []
+        findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
+        against = AgainstIncumbent(
+            version=version,
+            rows=len(both),
+            log_loss=log_loss(both, INCUMBENT),
+            difference=paired(both, CANDIDATE, INCUMBENT).interval(),
+            candidate=Measures(**asdict(measure(both, CANDIDATE))),
+            incumbent=Measures(**asdict(measure(both, INCUMBENT))),
+        )
+
+    findings += [each for earlier in _references(plan, data) for each in _shift(plan, data, refit, earlier).findings]
+    findings = list({each.subject: each for each in (*findings, *contract_changes(plan))}.values())
+    if findings and plan.live and (factor := _shift(plan, data, refit, plan.live).overall):
+        findings = [each.model_copy(update={"impact": each.impact or moving_bids(factor)}) for each in findings]
+    metrics = HoldoutMetrics(
+        **asdict(measure(holdout, CANDIDATE)),
+        curve=[CurvePoint(**point._asdict()) for point in Ranking.of(holdout, CANDIDATE).curve()],
+        against_constant=AgainstConstant(
+            log_loss=log_loss(holdout, CONSTANT), difference=paired(holdout, CANDIDATE, CONSTANT).interval()
+        ),
+        against_incumbent=against,
+    )
+    warnings = [each for each in (*weak, *miscalibrated) if each.subject not in {held.subject for held in findings}]
+    return Judgement(findings, warnings, metrics, Ranking.of(holdout, REFIT).curve())
 
 
-def _witnessed(tonight: Tonight, data: Data, rows: Split, witness: Model) -> Iterator[Finding]:
-    """A fault that lasts all day is in the early rows too, so an update's candidate agrees with it."""
-    period = Period(data.days, max(data.days[-1].stop - DAY_LENGTH, tonight.parent.trained_until))
-    newest = predict(rows_of(between(rows.everything, period.start)), {CANDIDATE: by_model(witness)})
-    return period.check_calibration(tonight, newest, witness)
+def contract_changes(plan: RunPlan) -> Iterator[Finding]:
+    """Find what bidders haven't agreed to. They have agreed to a later incumbent, though a pin keeps it from them."""
+    pointer = plan.store.last_pointer()
+    if pointer and (live := plan.store.manifest(pointer.version)):
+        later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
+        agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
+        sent = {column.name for manifest in agreed for column in manifest.inputs}
+        yield from check_contract(plan.inputs, plan.meaning, sent, [each.meaning for each in agreed], live.version)
 
 
-def _unseen_by_incumbent(tonight: Tonight, holdout: list[Shard], days: Sequence[Day]) -> list[Shard] | str:
-    """The holdout rows later than its training, with its columns; or why there are none."""
-    if not (incumbent := tonight.incumbent):
+def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[Shard] | str:
+    """Return the holdout rows that are later than the incumbent's, with its columns; or why there are none."""
+    if not (incumbent := plan.incumbent):
         return "there is no incumbent"
-    shards = holdout
-    if not incumbent.can_score(tonight.inputs):
-        inputs = tonight.inputs.including(factor.input for factor in incumbent.model.factors)
-        dates = [day.date for day in days]
-        try:
-            wider = extract(tonight.config, tonight.date, inputs, (tonight.date - dates[0]).days + 1)
-        except LogError as error:
-            return f"the logs no longer have the incumbent's inputs: {error}"
-        shards = [day.shard for day in wider.days if day.date in dates]
-    unseen = between(shards, max(incumbent.trained_until, first_time(holdout[0])))
-    if not unseen:
+    if incumbent.manifest.meaning != plan.meaning:
+        return f"the incumbent {incumbent.version} has another label"
+    if isinstance(data.for_comparing, str):
+        return data.for_comparing
+    if not (unseen := data.for_comparing.since(max(incumbent.manifest.cutoff, start)).shards):
         return f"the incumbent {incumbent.version} was trained on all of the holdout"
-    return unseen if count(rows_of(unseen)).positives >= POSITIVES_TO_COMPARE else "the holdout has too few positives"
+    enough = count(rows_of(unseen)).positives >= gate.POSITIVES_TO_COMPARE
+    return unseen if enough else "the holdout has too few positives"
 
 
-def new_inputs(tonight: Tonight) -> Iterator[Finding]:
-    """A later incumbent's inputs have been accepted, though a pin has kept it from going live."""
-    pointer, incumbent = tonight.store.pointer(), tonight.incumbent
-    if pointer and (live := tonight.store.manifest(pointer.version)):
-        sent = {column.name for column in live.inputs}
-        if incumbent and log_day(incumbent.version) > log_day(pointer.version):
-            sent |= set(incumbent.model.inputs.names)
-        yield from check_inputs(tonight.inputs.names, sent, pointer.version)
+def _references(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
+    """Return the versions that bids must not jump from: this day's, if one is live, and the one of a day earlier.
+
+    One that has learned a fault is passed over, since undoing that is no shift.
+    """
+    references = [data.reference]
+    if (
+        (live := plan.live)
+        and log_day(live.version) == plan.date
+        and is_untainted(live.manifest, data.review, plan.calendar)
+    ):
+        was_accepted = (verdict := plan.store.verdict(live.version)) and verdict.verdict == "accepted"
+        references = [live] if was_accepted else [live, *references]
+    return [each for each in references if each and each.manifest.meaning == plan.meaning]
+
+
+def _shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel) -> Shift:
+    """Measure it on the latest day that the earlier version learned from, or else on the newest."""
+    sound = data.sound if earlier.can_score(plan.inputs) else data.for_comparing
+    if isinstance(sound, str) or not sound.days or not earlier.can_score(plan.wider_inputs):
+        return Shift(0, [])
+    cutoff = earlier.manifest.cutoff
+    learned = sum(day.start < cutoff for day in sound.days) or len(sound.days)
+    age = (data.sound.days[-1].stop - cutoff) / DAY_LENGTH
+    days, requests = sound.days[:learned], sound.shards[learned - 1]
+    return measure_shift(refit, earlier.model, earlier.version, days, requests, age, earlier.unfollowed(data.changes))

@@ -6,7 +6,7 @@ from datetime import date
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction
-from adcore.night.incumbent import Incumbent
+from adcore.night.predecessors import StoredModel
 
 _LATE_SHARE = 0.02
 
@@ -15,6 +15,8 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     days = extraction.days
     if extraction.expired:
         yield f"the logs of {_listed(extraction.expired)} have expired, so the cache stands in for them"
+    if extraction.damaged:
+        yield f"the logs of {_listed(extraction.damaged)} have expired and their cache is damaged, so they are left out"
     if missing := [day for day in extraction.missing_events if day != extraction.night]:
         yield f"events are missing for {_listed(missing)}, so rows whose window overlaps them are left out"
     if duplicates := sum(day.duplicates for day in days):
@@ -35,12 +37,10 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
         )
 
 
-def corrected_days(parent: Incumbent, days: list[Day]) -> Iterator[str]:
-    then = parent.learned
+def corrected_days(parent: StoredModel, days: list[Day]) -> Iterator[str]:
+    then = parent.manifest.training.learned
     changed = [
-        d.date
-        for d in days
-        if (was := then.get(str(d.date))) is not None and abs(d.positives - was) > _LATE_SHARE * was
+        d.date for d in days if (was := then.get(d.date)) is not None and abs(d.positives - was) > _LATE_SHARE * was
     ]
     if changed:
         yield f"the logs of {_listed(changed)} have changed since they were learned, which only `adcore run` can follow"

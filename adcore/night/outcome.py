@@ -1,28 +1,80 @@
 """How a night ended, for people and for programs."""
 
 from collections.abc import Iterable, Iterator
-from datetime import date
-from typing import Any, Literal
+from datetime import date, datetime
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from adcore.store.records import Check, Finding
+from adcore.checks.incidents import Incident
+from adcore.logs.calendar import Calendar
+from adcore.store.findings import Check, Finding
+from adcore.store.provenance import AgainstIncumbent, HoldoutMetrics, NotCompared, Training
 
 METRIC_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "auroc": "auROC", "auprc": "auPRC"}
 
 _FIX_OR_ACCEPT = "Correct the logs and run again, or use --accept if the change is real and will last."
-_BUG = "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
+_CANT_BE_ACCEPTED = (
+    "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
+)
+_CHECK_THE_CONFIG = "Check what changed in the config or the logs since that version. --accept publishes it anyway."
 _ADVICE: dict[Check, str] = {
     "missing": "Run again when the logs have arrived, or list the day under train.exclude.",
     "events": "Run again when the events have arrived. For a day without any, write an empty file.",
     "leak": "Take the column out of [features], or use --accept if bidders really know it before the auction.",
+    "rollback": "Leave it to the next night, or use --accept if these rows are sound or have been corrected.",
     "inputs": "Have bidders send it, then use --accept.",
+    "label": "Give a model of another label its own name, or use --accept if bidders expect this one.",
     "constant": "Check the labels and the newest day's logs. --accept publishes it anyway.",
-    "incumbent": "Check what changed in the config or the logs since the incumbent. --accept publishes it anyway.",
     "refit": "Check the newest day's logs. --accept publishes it anyway.",
-    "weights": _BUG,
-    "read_back": _BUG,
+    **dict.fromkeys(("incumbent", "calibration", "segment", "shift"), _CHECK_THE_CONFIG),
 }
+
+
+class IncidentSummary(BaseModel, frozen=True):
+    """An incident, for people and for --json."""
+
+    id: str
+    check: Check
+    column: str | None
+    is_open: bool
+    all_rows: bool
+    """Whether all the rows of its hours are left out, and not just those of one level."""
+    since: datetime
+    until: datetime
+    evidence: str
+    impact: str
+
+    @classmethod
+    def of(cls, incident: Incident, calendar: Calendar) -> "IncidentSummary":
+        finding, day = incident.finding, calendar.day_of(incident.finding.start)
+        began = "" if finding.evidence == incident.first_evidence else f"; it began as: {incident.first_evidence}"
+        return cls(
+            id=incident.id,
+            check=finding.check,
+            column=finding.column,
+            is_open=incident.is_open,
+            all_rows=finding.level is None,
+            since=calendar.local(incident.since),
+            until=calendar.local(finding.stop),
+            evidence=f"{day}: {finding.evidence}{began}",
+            impact=finding.impact,
+        )
+
+    @property
+    def note(self) -> str:
+        rows = (
+            f"{'the' if self.all_rows else 'its'} rows from {self.since:%Y-%m-%d %H:%M} to {self.until:%Y-%m-%d %H:%M}"
+        )
+        return (
+            f"{self.evidence}. This is incident {self.id}, {'open' if self.is_open else 'closed'}: {rows} are left out"
+        )
+
+    @property
+    def warning(self) -> str:
+        if self.check in ("missing", "partial"):
+            return self.note
+        return f"{self.note}. {self.impact}: `adcore accept CONFIG {self.id}`"
 
 
 class Outcome(BaseModel):
@@ -32,9 +84,16 @@ class Outcome(BaseModel):
     parent: str | None = None
     """The version that an update built on."""
     reasons: list[str] = []
+    warnings: list[str] = []
+    incidents: list[IncidentSummary] = []
+    """All those in its window."""
+    new_incidents: list[str] = []
+    """The ids of those that this run is the first to report."""
+    rows_checked: int = 0
+    rows_left_out: int = 0
     conjunctions: list[list[str]] = []
-    holdout: dict[str, Any] | None = None
-    training: dict[str, Any] = {}
+    holdout: HoldoutMetrics | None = None
+    training: Training = Training()
     notes: list[str] = []
     seconds: dict[str, float] = {}
     report: str | None = None
@@ -49,6 +108,7 @@ class Outcome(BaseModel):
         steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in self.seconds.items())
         return [
             *(("reason", reason) for reason in self.reasons),
+            *(("warning", warning) for warning in self.warnings),
             *self._model_facts(),
             *(("note", note) for note in self.notes),
             *([("report", self.report)] if self.report else []),
@@ -61,40 +121,44 @@ class Outcome(BaseModel):
     def _model_facts(self) -> Iterator[tuple[str, str]]:
         if not (holdout := self.holdout):
             return
-        days = self.training["days"]
-        rows, positives = (sum(day[key] for day in days) for key in ("rows", "positives"))
-        rates = dict.fromkeys(f"{each(day['negative_rate'] for day in days):.3g}" for each in (min, max))
+        training, days = self.training, self.training.days
+        rows, positives = sum(day.rows for day in days), sum(day.positives for day in days)
+        rates = dict.fromkeys(f"{each(day.negative_rate for day in days):.3g}" for each in (min, max))
         learned = f"{len(days)} day{'s' * (len(days) > 1)}, {rows:,} rows, {positives:,} positives"
         yield "trained on", f"{learned}, on top of {self.parent}" if self.parent else learned
-        chosen = [f"{self.training['bits']} bits", f"negatives kept at {' to '.join(rates)}"]
-        if (discount := self.training["discount"]) < 1:
-            chosen.append(f"each day counts {discount:g} of the next")
-        if drift := self.training["drift"]:
-            chosen.append(f"effects drift by {drift:.2%} of their variance a day")
+        chosen = [f"{training.bits} bits", f"negatives kept at {' to '.join(rates)}"]
+        if training.discount < 1:
+            chosen.append(f"each day counts {training.discount:g} of the next")
+        if training.drift:
+            chosen.append(f"effects drift by {training.drift:.2%} of their variance a day")
         yield "chosen", "; ".join(chosen)
         yield "conjunctions", ", ".join(" × ".join(members) for members in self.conjunctions) or "none"
-        if dropped := self.training["dropped"]:
-            yield "dropped", ", ".join(dropped)
+        if training.dropped:
+            yield "dropped", ", ".join(training.dropped)
         figures = [
-            f"{label} {holdout[key]:.4g} (constant {holdout['constant'][key]:.4g})"
+            f"{label} {value:.4g} (constant {holdout.constant[key]:.4g})"
             for key, label in METRIC_NAMES.items()
-            if holdout[key] is not None
+            if (value := getattr(holdout, key)) is not None
         ]
         yield "holdout", ", ".join(figures)
-        if ratio := holdout["predicted_over_observed"]:
-            yield "calibration", f"predicted over observed {ratio:.3f}, on {holdout['positives']:,} positives"
-        if "not_compared" in (rival := holdout["against_incumbent"]):
-            yield "incumbent", f"not compared: {rival['not_compared']}"
-        else:
-            yield (
-                "incumbent",
-                "log loss differs by {:+.5f} to {:+.5f} from that of {}".format(*rival["difference"], rival["version"]),
-            )
+        if ratio := holdout.predicted_over_observed:
+            yield "calibration", f"predicted over observed {ratio:.3f}, on {holdout.positives:,} positives"
+        match holdout.against_incumbent:
+            case NotCompared(not_compared=why):
+                yield "incumbent", f"not compared: {why}"
+            case AgainstIncumbent(difference=(low, high), version=version):
+                yield "incumbent", f"log loss differs by {low:+.5f} to {high:+.5f} from that of {version}"
 
 
-def hold_reasons(findings: Iterable[Finding]) -> list[str]:
-    return [f"{finding.evidence}. {_ADVICE.get(finding.check, _FIX_OR_ACCEPT)}" for finding in findings]
+def hold_reasons(incidents: Iterable[Incident], findings: Iterable[Finding], calendar: Calendar) -> list[str]:
+    """Say of each what was measured, about how far accepting it would move bids, and what to do."""
 
+    def reason(what: str, finding: Finding) -> str:
+        advice = _ADVICE.get(finding.check, _FIX_OR_ACCEPT) if finding.can_be_accepted else _CANT_BE_ACCEPTED
+        return ". ".join(filter(None, (what, finding.impact if finding.can_be_accepted else "", advice)))
 
-def can_be_accepted(finding: Finding) -> bool:
-    return _ADVICE.get(finding.check) != _BUG
+    of_data = [
+        reason(f"{IncidentSummary.of(each, calendar).evidence} (incident {each.id})", each.finding)
+        for each in incidents
+    ]
+    return [*of_data, *(reason(each.evidence, each) for each in findings)]

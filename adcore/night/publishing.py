@@ -1,99 +1,123 @@
-"""The end of a night: storing its model, recording the verdict and moving the pointer."""
+"""The end of a run: saving what the checks found, storing its model and verdict, and moving the pointer.
+
+Each function can be called again after a failure, and changes nothing that it has done already.
+"""
+
+from collections.abc import Sequence
 
 from adcore.checks.gate import check_read_back
-from adcore.checks.records import Ruling
-from adcore.checks.review import is_new
+from adcore.checks.rulings import record_accepts
 from adcore.days.extraction import evict_old_days
 from adcore.errors import StoreError
-from adcore.night.data import Data, save_records
+from adcore.night.data import CheckedDays
 from adcore.night.describing import describe
-from adcore.night.judging import Judgement, new_inputs
-from adcore.night.outcome import Outcome, can_be_accepted, hold_reasons
-from adcore.night.tonight import Tonight, current_user
-from adcore.night.training import Final
+from adcore.night.judging import Judgement, contract_changes
+from adcore.night.outcome import IncidentSummary, Outcome, hold_reasons
+from adcore.night.plan import RunPlan
+from adcore.night.shown import Shown, current_user, record_shown
+from adcore.night.training import RefitModel
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
-from adcore.store.pointer import promote
-from adcore.store.records import Finding, Manifest, Verdict
+from adcore.store.findings import Finding
+from adcore.store.pointer import promote, restore
+from adcore.store.records import Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
 
 
-def hold(tonight: Tonight, data: Data, findings: list[Finding]) -> Outcome:
-    """For a night that has no model to keep."""
-    if tonight.publish:
-        save_records(tonight, data)
-    return Outcome(status="held", date=tonight.date, reasons=hold_reasons(findings), notes=data.notes)
+def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
+    return bool(data.holding or _not_overruled(plan, data, data.late_events))
 
 
-def finish_earlier_run(tonight: Tonight, data: Data, verdict: Verdict) -> Outcome:
-    """This very version has been judged before, so carry on from there."""
+def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
+    """End a run that has no model to keep. It shows all that is known to hold it, so that one accept will do."""
+    _save_checks(plan, data)
+    return _outcome(plan, data, [*data.late_events, *findings, *contract_changes(plan)])
+
+
+def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Outcome:
+    """Carry on from the verdict that this very version got before."""
     # Another version may have gone live since, and bidders may have stopped sending an input.
-    unsent = [each for each in new_inputs(tonight) if not any(map(each.is_like, verdict.findings))]
-    if unsent and verdict.passed and not tonight.accept:
-        return hold(tonight, data, unsent)
-    return _conclude(tonight, data, tonight.store.artifact(data.version).manifest, verdict)
+    if verdict.passed and _not_overruled(plan, data, list(contract_changes(plan))):
+        return hold(plan, data)
+    return _conclude(plan, data, plan.store.artifact(data.version).manifest, verdict)
 
 
-def publish(tonight: Tonight, data: Data, final: Final, judgement: Judgement) -> Outcome:
-    artifact = pack(final.model, final.posterior, describe(tonight, data, final, judgement), make_vectors(final.model))
-    if tonight.publish:
-        upload(tonight.store, artifact)
-        stored = tonight.store.artifact(data.version, posterior=True)
-        # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
-        trained = final.model if stored.files == artifact.files else stored.model()
-    else:
-        stored, trained = artifact, final.model
+def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, judgement: Judgement) -> Outcome:
+    artifact = pack(refit.model, refit.posterior, describe(plan, data, refit, judgement), make_vectors(refit.model))
+    upload(plan.store, artifact)
+    stored = plan.store.artifact(data.version, posterior=True)
+    # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
+    trained = refit.model if stored.files == artifact.files else stored.model()
     try:
-        faults = list(check_read_back(Scorer(stored), trained, data.days[-1].probe))
+        faults = list(check_read_back(Scorer(stored), trained, data.sound.days[-1].probe))
     except StoreError as error:
         faults = [Finding(check="read_back", evidence=f"read back: {error}")]
     findings = [*judgement.findings, *faults]
-    return _conclude(
-        tonight, data, stored.manifest, Verdict(verdict="held" if findings else "passed", findings=findings)
+    verdict = Verdict(verdict="held" if findings else "passed", findings=findings, warnings=judgement.warnings)
+    return _conclude(plan, data, stored.manifest, verdict)
+
+
+def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Verdict) -> Outcome:
+    overruled: list[Finding] = [
+        each.incident.finding for each in data.accepts if each.incident.id in plan.overruled.holding
+    ]
+    overruled += [*data.late_events, *([] if verdict.passed else verdict.findings)]
+    if overruled and (verdict.passed or not _not_overruled(plan, data, verdict.findings)):
+        verdict = Verdict(verdict="accepted", findings=overruled, warnings=verdict.warnings, by=current_user())
+    _save_checks(plan, data)
+    verdict = record_verdict(plan.store, manifest.version, verdict)
+
+    status, reasons = "held", list[str]()
+    if verdict.passed:
+        status, obstacle = promote(plan.store, manifest.version)
+        reasons = [*(f"accepted: {each.evidence}" for each in verdict.findings), *filter(None, [obstacle])]
+        if plan.is_dry_run:
+            status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
+        else:
+            evict_old_days(plan.config, data.sound.days[-1], data.sound.days[0].date)
+    outcome = _outcome(plan, data, [] if verdict.passed else verdict.findings)
+    return outcome.model_copy(
+        update={
+            "status": status,
+            "version": None if plan.is_dry_run else manifest.version,
+            "parent": manifest.parent,
+            "reasons": [*outcome.reasons, *reasons],
+            "warnings": [*outcome.warnings, *(each.evidence for each in verdict.warnings)],
+            "conjunctions": [list(feature) for feature in manifest.features if len(feature) > 1],
+            "holdout": manifest.metrics,
+            "training": manifest.training,
+        }
     )
 
 
-def _conclude(tonight: Tonight, data: Data, manifest: Manifest, verdict: Verdict) -> Outcome:
-    overruling = tonight.accept and not verdict.passed and all(map(can_be_accepted, verdict.findings))
-    _record_on_the_day(tonight, data, verdict, overruling)
-    if overruling or (data.overruled and verdict.passed):
-        verdict = Verdict(verdict="accepted", findings=[*data.overruled, *verdict.findings], by=current_user())
-    if tonight.publish:
-        save_records(tonight, data)
-        verdict = record_verdict(tonight.store, manifest.version, verdict)
+def _not_overruled(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> list[Finding]:
+    """Return those that neither this run accepts, nor an earlier one did for the same version."""
+    earlier = Shown(findings=data.verdict.findings if data.verdict and data.verdict.passed else [])
+    return [each for each in findings if not (plan.overruled.includes(each) or earlier.includes(each))]
 
-    outcome = Outcome(
-        status="stored" if verdict.passed else "held",
-        date=tonight.date,
-        version=manifest.version if tonight.publish else None,
-        parent=manifest.parent,
-        reasons=[f"accepted: {each.evidence}" for each in verdict.findings]
-        if verdict.passed
-        else hold_reasons(verdict.findings),
-        conjunctions=[list(feature) for feature in manifest.features if len(feature) > 1],
-        holdout=manifest.metrics,
-        training=manifest.training,
-        notes=data.notes,
+
+def _save_checks(plan: RunPlan, data: CheckedDays) -> None:
+    restore(plan.store)
+    record_accepts(plan.store, data.accepts)
+    data.history.save()
+
+
+def _outcome(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> Outcome:
+    """Record what the night shows, and return that as the outcome of a held night."""
+    incidents, holding = data.review.incidents, [each.id for each in data.holding]
+    new = record_shown(plan.store, plan.date, Shown(incidents=incidents, holding=holding, findings=list(findings)))
+    summaries = [IncidentSummary.of(each, plan.calendar) for each in incidents]
+    checked = [day for day in data.extracted if day.date not in plan.earlier_days or day in data.sound.days]
+    sound = {day.date: len(shard) / day.kept for day, shard in zip(*data.sound, strict=True)}
+    return Outcome(
+        status="held",
+        date=plan.date,
+        reasons=hold_reasons(data.holding, findings, plan.calendar),
+        warnings=[each.warning for each in summaries if each.id not in holding and (each.is_open or each.id in new)],
+        incidents=summaries,
+        new_incidents=new,
+        rows_checked=sum(day.rows for day in checked),
+        rows_left_out=round(sum(day.rows * (1 - sound.get(day.date, 0)) for day in checked)),
+        notes=[*data.notes, *(each.note for each in summaries if not each.is_open and each.id not in (*new, *holding))],
     )
-    if verdict.passed and not tonight.publish:
-        outcome.reasons.append("it passed, but --no-publish leaves the store as it was")
-    elif verdict.passed:
-        outcome.status, reason = promote(tonight.store, manifest.version)
-        outcome.reasons += [reason] if reason else []
-        evict_old_days(tonight.config, data.days[-1])
-    return outcome
-
-
-def _record_on_the_day(tonight: Tonight, data: Data, verdict: Verdict, overruling: bool) -> None:
-    """A day that the model can't be calibrated on stays out of later nights, unless the fault is the model's."""
-    newest = data.days[-1]
-    blameless = verdict.passed or overruling or any(each.check == "incumbent" for each in verdict.findings)
-    suspect = [] if blameless else [each for each in verdict.findings if each.check in ("calibration", "segment")]
-    for day in (day for day in data.days if is_new(day.date, data.cutoff, tonight.calendar)):
-        record = data.records[day.date]
-        # An update's gate sees less, so it can't clear what a night's has found.
-        if suspect != (record.gate.findings if record.gate else []) and (suspect or overruling or not tonight.update):
-            record.gate = Ruling.on(day, suspect)
-    if overruling:
-        data.records[newest.date].acceptances.append(Ruling.on(newest, verdict.findings, current_user()))

@@ -5,10 +5,12 @@ from datetime import date, datetime
 from adcore.config.schema import Config
 from adcore.errors import ConfigError
 from adcore.logs.calendar import DAY, Calendar, days_from, instant
+from adcore.night.shown import held_days
 from adcore.store.records import log_day
 from adcore.store.store import Store
 
 _MOST_BACKFILL_DAYS = 1000
+_DAYS_NAMED = 10
 
 
 def log_day_for(config: Config, scheduled: datetime) -> date:
@@ -21,6 +23,16 @@ def refuse_unfinished(config: Config, day: date) -> None:
         raise ConfigError(
             f"{day} is in the future or isn't over in {config.logs.timezone}; the last full day is {yesterday}"
         )
+
+
+def refuse_blind_accept(config: Config, day: date | None) -> None:
+    """Refuse an accept that names no day, as when a form has dropped a malformed one, or a day that isn't over."""
+    if not day:
+        held = ", ".join(map(str, held_days(Store.of(config))[-_DAYS_NAMED:]))
+        raise ConfigError(
+            f"accept needs a date, as YYYY-MM-DD; {f'the held days are {held}' if held else 'no day is held'}"
+        )
+    refuse_unfinished(config, day)
 
 
 def backfill_days(config: Config, start: date, end: date) -> list[date]:

@@ -27,11 +27,10 @@ class Split:
     everything: list[Shard]
 
 
-def split(days: Sequence[Day], holdout_days: int, calendar: Calendar) -> Split:
-    """Days that were left out don't count. With too few days, shares of the rows stand in for them."""
+def split(days: Sequence[Day], shards: list[Shard], holdout_days: int, calendar: Calendar) -> Split:
+    """Split the days' shards. Days that were left out don't count. With too few days, shares of the rows stand in for them."""
     if not days:
         raise LogError("no day of the logs is fit to train on")
-    shards = [day.shard for day in days]
     starts = [0, *accumulate(map(len, shards))]
     partial = days[-1].stop < calendar.end(days[-1].date)
 

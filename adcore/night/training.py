@@ -1,20 +1,23 @@
 """A full night's fits: selection, the candidate that the gate judges, and the refit that is published."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
+from adcore.checks.incidents import Change
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.days.delays import settled
 from adcore.features.factors import Factor
-from adcore.features.levels import Feature, feature_name
+from adcore.features.levels import Feature
 from adcore.fitting.design import Design
 from adcore.fitting.factoring import learn_factors
 from adcore.fitting.fit import FINE, FIRST_L2, ROUGH, Fit, fit
+from adcore.fitting.imputation import impute_missing
 from adcore.model.model import Model, Weights, model_of
 from adcore.model.posterior import Posterior
-from adcore.night.changes import Change
+from adcore.night.anchoring import anchor
+from adcore.night.changes import Indicator
+from adcore.night.data import CheckedDays
 from adcore.night.split import FEWEST_POSITIVES, Split
 from adcore.rows.cuts import count
 from adcore.rows.shard import Shard
@@ -31,7 +34,7 @@ _SETTLING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class Choice:
+class Hyperparameters:
     """What a model is made of, and the weights to start from."""
 
     factors: Sequence[Factor]
@@ -45,39 +48,28 @@ class Choice:
     drift: float | None = None
     """For an update: the share of an effect's variance that is new each day."""
 
-    def described(self) -> dict[str, Any]:
-        return {
-            "bits": self.bits,
-            "l2": {feature_name(feature): round(l2, 2) for feature, l2 in self.l2.items()},
-            "selection": [vars(each) for each in self.rounds],
-            "dropped": self.dropped,
-            "discount": self.discount,
-            "drift": self.drift,
-        }
-
 
 @dataclass(frozen=True)
 class Candidate:
     model: Model
-    choice: Choice
+    hyperparameters: Hyperparameters
     """With the λs and weights that this fit arrived at."""
-    witness: Model | None = field(default=None, kw_only=True)
-    """For an update, whose candidate has learned from most of the newest day: a model that has seen none of it."""
 
 
 @dataclass(frozen=True)
-class Final(Candidate):
+class RefitModel(Candidate):
     posterior: Posterior
 
 
-def choose(config: Config, rows: Split) -> Choice:
+def choose(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperparameters:
+    """Select the features and their λs. `keep` names columns that must stay, besides the config's."""
     inputs, train = configured_inputs(config), config.train
     factors = learn_factors(inputs, config.features.time, rows_of(rows.fit))
-    kept = (*((name,) for name in sorted(config.selection.keep)), *sorted(set(config.features.conjunctions)))
+    kept = (*((name,) for name in sorted({*config.selection.keep, *keep})), *sorted(set(config.features.conjunctions)))
     fit_rows, reference_rows = rows_of(rows.fit), rows_of(rows.reference)
     if count(fit_rows).positives < FEWEST_POSITIVES or not count(reference_rows).positives:
         features = [*((factor.name,) for factor in factors), *kept]
-        return Choice(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS)
+        return Hyperparameters(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS)
 
     def design(part: Rows) -> Design:
         return Design(part, factors, inputs.timezone, max(train.bits or 0, _MOST_BITS))
@@ -88,37 +80,48 @@ def choose(config: Config, rows: Split) -> Choice:
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
     bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _LEAST_BITS), _MOST_BITS)
-    return Choice(factors, selection.fit.l2, bits, weights, selection.rounds, selection.dropped, discount)
+    return Hyperparameters(factors, selection.fit.l2, bits, weights, selection.rounds, selection.dropped, discount)
 
 
-def fit_candidate(config: Config, rows: Split, choice: Choice, changes: Sequence[Change]) -> Candidate:
-    rounds = 0 if config.train.l2 else 1 if choice.start else 3
-    return _train(config, rows.before_holdout, choice, changes, ROUGH / 3, rounds)[0]
+def fit_candidate(config: Config, rows: Split, chosen: Hyperparameters, changes: Sequence[Change]) -> Candidate:
+    rounds = 0 if config.train.l2 else 1 if chosen.start else 3
+    return _train(config, rows.before_holdout, chosen, changes, ROUGH / 3, rounds)[0]
 
 
-def refit(config: Config, rows: Split, candidate: Candidate, changes: Sequence[Change]) -> Final:
-    """The correction of open rows depends a little on the model, so with those the two take turns."""
+def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) -> RefitModel:
+    """Fit on all the rows. The correction of open rows depends a little on the model, so the two then take turns."""
     for _ in range(_SETTLING_ROUNDS if config.label.use_open_rows else 1):
         shards = settled(rows.everything, candidate.model)
-        candidate, fitted = _train(config, shards, candidate.choice, changes, FINE, 0)
-    posterior = fitted.posterior()
-    return Final(replace(candidate.model, weights=posterior.weights), candidate.choice, posterior)
+        candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE, 0)
+    return finished(candidate, fitted.posterior(), data)
+
+
+def finished(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
+    """Return the model to publish: a fit, with the weights that its rows can't decide filled in."""
+    posterior = anchor(candidate.model, posterior, data)
+    posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.fitted.shards)
+    return RefitModel(replace(candidate.model, weights=posterior.weights), candidate.hyperparameters, posterior)
 
 
 def _train(
-    config: Config, shards: list[Shard], choice: Choice, changes: Sequence[Change], tolerance: float, l2_rounds: int
+    config: Config,
+    shards: list[Shard],
+    chosen: Hyperparameters,
+    changes: Sequence[Change],
+    tolerance: float,
+    l2_rounds: int,
 ) -> tuple[Candidate, Fit]:
-    inputs, features = configured_inputs(config), list(choice.l2)
-    factors = list(choice.factors)
+    inputs, features = configured_inputs(config), list(chosen.l2)
+    factors = list(chosen.factors)
     absorbing: dict[Feature, float] = {}
-    for change in (change for change in changes if change.divides(shards)):
-        shards = [shard.changed(change.marked) for shard in shards]
-        factors.append(change.factor)
-        absorbing |= dict.fromkeys(change.features(features), _CHANGE_L2)
-    design = Design(rows_of(shards), factors, inputs.timezone, choice.bits)
-    design.weigh(choice.discount)
-    l2 = choice.l2 | absorbing
-    fitted = fit(design, l2, choice.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
+    for indicator in [each for each in dict.fromkeys(map(Indicator.of, changes)) if each.divides(shards)]:
+        shards = [shard.changed(indicator.marked) for shard in shards]
+        factors.append(indicator.factor)
+        absorbing |= dict.fromkeys(indicator.features(chosen.factors, features), _CHANGE_L2)
+    design = Design(rows_of(shards), factors, inputs.timezone, chosen.bits)
+    design.weigh(chosen.discount)
+    l2 = chosen.l2 | absorbing
+    fitted = fit(design, l2, chosen.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
     l2 = {feature: fitted.l2[feature] for feature in features}
-    model = model_of(inputs, choice.factors, features, fitted.weights)
-    return Candidate(model, replace(choice, l2=l2, start=fitted.weights)), fitted
+    model = model_of(inputs, chosen.factors, features, fitted.weights)
+    return Candidate(model, replace(chosen, l2=l2, start=fitted.weights)), fitted

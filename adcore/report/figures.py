@@ -2,9 +2,8 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,8 +36,8 @@ def draw_calibration(panel: Axes, curve: Sequence[Point]) -> None:
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def draw_recent_nights(panel: Axes, metrics: Mapping[date, Mapping[str, Any]]) -> None:
-    panel.plot(list(metrics), [each["gain"]["log_loss"] or 0 for each in metrics.values()], "o-", color=OURS)  # type: ignore[arg-type]
+def draw_recent_nights(panel: Axes, gains: Mapping[date, float]) -> None:
+    panel.plot(list(gains), list(gains.values()), "o-", color=OURS)  # type: ignore[arg-type]
     panel.set(
         ylabel="log loss gained over the constant", ylim=(min(panel.get_ylim()[0], 0), 1.15 * panel.get_ylim()[1])
     )
@@ -46,7 +45,7 @@ def draw_recent_nights(panel: Axes, metrics: Mapping[date, Mapping[str, Any]]) -
     _days_axis(panel)
 
 
-def draw_days(panel: Axes, values: Mapping[date, float], broken: Mapping[date, object], label: str) -> None:
+def draw_days(panel: Axes, values: Mapping[date, float], broken: Collection[date], label: str) -> None:
     panel.bar(list(values), list(values.values()), color=[BAD if day in broken else RIVAL for day in values])  # type: ignore[arg-type]
     panel.set_ylabel(label)
     _days_axis(panel)

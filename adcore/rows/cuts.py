@@ -1,6 +1,6 @@
 """Counting and cutting shards without having their rows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -68,3 +68,31 @@ def _every_so_many(shard: Shard, strides: np.ndarray, start: int, stop: int) -> 
         memory.relieve()
     kept = Shard.holding(pa.concat_batches(parts)).slice(start, stop)
     return kept.with_rates(kept.rates * strides[1] / strides[0]).batch
+
+
+def filtered(shard: Shard, keep: Callable[[Shard], np.ndarray]) -> Shard:
+    """Return the rows that a mask keeps. The mask is worked out for each piece when it is read."""
+    sizes = dict(rows_of([shard]).sum(lambda piece: [(piece.start, int(keep(piece).sum()))])) if len(shard) else {}
+    if sum(sizes.values()) == len(shard):
+        return shard
+    source = partial(_kept_rows, replace(shard, home=None), keep, sizes)
+    return Shard(source, 0, sum(sizes.values()), shard.home, shard.is_open)
+
+
+def _kept_rows(
+    shard: Shard, keep: Callable[[Shard], np.ndarray], sizes: Mapping[int, int], start: int, stop: int
+) -> pa.RecordBatch:
+    """`sizes` has the rows that each piece keeps, by its start."""
+    parts, passed = [shard.slice(0, 1).batch.slice(0, 0)], 0
+    for piece in shard.pieces():
+        first, end = max(start - passed, 0), min(stop - passed, sizes[piece.start])
+        if first < end:
+            parts.append(piece.batch.take(np.flatnonzero(keep(piece))[first:end]))
+        passed += sizes[piece.start]
+    # Unlike a day's own rows these are no file, so they count against the memory budget.
+    content = memory.kept(np.frombuffer(pa.concat_batches(parts).serialize(), np.uint8))
+    return pa.ipc.read_record_batch(pa.py_buffer(content), parts[0].schema)
+
+
+def last_time(shard: Shard) -> int:
+    return first_time(shard.slice(len(shard) - 1, len(shard)))

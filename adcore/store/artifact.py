@@ -15,12 +15,12 @@ from adcore.features.factors import Factor
 from adcore.features.inputs import Input, Inputs
 from adcore.model.model import Model, Weights
 from adcore.model.posterior import Posterior
-from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest
+from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest, Record
 
 MANIFEST, CHECKSUM, WEIGHTS, VECTORS = ("manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json")
 POSTERIOR = "posterior.safetensors"
 
-Document = TypeVar("Document", bound=BaseModel)
+Document = TypeVar("Document", bound=Record)
 Files = Mapping[str, bytes]
 
 
@@ -107,12 +107,14 @@ def parse(kind: type[Document], content: bytes, location: str) -> Document:
         return kind.model_validate_json(content)
     except ValidationError as error:
         first = error.errors()[0]
-        raise StoreError(f"{location}: corrupt: {' '.join([*map(str, first['loc']), first['msg']])}") from None
+        cause = " ".join([*map(str, first["loc"]), first["msg"]])
+        raise StoreError(f"{location}: corrupt: {cause}; {kind.remedy}") from None
 
 
 def _verify(content: bytes, expected: str, location: str) -> None:
     if (found := _sha256(content)) != expected:
-        raise StoreError(f"{location}: corrupt: its SHA-256 checksum is {found[:12]}..., not {expected[:12]}...")
+        cause = f"its SHA-256 checksum is {found[:12]}..., not {expected[:12]}..."
+        raise StoreError(f"{location}: corrupt: {cause}; {Manifest.remedy}")
 
 
 def _sha256(content: bytes) -> str:

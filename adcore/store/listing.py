@@ -27,8 +27,8 @@ class Listing(BaseModel):
 
 
 def list_versions(store: Store) -> Listing:
-    pointer = store.pointer()
-    live = pointer.version if pointer else None
+    pointer = store.last_pointer()
+    live = pointer.version if pointer and store.pointer() else None
 
     def listed(version: str) -> Listed:
         try:
@@ -43,7 +43,7 @@ def list_versions(store: Store) -> Listing:
         return Listed(
             version=version,
             state=state,
-            log_loss=manifest.metrics.get("log_loss") if manifest else None,
+            log_loss=manifest.metrics.log_loss if manifest else None,
             trained_until=manifest.trained_until if manifest else None,
             reasons=[finding.evidence for finding in verdict.findings] if verdict else [],
         )

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from adcore.errors import StoreError
 from adcore.store.records import Move, Pointer, log_day
-from adcore.store.store import POINTER, Store
+from adcore.store.store import POINTER, POINTER_BACKUP, Store
 from adcore.store.uploading import amend
 
 _HISTORY = 500
@@ -21,6 +21,7 @@ def promote(store: Store, version: str) -> Promotion:
     """Make a version that has passed live, unless something stands in the way."""
     if not store.has_passed(version):
         raise StoreError(f"{store.location}: {version} has not passed, so it can't go live")
+    restore(store)
 
     def forward(pointer: Pointer | None) -> Pointer | None:
         if pointer is None:
@@ -54,6 +55,7 @@ def rollback_target(store: Store, pointer: Pointer) -> str | None:
 
 def rollback(store: Store, to: str | None = None) -> Pointer:
     """Make another version live, and pin it. The one it replaces, and any of later days, count as bad."""
+    restore(store)
     before = store.live()
     if not (target := to or rollback_target(store, before)):
         raise StoreError(f"{store.location}: there is no earlier version to roll back to")
@@ -73,12 +75,18 @@ def rollback(store: Store, to: str | None = None) -> Pointer:
 
 def resume(store: Store) -> bool:
     """Let nights move the pointer again. Returns whether it was pinned."""
+    restore(store)
     store.live()
 
     def unpin(pointer: Pointer | None) -> Pointer | None:
         return pointer.model_copy(update={"pinned": False}) if pointer and pointer.pinned else None
 
     return _move(store, "resume", unpin)[0]
+
+
+def restore(store: Store) -> None:
+    """Put back a pointer that has been deleted, with its pin and what was rolled back."""
+    amend(store, Pointer, POINTER, lambda current: None if current else store.read(Pointer, POINTER_BACKUP))
 
 
 def _move(
@@ -98,4 +106,5 @@ def _move(
         return wanted
 
     pointer = amend(store, Pointer, POINTER, change) or store.live()
+    amend(store, Pointer, POINTER_BACKUP, lambda old: None if old and old.revision >= pointer.revision else pointer)
     return has_moved(pointer), pointer

@@ -15,7 +15,7 @@ _UPLOAD_TIME = timedelta(days=1)
 
 def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
     """The keys that could go, under the name of their version or of the scrap that they are."""
-    pointer, complete = store.pointer(), store.versions()
+    pointer, complete = store.last_pointer(), store.versions()
     kept = {pointer.version, rollback_target(store, pointer)} if pointer else set()
     # Counted from the newest log day, so that a store whose nights have stopped keeps its last month.
     newest = min(now().date(), log_day(complete[-1])) if complete else now().date()

@@ -1,11 +1,13 @@
 """The JSON documents of a store. docs/format.md specifies them."""
 
 from datetime import UTC, date, datetime
-from typing import Any, Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
 from adcore.features.factors import TimePart
+from adcore.store.findings import Finding
+from adcore.store.provenance import HoldoutMetrics, Training
 
 FORMAT_VERSION = 1
 VERSION_NAME = r"^\d{4}-\d\d-\d\d-[0-9a-f]{16}$"
@@ -20,6 +22,9 @@ def log_day(version: str) -> date:
 
 
 class Record(BaseModel):
+    remedy: ClassVar[str] = "delete the file, and run its night again"
+    """What to do when one is damaged."""
+
     def encoded(self) -> bytes:
         return self.model_dump_json(indent=1).encode() + b"\n"
 
@@ -44,15 +49,18 @@ class Description(Record):
     version: str = Field(pattern=VERSION_NAME)
     meaning: str
     trained_until: datetime
+    """The time of the newest row that it learned from."""
     created_at: datetime = Field(default_factory=now)
     parent: str | None = None
-    metrics: dict[str, Any] = {}
+    metrics: HoldoutMetrics = HoldoutMetrics()
     thresholds: dict[str, float] = {}
     """By share of requests: the least probability that wins that share."""
-    training: dict[str, Any] = {}
+    training: Training = Training()
 
 
 class Manifest(Description):
+    remedy = "delete the version's folder and run its night again, or roll back to another version"
+
     format_version: int = FORMAT_VERSION
     inputs: list[InputRecord]
     missing: tuple[str, ...]
@@ -65,28 +73,17 @@ class Manifest(Description):
     files: dict[str, str]
     """Each other file's SHA-256."""
 
-
-Check = Literal[
-    "missing", "events", "volume", "partial", "duplicates", "labels", "lift", "empty", "recoded", "leak",
-    "weights", "constant", "incumbent", "calibration", "segment", "refit", "inputs", "read_back",
-]  # fmt: skip
-
-
-class Finding(BaseModel, frozen=True):
-    """A reason to hold, from a data check or the gate."""
-
-    check: Check
-    evidence: str
-    """What was measured, against which limit."""
-    column: str | None = None
-
-    def is_like(self, other: "Finding") -> bool:
-        return (self.check, self.column) == (other.check, other.column)
+    @property
+    def cutoff(self) -> int:
+        """The instant from which rows are new to it, in microseconds since the epoch."""
+        return self.training.cutoff or round(self.trained_until.timestamp() * 1e6)
 
 
 class Verdict(Record):
     verdict: Literal["passed", "held", "accepted"]
     findings: list[Finding] = []
+    warnings: list[Finding] = []
+    """Weaknesses that keeping the live model wouldn't have mended."""
     at: datetime = Field(default_factory=now)
     by: str | None = None
     """Who accepted it."""
@@ -105,6 +102,8 @@ class Move(BaseModel):
 
 
 class Pointer(Record):
+    remedy = "delete the file, and run the latest night again"
+
     format_version: int = FORMAT_VERSION
     version: str = Field(pattern=VERSION_NAME)
     revision: int = 1

@@ -1,9 +1,12 @@
 """Reading one model's part of a store.
 
 latest.json                 the live version; changes only by a conditional write
+backups/latest.json         a copy of it, so that deleting it forgets no rollback
 versions/<version>/...      never changes once its manifest is there
 verdicts/<version>.json     passed, held or accepted
-checks/<day>.json           what the data checks found
+days/<label>/<day>.json     what the data checks found, and the day's part of the baseline
+nights/<day>.json           the incidents and holds that a night last showed
+accepts.json                the incidents that were accepted
 reports/<version>.html      the night's report, or <day>.html where it made no version
 uploads/<version>.zip       a version on its way in
 """
@@ -25,7 +28,7 @@ from adcore.store.records import VERSION_NAME, Manifest, Pointer, Verdict, log_d
 if TYPE_CHECKING:
     from adcore.config.schema import Config
 
-POINTER = "latest.json"
+POINTER, POINTER_BACKUP = "latest.json", "backups/latest.json"
 
 
 class Store:
@@ -54,6 +57,10 @@ class Store:
     def pointer(self) -> Pointer | None:
         return self.read(Pointer, POINTER)
 
+    def last_pointer(self) -> Pointer | None:
+        """Return the pointer or, if it has been deleted, what it last said."""
+        return self.pointer() or self.read(Pointer, POINTER_BACKUP)
+
     def live(self) -> Pointer:
         if pointer := self.pointer():
             return pointer
@@ -75,7 +82,8 @@ class Store:
                 return stored.content
             if name == MANIFEST:
                 raise self.no_such_version(version)
-            raise StoreError(f"{self.location}/{version_key(version, name)}: corrupt: the file is missing")
+            place = f"{self.location}/{version_key(version, name)}"
+            raise StoreError(f"{place}: corrupt: the file is missing; {Manifest.remedy}")
 
         artifact = unpack(read, f"{self.location}/versions/{version}", posterior)
         if artifact.manifest.version != version:
@@ -97,7 +105,7 @@ class Store:
 
     def trusted_before(self, day: date) -> Iterator[str]:
         """The versions of earlier log days that passed and weren't rolled back, the incumbent first."""
-        pointer = self.pointer()
+        pointer = self.last_pointer()
         moves = {move.version: index for index, move in enumerate(pointer.history)} if pointer else {}
         earlier = [version for version in self.versions() if log_day(version) < day]
         earlier.sort(key=lambda version: (log_day(version), moves.get(version, -1)))

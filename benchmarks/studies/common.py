@@ -46,7 +46,7 @@ class Logs:
 
     @cached_property
     def rows(self):
-        return split(self.days, 1, Calendar("UTC"))
+        return split(self.days, [day.shard for day in self.days], 1, Calendar("UTC"))
 
     @cached_property
     def ours(self):
@@ -58,10 +58,10 @@ class Logs:
         return Tabulator.of(self.config, self.days, self.rows.fit)
 
     def design(self, shards=None, bits=24, factors=None):
-        return Design(rows_of(shards or self.rows.before_holdout), factors or self.ours.choice.factors, "UTC", bits)
+        return Design(rows_of(shards or self.rows.before_holdout), factors or self.ours.hyperparameters.factors, "UTC", bits)
 
     def model(self, features, weights, factors=None):
-        return model_of(configured_inputs(self.config), factors or self.ours.choice.factors, features, weights)
+        return model_of(configured_inputs(self.config), factors or self.ours.hyperparameters.factors, features, weights)
 
     def trained(self, l2, design=None, l2_rounds=0):
         fitted = fit(design or self.design(), l2, tolerance=ROUGH / 10, l2_rounds=l2_rounds, probing=True)

@@ -21,7 +21,7 @@ _SHUT = 1e9
 def run(setting):
     sizes, functions = [], []
     for logs in Logs.both(setting):
-        l2, dictionaries = logs.ours.choice.l2, _Dictionaries(logs)
+        l2, dictionaries = logs.ours.hyperparameters.l2, _Dictionaries(logs)
         entries = [SLOT_BYTES * 2**bits // ENTRY_BYTES for bits in BITS]
         gains = {
             "hashing": [logs.gain(logs.trained(l2, logs.design(bits=bits))) for bits in BITS],
@@ -40,7 +40,7 @@ class _Dictionaries:
     """A table without collisions, in which an entry is left out by an overwhelming penalty."""
 
     def __init__(self, logs):
-        self._logs, l2 = logs, logs.ours.choice.l2
+        self._logs, l2 = logs, logs.ours.hyperparameters.l2
         self._layout = layout = Layout(logs.design(bits=24), list(l2))
         self._l2 = layout.by_feature(l2)
         self.rows, self._positives = (self._sums(each) for each in (np.ones_like, np.copy))
@@ -96,7 +96,7 @@ def _with_hash_functions(logs, count):
         return shard.with_rates(shard.rates, **columns)
 
     ours = logs.ours
-    l2 = {(f"{i}/{copy}",): count * each for i, each in enumerate(ours.choice.l2.values()) for copy in range(count)}
+    l2 = {(f"{i}/{copy}",): count * each for i, each in enumerate(ours.hyperparameters.l2.values()) for copy in range(count)}
     factors = [Factor(name, Input(name, "category")) for (name,) in l2]
     train, test = (
         [shard.changed(with_copies) for shard in part] for part in (logs.rows.before_holdout, logs.rows.holdout)

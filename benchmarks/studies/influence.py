@@ -49,7 +49,7 @@ def _predictors(logs):
     yield "LightGBM", boosted(tabulator, logs.rows)
     yield "factorisation machine", factorised(logs, by_constant(totals.rate), by_constant(totals.rate))
     yield "adcore", by_model(logs.ours.model)
-    l2 = logs.ours.choice.l2
+    l2 = logs.ours.hyperparameters.l2
     yield "adcore with that machine on top", _on_top(logs, l2)
     if logs.world and logs.world.low_rank:
         others = {feature: each for feature, each in l2.items() if len(feature) == 1 or feature in logs.world.planted}

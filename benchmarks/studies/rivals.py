@@ -38,7 +38,7 @@ def _hierarchical(logs, shards, prior):
     Clicks count as Poisson and corrections have a gamma prior of mean 1, so each has a closed form given the rest.
     """
     ads, places = HIERARCHIES[logs.name]
-    others = {f: l2 for f, l2 in logs.ours.choice.l2.items() if len(f) == 1 and f[0] not in (*ads, *places)}
+    others = {f: l2 for f, l2 in logs.ours.hyperparameters.l2.items() if len(f) == 1 and f[0] not in (*ads, *places)}
     baseline = logs.trained(others, logs.design(shards))
     nodes = [*((name,) for name in (*ads, *places)), *product(ads, places)]
 

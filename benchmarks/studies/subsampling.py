@@ -12,7 +12,7 @@ RARE = replace(WORLD, rows_per_day=600_000, click_rate=0.005)
 
 def run(setting):
     logs, random = Logs.synthetic(setting, RARE, 5), np.random.default_rng(0)
-    days, l2 = logs.rows.before_holdout, logs.ours.choice.l2
+    days, l2 = logs.rows.before_holdout, logs.ours.hyperparameters.l2
     whole, rows = logs.metrics(logs.trained(l2)), []
     for rate in (0.1, 0.01):
         drawn = [random.random(len(day)) < rate for day in days]

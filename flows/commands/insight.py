@@ -77,10 +77,9 @@ def compare(
     """Compare the night's model with others on its holdout."""
     settings = load(config)
     from adcore.insight import comparison
-    from adcore.night.tonight import Tonight
 
     removed = [[group] if group in settings.features.names else group.split(",") for group in without]
-    result = comparison.compare(Tonight(settings, night_of(settings, date), publish=False), removed, by, share, top)
+    result = comparison.compare(settings, night_of(settings, date), removed, by, share, top)
     if plot and result.groups:
         from adcore.insight.plots import plot_curves
 

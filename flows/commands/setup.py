@@ -65,12 +65,11 @@ def init(logs: str, out: Path, store: str, label: str | None, time: str | None) 
 def check(config: Path, date: datetime.date | None) -> Result:
     """Try a config, its logs and its store, without training."""
     settings = load(config)
-    from adcore.night.tonight import Tonight
-    from adcore.night.trying import try_night
+    from adcore.night.dry_run import try_night
 
-    tonight = Tonight(settings, night_of(settings, date), publish=False)
-    reasons, notes = try_night(tonight)
+    day = night_of(settings, date)
+    reasons, notes = try_night(settings, day)
     verdict = "would be held" if reasons else "can run"
-    lines = [f"{tonight.date}: the night {verdict}", *(f"  {line}" for line in (*reasons, *notes))]
-    document = {"status": "held" if reasons else "ok", "date": tonight.date, "reasons": reasons, "notes": notes}
+    lines = [f"{day}: the night {verdict}", *(f"  {line}" for line in (*reasons, *notes))]
+    document = {"status": "held" if reasons else "ok", "date": day, "reasons": reasons, "notes": notes}
     return Result(document, lines, HELD if reasons else 0)

@@ -1,4 +1,4 @@
-"""versions, fetch, rollback, resume, prune"""
+"""versions, fetch, rollback, resume, accept, prune"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,7 +77,9 @@ def rollback(config: Path, to: str | None) -> Result:
     from adcore.store import pointer
 
     version = pointer.rollback(_store(config), to).version
-    return Result({"version": version, "pinned": True}, [f"{version} is live, and pinned until `adcore resume`"])
+    incidents = _rolled_back(config)
+    document = {"version": version, "pinned": True, "incidents": list(incidents)}
+    return Result(document, [f"{version} is live, and pinned until `adcore resume`", *incidents.values()])
 
 
 @command
@@ -88,10 +90,34 @@ def resume(config: Path) -> Result:
 
     store = _store(config)
     was_pinned, version = pointer.resume(store), store.live().version
+    incidents = _rolled_back(config) if was_pinned else {}
     line = (
         f"{version} is no longer pinned; the next night that passes replaces it" if was_pinned else "nothing was pinned"
     )
-    return Result({"version": version, "pinned": False, "was_pinned": was_pinned}, [line])
+    document = {"version": version, "pinned": False, "was_pinned": was_pinned, "incidents": list(incidents)}
+    return Result(document, [line, *incidents.values()])
+
+
+def _rolled_back(path: Path) -> dict[str, str]:
+    from adcore.night.shown import rollback_warnings
+
+    return rollback_warnings(load(path))
+
+
+@command
+@config_argument
+@click.argument("incident", metavar="ID")
+def accept(config: Path, incident: str) -> Result:
+    """Accept an incident: its rows are sound. This goes on the record."""
+    settings = load(config)
+    from adcore.night.shown import accept_incident
+
+    accepted = accept_incident(settings, incident)
+    lines = [
+        f"accepted {accepted.id}: {accepted.evidence}",
+        "The next night or update takes its rows back in. To have that now, run the latest night again.",
+    ]
+    return Result({"accepted": accepted.model_dump(mode="json")}, lines)
 
 
 @command

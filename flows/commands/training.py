@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 
 _no_publish_option = click.option("--no-publish", is_flag=True, help="Only report: leave the store as it is.")
-_accept_option = click.option("--accept", is_flag=True, help="Overrule a hold. This goes on the record.")
+_accept_option = click.option(
+    "--accept", is_flag=True, help="Overrule what held this night when it last ran. This goes on the record."
+)
 
 
 @command

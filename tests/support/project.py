@@ -19,7 +19,6 @@ from adcore.config.loading import load_config
 from adcore.days.extraction import extract
 from adcore.flows.cli import main
 from adcore.flows.nightly import run_steps
-from adcore.night.tonight import Tonight
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
 from adcore.tasks import night as steps
@@ -90,8 +89,8 @@ class Project:
     def night(self, day, report=False, **options):
         """The flow's own steps, without a Prefect server."""
         date = WORLD.date(day) if isinstance(day, int) else day
-        with nullcontext() if report else patch.object(steps, "report", return_value=None):  # plots are slow
-            return run_steps(Tonight(self.config, date, **options))
+        with nullcontext() if report else patch.object(steps, "report", lambda *each: each[-1]):  # plots are slow
+            return run_steps(self.config, date, **options)
 
     def update(self, day, **options):
         return self.night(day, update=True, **options)

@@ -1,0 +1,151 @@
+"""The baseline: the profiles of the latest sound days, however long ago those were."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, takewhile
+
+import numpy as np
+
+from adcore.checks.incidents import ON_A_COLUMN, ON_LABELS, ON_TRAFFIC, Change, DataFinding
+from adcore.checks.profile import Profile, odds_of
+from adcore.compiled import Floats
+from adcore.days.tables import Table
+from adcore.features.inputs import Input
+from adcore.logs.calendar import DAY
+
+RECENT_DAYS, MOST_DAYS = 14, 28
+"""Days are compared with the recent ones. The older part is there to catch a slow slide."""
+_PRIOR_POSITIVES = 2
+"""Each level's odds are drawn towards the overall odds by this many."""
+_LEAST_SHARE = 0.05
+"""A level is familiar if it had this much of its present share of the traffic. One stray hour doesn't make it so."""
+
+Topic = Callable[[DataFinding], bool]
+"""Says which accepted findings move the baseline of a check."""
+
+
+def traffic(finding: DataFinding) -> bool:
+    return finding.check in ON_TRAFFIC
+
+
+def overall_rate(finding: DataFinding) -> bool:
+    return finding.check in ON_LABELS
+
+
+def level_rates(finding: DataFinding) -> bool:
+    """Columns overlap, so a change in one moves the rates of the others' levels too."""
+    return finding.check not in ON_TRAFFIC
+
+
+def values_of(column: Input) -> Topic:
+    return lambda finding: finding.check in ON_A_COLUMN and finding.column == column.name
+
+
+def topic_of(accepted: DataFinding) -> Topic:
+    """Return the topic of the check that made a finding."""
+    if accepted.check in ON_A_COLUMN:
+        return values_of(Input(accepted.column or "", "category"))
+    return next(topic for topic in (traffic, overall_rate, level_rates) if topic(accepted))
+
+
+@dataclass(frozen=True)
+class Baseline:
+    sound_days: Callable[[], Iterator[Profile]]
+    """Newest first. They are read from the store only as far as they are needed."""
+    changes: Sequence[Change] = ()
+
+    @cached_property
+    def latest(self) -> list[Profile]:
+        """The recent days whatever has changed, oldest first. They show how far this log's days usually differ."""
+        return list(islice(self.sound_days(), RECENT_DAYS))[::-1]
+
+    def days(self, topic: Topic, most: int = RECENT_DAYS) -> list[Profile]:
+        """Return the latest days that are as things are now, oldest first. Until there is one, any day stands in."""
+        return self._like_now(topic, most) or self.latest
+
+    def has_followed(self, change: Change) -> bool:
+        """Whether there is a sound day since the change."""
+        return bool(self._like_now(topic_of(change.finding), 1))
+
+    def week_before(self, today: Profile, topic: Topic) -> Profile | None:
+        """Return the same day of last week, even if it was a change that has ended: weekends recur."""
+        days = (day for day in self.latest if day.date == today.date - 7 * DAY and day.start >= self._since(topic))
+        return next(days, None)
+
+    def with_changes(self, changes: Sequence[Change]) -> "Baseline":
+        return replace(self, changes=changes)
+
+    def _since(self, topic: Topic) -> int:
+        return max((each.finding.start for each in self.changes if topic(each.finding) and not each.ended), default=0)
+
+    def _like_now(self, topic: Topic, most: int) -> list[Profile]:
+        since, unlike = self._since(topic), [each.unlike_now for each in self.changes if topic(each.finding)]
+        days = takewhile(lambda day: day.start >= since, self.sound_days())
+        return list(islice((day for day in days if not any(s.overlap(day.start, day.stop) for s in unlike)), most))[
+            ::-1
+        ]
+
+
+def days_since(today: Profile, days: Sequence[Profile]) -> int:
+    """Return how many days lie between the baseline and today. Healthy logs move on meanwhile."""
+    return (today.date - days[-1].date).days - 1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One column of a day, beside what the same levels had on earlier days."""
+
+    column: Input
+    today: Profile
+    days: Sequence[Profile]
+    changes: Sequence[Change] = ()
+    """A level that has changed counts only on the days that are as it is now."""
+
+    @cached_property
+    def table(self) -> Table:
+        return self.today.table(self.column)
+
+    @cached_property
+    def past(self) -> Floats:
+        """Positives and negatives, with the shape (2, days, levels)."""
+        counts = np.zeros((2, len(self.days), len(self.table.levels)))
+        for index, day in enumerate(self.days):
+            table = day.table(self.column)
+            places = table.at(self.table.levels)
+            counts[:, index] = np.append(table.positives, 0)[places], np.append(table.negatives, 0)[places]
+            for scope in (change.unlike_now for change in self.changes):
+                if scope.column == self.column.name and scope.overlap(day.start, day.stop):
+                    counts[:, index, self.table.levels == scope.level] = 0
+        return counts
+
+    @cached_property
+    def past_positives(self) -> Floats:
+        return np.asarray(self.past[0].sum(axis=0))
+
+    @cached_property
+    def past_traffic(self) -> Floats:
+        return np.asarray(self.past.sum(axis=(0, 1)))
+
+    @cached_property
+    def odds(self) -> Floats:
+        """Each level's positives for each negative."""
+        prior_negatives = _PRIOR_POSITIVES / odds_of(self.days)
+        return np.asarray((self.past_positives + _PRIOR_POSITIVES) / (self.past[1].sum(axis=0) + prior_negatives))
+
+    @cached_property
+    def expected(self) -> Floats:
+        """The positives that would go with each level's negatives."""
+        return self.odds * self.table.negatives
+
+    @cached_property
+    def familiar(self) -> np.ndarray:
+        """A mask of the levels that the baseline knows."""
+        then = self.past_traffic / max(sum(day.positives + day.negatives for day in self.days), 1)
+        now = (self.table.positives + self.table.negatives) / max(self.today.positives + self.today.negatives, 1)
+        return np.asarray(then >= _LEAST_SHARE * now)
+
+    def earlier(self, most: int) -> list["Comparison"]:
+        """Return the same comparison as it came out on the latest of the earlier days."""
+        days = [day for day in self.days if self.column.key in day.counts]
+        return [Comparison(self.column, days[at], days[:at]) for at in range(max(len(days) - most, 1), len(days))]

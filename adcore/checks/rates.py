@@ -1,0 +1,169 @@
+"""Checks on the overall rate of positives: in any run of hours, and against a slow slide."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import TypeVar
+
+import numpy as np
+
+from adcore.checks.baseline import MOST_DAYS, RECENT_DAYS, Baseline, Comparison, days_since, overall_rate
+from adcore.checks.hours import Counts, Run, over_runs, still_faulty, widened
+from adcore.checks.incidents import DataFinding
+from adcore.checks.profile import DayRows, Profile, odds_of
+from adcore.checks.scope import Scope
+from adcore.compiled import Floats
+from adcore.store.findings import moving_bids
+
+Odds = TypeVar("Odds", float, Floats)
+
+STEP, _SLIDE = 1.5, 1.3
+"""The factors by which healthy odds may differ from the recent days', and for days on end from the older ones'."""
+_DAILY_DRIFT, _MOST_DRIFT = 0.008, 0.3
+"""In log odds: 20% in four weeks is healthy."""
+_BEYOND_THE_PAST = 1.3
+"""How much further a run of hours may stray than it did on all earlier days but one."""
+_SIGMAS, _SLIDE_SIGMAS = 3.7, 2.0
+_PRIOR_POSITIVES = 30
+"""An hour's odds are drawn towards the whole day's by this many."""
+_SLIDE_DAYS, _OLDEST = 3, 35
+_STABLE_SHARE, _ENOUGH_SHARE = 0.8, 0.2
+"""A column can explain a change if this share of its rows is usually on familiar levels, and this share is today."""
+
+
+def check_rate(rows: DayRows, baseline: Baseline, ongoing: DataFinding | None) -> DataFinding | None:
+    """`ongoing` is the latest finding of an open incident, which lasts until the rate is nearer the baseline's."""
+    today, days = rows.profile, baseline.days(overall_rate)
+    if ongoing and ongoing.measured is not None and ongoing.usual:
+        odds = _hourly_odds(days) * ongoing.usual / odds_of(days)
+        if run := still_faulty(_hourly(today).evidence_of_fault(odds, ongoing.measured / ongoing.usual)):
+            return _finding(rows, run, odds, ongoing.usual, "it is not back at the baseline")
+    return _step(rows, baseline) or _slide(rows, baseline)
+
+
+def _step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
+    today, days = rows.profile, baseline.days(overall_rate)
+    hourly, odds = _hourly(today), _hourly_odds(days)
+    runs = Counts(over_runs(hourly.positives), over_runs(hourly.negatives), today.sampling_rate)
+    expected = (over_runs(hourly.negatives * odds) + 1e-12) / (runs.negatives + 1e-12 / odds_of(days))
+
+    strays = np.sort(np.abs([_log_ratios(day, odds) for day in days]), axis=0)[max(len(days) - 2, 0)]
+    drift = min(_DAILY_DRIFT * days_since(today, days), _MOST_DRIFT)
+    known = over_runs(np.sum([day.hourly_positives for day in days], axis=0)) + _PRIOR_POSITIVES
+    margin = np.maximum(np.log(STEP) + drift, _BEYOND_THE_PAST * strays) + known**-0.5
+    beyond = np.maximum(runs.sigmas(expected * np.exp(margin)), -runs.sigmas(expected / np.exp(margin))) > _SIGMAS
+    if last_week := baseline.week_before(today, overall_rate):
+        now, then = _log_ratios(today, odds), _log_ratios(last_week, odds)
+        beyond &= (np.abs(now - then) > np.log(_SLIDE)) | (then * now < now * now / 2)
+    if not beyond.any():
+        return None
+
+    worst = np.argmax(np.where(beyond, np.abs(runs.sigmas(expected)), -1))
+    ratio = (runs.positives[worst] + 0.5) / (runs.negatives[worst] * expected[worst] + 0.5)
+    span = Run.numbered(worst).span(rows.day)
+    inside = rows.without([Scope(stop=span["start"]), Scope(start=span["stop"])])
+    if _follows_from_the_traffic(inside, baseline, days, expected[worst] / odds_of(days), margin[worst]):
+        return None
+    run = widened(Run.numbered(worst), hourly.evidence_of_fault(odds, ratio))
+    return _finding(rows, run, odds, odds_of(days), f"the limit is a factor of {np.exp(margin[worst]):.2f}")
+
+
+def _slide(rows: DayRows, baseline: Baseline) -> DataFinding | None:
+    """Compare the last few days with those of two to four weeks ago or, in a young baseline, its oldest third."""
+    today = rows.profile
+    days = [day for day in baseline.days(overall_rate, MOST_DAYS) if (today.date - day.date).days <= _OLDEST]
+    if len(days) < 2 * _SLIDE_DAYS - 1:
+        return None
+    older, latest = days[: max(len(days) - RECENT_DAYS, len(days) // 3, 2)], [*days[1 - _SLIDE_DAYS :], today]
+    usual = odds_of(older)
+    offsets = np.log([day.odds / usual for day in (*days, today)])
+    error = sum(1 / (sum(day.positives for day in part) + 1) for part in (older, latest)) ** 0.5
+    # Steps from day to day show this log's own spread, and a slide hardly adds to them.
+    margin = np.log(_SLIDE) + _SLIDE_SIGMAS * max(error, 0.7 * float(np.median(np.abs(np.diff(offsets[:-1])))))
+    slid = float(np.mean(offsets[-_SLIDE_DAYS:]))
+    offsets *= np.sign(slid)
+    if min(abs(slid), offsets[-1]) <= margin or _follows_from_the_traffic(rows, baseline, older, 1, margin):
+        return None
+    slipping = [
+        day for day, _ in takewhile(lambda each: each[1] > margin / 3, zip(days[::-1], offsets[-2::-1], strict=True))
+    ]
+    first = [today, *slipping][-1]
+    return DataFinding(
+        check="labels",
+        evidence=f"labels slide: since {first.date} the rate has gone to {_rate(today.odds):.3%}, from "
+        f"{_rate(usual):.3%} on {older[0].date} to {older[-1].date}; the limit is a factor of {np.exp(margin):.2f}",
+        measured=today.odds,
+        usual=usual,
+        impact=moving_bids(_rate(today.odds) / _rate(usual)),
+        reaches_back_to=first.start,
+        **Run().span(rows.day),
+    )
+
+
+def _follows_from_the_traffic(
+    rows: DayRows, baseline: Baseline, days: Sequence[Profile], hour_factor: float, margin: float
+) -> bool:
+    """Whether some column's familiar levels have their usual rates, so that only the mix of levels has changed."""
+
+    def familiar_share(comparison: Comparison) -> float:
+        return float(comparison.table.rows[comparison.familiar].sum() / max(comparison.today.rows, 1))
+
+    for column in (column for column in rows.columns if column.kind != "list"):
+        now = Comparison(column, rows.profile, days, baseline.changes)
+        observed, expected = (each[now.familiar].sum() + 0.5 for each in (now.table.positives, now.expected))
+        if familiar_share(now) >= _ENOUGH_SHARE and abs(np.log(observed / expected / hour_factor)) < 0.6 * margin:
+            earlier = Comparison(column, rows.profile, baseline.latest).earlier(3)
+            if max(map(familiar_share, earlier), default=1) >= _STABLE_SHARE:
+                return True
+    return False
+
+
+def _hourly(profile: Profile) -> Counts:
+    return Counts(np.array(profile.hourly_positives), np.array(profile.hourly_negatives), profile.sampling_rate)
+
+
+def _hourly_odds(days: Sequence[Profile]) -> Floats:
+    positives, negatives = np.sum([_hourly(day)[:2] for day in days], axis=0)
+    return np.asarray((positives + _PRIOR_POSITIVES) / (negatives + _PRIOR_POSITIVES / odds_of(days)))
+
+
+def _log_ratios(day: Profile, odds: Floats) -> Floats:
+    """Return the log of observed over expected for every run, drawn towards 0 where there are few positives."""
+    positives, negatives, _ = _hourly(day)
+    return np.log((over_runs(positives) + _PRIOR_POSITIVES) / (over_runs(negatives * odds) + _PRIOR_POSITIVES))
+
+
+def _finding(rows: DayRows, run: Run, odds: Floats, usual: float, limit: str) -> DataFinding:
+    return rate_finding(rows, run, _hourly(rows.profile), odds, usual, limit)
+
+
+def rate_finding(
+    rows: DayRows,
+    run: Run,
+    hourly: Counts,
+    odds: Floats,
+    usual: float,
+    limit: str,
+    level: tuple[str, int, str] | None = None,
+) -> DataFinding:
+    """Word a finding on the rate of all rows, or of a level that is given as its column, hash and wording."""
+    positives = float(hourly.positives[run.hours].sum())
+    ratio = positives / max(float((hourly.negatives * odds)[run.hours].sum()), usual)
+    measured = usual * ratio
+    expected = float(((hourly.positives + hourly.negatives) * _rate(odds))[run.hours].sum())
+    change = "stop" if not positives else "fall" if ratio < 1 else "spike"
+    column, hashed, shown = level or (None, None, "")
+    return DataFinding(
+        check="level" if level else "labels",
+        evidence=f"labels {change}{f' where {shown}' if level else ''}: {positives:,.0f} positives "
+        f"{run.described(rows.day, rows.calendar)}, where the traffic predicts {expected:,.0f}; {limit}",
+        column=column,
+        level=hashed,
+        measured=measured,
+        usual=usual,
+        impact=moving_bids(_rate(measured) / _rate(usual), "its bids" if level else "bids"),
+        **run.span(rows.day),
+    )
+
+
+def _rate(odds: Odds) -> Odds:
+    return odds / (1 + odds)

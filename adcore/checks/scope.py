@@ -1,0 +1,64 @@
+"""The rows that a finding is about, and shards without them."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from adcore.days.day import Day
+from adcore.features.inputs import Input
+from adcore.rows.cuts import filtered
+from adcore.rows.shard import Shard
+
+FOREVER = 2**62
+
+
+class Scope(NamedTuple):
+    """The rows of a span of time: all of them, or those with one level of a categorical column."""
+
+    start: int = 0
+    stop: int = FOREVER
+    column: str | None = None
+    level: int | None = None
+
+    def overlap(self, start: int, stop: int) -> int:
+        """Return how long it has in common with another span."""
+        return max(min(self.stop, stop) - max(self.start, start), 0)
+
+    def contains(self, shard: Shard) -> np.ndarray:
+        """Return a mask of its rows. It has none if its column is no longer a feature."""
+        inside = (shard.times >= self.start) & (shard.times < self.stop)
+        if self.column is None:
+            return inside
+        levels = shard.columns.get(Input(self.column, "category").key)
+        return np.asarray(inside & (levels is not None and levels.to_numpy() == self.level))
+
+
+def outside(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
+    """Return a mask of the rows that are in none of the scopes."""
+    mask = np.ones(len(shard), bool)
+    for scope in scopes:
+        mask &= ~scope.contains(shard)
+    return mask
+
+
+def touching(scopes: Iterable[Scope], day: Day) -> list[Scope]:
+    return [scope for scope in scopes if scope.overlap(day.start, day.stop)]
+
+
+def rows_outside(scopes: Iterable[Scope], day: Day) -> Shard:
+    """Return the day's rows that are in none of the scopes."""
+    scopes = touching(scopes, day)
+    if any(scope.column is None and scope.start <= day.start and day.stop <= scope.stop for scope in scopes):
+        return day.shard.slice(0, 0)
+    return filtered(day.shard, partial(outside, scopes)) if scopes else day.shard
+
+
+def time_covered(scopes: Iterable[Scope], start: int, stop: int) -> float:
+    """Return the share of a span in which all rows are in some scope."""
+    covered, reached = 0, start
+    for scope in sorted(scope[:2] for scope in scopes if scope.column is None):
+        covered += Scope(*scope).overlap(reached, stop)
+        reached = max(reached, scope[1])
+    return covered / (stop - start)

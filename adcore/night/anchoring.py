@@ -1,0 +1,92 @@
+"""Setting a level's effect directly, where the fit alone would shrink it towards nothing.
+
+A level with an open incident has no new rows to learn from, and in time no old ones. One whose change was accepted
+has only a few.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import expit
+
+from adcore.checks.scope import Scope
+from adcore.compiled import Floats
+from adcore.days.delays import settled
+from adcore.evaluation.predictions import Predicted, by_model, predict
+from adcore.features.levels import Levels
+from adcore.model.model import Model
+from adcore.model.posterior import Posterior
+from adcore.night.data import CheckedDays
+from adcore.rows.cuts import thinned
+from adcore.rows.shard import Shard
+from adcore.rows.sums import rows_of
+
+_DAYS, _ENOUGH_ROWS = 7, 100_000
+_NEWTON_STEPS = 6
+
+
+def anchored_columns(data: CheckedDays) -> set[str]:
+    """Return the columns that need a feature of their own, to hold a level's effect."""
+    features = data.sound.days[-1].tables
+    return {scope.column for scope in (*_in_doubt(data), *_changed(data)) if scope.column and scope.column in features}
+
+
+def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
+    """Keep the last sound effect of each level in doubt, and give each changed level the rate that it has had since."""
+    reference = data.reference if data.reference and data.reference.can_score(model.inputs) else None
+    for scope in _changed(data):
+        shards = settled(data.sound.since(scope.start).shards[-_DAYS:], model)
+        posterior = _moved(model, posterior, scope, partial(_to_observed, shards, scope))
+    for scope in _in_doubt(data) if reference else ():
+        assert reference
+        requests = [thinned(day.shard, _ENOUGH_ROWS) for day in data.extracted[-_DAYS:] if day.kept]
+        posterior = _moved(model, posterior, scope, partial(_to_reference, requests, scope, reference.model))
+    return posterior
+
+
+def _in_doubt(data: CheckedDays) -> list[Scope]:
+    findings = (each.finding for each in data.review.incidents if each.is_open and each.finding.level is not None)
+    return [Scope(column=each.column, level=each.level) for each in findings]
+
+
+def _changed(data: CheckedDays) -> list[Scope]:
+    """Return the scopes of the levels whose accepted changes divide the rows that a full night fits."""
+    lasting = (each.finding for each in data.changes if each.finding.level is not None and not each.ended)
+    recent = (each for each in lasting if not data.parent and each.start > data.sound.days[0].start)
+    return [Scope(each.start, column=each.column, level=each.level) for each in recent]
+
+
+def _moved(model: Model, posterior: Posterior, scope: Scope, step_for: Callable[[Model], float]) -> Posterior:
+    if (feature := (scope.column or "",)) not in model.features:
+        return posterior
+    weights = posterior.weights
+    slots = weights.slots_of(Levels(np.array([scope.level], np.uint32))).values
+    return posterior.with_weights(slots, weights.table[slots] + step_for(replace(model, weights=weights)), feature)
+
+
+def _to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
+    """Return the step in log odds at which the scope's predictions add up to its positives."""
+
+    def sums(part: Predicted, step: float) -> Floats:
+        inside = scope.contains(part.shard)
+        p = expit((part.scores[""] + part.shard.offsets)[inside] + step)
+        return np.array([part.shard.labels[inside].sum(), p.sum(), inside.sum()])
+
+    step, scored = 0.0, predict(rows_of(shards), {"": by_model(model)})
+    for _ in range(_NEWTON_STEPS if shards else 0):
+        observed, predicted, rows = scored.sum(partial(sums, step=step))
+        step += np.log((observed + 0.5) / (predicted + 0.5) * (rows - predicted + 0.5) / (rows - observed + 0.5))
+    return step
+
+
+def _to_reference(requests: Sequence[Shard], scope: Scope, reference: Model, model: Model) -> float:
+    """Return the step in log odds at which the scope stands against the other rows as it does in the reference."""
+
+    def sums(part: Predicted) -> Floats:
+        inside, gaps = scope.contains(part.shard), part.scores["reference"] - part.scores["new"]
+        return np.array([(gaps[rows].sum(), rows.sum()) for rows in (inside, ~inside)])
+
+    totals = predict(rows_of(requests), {"new": by_model(model), "reference": by_model(reference)}).sum(sums)
+    return float(np.subtract(*totals[:, 0] / totals[:, 1])) if totals[:, 1].all() else 0.0

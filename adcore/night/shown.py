@@ -1,0 +1,101 @@
+"""What each night showed when it last ran. Only what has been shown can be accepted."""
+
+import getpass
+from collections.abc import Iterator
+from datetime import date
+from itertools import islice
+from pathlib import PurePosixPath
+
+from adcore.checks.incidents import Accept, Incident
+from adcore.checks.rulings import read_accepts, record_accepts, rollback_incidents
+from adcore.config.schema import Config
+from adcore.errors import StoreError, did_you_mean
+from adcore.logs.calendar import Calendar
+from adcore.night.outcome import IncidentSummary
+from adcore.store.findings import Finding
+from adcore.store.records import FORMAT_VERSION, Record
+from adcore.store.store import Store
+
+_RECENT_NIGHTS = 60
+
+
+class Shown(Record):
+    format_version: int = FORMAT_VERSION
+    incidents: list[Incident] = []
+    """All those in its window."""
+    holding: list[str] = []
+    """The ids of those that held it."""
+    findings: list[Finding] = []
+    """Whatever else held it."""
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.holding or self.findings)
+
+    def accepts(self) -> list[Accept]:
+        return [Accept(incident=each, by=current_user()) for each in self.incidents if each.id in self.holding]
+
+    def includes(self, finding: Finding) -> bool:
+        return finding.can_be_accepted and any(map(finding.resembles, self.findings))
+
+
+def read_shown(store: Store, day: date) -> Shown | None:
+    return store.read(Shown, _key(day))
+
+
+def record_shown(store: Store, day: date, shown: Shown) -> list[str]:
+    """Save it, and return the ids of its incidents that neither its last run nor the night before showed."""
+    earlier = dict(islice(_nights(store, day), 2))
+    if earlier.get(day) != shown:
+        store.backend.put(_key(day), shown.encoded())
+    known = {each.id for night in earlier.values() for each in night.incidents}
+    return [each.id for each in shown.incidents if each.id not in known]
+
+
+def held_days(store: Store) -> list[date]:
+    """Return the recent nights that were held when they last ran, oldest first."""
+    return sorted(day for day, shown in islice(_nights(store), _RECENT_NIGHTS) if shown.is_held)
+
+
+def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
+    """Accept an incident as the latest night showed it. Doing so again changes nothing."""
+    store, calendar = Store.of(config), Calendar(config.logs.timezone)
+    nights = [shown for _, shown in islice(_nights(store), _RECENT_NIGHTS)]
+    accepted = [each.incident for each in read_accepts(store)]
+    shown = [each for night in nights for each in night.incidents]
+    known = {each.id: each for each in (*accepted, *reversed(shown), *rollback_incidents(store, calendar))}
+    if not (incident := known.get(incident_id.strip())):
+        latest = ", ".join(each.id for each in nights[0].incidents) if nights else ""
+        hint = did_you_mean(incident_id, known) or f"; the latest night has {latest or 'none'}"
+        raise StoreError(f"{store.location}: no incident {incident_id!r}{hint}")
+    record_accepts(store, [Accept(incident=incident, by=current_user())])
+    return IncidentSummary.of(incident, calendar)
+
+
+def rollback_warnings(config: Config) -> dict[str, str]:
+    """Return, by incident, what rollbacks keep later models from learning after the live one's rows."""
+    store, calendar = Store.of(config), Calendar(config.logs.timezone)
+    live, accepted = store.manifest(store.live().version), {each.incident.id for each in read_accepts(store)}
+    later = (each for each in rollback_incidents(store, calendar) if live and each.since >= live.cutoff)
+    return {each.id: IncidentSummary.of(each, calendar).warning for each in later if each.id not in accepted}
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under an id that has no name
+        return "unknown"
+
+
+def _nights(store: Store, until: date = date.max) -> Iterator[tuple[date, Shown]]:
+    """Yield the nights up to this one, newest first."""
+    days = (
+        date.fromisoformat(PurePosixPath(key).stem) for key in store.backend.list("nights") if key.endswith(".json")
+    )
+    for day in sorted((day for day in days if day <= until), reverse=True):
+        if shown := read_shown(store, day):
+            yield day, shown
+
+
+def _key(day: date) -> str:
+    return f"nights/{day}.json"
