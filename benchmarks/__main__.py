@@ -9,7 +9,7 @@ from benchmarks.common import Setting
 
 NAMES = (
     *("speed", "night", "extraction", "scoring", "shapes"),
-    *("accuracy", "selection", "gate", "alarms"),
+    *("accuracy", "selection", "drill", "alarms"),
     *("updates", "exploration", "open_rows"),
     *("scale", "cluster"),
     *(
@@ -24,14 +24,18 @@ os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
-@click.option("--data", type=click.Path(exists=True, path_type=Path), help="A folder with ipinyou/ and open-bandit/.")
+@click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder with the real logs' folders.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep synthetic logs here between runs.")
+@click.option("--only", default="", help="For drill or alarms: logs, modes and faults, with commas between.")
 @click.option("--write", is_flag=True, help="Put the tables into the docs.")
-def main(names, data, logs, write):
+def main(names, data, logs, only, write):
     """Run these benchmarks, or all of them, and print their tables."""
+    if only and write:
+        raise click.UsageError("--only makes partial tables, which --write would put into the docs")
+    only = tuple(only.replace(",", " ").split())
     for name in names or NAMES:
         with TemporaryDirectory() as scratch:
-            setting = Setting(Path(scratch), (logs or Path(scratch)).absolute(), data and data.absolute())
+            setting = Setting(Path(scratch), (logs or Path(scratch)).absolute(), data and data.absolute(), only)
             tables = "\n\n".join(import_module(f"benchmarks.{name}").run(setting))
         click.echo(f"\n{name}\n\n{tables}")
         if write:

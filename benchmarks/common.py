@@ -22,6 +22,7 @@ class Setting:
     scratch: Path
     logs: Path
     data: Path | None
+    only: tuple[str, ...] = ()
 
     def folder(self, world):
         return self.logs / digest(world)

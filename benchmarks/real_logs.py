@@ -15,6 +15,15 @@ IPINYOU_FEATURES = [
     "slotformat", "slotprice", "creative", "advertiser",
 ]  # fmt: skip
 BANDIT_FEATURES = ["item_id", "position", *(f"user_feature_{number}" for number in range(4))]
+EBNERD_FEATURES = [
+    "user_id", "article_id", "page_article_id", "device_type", "is_sso_user", "is_subscriber", "gender", "postcode",
+    "age",
+]  # fmt: skip
+KUAIRAND_FEATURES = [
+    "user_id", "video_id", "tab", "author_id", "video_type", "upload_type", "music_type", "tag", "user_active_degree",
+    "is_video_author", "follow_user_num_range", "fans_user_num_range", "register_days_range", "onehot_feat0",
+    "onehot_feat1", "onehot_feat2",
+]  # fmt: skip
 
 
 def ipinyou(folder):
@@ -40,3 +49,28 @@ def open_bandit(folder):
     settings = {"logs": {"path": str(path), "time": "timestamp"}, "features": {"categorical": BANDIT_FEATURES}}
     rows = pd.read_csv(path, dtype=str).astype({"click": np.int8})
     return settings, rows.assign(day=pd.to_datetime(rows.timestamp.str[:10]).dt.date), date(2019, 11, 29)
+
+
+def ebnerd(folder):
+    """Clicks on news articles, most of which are new each day."""
+    path = folder / "impressions.parquet"
+    settings = {
+        "logs": {"path": str(path), "time": "impression_time"},
+        "label": {"column": "click"},
+        "features": {"categorical": EBNERD_FEATURES},
+    }
+    rows = pd.read_parquet(path)
+    return settings, rows.assign(day=rows.impression_time.dt.date), date(2023, 5, 30)
+
+
+def kuairand(folder):
+    """Clicks in a feed of short videos."""
+    path, zone = folder / "impressions.csv.gz", "Asia/Shanghai"
+    settings = {
+        "logs": {"path": str(path), "time": "time_ms", "timezone": zone},
+        "label": {"column": "is_click"},
+        "features": {"categorical": KUAIRAND_FEATURES},
+    }
+    rows = pd.read_csv(path, dtype=dict.fromkeys(KUAIRAND_FEATURES, str))
+    times = pd.to_datetime(rows.time_ms, unit="ms", utc=True).dt.tz_convert(zone)
+    return settings, rows.assign(day=times.dt.date), date(2022, 5, 7)
