@@ -117,9 +117,9 @@ def _unseen_finding(trial, damage):
     first = trial.days.start
     trial.copy_prefix()
     trial.deliver(first, doubled)
-    shown = trial.night(first)
+    trial.night(first)
     trial.deliver(first, both)
-    trial.accept(first, shown)
+    trial.watch(first, accept=True)
     _faulty_nights(trial, both)
     trial.recover(doubled)
 

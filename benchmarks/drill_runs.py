@@ -111,9 +111,9 @@ class Trial(Run):
         """Return what a night raised and the faultless run's didn't, so that false alarms earn no credit."""
         return _alarms(outcome) - self._faultless_alarms[day]
 
-    def watch(self, day):
+    def watch(self, day, accept=False):
         """Run a night, and note whether it noticed anything."""
-        outcome, result = self.night(day), self.result
+        outcome, result = self.night(day, accept), self.result
         alarms = self.alarms(day, outcome)
         self._incidents |= {each.id for each in opened(outcome) if (each.check, each.column) in alarms}
         if self._has_accepted:

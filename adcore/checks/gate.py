@@ -89,7 +89,7 @@ def check_refit(holdout: Predictions) -> Iterator[Finding]:
         yield Finding(
             check="refit",
             evidence=f"the refit disagrees with the model that was judged: predicted over observed went from "
-            f"{np.exp(judged):.2f} to {np.exp(refit):.2f}; it may move away from 1 by a factor of {np.exp(allowed):.2f}",
+            f"{np.exp(judged):.2f} to {np.exp(refit):.2f}; it may move a factor of {np.exp(allowed):.2f} further from 1",
             measured=np.exp(refit),
         )
 

@@ -74,6 +74,8 @@ class Accept(BaseModel, frozen=True):
         shown = self.incident
         if finding.subject != shown.finding.subject:
             return False
+        if finding.check == "rollback":  # each is a ruling of its own
+            return finding == shown.finding
         if finding.is_of_the_column_itself:
             return shown.finding.is_of_the_column_itself
         in_time = Scope(shown.since, shown.finding.stop).overlap(finding.start, finding.stop)

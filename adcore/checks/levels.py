@@ -99,7 +99,7 @@ def _faults(rows: DayRows, now: Comparison, baseline: Baseline, needed: float) -
             since = firsts[index] if before[index] > 0 and run.first == 0 else None
             named = now.column.name, int(table.levels[index]), rows.shown(now.column, table.levels[index])
             run = widened(run, counts.evidence_of_fault(usual, ratio))
-            limits = "ads don't move a rate so far" + (
+            limits = "the limit for one level is a factor of about 3" + (
                 f", and it began on {rows.calendar.day_of(since)}" if since else ""
             )
             finding = rate_finding(rows, run, counts, np.full(HOURS, usual), float(usual), limits, named)

@@ -18,6 +18,7 @@ from adcore.checks.history import DayRecord, History, Totals
 from adcore.checks.incidents import Accept, Change, DataFinding, Incident
 from adcore.checks.opening import Opening, judge_opening
 from adcore.checks.profile import DayRows, Profile
+from adcore.checks.rulings import Rulings
 from adcore.checks.scope import Scope, time_covered
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction
@@ -31,16 +32,6 @@ _OPENING_MATTERS_FOR = 60
 """Days. After that the first ones are in no baseline."""
 _WITHOUT_TRAFFIC = 7 * DAY_LENGTH
 """A level's incident closes when the level has been gone for this long."""
-
-
-@dataclass(frozen=True)
-class Rulings:
-    accepts: Sequence[Accept]
-    rollbacks: Sequence[Incident]
-    first_records: Mapping[date, FirstRecord]
-
-    def accept_of(self, finding: DataFinding) -> Accept | None:
-        return next((each for each in self.accepts if each.covers(finding)), None)
 
 
 @dataclass(frozen=True)
@@ -64,13 +55,20 @@ class Review:
         return [each.finding.scope for each in self.findings]
 
 
-def review(extraction: Extraction, inputs: Inputs, window: int, history: History, rulings: Rulings) -> Review:
+def review(
+    extraction: Extraction,
+    inputs: Inputs,
+    window: int,
+    history: History,
+    rulings: Rulings,
+    first_records: Mapping[date, FirstRecord],
+) -> Review:
     """Judge the extraction's days, and add their records to the history. `window` is the label's."""
     calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
     opening = _opening(days, extraction.dates, history, calendar)
     declared = [each for each in (*opening.incidents, *rulings.rollbacks) if each.since < extraction.cutoff]
     standing = [each for each in declared if not rulings.accept_of(each.finding)]
-    judge = _Judge(inputs, window, history, rulings, opening, [each.finding.scope for each in standing])
+    judge = _Judge(inputs, window, history, rulings, first_records, opening, [each.finding.scope for each in standing])
 
     first, records = min([*days, *history.dates()]), []
     for when in (when for when in extraction.dates if when >= first):
@@ -98,6 +96,7 @@ class _Judge:
     window: int
     history: History
     rulings: Rulings
+    first_records: Mapping[date, FirstRecord]
     opening: Opening
     declared: Sequence[Scope]
     """Of the incidents that no day's checks found."""
@@ -110,7 +109,7 @@ class _Judge:
             [day.content, totals.model_dump(mode="json"), self.window],
             previous and previous.grounds,
             [day.date >= self.opening.began, day.date > self.opening.provisional_until],
-            [scope for scope in self.declared if scope.start < day.stop],
+            [list(scope) for scope in self.declared if scope.start < day.stop],
             sorted({e.incident.model_dump_json() for e in self.rulings.accepts if _may_cover(e, day)}),
         )
         stored = self.history.get(day.date)
@@ -157,7 +156,7 @@ class _Judge:
             evidence = "missing day: its logs have no rows"
             return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]
         findings = [self._reaching_back(each) for each in examine(rows, baseline, [each.finding for each in ongoing])]
-        if first := self.rulings.first_records.get(day.date):
+        if first := self.first_records.get(day.date):
             # What was accepted stays a change. What was held stays so where its baseline is gone.
             ruled = [each.incident.finding for each in first.accepts] + ([] if baseline else first.held)
             ruled = list({each.subject: each for each in ruled}.values())
@@ -166,7 +165,11 @@ class _Judge:
 
     def _reaching_back(self, finding: DataFinding) -> DataFinding:
         """Events that go missing belong to rows of up to a window earlier."""
-        if finding.check not in ("labels", "level") or not self.window:
+        if (
+            finding.check not in ("labels", "level")
+            or not self.window
+            or (finding.measured or 0) > (finding.usual or 0)
+        ):
             return finding
         return finding.model_copy(update={"reaches_back_to": finding.scope.start - self.window})
 

@@ -1,7 +1,10 @@
 """What people have decided about the data: the incidents that they accepted, and those that a rollback declared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
+from typing import NamedTuple
 
 from adcore.checks.incidents import Accept, DataFinding, Incident
 from adcore.logs.calendar import Calendar
@@ -19,42 +22,80 @@ class _Accepts(Record):
     accepts: list[Accept] = []
 
 
-def read_accepts(store: Store) -> list[Accept]:
-    return (store.read(_Accepts, _ACCEPTS) or _Accepts()).accepts
+class _Rollback(NamedTuple):
+    incident: Incident
+    at: datetime
+    changes: set[str]
+    """The accepted incidents that the live version followed and the target didn't."""
+
+    def undoes(self, accept: Accept) -> bool:
+        shown = accept.incident
+        learned = shown.id in self.changes or self.incident.finding.scope.overlap(shown.since, shown.finding.stop)
+        return accept.at < self.at and bool(learned)
 
 
-def record_accepts(store: Store, accepts: Iterable[Accept]) -> None:
-    """Add those that aren't there yet, so that doing it twice does no harm."""
+@dataclass(frozen=True)
+class Rulings:
+    accepts: Sequence[Accept]
+    """Those that no rollback has undone."""
+    rollbacks: Sequence[Incident]
+    unsaved: Sequence[Accept]
+    """Those among the accepts that the store lacks."""
+
+    def accept_of(self, finding: DataFinding) -> Accept | None:
+        return next((each for each in self.accepts if each.covers(finding)), None)
+
+
+def read_rulings(store: Store, calendar: Calendar, further: Iterable[Accept] = ()) -> Rulings:
+    """Return the store's rulings, with further accepts that it may not have yet."""
+    stored, rollbacks = (store.read(_Accepts, _ACCEPTS) or _Accepts()).accepts, _rollbacks(store, calendar)
+    further = list(further)
+    accepted = {each.incident.id for each in (*stored, *further)}
+
+    def stands(accept: Accept) -> bool:
+        return not any(each.undoes(accept) for each in rollbacks if each.incident.id not in accepted)
+
+    standing = {each.incident: each for each in filter(stands, stored)}
+    unsaved = {each.incident: each for each in filter(stands, further) if each.incident not in standing}
+    return Rulings([*standing.values(), *unsaved.values()], [each.incident for each in rollbacks], [*unsaved.values()])
+
+
+def record_accepts(store: Store, accepts: Sequence[Accept]) -> None:
+    """Add those that aren't there yet, so that a retry does no harm."""
 
     def with_the_new(stored: _Accepts | None) -> _Accepts | None:
         earlier = stored.accepts if stored else []
-        new = [each for incident, each in by_incident.items() if all(incident != old.incident for old in earlier)]
+        new = [each for each in accepts if each not in earlier]
         return _Accepts(accepts=earlier + new) if new else None
 
-    if by_incident := {each.incident: each for each in accepts}:
+    if accepts:
         amend(store, _Accepts, _ACCEPTS, with_the_new)
 
 
-def rollback_incidents(store: Store, calendar: Calendar) -> list[Incident]:
+def _rollbacks(store: Store, calendar: Calendar) -> list[_Rollback]:
     """Return, for each rollback that stands, the rows that the live version had learned and its target hadn't.
 
     They are read off the pointer's history, so a rollback can't happen without its incident.
     """
-    pointer, incidents = store.last_pointer(), list[Incident]()
+    pointer, rollbacks = store.last_pointer(), list[_Rollback]()
     for before, move in pairwise(pointer.history if pointer else []):
         if move.action != "rollback" or not (target := store.manifest(move.version)):
             continue
-        # Going forward to a version that has learned the rows undoes an earlier rollback.
-        incidents = [i for i in incidents if i.finding.stop > target.cutoff or i.id in target.training.left_out]
+        # Going forward again, to a version that has learned the rows, undoes an earlier rollback.
+        rollbacks = [
+            each
+            for each in rollbacks
+            if each.incident.finding.stop > target.cutoff or each.incident.id in target.training.left_out
+        ]
         if (live := store.manifest(before.version)) and live.cutoff > target.cutoff:
-            span = " to ".join(f"{calendar.local(each.cutoff):%Y-%m-%d %H:%M}" for each in (target, live))
             finding = DataFinding(
                 check="rollback",
-                evidence=f"rolled back: {live.version} had learned the rows from {span}, and {target.version} hadn't",
+                evidence=f"rolled back: {live.version} had learned rows that {target.version} hadn't",
                 impact="Accepting would let models learn those rows again",
                 start=target.cutoff,
                 stop=live.cutoff,
             )
-            incident = Incident.opened(calendar.day_of(target.cutoff), finding)
-            incidents.append(incident.model_copy(update={"id": f"{incident.id[:-6]}{move.id[:6]}"}))
-    return incidents
+            incident = Incident.opened(day := calendar.day_of(target.cutoff), finding)
+            changes = set(live.training.accepted or ()) - set(target.training.accepted or ())
+            rollbacks.append(_Rollback(incident.model_copy(update={"id": f"{day}-{move.id[:6]}"}), move.at, changes))
+    return rollbacks

@@ -67,7 +67,7 @@ def _survival(lives: np.ndarray, ended: np.ndarray) -> Floats:
 
 
 def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[int, Difference]:
-    """For earlier versions, by their age in days: the share by which their loss on a day's rows exceeds the youngest's."""
+    """Return, by age in days, the share by which earlier versions' loss on a day's rows exceeds the youngest's."""
     recent = takewhile(lambda each: log_day(each) >= day.date - max(_AGES) * DAY, store.trusted_before(day.date))
     by_age = {(day.date - log_day(version)).days: version for version in reversed(list(recent))}
     versions = {}

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from adcore.checks.first_records import read_first_records
 from adcore.checks.history import History
 from adcore.checks.incidents import Accept, Change, Incident
-from adcore.checks.review import Review, Rulings, review
-from adcore.checks.rulings import read_accepts, rollback_incidents
+from adcore.checks.review import Review, review
+from adcore.checks.rulings import read_rulings
 from adcore.checks.scope import Scope, rows_outside, time_covered, touching
 from adcore.config.digests import model_settings
 from adcore.config.schema import Config
@@ -102,9 +102,9 @@ def extract_days(plan: RunPlan) -> Extracted:
 def check_data(plan: RunPlan, extracted: Extracted) -> CheckedDays:
     config, store, (extraction, wider) = plan.config, plan.store, extracted
     first_records, history = read_first_records(store, extraction.days), plan.history()
-    unsaved = [*plan.overruled.accepts(), *(each for record in first_records.values() for each in record.accepts)]
-    rulings = Rulings([*read_accepts(store), *unsaved], rollback_incidents(store, plan.calendar), first_records)
-    reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings)
+    further = [*plan.overruled.accepts(), *(each for record in first_records.values() for each in record.accepts)]
+    rulings = read_rulings(store, plan.calendar, further)
+    reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, first_records)
 
     sound = _within_the_window(plan, SoundDays.of(extraction.days, reviewed.scopes))
     untainted = next(untainted_before(store, plan.date, reviewed, plan.calendar, config.train.days), None)
@@ -133,7 +133,7 @@ def check_data(plan: RunPlan, extracted: Extracted) -> CheckedDays:
         else SoundDays.of(wider, reviewed.scopes),
         review=reviewed,
         history=history,
-        accepts=[each for each in unsaved if each.incident in reviewed.accepted],
+        accepts=[each for each in rulings.unsaved if each.incident in reviewed.accepted],
         holding=_holding(reviewed, extraction, sound),
         late_events=[late] if plan.date in extraction.missing_events else [],
         reference=reference,

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from adcore.checks.incidents import Accept, Incident
-from adcore.checks.rulings import read_accepts, record_accepts, rollback_incidents
+from adcore.checks.rulings import read_rulings, record_accepts
 from adcore.config.schema import Config
 from adcore.errors import StoreError, did_you_mean
 from adcore.logs.calendar import Calendar
@@ -61,23 +61,24 @@ def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
     """Accept an incident as the latest night showed it. Doing so again changes nothing."""
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
     nights = [shown for _, shown in islice(_nights(store), _RECENT_NIGHTS)]
-    accepted = [each.incident for each in read_accepts(store)]
-    shown = [each for night in nights for each in night.incidents]
-    known = {each.id: each for each in (*accepted, *reversed(shown), *rollback_incidents(store, calendar))}
+    rulings, shown = read_rulings(store, calendar), [each for night in reversed(nights) for each in night.incidents]
+    known = {each.id: each for each in (*(each.incident for each in rulings.accepts), *shown, *rulings.rollbacks)}
     if not (incident := known.get(incident_id.strip())):
         latest = ", ".join(each.id for each in nights[0].incidents) if nights else ""
         hint = did_you_mean(incident_id, known) or f"; the latest night has {latest or 'none'}"
         raise StoreError(f"{store.location}: no incident {incident_id!r}{hint}")
-    record_accepts(store, [Accept(incident=incident, by=current_user())])
+    record_accepts(store, read_rulings(store, calendar, [Accept(incident=incident, by=current_user())]).unsaved)
     return IncidentSummary.of(incident, calendar)
 
 
 def rollback_warnings(config: Config) -> dict[str, str]:
     """Return, by incident, what rollbacks keep later models from learning after the live one's rows."""
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
-    live, accepted = store.manifest(store.live().version), {each.incident.id for each in read_accepts(store)}
-    later = (each for each in rollback_incidents(store, calendar) if live and each.since >= live.cutoff)
-    return {each.id: IncidentSummary.of(each, calendar).warning for each in later if each.id not in accepted}
+    live, rulings = store.manifest(store.live().version), read_rulings(store, calendar)
+    later = (each for each in rulings.rollbacks if live and each.since >= live.cutoff)
+    return {
+        each.id: IncidentSummary.of(each, calendar).warning for each in later if not rulings.accept_of(each.finding)
+    }
 
 
 def current_user() -> str:

@@ -28,7 +28,7 @@ class Split:
 
 
 def split(days: Sequence[Day], shards: list[Shard], holdout_days: int, calendar: Calendar) -> Split:
-    """Split the days' shards. Days that were left out don't count. With too few days, shares of the rows stand in for them."""
+    """Split the days' sound rows. With too few days, shares of the rows stand in for them."""
     if not days:
         raise LogError("no day of the logs is fit to train on")
     starts = [0, *accumulate(map(len, shards))]
