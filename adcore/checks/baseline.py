@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 from itertools import islice, takewhile
 
@@ -68,9 +69,9 @@ class Baseline:
         """Whether there is a sound day since the change."""
         return bool(self._like_now(topic_of(change.finding), 1))
 
-    def week_before(self, today: Profile, topic: Topic) -> Profile | None:
+    def week_before(self, today: date, topic: Topic) -> Profile | None:
         """Return the same day of last week, even if it was a change that has ended: weekends recur."""
-        days = (day for day in self.latest if day.date == today.date - 7 * DAY and day.start >= self._since(topic))
+        days = (day for day in self.latest if day.date == today - 7 * DAY and day.start >= self._since(topic))
         return next(days, None)
 
     def with_changes(self, changes: Sequence[Change]) -> "Baseline":
@@ -87,9 +88,9 @@ class Baseline:
         ]
 
 
-def days_since(today: Profile, days: Sequence[Profile]) -> int:
+def days_since(today: date, days: Sequence[Profile]) -> int:
     """Return how many days lie between the baseline and today. Healthy logs move on meanwhile."""
-    return (today.date - days[-1].date).days - 1
+    return (today - days[-1].date).days - 1
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ def _recoded(rows: DayRows, now: Comparison, baseline: Baseline, ongoing: Findin
         return None
     earlier = sorted(np.nan_to_num([*map(familiar, Comparison(now.column, now.today, baseline.latest).earlier(3))]))
     # Levels come and go, so fewer are familiar the older the baseline is.
-    usual = earlier[len(earlier) // 3] ** (1 + days_since(now.today, now.days)) if earlier else 0
+    usual = earlier[len(earlier) // 3] ** (1 + days_since(now.today.date, now.days)) if earlier else 0
     limit = _LEAST_FAMILIAR * usual if usual > 0.2 else 0
     if ongoing:
         limit, usual = max(limit, min(2 * (ongoing.measured or 0) + 0.01, _LEAST_FAMILIAR)), ongoing.usual or usual

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date, datetime
-from pathlib import PurePosixPath
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +47,10 @@ class _Record(Record):
     """By the digest of the day's content."""
     acceptances: list[_Acceptance] = []
 
+    @property
+    def was_learned(self) -> bool:
+        return bool(self.acceptances) or any(not each.findings for each in self.examinations.values())
+
 
 class FirstRecord(NamedTuple):
     held: list[DataFinding]
@@ -54,9 +58,9 @@ class FirstRecord(NamedTuple):
 
 
 def read_first_records(store: Store, days: Iterable[Day]) -> dict[date, FirstRecord]:
-    stored, records = store.backend.list("checks"), {}
+    stored, records = store.dates_in("checks"), {}
     for day in days:
-        if (key := f"checks/{day.date}.json") in stored and (record := store.read(_Record, key)):
+        if day.date in stored and (record := store.read(_Record, f"checks/{day.date}.json")):
             examination = record.examinations.get(day.content, _Examination())
             accepts = [
                 Accept(incident=Incident.opened(day.date, _of_the_day(finding, day)), by=each.by or "", at=each.at)
@@ -70,12 +74,9 @@ def read_first_records(store: Store, days: Iterable[Day]) -> dict[date, FirstRec
 
 def first_sound_days(store: Store, before: date, most: int) -> list[date]:
     """Return the latest days before this one on which nothing was found, newest first."""
-    days: list[date] = []
-    for key in sorted((key for key in store.backend.list("checks") if key.endswith(".json")), reverse=True):
-        if len(days) < most and (day := date.fromisoformat(PurePosixPath(key).stem)) < before:
-            record = store.read(_Record, key) or _Record()
-            days += [day] if record.acceptances or any(not e.findings for e in record.examinations.values()) else []
-    return days
+    earlier = (day for day in reversed(store.dates_in("checks")) if day < before)
+    records = ((day, store.read(_Record, f"checks/{day}.json") or _Record()) for day in earlier)
+    return list(islice((day for day, record in records if record.was_learned), most))
 
 
 def _of_the_day(finding: Finding, day: Day) -> DataFinding:

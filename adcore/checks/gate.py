@@ -21,8 +21,8 @@ POSITIVES_TO_COMPARE = 5
 """With fewer, an interval looks narrow only because the rows that would widen it are missing."""
 
 _SIGMAS = 2.5
-_SHARE_OF_LOSS = 0.001
-_SHARE_OF_GAIN = 0.05
+_SHARE_OF_LOSS, _SHARE_OF_GAIN = 0.002, 0.05
+"""What a model may lose to its rival. Less would hold nights for the luck of selection, and let models grow stale."""
 _MISCALIBRATED, _CHANCE = 1.25, 0.002
 _WITHOUT_INCUMBENT = 1.5
 """Nothing then shows how far the newest day is out by itself, so a first model gets a wider margin."""

@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Collection, Iterator
-from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
@@ -69,8 +68,7 @@ class History:
 
     def __init__(self, store: Store, label: str, excluded: Collection[datetime.date] = ()) -> None:
         self._store, self._folder = store, f"days/{digest(label)}"
-        names = {PurePosixPath(key).stem for key in store.backend.list(self._folder) if key.endswith(".json")}
-        self._dates = {datetime.date.fromisoformat(name) for name in names} - set(excluded)
+        self._dates = set(store.dates_in(self._folder)) - set(excluded)
         self._records: dict[datetime.date, DayRecord | None] = {}
         self._unsaved: list[DayRecord] = []
 

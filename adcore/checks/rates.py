@@ -47,11 +47,11 @@ def _step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     expected = (over_runs(hourly.negatives * odds) + 1e-12) / (runs.negatives + 1e-12 / odds_of(days))
 
     strays = np.sort(np.abs([_log_ratios(day, odds) for day in days]), axis=0)[max(len(days) - 2, 0)]
-    drift = min(_DAILY_DRIFT * days_since(today, days), _MOST_DRIFT)
+    drift = min(_DAILY_DRIFT * days_since(today.date, days), _MOST_DRIFT)
     known = over_runs(np.sum([day.hourly_positives for day in days], axis=0)) + _PRIOR_POSITIVES
     margin = np.maximum(np.log(STEP) + drift, _BEYOND_THE_PAST * strays) + known**-0.5
     beyond = np.maximum(runs.sigmas(expected * np.exp(margin)), -runs.sigmas(expected / np.exp(margin))) > _SIGMAS
-    if last_week := baseline.week_before(today, overall_rate):
+    if last_week := baseline.week_before(today.date, overall_rate):
         now, then = _log_ratios(today, odds), _log_ratios(last_week, odds)
         beyond &= (np.abs(now - then) > np.log(_SLIDE)) | (then * now < now * now / 2)
     if not beyond.any():

@@ -21,10 +21,10 @@ _IMPACT = "Accepting should hardly move bids"
 
 def check_traffic(rows: DayRows, baseline: Baseline, volume_is_in_doubt: bool) -> Iterator[DataFinding]:
     days = baseline.days(traffic)
-    growth = 1 if volume_is_in_doubt else min(_DAILY_GROWTH ** days_since(rows.profile, days), _MOST_GROWTH)
-    last_week = baseline.week_before(rows.profile, traffic)
+    growth = 1 if volume_is_in_doubt else min(_DAILY_GROWTH ** days_since(rows.day.date, days), _MOST_GROWTH)
+    last_week = baseline.week_before(rows.day.date, traffic)
     yield from list(_partial(rows, days)) or _volume(rows, days, last_week, _VOLUME_CHANGE * growth)
-    yield from _duplicates(rows, days)
+    yield from _duplicates(rows, days) if rows.day.rows else ()
 
 
 def _volume(rows: DayRows, days: Sequence[Profile], last_week: Profile | None, limit: float) -> Iterator[DataFinding]:

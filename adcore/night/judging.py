@@ -12,7 +12,7 @@ from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
 from adcore.evaluation.predictions import Predictions, by_constant, by_model, levelled, predict
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
 from adcore.model.model import Model
-from adcore.night.data import CheckedDays
+from adcore.night.data import CheckedDays, SoundDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel, is_untainted
 from adcore.night.split import Split
@@ -24,6 +24,7 @@ from adcore.store.provenance import AgainstConstant, AgainstIncumbent, CurvePoin
 from adcore.store.records import log_day
 
 _MOST_OF_A_DAY = 18 * HOUR_LENGTH
+_CONSTANT_DAYS = 7
 
 
 @dataclass(frozen=True)
@@ -36,63 +37,107 @@ class Judgement:
     """The refit's, since bidders will use its thresholds."""
 
 
+@dataclass(frozen=True)
+class _Holdout:
+    """The rows that the candidate hasn't seen."""
+
+    sound: SoundDays
+    candidate: Model
+    constant: float
+    """A rate that could have been published, unlike the holdout's own."""
+    has_a_rate_of_its_own: bool
+    """As a few hours have, or rows after a change that the candidate hasn't seen."""
+
+    @classmethod
+    def of(cls, data: CheckedDays, rows: Split, candidate: Model) -> "_Holdout":
+        start = first_time(rows.holdout[0])
+        days = data.sound.days[-len(rows.holdout) :]
+        earlier = between(data.sound.shards[-len(rows.holdout) - _CONSTANT_DAYS :], stop=start) or rows.holdout
+        own_rate = days[-1].stop - start < _MOST_OF_A_DAY or _last_step(data) >= days[0].start
+        return cls(SoundDays(days, rows.holdout), candidate, count(rows_of(earlier)).rate, own_rate)
+
+    @property
+    def start(self) -> int:
+        return first_time(self.sound.shards[0])
+
+    def scored(self, shards: list[Shard], **others: Model) -> Predictions:
+        """Return these rows with the scores of the candidate, the constant and the other models."""
+        predictors = {name: by_model(model) for name, model in ({CANDIDATE: self.candidate} | others).items()}
+        return predict(rows_of(settled(shards, self.candidate)), predictors | {CONSTANT: by_constant(self.constant)})
+
+    def for_losses(self, predictions: Predictions) -> Predictions:
+        """Recalibrate every model if the rate would decide the comparison, and not the ranking."""
+        return levelled(predictions) if self.has_a_rate_of_its_own else predictions
+
+
 def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Judgement:
-    """Put the candidate, which hasn't seen the holdout, through the gate; and see how the refit would move bids."""
-    start, last_step = first_time(rows.holdout[0]), max((change.last_step for change in data.changes), default=0)
-    # A constant that could have been published, unlike the holdout's own rate.
-    earlier = between(data.sound.shards[-plan.config.train.days if not data.parent else -2 :], stop=start)
-    predictors = {CANDIDATE: by_model(candidate), CONSTANT: by_constant(count(rows_of(earlier or rows.holdout)).rate)}
-
-    def scored(shards: list[Shard], **others: Model) -> Predictions:
-        further = {name: by_model(model) for name, model in others.items()}
-        return predict(rows_of(settled(shards, candidate)), predictors | further)
-
-    # A few hours have a rate of their own, and so do rows after a change that the candidate hasn't seen.
-    own_rate = data.sound.days[-1].stop - start < _MOST_OF_A_DAY or last_step >= data.sound.since(start).days[0].start
-    comparable = levelled if own_rate else lambda predictions: predictions
-    holdout = scored(rows.holdout, refit=refit)
-    like_now = (
-        scored(after, refit=refit) if last_step > start and (after := between(rows.holdout, last_step)) else holdout
+    """Put the candidate through the gate, and see how the refit, which is what would be published, moves bids."""
+    holdout = _Holdout.of(data, rows, candidate)
+    scored, segments = (
+        holdout.scored(rows.holdout, refit=refit),
+        large_segments(plan.inputs.columns, holdout.sound.days),
     )
-    segments = large_segments(plan.inputs.columns, data.sound.since(start).days)
-    weak = list(gate.check_loss(comparable(holdout), CANDIDATE, CONSTANT, "constant", "the constant"))
-    miscalibrated = [] if own_rate else list(gate.check_calibration(holdout, CANDIDATE, segments))
-    findings = list(gate.check_refit(like_now))
+    # The refit follows a change, so it is right only for the rows since.
+    since = between(rows.holdout, _last_step(data)) if _last_step(data) > holdout.start else []
+    like_now = holdout.scored(since, refit=refit) if since else scored
+    worse_than_constant = [
+        *gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant")
+    ]
 
+    findings = [*gate.check_refit(like_now)]
     against: AgainstIncumbent | NotCompared
-    unseen = _unseen_by_incumbent(plan, data, start)
+    unseen = _unseen_by_incumbent(plan, data, holdout.start)
     if isinstance(unseen, str) or not plan.incumbent:
         against = NotCompared(not_compared=str(unseen))
-        findings += [*weak, *gate.check_first_calibration(like_now)]
+        findings += [*worse_than_constant, *gate.check_first_calibration(like_now)]
     else:
-        both, version = scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
-        losses = comparable(both)
+        both, version = holdout.scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
+        against, losses = _against_incumbent(both, version), holdout.for_losses(both)
         findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
-        findings += weak if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) and findings else []
+        findings += worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
         findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
-        against = AgainstIncumbent(
-            version=version,
-            rows=len(both),
-            log_loss=log_loss(both, INCUMBENT),
-            difference=paired(both, CANDIDATE, INCUMBENT).interval(),
-            candidate=Measures(**asdict(measure(both, CANDIDATE))),
-            incumbent=Measures(**asdict(measure(both, INCUMBENT))),
-        )
-
     findings += [each for earlier in _references(plan, data) for each in _shift(plan, data, refit, earlier).findings]
-    findings = list({each.subject: each for each in (*findings, *contract_changes(plan))}.values())
-    if findings and plan.live and (factor := _shift(plan, data, refit, plan.live).overall):
-        findings = [each.model_copy(update={"impact": each.impact or moving_bids(factor)}) for each in findings]
-    metrics = HoldoutMetrics(
+    held = {each.subject: each for each in (*findings, *contract_changes(plan))}
+
+    miscalibrated = [] if holdout.has_a_rate_of_its_own else gate.check_calibration(scored, CANDIDATE, segments)
+    return Judgement(
+        findings=_with_impact(plan, data, refit, list(held.values())),
+        warnings=[each for each in (*worse_than_constant, *miscalibrated) if each.subject not in held],
+        metrics=_metrics(scored, against),
+        curve=Ranking.of(scored, REFIT).curve(),
+    )
+
+
+def _last_step(data: CheckedDays) -> int:
+    return max((change.last_step for change in data.changes), default=0)
+
+
+def _metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> HoldoutMetrics:
+    difference = paired(holdout, CANDIDATE, CONSTANT).interval()
+    return HoldoutMetrics(
         **asdict(measure(holdout, CANDIDATE)),
         curve=[CurvePoint(**point._asdict()) for point in Ranking.of(holdout, CANDIDATE).curve()],
-        against_constant=AgainstConstant(
-            log_loss=log_loss(holdout, CONSTANT), difference=paired(holdout, CANDIDATE, CONSTANT).interval()
-        ),
+        against_constant=AgainstConstant(log_loss=log_loss(holdout, CONSTANT), difference=difference),
         against_incumbent=against,
     )
-    warnings = [each for each in (*weak, *miscalibrated) if each.subject not in {held.subject for held in findings}]
-    return Judgement(findings, warnings, metrics, Ranking.of(holdout, REFIT).curve())
+
+
+def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
+    return AgainstIncumbent(
+        version=version,
+        rows=len(both),
+        log_loss=log_loss(both, INCUMBENT),
+        difference=paired(both, CANDIDATE, INCUMBENT).interval(),
+        candidate=Measures(**asdict(measure(both, CANDIDATE))),
+        incumbent=Measures(**asdict(measure(both, INCUMBENT))),
+    )
+
+
+def _with_impact(plan: RunPlan, data: CheckedDays, refit: Model, findings: list[Finding]) -> list[Finding]:
+    """Return the findings, each saying how far publishing the refit would move bids."""
+    if not (findings and plan.live and (factor := _shift(plan, data, refit, plan.live).overall)):
+        return findings
+    return [each.model_copy(update={"impact": each.impact or moving_bids(factor, "the mean bid")}) for each in findings]
 
 
 def contract_changes(plan: RunPlan) -> Iterator[Finding]:

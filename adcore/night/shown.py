@@ -4,7 +4,6 @@ import getpass
 from collections.abc import Iterator
 from datetime import date
 from itertools import islice
-from pathlib import PurePosixPath
 
 from adcore.checks.incidents import Accept, Incident
 from adcore.checks.rulings import read_rulings, record_accepts
@@ -90,10 +89,7 @@ def current_user() -> str:
 
 def _nights(store: Store, until: date = date.max) -> Iterator[tuple[date, Shown]]:
     """Yield the nights up to this one, newest first."""
-    days = (
-        date.fromisoformat(PurePosixPath(key).stem) for key in store.backend.list("nights") if key.endswith(".json")
-    )
-    for day in sorted((day for day in days if day <= until), reverse=True):
+    for day in reversed([day for day in store.dates_in("nights") if day <= until]):
         if shown := read_shown(store, day):
             yield day, shown
 

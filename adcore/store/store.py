@@ -103,6 +103,11 @@ class Store:
         }
         return sorted(complete, key=lambda version: (log_day(version), complete[version], version))
 
+    def dates_in(self, folder: str) -> list[date]:
+        """Return the days that have a record in this folder, oldest first."""
+        names = (re.fullmatch(rf"{folder}/(\d{{4}}-\d\d-\d\d)\.json", key) for key in self.backend.list(folder))
+        return sorted(date.fromisoformat(name[1]) for name in names if name)
+
     def trusted_before(self, day: date) -> Iterator[str]:
         """The versions of earlier log days that passed and weren't rolled back, the incumbent first."""
         pointer = self.last_pointer()

@@ -1,5 +1,6 @@
 """Broken days hold the night that first sees them, and healthy ones never do."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -7,8 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adcore.night.data import check_data
-from adcore.night.tonight import Tonight
+from benchmarks.faults import change_unit, fill_after_click, overwrite_on_clicks, swap_columns
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 NEWEST = 4
@@ -28,26 +28,51 @@ def extra_clicks(rows, where=True):
 
 BROKEN = {
     "ends at noon": (lambda rows: rows[hours(rows, 0, 12)], "partial day: 0 rows from 12:00 to 24:00"),
-    "an hour is lost": (lambda rows: rows[~hours(rows, 7, 8)], "partial day: 0 rows from 07:00 to 08:00"),
     "half the rows": (lambda rows: rows[::2], "volume: 6,000 rows where 12,000 are usual"),
     "twice the rows": (lambda rows: pd.concat([rows, frame(9).assign(ts=rows.ts)]), "volume: 24,000 rows"),
     "a file delivered twice": (lambda rows: pd.concat([rows, rows[:4000]]), "of rows repeat another"),
     "labels stop": (lambda rows: rows.assign(click=0), "labels stop: 0 positives over the day"),
-    "labels stop for three hours": (lambda rows: thinned_clicks(rows, 0, hours(rows, 9, 12)), "from 09:00 to 12:00"),
     "labels halve": (lambda rows: thinned_clicks(rows, 0.5), "labels fall"),
-    "labels halve after noon": (lambda rows: thinned_clicks(rows, 0.5, hours(rows, 12, 24)), "labels fall"),
+    "labels halve from ten": (lambda rows: thinned_clicks(rows, 0.5, hours(rows, 10, 24)), "labels fall"),
     "labels spike": (extra_clicks, "labels spike"),
-    "labels spike for two hours": (lambda rows: extra_clicks(rows, hours(rows, 3, 5)), "from 03:00 to 05:00"),
     "labels shuffled": (lambda rows: rows.assign(click=np.roll(rows.click, 1)), "lift collapses"),
     "a column is empty": (lambda rows: rows.assign(publisher=""), "column gone empty: 'publisher'"),
+    "a column is stuck": (
+        lambda rows: rows.assign(ad_size="ad_-0"),
+        "'ad_size' differs from its commonest value in 0%",
+    ),
     "a column is gone": (lambda rows: rows.drop(columns="publisher"), "the files lack 'publisher'"),
     "a column is re-coded": (lambda rows: rows.assign(position=rows.position.str.upper()), "values of 'position'"),
-    "a column leaks": (lambda rows: rows.assign(ad_size=rows.ad_size.mask(rows.click == 1, "x")), "leak: 'ad_size'"),
+    "two columns are swapped": (lambda rows: swap_columns(rows, "position", "ad_size"), "values of 'position'"),
+    "a column leaks": (lambda rows: rows.assign(ad_size=rows.ad_size.mask(rows.click == 1, "x")), "label leak"),
+    "a column is overwritten on half of the clicks": (
+        lambda rows: overwrite_on_clicks(rows, "click", "ad_size"),
+        "leak",
+    ),
+    "the same with a common value": (
+        lambda rows: rows.assign(position=rows.position.mask(thinned_clicks(rows, 0.5).click == 1, "pos-1")),
+        "positives have moved between the values of 'position'",
+    ),
+}
+BROKEN_FOR_SOME_HOURS = {
+    "an hour is lost": (lambda rows: rows[~hours(rows, 7, 8)], 7, 8),
+    "labels stop": (lambda rows: thinned_clicks(rows, 0, hours(rows, 9, 12)), 9, 12),
+    "labels spike": (lambda rows: extra_clicks(rows, hours(rows, 3, 5)), 3, 5),
+    "a column is empty": (lambda rows: rows.assign(publisher=rows.publisher.mask(hours(rows, 8, 14), "")), 8, 14),
+    "a column is re-coded": (
+        lambda rows: rows.assign(position=rows.position.mask(hours(rows, 2, 9), rows.ad_size)),
+        2,
+        9,
+    ),
 }
 
 
-def checked(project, day):
-    return check_data(Tonight(project.config, WORLD.date(day)), project.extract(day))
+def days_of(data):
+    return [(day.date - WORLD.date(0)).days for day in data.sound.days]
+
+
+def subjects(incidents):
+    return [(each.finding.check, each.finding.column) for each in incidents]
 
 
 @pytest.mark.parametrize("case", BROKEN)
@@ -57,13 +82,75 @@ def test_a_broken_day_holds_its_night_and_stays_out_of_the_next(project, case):
     held = project.night(NEWEST)
     assert (held.status, held.version) == ("held", None)
     assert evidence in " ".join(held.reasons)
-    assert all("--accept" in reason for reason in held.reasons)
+    assert all("--accept" in reason and "ccepting" in reason for reason in held.reasons)
     assert project.store.pointer() is None
 
-    following = checked(project, NEWEST + 1)
+    following = project.checked(NEWEST + 1)
     assert not following.holding
-    assert [day.date for day in following.days] == [WORLD.date(day) for day in (0, 1, 2, 3, 5)]
-    assert any(note.startswith(f"{WORLD.date(NEWEST)} is left out") for note in following.notes)
+    assert not following.review.open_ids
+    assert days_of(following) == ([0, 1, 2, 3, 4, 5] if case.endswith((" noon", " ten")) else [0, 1, 2, 3, 5])
+
+
+@pytest.mark.parametrize("case", BROKEN_FOR_SOME_HOURS)
+def test_a_fault_of_a_few_hours_costs_only_their_rows(project, case):
+    damage, first, end = BROKEN_FOR_SOME_HOURS[case]
+    project.write_days(NEWEST).write(NEWEST, rows := damage(frame(NEWEST)))
+    outcome = project.night(NEWEST)
+    [incident] = outcome.incidents
+    assert (outcome.status, outcome.new_incidents, incident.is_open) == ("published", [incident.id], False)
+    assert (incident.since.hour, incident.until.hour) == (first, end)
+    assert outcome.rows_left_out == hours(rows, first, end).sum()
+    assert outcome.holdout.rows == len(rows) - outcome.rows_left_out
+    assert incident.id in outcome.warnings[0]
+    assert not project.night(NEWEST).new_incidents
+
+
+@pytest.mark.parametrize(
+    "case", ["two columns are swapped", "a column is overwritten on half of the clicks", "labels halve"]
+)
+def test_a_fault_that_starts_late_in_a_day_is_one_incident_for_as_long_as_it_lasts(project, case):
+    def from_late_evening(rows):
+        late = rows.ts >= pd.Timestamp(WORLD.date(NEWEST)) + pd.Timedelta("23h")
+        return pd.concat([rows[~late], BROKEN[case][0](rows[late].reset_index(drop=True))])
+
+    project.write_days(NEWEST).write_days(range(NEWEST, NEWEST + 8), change=from_late_evening).configure(
+        train={"days": 3}
+    )
+    project.night(NEWEST - 1), project.night(NEWEST)
+    outcomes = [project.night(day) for day in range(NEWEST + 1, NEWEST + 8)]
+    assert {outcome.status for outcome in outcomes} == {"held"}
+    assert [outcome.new_incidents for outcome in outcomes[1:]] == [[]] * 6
+    assert project.write_days([NEWEST + 8]).night(NEWEST + 8).status == "published"
+
+
+def test_two_columns_of_small_ids_that_are_swapped_are_found_by_their_shares(project):
+    def numbered(rows):
+        return rows.assign(
+            position=4 - rows.position.str[-1].astype(int), ad_size=rows.index % 9 // 4 % 5 + (rows.index % 50 == 0) * 2
+        )
+
+    project.write_days(NEWEST, change=numbered).write(
+        NEWEST, swap_columns(numbered(frame(NEWEST)), "position", "ad_size")
+    )
+    assert "columns swapped" in " ".join(project.night(NEWEST).reasons)
+
+
+def test_a_column_that_is_filled_after_the_click_holds_the_very_first_night(project):
+    project.write_days(2, change=lambda rows: fill_after_click(rows, "click", "landing_page"))
+    outcome = project.configure(features={"categorical": [*COLUMNS, "landing_page"]}).night(1)
+    assert re.search("label leak: (69|70|71)% of the positives are on values of 'landing_page'", outcome.reasons[0])
+
+
+@pytest.mark.parametrize("kind", ["categorical", "numeric"])
+def test_another_outcome_is_a_leak_even_where_nearly_half_of_the_rows_are_positive(project, kind):
+    def with_long_views(rows):
+        draws = np.random.default_rng(rows.ts[0].day).random(len(rows))
+        return rows.assign(click=draws < 0.44, long_view=((draws < 0.31) | (draws > 0.999)).astype(int))
+
+    project.write_days(2, change=with_long_views).configure(
+        features={"categorical": [], "numeric": []} | {kind: ["long_view"]}
+    )
+    assert subjects(project.checked(1).holding) == [("leak", "long_view")]
 
 
 def test_a_missing_day_holds_its_night_only(project):
@@ -77,16 +164,11 @@ def test_a_jump_in_repeated_keys_holds(project):
     assert "duplicates: 50% of rows" in project.night(NEWEST).reasons[0]
 
 
-def test_a_number_gone_empty_or_rescaled_holds(project):
+def test_a_number_gone_empty_or_in_another_unit_holds(project):
     world = replace(WORLD, numbers=True)
     project.write_days(NEWEST, world).configure(features={"numeric": ["floor_price", "viewability"]})
-    project.write(
-        NEWEST, frame(NEWEST, world).assign(floor_price=np.nan, viewability=lambda rows: 100 * rows.viewability)
-    )
-    assert [(each.check, each.column) for each in checked(project, NEWEST).holding] == [
-        ("empty", "floor_price"),
-        ("recoded", "viewability"),
-    ]
+    project.write(NEWEST, change_unit(frame(NEWEST, world), "floor_price").assign(viewability=np.nan))
+    assert subjects(project.checked(NEWEST).holding) == [("rescaled", "floor_price"), ("empty", "viewability")]
 
 
 def test_a_corrected_day_is_checked_afresh(project):
@@ -99,7 +181,7 @@ def test_a_broken_day_stays_out_once_its_baseline_has_left_the_window(project):
     project.write_days(9).configure(train={"days": 5}).write(NEWEST, thinned_clicks(frame(NEWEST), 0.5))
     assert project.night(NEWEST).status == "held"
     shutil.rmtree(project.config.cache_folder)
-    assert checked(project, 8).days[0].date == WORLD.date(5)
+    assert project.checked(8).sound.days[0].date == WORLD.date(5)
 
 
 def test_a_rate_that_follows_from_the_traffic_mix_is_no_fault(project):
@@ -115,64 +197,25 @@ def test_a_rate_that_follows_from_the_traffic_mix_is_no_fault(project):
     assert [project.night(day).status for day in (NEWEST - 1, NEWEST)] == ["published"] * 2
 
 
-def test_a_lasting_change_takes_one_accept_and_the_model_follows_it(project):
-    project.write_days(NEWEST).write_days(range(NEWEST, NEWEST + 6), change=lambda rows: thinned_clicks(rows, 0.5))
-    assert project.night(NEWEST - 1).status == "published"
-    assert project.night(NEWEST).status == "held"
-    accepted = project.night(NEWEST, accept=True)
-    assert accepted.status == "published"
-    assert accepted.reasons[0].startswith("accepted: 2026-03-06: labels fall")
-    assert project.store.verdict(accepted.version).verdict == "accepted"
-    assert project.night(NEWEST).status == "unchanged"
-    for day in range(NEWEST + 1, NEWEST + 5):
-        predicted = project.scorer().score_batch(frame(day)).mean()
-        assert predicted == pytest.approx(frame(day).true_probability.mean() / 2, rel=0.1)
-        assert project.night(day).status == "published"
-
-
 def test_a_broken_day_with_too_little_past_is_found_by_the_days_after_it(project):
-    data = checked(project.write_days(7, change=lambda rows: rows.assign(click=rows.click * (rows.ts[0].day != 3))), 6)
-    assert (data.holding, list(data.broken)) == ([], [WORLD.date(1)])
+    data = project.write_days(7, change=lambda rows: rows.assign(click=rows.click * (rows.ts[0].day != 3))).checked(6)
+    assert (data.holding, days_of(data)) == ([], [0, 2, 3, 4, 5, 6])
+
+
+def test_a_column_that_older_files_lack_is_no_fault(project):
+    project.write_days(NEWEST, change=lambda rows: rows.drop(columns="os")).write_days([NEWEST, NEWEST + 1])
+    assert not project.configure(features={"categorical": [*COLUMNS, "os"]}).checked(NEWEST + 1).review.incidents
 
 
 def test_stray_rows_from_before_logging_began_are_no_baseline(project):
     project.write_days(range(5, 10)).write(4, pd.concat([*(frame(day)[:3] for day in range(4)), frame(4)]))
-    assert not checked(project, 9).broken
-
-
-def test_an_accept_covers_only_the_rows_that_it_was_given_for(project):
-    project.write_days(NEWEST).write(NEWEST, extra_clicks(frame(NEWEST)))
-    assert project.night(NEWEST, accept=True).status == "published"
-    project.write(NEWEST, frame(NEWEST).assign(click=0))
-    assert "labels stop" in project.night(NEWEST).reasons[0]
-
-
-def test_accepting_a_new_input_leaves_the_checks_on(project):
-    project.write_days(6).write(5, frame(5).assign(click=0))
-    project.night(3)
-    assert project.configure(features={"categorical": [*COLUMNS, "os"]}).night(4, accept=True).status == "published"
-    assert "labels stop" in project.night(5).reasons[0]
-
-
-@pytest.mark.parametrize("case", ["half the rows", "a column is gone"])
-def test_accepting_the_first_day_of_a_change_covers_the_rest_even_afterwards(project, case):
-    project.write_days(NEWEST).write_days(range(NEWEST, NEWEST + 4), change=BROKEN[case][0])
-    assert project.night(NEWEST).status == project.night(NEWEST + 1).status == "held"
-    assert project.night(NEWEST, accept=True).status == "published"
-    for day in range(NEWEST + 1, NEWEST + 4):
-        assert project.night(day).status == "published"
-
-
-def test_an_accepted_leak_outlasts_the_window(project):
-    project.write_days(8, change=BROKEN["a column leaks"][0]).configure(train={"days": 3})
-    assert project.night(2, accept=True).status == "published"
-    assert [project.night(day).status for day in range(3, 8)] == ["published"] * 5
+    assert not project.checked(9).review.incidents
 
 
 def test_checks_against_the_past_take_three_full_days(project):
     project.write_days(5).write(0, frame(0)[hours(frame(0), 20, 24)])
-    assert "not checked" in " ".join(checked(project, 3).notes)
-    assert not checked(project, 4).notes
+    assert "not checked" in " ".join(project.checked(3).notes)
+    assert not project.checked(4).notes
 
 
 def test_sixty_healthy_days_raise_no_alarm(tmp_path):
@@ -181,7 +224,7 @@ def test_sixty_healthy_days_raise_no_alarm(tmp_path):
     )
     features = {"categorical": [*COLUMNS, "campaign", "creative"], "numeric": ["floor_price"], "lists": {"tags": ","}}
     project = Project(tmp_path).write_days(60, world).configure(features=features, train={"days": 60})
-    assert len(checked(project, 59).days) == 60
+    assert not project.checked(59).review.incidents
 
 
 def test_long_lists_that_say_nothing_neither_hold_a_night_nor_spoil_its_model(project):

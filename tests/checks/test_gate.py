@@ -1,7 +1,9 @@
 """Faulty models are held, with an incumbent and over a thousand positives in the holdout."""
 
+import re
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ import pytest
 from adcore.model.model import Weights
 from adcore.night import publishing, training
 from adcore.rows.shard import Shard
-from tests.support.project import COLUMNS, Project, frame
+from benchmarks.faults import Segment, damaged_trainer, double_segment, lose_clicks, lose_correction
+from tests.support.project import COLUMNS, WORLD, Project, frame
 
 NIGHT = 5
 
@@ -45,8 +48,8 @@ def train_on(monkeypatch, damage):
 def test_a_healthy_night_is_compared_and_passes(project):
     incumbent, outcome = project.scorer().version, project.night(NIGHT)
     assert outcome.status == "published"
-    assert outcome.holdout["positives"] > 1000
-    assert outcome.holdout["against_incumbent"]["version"] == incumbent
+    assert outcome.holdout.positives > 1000
+    assert outcome.holdout.against_incumbent.version == incumbent
 
 
 def test_shuffled_labels(project, monkeypatch):
@@ -57,7 +60,7 @@ def test_shuffled_labels(project, monkeypatch):
 def test_a_lost_subsampling_correction(project, monkeypatch):
     train_on(monkeypatch, lambda shard: Shard.of(shard.times, shard.labels, np.ones(len(shard)), shard.columns))
     reasons = held_reasons(project)
-    assert "calibration: predicted over observed is 1.7" in reasons
+    assert re.search(r"calibration: predicted over observed odds are (1\.9|2\.0)", reasons)
     assert "worse than the constant" in reasons
 
 
@@ -67,13 +70,45 @@ def test_a_lost_strong_feature(project):
 
 
 def test_one_large_segment_off_by_two(project):
-    rows = frame(NIGHT)
-    project.write(NIGHT, rows.assign(click=rows.click.mask((rows.position == "pos-1") & (rows.index % 2 == 0), 0)))
-    assert "calibration where position = 'pos-1'" in held_reasons(project)
-    assert project.night(NIGHT).status == "held"
-    following = project.night(NIGHT + 1)
-    assert following.status == "published"
-    assert following.notes[0].startswith("2026-03-07 is left out: calibration where")
+    with damaged_trainer(partial(double_segment, segment=Segment("position", "pos-1"))):
+        reasons = held_reasons(project)
+    assert "calibration where position = 'pos-1'" in reasons
+    assert "bids shift where position = 'pos-1'" in reasons
+    assert re.search(r"Accepting would move its bids by about \+[6-9]\d%", reasons)
+
+
+def test_a_weakness_that_the_incumbent_shares_is_a_warning_and_the_day_is_learned(project):
+    project.write(NIGHT, lose_clicks(frame(NIGHT), "click", 0.5, Segment("position", "pos-1")))
+    outcome = project.night(NIGHT)
+    assert (outcome.status, outcome.incidents) == ("published", [])
+    assert "calibration where position = 'pos-1'" in outcome.warnings[0]
+    assert WORLD.date(NIGHT) in [day.date for day in project.night(NIGHT + 1).training.days]
+
+
+def test_a_shift_in_bids_holds_even_if_the_data_checks_and_the_gate_miss_its_cause(project):
+    """The sampling rate is misstated for all days alike, so they agree with each other, and the model with them."""
+    project.configure(logs={"negative_rate": 0.5})
+    reasons = held_reasons(project)
+    assert re.fullmatch(
+        r"bids shift: the mean prediction is 0\.5\d .* Accepting would move bids by about -4\d%.*", reasons
+    )
+    assert project.night(NIGHT, accept=True).status == project.night(NIGHT + 1).status == "published"
+
+
+def test_another_label_under_the_same_name_is_held_until_accepted_once(project):
+    project.write_days(NIGHT + 2, change=lambda rows: rows.assign(sale=rows.click * (rows.index % 10 == 0)))
+    reasons = held_reasons(project.configure(label={"column": "sale"}))
+    assert re.match(
+        "another label: .* a positive 'sale', .* a positive 'click'. Accepting would move the mean bid by about -[89]", reasons
+    )
+    assert project.night(NIGHT + 1).status == "held"
+    assert project.night(NIGHT + 1, accept=True).status == "published"
+
+
+def test_an_accept_overrules_only_what_the_gate_showed(project):
+    held_reasons(project.configure(features={"categorical": [*COLUMNS, "os"]}))
+    with damaged_trainer(lose_correction):
+        assert "bids shift" in held_reasons(project.configure(train={"discount": 0.9}), accept=True)
 
 
 def test_a_new_campaign_holds_nothing(project):
@@ -104,6 +139,7 @@ def test_an_artifact_that_does_not_read_back_cannot_even_be_accepted(project, mo
 
     real = publishing.pack
     monkeypatch.setattr(publishing, "pack", pack)
+    assert "read back" in held_reasons(project)
     assert "read back" in held_reasons(project, accept=True)
 
 
@@ -122,12 +158,13 @@ def test_a_new_input_is_held_until_accepted_once(project):
 
 def test_a_version_that_passed_earlier_is_held_if_the_live_one_has_since_lost_an_input(project):
     assert project.night(NIGHT).status == "published"
-    assert project.configure(features={"categorical": COLUMNS[:-1]}).night(NIGHT, accept=True).status == "published"
+    project.configure(features={"categorical": COLUMNS[:-1]}).night(NIGHT)
+    assert project.night(NIGHT, accept=True).version == project.scorer().version
     assert "new input" in held_reasons(project.configure(features={"categorical": COLUMNS}))
     assert project.night(NIGHT, accept=True).status == "published"
 
 
 def test_an_incumbent_that_has_seen_the_holdout_is_not_compared(project):
     outcome = project.configure(train={"exclude": ["2026-03-07"]}).night(NIGHT)
-    assert "trained on all of the holdout" in outcome.holdout["against_incumbent"]["not_compared"]
+    assert "trained on all of the holdout" in outcome.holdout.against_incumbent.not_compared
     assert "not compared" in "\n".join(outcome.summary())

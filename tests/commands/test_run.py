@@ -100,7 +100,9 @@ def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_p
     )
     with closing(sqlite3.connect(home / "prefect.db")) as database:
         assert database.execute("SELECT state_name FROM flow_run").fetchall() == [("Published",)]
-        assert database.execute("SELECT state_name, count(*) FROM task_run GROUP BY 1").fetchall() == [("Completed", 9)]
+        assert database.execute("SELECT state_name, count(*) FROM task_run GROUP BY 1").fetchall() == [
+            ("Completed", 10)
+        ]
 
 
 def test_a_hosted_server_stops_when_its_parent_is_killed():

@@ -62,7 +62,7 @@ def test_missing_events_hold_one_night_and_then_cost_only_the_rows_they_touch(pr
 
     later = project.night(6)
     assert later.status == "published"
-    rows = {day["date"]: day["rows"] for day in later.training["days"]}
+    rows = {str(day.date): day.rows for day in later.training.days}
     assert rows[str(WORLD.date(3))] == (frame(3).ts.dt.hour < 18).sum()
     assert str(WORLD.date(4)) not in rows
     assert rows[str(WORLD.date(5))] == len(frame(5))

@@ -31,11 +31,11 @@ def test_new_levels_lifetimes_and_the_cost_of_age_are_measured(project):
     survival = ecdf(CensoredData(lives[ended], right=(DAYS - 1 - launches)[~ended])).sf
     np.testing.assert_allclose(measured.running, survival.evaluate(np.arange(1, len(measured.running) + 1)))
 
-    versions = {DAYS - 1 - day: project.night(day, accept=True).version for day in (3, 7)}
+    versions = {DAYS - 1 - day: project.night(day).version for day in (3, 7)}
     rows = with_ads(frame(DAYS - 1, world)).assign(true_probability=lambda rows: rows.click)
     older, younger = (project.true_loss(rows, versions[age]) for age in (5, 1))
     losses = loss_by_age(project.store, configured_inputs(project.config), days[-1])
     assert {age: each.mean for age, each in losses.items()} == pytest.approx({1: 0, 5: older / younger - 1})
 
-    page = Path(project.night(DAYS - 1, report=True, accept=True).report).read_text()
+    page = Path(project.night(DAYS - 1, report=True).report).read_text()
     assert all(title in page for title in ("What age costs", "Traffic on new levels", "Lifetimes of new levels"))

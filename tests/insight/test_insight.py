@@ -76,7 +76,7 @@ def test_compare_ranks_the_models_and_leaves_the_store_alone(project):
     result = project.json("compare", *NIGHT, "--without", "publisher,advertiser", "--plot", project.folder / "plot.png")
     entries = {entry["model"]: entry for entry in result["groups"]["all rows"]}
     assert not (project.folder / "models").exists()
-    assert entries["adcore"]["metrics"]["log_loss"] == project.night(3).holdout["log_loss"]
+    assert entries["adcore"]["metrics"]["log_loss"] == project.night(3).holdout.log_loss
     for name in ("constant", "equation 2", "equation 2, sparse", "without publisher, advertiser"):
         assert entries[name]["log_loss_above_ours"][0] > 0
     for name in ("click feedback", "LightGBM", "equation 2"):

@@ -46,9 +46,11 @@ def upstream_sample(rows):
     ids=["all kept", "a twentieth", "upstream and here", "by day and segment"],
 )
 def test_predictions_are_calibrated_however_negatives_were_sampled(project, monkeypatch, settings, change):
-    monkeypatch.setattr("adcore.checks.examiner.LEAST_BASELINE", 99)  # a changed rate does change the volume
+    monkeypatch.setattr(
+        "adcore.checks.examination.check_traffic", lambda *_: []
+    )  # a changed rate does change the volume
     outcome = project.write_days(4, LARGER, change).configure(**settings).night(3)
-    assert outcome.holdout["predicted_over_observed"] == pytest.approx(1, abs=0.1)
+    assert outcome.holdout.predicted_over_observed == pytest.approx(1, abs=0.1)
     rows = frame(4, LARGER).assign(predicted=project.scorer().score_batch(frame(4, LARGER)))
     assert rows.predicted.mean() == pytest.approx(rows.true_probability.mean(), rel=0.04)
     by_position = rows.groupby("position")[["predicted", "true_probability"]].mean()
@@ -132,17 +134,26 @@ def test_a_run_killed_before_the_pointer_moved_is_finished_by_the_next(project, 
     assert (outcome.status, "fit" in outcome.seconds) == ("published", False)
 
 
+def test_trained_until_is_the_time_of_the_newest_row_and_an_update_goes_on_from_there(project):
+    def before_the_evening(rows):
+        return rows[rows.ts.dt.hour < 20]
+
+    project.write_days(4, change=before_the_evening).night(2)
+    assert project.scorer().manifest.trained_until == before_the_evening(frame(2)).ts.max().tz_localize("UTC")
+    assert [day.date for day in project.update(3).training.days] == [WORLD.date(3)]
+
+
 def test_no_publish_only_reports(project):
-    outcome = project.write_days(3).night(2, publish=False, accept=True)
+    outcome = project.write_days(3).night(2, publish=False)
     assert (outcome.status, outcome.version) == ("stored", None)
-    assert outcome.holdout["gain"]["log_loss"] > 0
+    assert outcome.holdout.gain["log_loss"] > 0
     assert not (project.folder / "models").exists()
 
 
 def test_the_manifest_says_what_was_chosen_and_holds_no_raw_value(project):
     project.write_days(3, LARGER).configure(features={"categorical": [*FACTORS, "request_id"]}).night(2)
     manifest = project.scorer().manifest
-    assert manifest.training["dropped"]["request_id"] == "its values never recur"
+    assert manifest.training.dropped["request_id"] == "its values never recur"
     assert 16 <= manifest.bits <= 24
     won = project.scorer().score_batch(frame(3, LARGER)) >= manifest.thresholds["0.1"]
     assert won.mean() == pytest.approx(0.1, abs=0.015)
@@ -158,7 +169,7 @@ class TestLittleData:
 
     def test_times_that_are_only_dates(self, project):
         project.write_days(1, change=lambda rows: rows.assign(ts=rows.ts.dt.date).sort_values("click"))
-        assert project.night(0).holdout["predicted_over_observed"] == pytest.approx(1, abs=0.15)
+        assert project.night(0).holdout.predicted_over_observed == pytest.approx(1, abs=0.15)
 
     def test_forty_positives(self, project):
         world = replace(WORLD, rows_per_day=1500, click_rate=0.004)
@@ -186,7 +197,7 @@ class TestLittleData:
             project.write(day, rows.assign(click=clicks, cookie=random.integers(0, 1_500_000, len(rows))))
         outcome = project.configure(features={"categorical": ["cookie", "position"]}).night(2)
         assert outcome.status == "published"
-        assert outcome.holdout["gain"]["log_loss"] > 0
+        assert outcome.holdout.gain["log_loss"] > 0
 
     def test_no_positives_says_what_is_lacking(self, project):
         with pytest.raises(LogError, match=r"0 positives .* needs 5 of each"):

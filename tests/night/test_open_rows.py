@@ -32,13 +32,13 @@ def test_the_rate_is_right_and_a_new_campaign_is_learned_before_its_window_close
         project.update(DAYS - 1)
     outcome = project.night(DAYS - 1)
     assert outcome.status == "published"
-    assert outcome.holdout["against_incumbent"]["rows"]
+    assert outcome.holdout.against_incumbent.rows
     others, launched = predicted_over_true(project, TOMORROW)
     assert others == pytest.approx(1, abs=0.03)
     assert launched == pytest.approx(1, abs=0.12)
 
-    project.configure(label={"use_open_rows": False}).night(DAYS - 1, accept=True)
-    assert predicted_over_true(project, TOMORROW)[1] < 0.5
+    waiting = project.configure(label={"use_open_rows": False}).night(DAYS - 1)
+    assert predicted_over_true(project, TOMORROW, waiting.version)[1] < 0.5
 
 
 def test_a_night_is_the_same_whatever_events_have_come_since(project, tmp_path):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from adcore.errors import StoreError
-from adcore.night.tonight import Tonight, scheduled
+from adcore.night.plan import plan_run
 from adcore.store.folder import Folder
-from adcore.store.pointer import resume, rollback
+from adcore.store.records import log_day
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 
@@ -40,8 +40,8 @@ def test_an_update_needs_only_the_new_rows_and_twice_is_unchanged(project):
     parent = project.scorer().version
     first = own_logs(project).write_days([5]).update(5)
     assert (first.status, first.parent) == ("published", parent)
-    assert [day["date"] for day in first.training["days"]] == [str(WORLD.date(5))]
-    assert first.holdout["against_incumbent"]["version"] == parent
+    assert [str(day.date) for day in first.training.days] == [str(WORLD.date(5))]
+    assert first.holdout.against_incumbent.version == parent
     assert project.true_loss(frame(6)) < project.true_loss(frame(6), parent)
     stored = project.stored_files()
     assert (project.update(5).status, project.stored_files()) == ("unchanged", stored)
@@ -52,18 +52,9 @@ def test_it_catches_up_over_missed_days_and_counts_each_row_once(project):
     with patch("adcore.fitting.updating.DRIFTS", (1e-12,)):
         at_once = project.update(7)
         day_by_day = [project.update(day) for day in (5, 6, 7)][-1]
-    assert len(at_once.training["days"]) == 3
+    assert len(at_once.training.days) == 3
     for outcome in (at_once, day_by_day):
         assert rows_learned(project, outcome.version) == pytest.approx(8 / 5 * rows_learned(project, parent), rel=0.02)
-
-
-def test_after_a_rollback_it_builds_on_the_version_rolled_back_to(project):
-    parent = project.scorer().version
-    project.update(5)
-    rollback(project.store)
-    resume(project.store)
-    outcome = project.update(6)
-    assert (outcome.status, outcome.parent, len(outcome.training["days"])) == ("published", parent, 2)
 
 
 def test_killed_at_any_write_and_run_again_it_gives_the_same_model(project):
@@ -84,7 +75,7 @@ def test_killed_at_any_write_and_run_again_it_gives_the_same_model(project):
     before = shutil.copytree(models, project.folder / "before")
     version = project.update(5).version
     expected = project.scorer().score_batch(frame(6))
-    for writes in (0, 1, 3, 6, 8):
+    for writes in (0, 1, 3, 6, 8, 10):
         shutil.rmtree(models)
         shutil.copytree(before, models)
         with suppress(Killed), dying_after(writes):
@@ -97,7 +88,7 @@ def test_killed_at_any_write_and_run_again_it_gives_the_same_model(project):
 def test_a_broken_day_holds_its_update_and_stays_out_of_the_next(project):
     own_logs(project).write_days(7).write(5, frame(5).assign(click=lambda rows: np.roll(rows.click, 7)))
     assert "lift collapses" in project.update(5).reasons[0]
-    assert [day["date"] for day in project.update(6).training["days"]] == [str(WORLD.date(6))]
+    assert [str(day.date) for day in project.update(6).training.days] == [str(WORLD.date(6))]
 
 
 def test_an_accepted_change_is_followed_at_once(project):
@@ -105,23 +96,16 @@ def test_an_accepted_change_is_followed_at_once(project):
         return rows.assign(click=rows.click * (np.arange(len(rows)) % 2))
 
     own_logs(project).write_days(5).write_days([5, 6], change=halved)
-    assert project.update(5).status == "held"
-    assert project.update(5, accept=True).status == "published"
+    assert project.accepted(5, update=True).status == "published"
     assert project.scorer().score_batch(frame(6)).mean() == pytest.approx(halved(frame(5)).click.mean(), rel=0.03)
-    assert project.update(6).status == "published"
-
-
-def test_a_segment_that_loses_its_clicks_holds_an_update_as_it_does_a_night(project):
-    rows = frame(5)
-    own_logs(project).write_days(7).write(5, rows.assign(click=rows.click * (rows.position != "pos-3")))
-    assert "position = 'pos-3'" in project.update(5).reasons[0]
-    assert [day["date"] for day in project.update(6).training["days"]] == [str(WORLD.date(6))]
+    following = project.update(6)
+    assert (following.status, log_day(following.parent)) == ("published", WORLD.date(5))
 
 
 def test_accepting_a_few_rows_without_a_click_barely_moves_the_model(project):
     before = project.scorer().score_batch(frame(6)).mean()
     own_logs(project).write_days(5).write(5, frame(5).query("click == 0")[:12])
-    assert project.update(5, accept=True).status == "published"
+    assert project.accepted(5, update=True).status == "published"
     assert project.scorer().score_batch(frame(6)).mean() == pytest.approx(before, rel=0.1)
 
 
@@ -149,7 +133,7 @@ def test_it_leaves_a_full_night_of_the_same_day_live(project):
 def test_with_nothing_to_build_on_it_is_refused_or_by_schedule_trains_in_full(project, day, change, reason):
     with pytest.raises(StoreError, match=f"can't update: .*{reason}.*use `adcore run`"):
         project.configure(**change).update(day)
-    assert not scheduled(Tonight(project.config, WORLD.date(day), update=True)).update
+    assert not plan_run(project.config, WORLD.date(day), update=True, scheduled=True).parent
 
 
 @pytest.mark.parametrize("window", ["0h", "22h"], ids=["evening", "over midnight"])
@@ -161,15 +145,15 @@ def test_hours_that_always_click_more_do_not_hold_an_update(tmp_path, window):
     project = Project(tmp_path).write_days(6, replace(WORLD, rows_per_day=40_000), lively_evenings)
     project.configure(label={"window": window}).night(4)
     outcome = project.update(5)
-    assert outcome.holdout["predicted_over_observed"] < 0.77
+    assert outcome.holdout.predicted_over_observed < 0.77
     assert outcome.status == "published"
 
 
 @pytest.mark.parametrize(("drift", "discounted"), [(0, False), (0.4, True)])
 def test_a_full_night_weights_recent_days_only_where_that_helps(tmp_path, drift, discounted):
     project = Project(tmp_path).write_days(10, world := replace(WORLD, drift=drift))
-    chosen = project.night(9, accept=True)
-    assert (chosen.training["discount"] < 1) == discounted
+    chosen = project.night(9)
+    assert (chosen.training.discount < 1) == discounted
     if discounted:
-        even = project.configure(train={"discount": 1}).night(9, accept=True)
+        even = project.configure(train={"discount": 1}).night(9)
         assert project.true_loss(frame(10, world), chosen.version) < project.true_loss(frame(10, world), even.version)

@@ -10,7 +10,6 @@ from prefect.server.schemas.schedules import CronSchedule
 from adcore.flows.serving import _deployments
 from adcore.flows.timing import await_logs
 from adcore.night.schedule import log_day_for
-from adcore.night.tonight import Tonight
 from adcore.store.records import now
 from tests.support.project import WORLD, frame
 
@@ -42,17 +41,18 @@ def test_the_log_day_is_in_the_logs_zone(project):
 
 
 def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(project):
-    tonight = Tonight(project.write_days(4).configure(schedule={"wait": "10s"}).config, WORLD.date(4))
-    await_logs(tonight, deadline := now() + timedelta(seconds=1))
+    night = project.write_days(4).configure(schedule={"wait": "10s"}).config, WORLD.date(4)
+    await_logs(*night, deadline := now() + timedelta(seconds=1))
     assert now() >= deadline
     assert project.night(4).status == "held"
 
-    project.write(4, frame(4)[frame(4).ts.dt.hour < 12])
-    frame(4)[frame(4).ts.dt.hour >= 12].to_parquet(rest := project.folder / "rest")
+    project.write(4, frame(4)[frame(4).ts.dt.hour < 20])
+    frame(4)[frame(4).ts.dt.hour >= 20].to_parquet(rest := project.folder / "rest")
     Timer(2, rest.rename, [project.file(4, "part-1.parquet")]).start()
-    await_logs(tonight, deadline := now() + timedelta(seconds=120))
+    await_logs(*night, deadline := now() + timedelta(seconds=120))
     assert now() < deadline
-    assert project.night(4).status == "published"
+    outcome = project.night(4)
+    assert (outcome.status, outcome.incidents) == ("published", [])
 
 
 @pytest.mark.parametrize(

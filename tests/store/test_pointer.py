@@ -2,6 +2,7 @@
 
 import os
 from datetime import date
+from unittest.mock import ANY
 
 import pytest
 
@@ -39,6 +40,16 @@ def test_a_rollback_skips_held_versions_and_pins_until_resumed(store):
     assert [resume(store), resume(store)] == [True, False]
     assert publish(store, artifact_of(3)) == "stored"
     assert publish(store, artifact_of(4)) == "published"
+
+
+def test_a_deleted_pointer_comes_back_with_its_pin_and_what_was_rolled_back(store):
+    rollback(store)
+    store.backend.delete("latest.json")
+    assert publish(store, artifact_of(3)) == "stored"
+    assert (store.live().version, store.live().pinned) == (version(1), True)
+    resume(store)
+    store.backend.delete("latest.json")
+    assert [publish(store, artifact_of(day)) for day in (3, 4)] == ["stored", "published"]
 
 
 def test_rollbacks_go_further_back_and_can_be_undone(store):
@@ -84,7 +95,7 @@ def test_prune_shows_what_it_would_delete_and_asks(project):
 def test_the_commands_report_the_state_of_each_version(project):
     for day, verdict in enumerate(["passed", "held", "passed"]):
         publish(project.store, artifact_of(day), verdict)
-    assert project.json("rollback") == {"version": version(0), "pinned": True}
+    assert project.json("rollback") == {"version": version(0), "pinned": True, "incidents": [ANY]}
     assert [each["state"] for each in project.json("versions")["versions"]] == ["live, pinned", "held", "rolled back"]
     assert project.json("resume")["was_pinned"]
     assert [project.command("versions", "--max-age", age).exit_code for age in ("36h", "99999d", "soon")] == [1, 0, 2]

@@ -19,6 +19,8 @@ from adcore.config.loading import load_config
 from adcore.days.extraction import extract
 from adcore.flows.cli import main
 from adcore.flows.nightly import run_steps
+from adcore.night.data import check_data, extract_days
+from adcore.night.plan import plan_run
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
 from adcore.tasks import night as steps
@@ -94,6 +96,16 @@ class Project:
 
     def update(self, day, **options):
         return self.night(day, update=True, **options)
+
+    def checked(self, day):
+        """What the data checks make of a night. Nothing is saved."""
+        plan = plan_run(self.config, WORLD.date(day), publish=False)
+        return check_data(plan, extract_days(plan))
+
+    def accepted(self, day, **options):
+        """A night that is held, and then accepted."""
+        assert self.night(day, **options).status == "held"
+        return self.night(day, accept=True, **options)
 
     def true_loss(self, rows, version=None):
         """The log loss that a version can expect on a synthetic day, free of the labels' noise."""
