@@ -1,14 +1,14 @@
-"""What changes for bidders? This is the last line of defence, and looks at no label: only at the models' scores."""
+"""What changes for bidders? This is the last line of defence. It looks at no new label, only at the models' scores."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from adcore.checks.incidents import ON_A_COLUMN, Change
-from adcore.checks.scope import outside
-from adcore.checks.segments import large_segments, sum_by_segment
+from adcore.checks.incidents import ON_A_COLUMN, ON_LABELS, Change
+from adcore.checks.scope import Scope, outside
+from adcore.checks.segments import Segment, against_the_rest, large_segments, sum_by_segment, worst_first
 from adcore.compiled import Floats
 from adcore.days.day import Day
 from adcore.evaluation.predictions import Predicted, by_model, predict
@@ -18,13 +18,27 @@ from adcore.rows.cuts import thinned
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 from adcore.store.findings import Finding, moving_bids
+from adcore.store.records import Manifest
 
 _OVERALL, _IN_A_SEGMENT = 1.3, 1.5
 """The factors by which a day may move the mean bid. Smaller ones would hold nights for ordinary drift."""
 _DAILY_DRIFT, _MOST_DRIFT = 0.01, 0.3
 _SIGMAS = 3
 _ENOUGH_REQUESTS, _EVIDENCE_DAYS = 50_000, 7
-_COLUMNS_NAMED = 3
+_LEAST_SHARE = 0.01
+
+
+class Earlier(NamedTuple):
+    """A version that bids must not jump from."""
+
+    manifest: Manifest
+    model: Model
+    days: Sequence[Day]
+    """The latest that it learned from."""
+    age: float
+    """In days."""
+    changes: Sequence[Change]
+    """Those accepted since, or ended."""
 
 
 class Shift(NamedTuple):
@@ -33,80 +47,73 @@ class Shift(NamedTuple):
     findings: list[Finding]
 
 
-def measure_shift(
-    new: Model,
-    earlier: Model,
-    version: str,
-    days: Sequence[Day],
-    requests: Shard,
-    age: float,
-    changes: Sequence[Change],
-) -> Shift:
-    """Score the same requests with both models, on the levels that the earlier one knows.
-
-    `days` are those that it learned from, `age` is in days, and `changes` were accepted since it was made.
-    """
-    changed = [
-        change.finding.scope._replace(start=0, stop=2**62) for change in changes if change.finding.level is not None
-    ]
+def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
+    """Score the same requests with both models, on the levels that the earlier one knows."""
+    old, days = earlier.model, earlier.days[-_EVIDENCE_DAYS:]
+    accepted = [each.finding for each in earlier.changes]
+    changed = [Scope(column=each.column, level=each.level) for each in accepted if each.level is not None]
 
     def terms(part: Predicted) -> Floats:
-        weights = part.shard.weights * _is_known(earlier, part.shard) * outside(changed, part.shard)
-        return np.array([weights * expit(part.scores[name]) for name in ("new", "earlier")])
+        traffic = part.shard.weights * _is_known(old, part.shard) * outside(changed, part.shard)
+        return np.array([traffic, traffic * expit(part.scores["new"]), traffic * expit(part.scores["old"])])
 
-    days = days[-_EVIDENCE_DAYS:]
     segments = large_segments(new.inputs.columns, days[-1:])
-    scored = predict(
-        rows_of([thinned(requests, _ENOUGH_REQUESTS)]), {"new": by_model(new), "earlier": by_model(earlier)}
-    )
-    totals = sum_by_segment(scored, terms, segments) + 1e-12
-    shifts = np.log(totals[:, 0] / totals[:, 1])
-    shifts[1:] -= np.log(np.divide(*np.maximum(totals[0] - totals[1:], 1e-12).T))
+    scored = predict(rows_of([thinned(requests, _ENOUGH_REQUESTS)]), {"new": by_model(new), "old": by_model(old)})
+    totals = sum_by_segment(scored, terms, segments)
+    new_means, old_means = (against_the_rest(totals[:, at], totals[:, 0]) for at in (1, 2))
+    shifts = new_means - old_means
 
-    # A model that rests on few positives moves with each new one.
-    positives = np.array(
-        [sum(day.positives for day in days), *(_positives(days, each.column.name, each.level) for each in segments)]
-    )
+    positives, traffic = _logged(days, segments)
+    # A model that rests on few positives moves with each new one, and healthy logs move on with time.
     chance = _SIGMAS * np.sqrt(1 / (positives + 1) + np.append(0, 1 / (positives[0] - positives[1:] + 1)))
-    limits = (
-        np.log([_OVERALL, *[_IN_A_SEGMENT] * len(segments)])
-        + chance
-        + np.clip(_DAILY_DRIFT * (age - 1), 0, _MOST_DRIFT)
-    )
-    excess = np.where(totals[:, 1] > 0.01 * totals[0, 1], np.abs(shifts) - limits, 0)
-    checks = {change.finding.check for change in changes}
-    excess[0] *= not checks & {"labels", "lift"}
-    excess *= not checks & set(ON_A_COLUMN)
+    drift = np.clip(_DAILY_DRIFT * (earlier.age - 1), 0, _MOST_DRIFT)
+    limits = np.log([_OVERALL, *[_IN_A_SEGMENT] * len(segments)]) + chance + drift
 
-    worst: dict[str | None, Finding] = {}
-    for index in sorted(np.flatnonzero(excess > 0), key=lambda index: (index > 0, -excess[index])):
-        segment, factor = segments[index - 1] if index else None, float(np.exp(shifts[index]))
-        where = f" where {segment}, relative to the other requests" if segment else ""
-        finding = Finding(
-            check="shift",
-            evidence=f"bids shift{where}: the mean prediction is {factor:.2f} times that of {version}; the limit is "
-            f"a factor of {np.exp(limits[index]):.2f}",
-            column=segment and segment.column.name,
-            level=segment and segment.level,
-            measured=factor,
-            impact=moving_bids(factor, "its bids" if segment else "bids"),
-        )
-        worst.setdefault(finding.column, finding)
-    return Shift(float(np.exp(shifts[0])), list(worst.values())[:_COLUMNS_NAMED])
+    excused = totals[:, 0] <= _LEAST_SHARE * totals[0, 0]
+    excused |= any(each.check in ON_A_COLUMN for each in accepted)
+    excused[0] |= any(each.check in ON_LABELS for each in accepted)
+    if _are_as_learned(days, earlier.manifest):
+        # Where the earlier model misfitted the very rows that it learned from, coming nearer to them undoes a fault.
+        observed = against_the_rest(positives + 0.5, traffic + 1)
+        excused[1:] |= (np.abs(new_means - observed) < np.abs(old_means - observed) / 2)[1:]
+    beyond = worst_first(np.where(excused, 0, np.abs(shifts) - limits), segments)
+    findings = [_finding(segment, shifts[at], limits[at], earlier.manifest.version) for at, segment in beyond]
+    return Shift(float(np.exp(shifts[0])), findings)
 
 
-def check_contract(
-    inputs: Inputs, meaning: str, sent: Collection[str], meanings: Sequence[str], live: str
-) -> Iterator[Finding]:
-    """Find what bidders haven't agreed to: an input that they may not send, or a probability of something else."""
+def check_contract(inputs: Inputs, meaning: str, agreed: Sequence[Manifest]) -> Iterator[Finding]:
+    """Find what bidders haven't agreed to: an input that they may not send, or a probability of something else.
+
+    `agreed` starts with the live version.
+    """
+    live, sent = agreed[0], {column.name for manifest in agreed for column in manifest.inputs}
     for name in inputs.names:
         if name not in sent:
-            evidence = f"new input: the model needs {name!r}, which the live version {live} doesn't"
+            evidence = f"new input: the model needs {name!r}, which the live version {live.version} doesn't"
             yield Finding(check="inputs", column=name, evidence=evidence)
-    if meaning not in meanings:
-        now, then = (each.partition(" for a request")[0].removeprefix("The ") for each in (meaning, meanings[0]))
-        evidence = f"another label: the model gives the {now}, and the live version {live} the {then}"
+    if all(meaning != manifest.meaning for manifest in agreed):
+        now, then = (each.partition(" for a request")[0].removeprefix("The ") for each in (meaning, live.meaning))
+        evidence = f"another label: the model gives the {now}, and the live version {live.version} the {then}"
         yield Finding(check="label", column=now, evidence=evidence)
+
+
+def _finding(segment: Segment | None, shift: float, limit: float, version: str) -> Finding:
+    factor, where = float(np.exp(shift)), f" where {segment}, relative to the other requests" if segment else ""
+    return Finding(
+        check="shift",
+        evidence=f"bids shift{where}: the mean prediction is {factor:.2f} times that of {version}; the limit is a "
+        f"factor of {np.exp(limit):.2f}",
+        column=segment.column.name if segment else None,
+        level=segment.level if segment else None,
+        measured=factor,
+        impact=moving_bids(factor, "its bids" if segment else "bids"),
+    )
+
+
+def _are_as_learned(days: Sequence[Day], manifest: Manifest) -> bool:
+    """Whether the version learned from these days, and those that were whole then have the same positives now."""
+    learned = manifest.training.learned
+    return all(day.date in learned and learned[day.date] in (None, day.positives) for day in days)
 
 
 def _is_known(model: Model, shard: Shard) -> np.ndarray:
@@ -119,5 +126,13 @@ def _is_known(model: Model, shard: Shard) -> np.ndarray:
     return known
 
 
-def _positives(days: Sequence[Day], column: str, level: int) -> float:
-    return float(sum(day.tables[column].positives[day.tables[column].levels == level].sum() for day in days))
+def _logged(days: Sequence[Day], segments: Sequence[Segment]) -> tuple[Floats, Floats]:
+    """Return the days' positives and traffic: in all, and then in each segment."""
+    counts = np.zeros((1 + len(segments), 2))
+    for day in days:
+        counts[0] += day.positives, sum(day.hourly_negatives)
+        for at, (column, level, _) in enumerate(segments, 1):
+            table = day.tables[column.name]
+            if (place := table.at(np.array([level], np.uint32))[0]) >= 0:
+                counts[at] += table.positives[place], table.negatives[place]
+    return counts[:, 0], counts.sum(axis=1)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, ndtri
 
-from adcore.checks.segments import Segment, sum_by_segment
+from adcore.checks.segments import Segment, sum_by_segment, worst_first
 from adcore.compiled import Floats
 from adcore.evaluation.metrics import log_loss, paired
 from adcore.evaluation.predictions import Predicted, Predictions
@@ -26,8 +26,8 @@ _SHARE_OF_LOSS, _SHARE_OF_GAIN = 0.002, 0.05
 _MISCALIBRATED, _CHANCE = 1.25, 0.002
 _WITHOUT_INCUMBENT = 1.5
 """Nothing then shows how far the newest day is out by itself, so a first model gets a wider margin."""
-_COLUMNS_NAMED = 3
-_REFIT_DRIFT = 1.1
+REFIT_DRIFT, UPDATE_DRIFT = 1.25, 1.1
+"""How far a fit may move away from rows that it has learned. To a full night the newest day is only one of many."""
 _READ_BACK_TOLERANCE = 1e-6
 
 
@@ -64,13 +64,8 @@ def check_calibration(
     margins = np.log(_MISCALIBRATED) + (np.abs(_log_ratios(holdout, control, segments)[0]) if control else 0 * ratios)
     chances = np.array([_CHANCE, *[_CHANCE / max(len(segments), 1)] * len(segments)])
     half_widths = -ndtri(chances / 2) * errors
-    excess, worst = np.abs(ratios) - half_widths - margins, dict[str | None, Finding]()
-    for index in sorted(np.flatnonzero(excess > 0).tolist(), key=lambda index: (index > 0, -excess[index])):
-        segment = segments[index - 1] if index else None
-        # The worst segment of a column stands for the rest, and a few columns for those that overlap them.
-        finding = _miscalibrated(segment, ratios[index], half_widths[index], margins[index])
-        worst.setdefault(finding.column, finding)
-    yield from list(worst.values())[:_COLUMNS_NAMED]
+    for at, segment in worst_first(np.abs(ratios) - half_widths - margins, segments):
+        yield _miscalibrated(segment, ratios[at], half_widths[at], margins[at])
 
 
 def check_first_calibration(holdout: Predictions) -> Iterator[Finding]:
@@ -80,17 +75,21 @@ def check_first_calibration(holdout: Predictions) -> Iterator[Finding]:
         yield _miscalibrated(None, ratio, half_width, margin)
 
 
-def check_refit(holdout: Predictions) -> Iterator[Finding]:
-    """The refit has seen the holdout. It may move towards those labels, and in no other way."""
-    yield from check_loss(holdout, REFIT, CANDIDATE, "refit", "the model that was judged, after the refit")
-    ([judged], [error]), ([refit], _) = (_log_ratios(holdout, name, []) for name in (CANDIDATE, REFIT))
-    allowed = np.log(_REFIT_DRIFT) + error
-    if not min(judged, 0) - allowed <= refit <= max(judged, 0) + allowed:
+def check_refit(
+    fitted: Predictions, before: str, before_shown: str, drift: float, segments: Sequence[Segment] = ()
+) -> Iterator[Finding]:
+    """The refit has seen these rows, and the model before it hasn't. It may move only towards their labels."""
+    yield from check_loss(fitted, REFIT, before, "refit", f"{before_shown}, on rows that the refit has learned")
+    (earlier, errors), (refit, _) = (_log_ratios(fitted, name, segments) for name in (before, REFIT))
+    allowed = np.log(drift) + errors / 2
+    excess = np.maximum(refit - np.maximum(earlier, 0), np.minimum(earlier, 0) - refit) - allowed
+    for at, segment in worst_first(excess, segments)[:1]:
+        then, now, limit = np.exp([earlier[at], refit[at], allowed[at]])
         yield Finding(
             check="refit",
-            evidence=f"the refit disagrees with the model that was judged: predicted over observed went from "
-            f"{np.exp(judged):.2f} to {np.exp(refit):.2f}; it may move a factor of {np.exp(allowed):.2f} further from 1",
-            measured=np.exp(refit),
+            evidence=f"the refit disagrees with {before_shown}{f' where {segment}' if segment else ''}: predicted over "
+            f"observed odds went from {then:.2f} to {now:.2f}; they may move a factor of {limit:.2f} further from 1",
+            measured=now,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,13 @@ import numpy as np
 from adcore.checks.history import Totals
 from adcore.checks.hours import Counts
 from adcore.checks.incidents import DataFinding, Incident
+from adcore.checks.rates import STEP
 
 UNCHECKED_DAYS = 3
 """It takes this many to show how far a log's days differ."""
 _VOTING_DAYS = 5
 _STRAY_SHARE = 0.05
-_MARGIN, _SIGMAS = 1.8, 4
+_SIGMAS = 3.7
 
 
 class Opening(NamedTuple):
@@ -33,35 +34,39 @@ def judge_opening(days: Sequence[Totals]) -> Opening:
     Two sound days then outvote three broken ones, and one spike outvotes nothing.
     """
     days = [day for day in days if day.rows]
-    usual = np.median([day.rows for day in days[-3:]] or 0)
-    days = [
-        day
-        for day, rows in zip(days, accumulate(day.rows for day in days), strict=True)
-        if rows >= _STRAY_SHARE * usual
-    ]
-    if days and days[0].first_hour > (days[1].first_hour if len(days) > 1 else 0):
-        days = days[1:]
-    voters = [day for day in days if day.is_whole][:_VOTING_DAYS]
+    proper = _since_logging_began(days)
+    voters = [day for day in proper if day.is_whole][:_VOTING_DAYS]
     if len(voters) < UNCHECKED_DAYS:
-        return Opening(days[0].date if days else date.max, date.max)
+        return Opening(proper[0].date if proper else date.max, date.max)
 
-    right, incidents = sorted(voters, key=_odds)[-2], list[Incident]()
-    margin = _MARGIN * np.exp(2 / (right.positives + 1) ** 0.5)
-    for day in voters[:UNCHECKED_DAYS]:
-        sampling_rate = (day.rows - day.positives + 0.5) / (day.negatives + 0.5)
-        counts = Counts(np.array(float(day.positives)), np.array(day.negatives), sampling_rate)
-        if max(counts.sigmas(_odds(right) * margin), -counts.sigmas(_odds(right) / margin)) > _SIGMAS:
+    right, last = sorted(voters, key=_odds)[-2], voters[UNCHECKED_DAYS - 1].date
+    margin, incidents = STEP * np.exp((right.positives + 1) ** -0.5), []
+    # Days in a row that are out on the same side are tested together, since each may have few positives.
+    sides = groupby(
+        (day for day in days if day.date <= last),
+        lambda day: int(_odds(day) > STEP * _odds(right)) - int(_odds(day) < _odds(right) / STEP),
+    )
+    for side, run in ((side, list(run)) for side, run in sides if side):
+        rows, positives, negatives = np.sum([(day.rows, day.positives, day.negatives) for day in run], axis=0)
+        counts = Counts(positives, negatives, (rows - positives + 0.5) / (negatives + 0.5))
+        if side * counts.sigmas(_odds(right) * margin**side) > _SIGMAS:
             finding = DataFinding(
                 check="start",
-                evidence=f"broken start: {day.positives:,} positives over the day, where the rate of {right.date} "
-                f"predicts {(day.positives + day.negatives) / (1 + 1 / _odds(right)):,.0f}",
+                evidence=f"broken start: {positives:,.0f} positives up to {run[-1].date}, where the rate of "
+                f"{right.date} predicts {(positives + negatives) / (1 + 1 / _odds(right)):,.0f}",
                 impact="Accepting would take these rows back in",
-                start=day.start,
-                stop=day.stop,
+                start=run[0].start,
+                stop=run[-1].stop,
             )
-            goes_on = incidents and incidents[-1].finding.stop == day.start
-            incidents.append(incidents[-1].continued(finding, False) if goes_on else Incident.opened(day.date, finding))
-    return Opening(days[0].date, voters[UNCHECKED_DAYS - 1].date, incidents)
+            incidents.append(Incident.opened(run[0].date, finding))
+    return Opening(proper[0].date, last, incidents)
+
+
+def _since_logging_began(days: Sequence[Totals]) -> Sequence[Totals]:
+    """Drop the days of stray rows, and a first day that began later than the second did."""
+    least = _STRAY_SHARE * np.median([day.rows for day in days[-3:]] or 0)
+    days = [day for day, so_far in zip(days, accumulate(day.rows for day in days), strict=True) if so_far >= least]
+    return days[1:] if days and days[0].first_hour > (days[1].first_hour if len(days) > 1 else 0) else days
 
 
 def _odds(day: Totals) -> float:

@@ -7,14 +7,18 @@ from typing import TypeVar
 import numpy as np
 
 from adcore.checks.baseline import MOST_DAYS, RECENT_DAYS, Baseline, Comparison, days_since, overall_rate
-from adcore.checks.hours import Counts, Run, over_runs, still_faulty, widened
+from adcore.checks.hours import ENDS, FIRSTS, Counts, Run, over_runs, still_faulty, widened
 from adcore.checks.incidents import DataFinding
 from adcore.checks.profile import DayRows, Profile, odds_of
 from adcore.checks.scope import Scope
 from adcore.compiled import Floats
+from adcore.days.day import HOURS
+from adcore.features.inputs import Input
 from adcore.store.findings import moving_bids
 
 Odds = TypeVar("Odds", float, Floats)
+
+NOT_BACK = "it is not back at the baseline"
 
 STEP, _SLIDE = 1.5, 1.3
 """The factors by which healthy odds may differ from the recent days', and for days on end from the older ones'."""
@@ -36,7 +40,7 @@ def check_rate(rows: DayRows, baseline: Baseline, ongoing: DataFinding | None) -
     if ongoing and ongoing.measured is not None and ongoing.usual:
         odds = _hourly_odds(days) * ongoing.usual / odds_of(days)
         if run := still_faulty(_hourly(today).evidence_of_fault(odds, ongoing.measured / ongoing.usual)):
-            return _finding(rows, run, odds, ongoing.usual, "it is not back at the baseline")
+            return rate_finding(rows, run, _hourly(today), odds, ongoing.usual, NOT_BACK)
     return _step(rows, baseline) or _slide(rows, baseline)
 
 
@@ -47,9 +51,8 @@ def _step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     expected = (over_runs(hourly.negatives * odds) + 1e-12) / (runs.negatives + 1e-12 / odds_of(days))
 
     strays = np.sort(np.abs([_log_ratios(day, odds) for day in days]), axis=0)[max(len(days) - 2, 0)]
-    drift = min(_DAILY_DRIFT * days_since(today.date, days), _MOST_DRIFT)
     known = over_runs(np.sum([day.hourly_positives for day in days], axis=0)) + _PRIOR_POSITIVES
-    margin = np.maximum(np.log(STEP) + drift, _BEYOND_THE_PAST * strays) + known**-0.5
+    margin = np.maximum(_least_margin(today, baseline, days), _BEYOND_THE_PAST * strays) + known**-0.5
     beyond = np.maximum(runs.sigmas(expected * np.exp(margin)), -runs.sigmas(expected / np.exp(margin))) > _SIGMAS
     if last_week := baseline.week_before(today.date, overall_rate):
         now, then = _log_ratios(today, odds), _log_ratios(last_week, odds)
@@ -64,7 +67,18 @@ def _step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     if _follows_from_the_traffic(inside, baseline, days, expected[worst] / odds_of(days), margin[worst]):
         return None
     run = widened(Run.numbered(worst), hourly.evidence_of_fault(odds, ratio))
-    return _finding(rows, run, odds, odds_of(days), f"the limit is a factor of {np.exp(margin[worst]):.2f}")
+    return rate_finding(rows, run, hourly, odds, odds_of(days), f"the limit is a factor of {np.exp(margin[worst]):.2f}")
+
+
+def _least_margin(today: Profile, baseline: Baseline, days: Sequence[Profile]) -> Floats:
+    """Return how far each run's log odds may stray. An accepted change is seen to end sooner than it began."""
+    margin = np.full(len(FIRSTS), np.log(STEP) + min(_DAILY_DRIFT * days_since(today.date, days), _MOST_DRIFT))
+    for change in baseline.changes:
+        if change.finding.check == "labels" and not change.ended and (earlier := change.finding.usual):
+            way_back, moved = np.log(earlier / odds_of(days)), np.log(today.odds / odds_of(days))
+            if abs(moved - way_back) < min(abs(moved), np.log(_SLIDE)):
+                margin[(FIRSTS == 0) & (ENDS == HOURS)] = min(margin[0], max(abs(way_back) / 2, np.log(_SLIDE) / 2))
+    return margin
 
 
 def _slide(rows: DayRows, baseline: Baseline) -> DataFinding | None:
@@ -81,12 +95,13 @@ def _slide(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     margin = np.log(_SLIDE) + _SLIDE_SIGMAS * max(error, 0.7 * float(np.median(np.abs(np.diff(offsets[:-1])))))
     slid = float(np.mean(offsets[-_SLIDE_DAYS:]))
     offsets *= np.sign(slid)
-    if min(abs(slid), offsets[-1]) <= margin or _follows_from_the_traffic(rows, baseline, older, 1, margin):
+    # A weekend is no slide, so each of the days has to be out.
+    if min(abs(slid), offsets[-1], 2 * offsets[-_SLIDE_DAYS:].min()) <= margin:
         return None
-    slipping = [
-        day for day, _ in takewhile(lambda each: each[1] > margin / 3, zip(days[::-1], offsets[-2::-1], strict=True))
-    ]
-    first = [today, *slipping][-1]
+    if _follows_from_the_traffic(rows, baseline, older, 1, margin):
+        return None
+    slipping = sum(1 for _ in takewhile(lambda offset: offset > margin / 3, offsets[::-1]))
+    first = [*days, today][-slipping]
     return DataFinding(
         check="labels",
         evidence=f"labels slide: since {first.date} the rate has gone to {_rate(today.odds):.3%}, from "
@@ -132,10 +147,6 @@ def _log_ratios(day: Profile, odds: Floats) -> Floats:
     return np.log((over_runs(positives) + _PRIOR_POSITIVES) / (over_runs(negatives * odds) + _PRIOR_POSITIVES))
 
 
-def _finding(rows: DayRows, run: Run, odds: Floats, usual: float, limit: str) -> DataFinding:
-    return rate_finding(rows, run, _hourly(rows.profile), odds, usual, limit)
-
-
 def rate_finding(
     rows: DayRows,
     run: Run,
@@ -143,21 +154,21 @@ def rate_finding(
     odds: Floats,
     usual: float,
     limit: str,
-    level: tuple[str, int, str] | None = None,
+    level: tuple[Input, int] | None = None,
 ) -> DataFinding:
-    """Word a finding on the rate of all rows, or of a level that is given as its column, hash and wording."""
+    """Word a finding on the rate of all rows, or of a level that is given as its column and hash."""
     positives = float(hourly.positives[run.hours].sum())
     ratio = positives / max(float((hourly.negatives * odds)[run.hours].sum()), usual)
     measured = usual * ratio
     expected = float(((hourly.positives + hourly.negatives) * _rate(odds))[run.hours].sum())
     change = "stop" if not positives else "fall" if ratio < 1 else "spike"
-    column, hashed, shown = level or (None, None, "")
+    where = f" where {rows.shown(*level)}" if level else ""
     return DataFinding(
         check="level" if level else "labels",
-        evidence=f"labels {change}{f' where {shown}' if level else ''}: {positives:,.0f} positives "
+        evidence=f"labels {change}{where}: {positives:,.0f} positives "
         f"{run.described(rows.day, rows.calendar)}, where the traffic predicts {expected:,.0f}; {limit}",
-        column=column,
-        level=hashed,
+        column=level[0].name if level else None,
+        level=level[1] if level else None,
         measured=measured,
         usual=usual,
         impact=moving_bids(_rate(measured) / _rate(usual), "its bids" if level else "bids"),

@@ -12,6 +12,8 @@ from adcore.evaluation.predictions import Predicted, Predictions
 from adcore.features.inputs import Input
 
 _LARGE_SHARE = 0.05
+_COLUMNS_NAMED = 3
+"""Columns overlap, so more would only repeat the same fault."""
 
 
 class Segment(NamedTuple):
@@ -47,3 +49,19 @@ def sum_by_segment(
         return np.array([values.sum(axis=1), *(values[:, rows].sum(axis=1) for rows in inside)])
 
     return predictions.sum(sums)
+
+
+def against_the_rest(amounts: Floats, bases: Floats) -> Floats:
+    """Return the log of amounts over their bases: for all rows, and then for each segment less that of the others."""
+    amounts, bases = amounts + 1e-12, bases + 1e-9
+    others = np.maximum(amounts[0] - amounts[1:], 1e-12) / np.maximum(bases[0] - bases[1:], 1e-9)
+    return np.asarray(np.log(amounts / bases / np.append(1, others)))
+
+
+def worst_first(excess: Floats, segments: Sequence[Segment]) -> list[tuple[int, Segment | None]]:
+    """Return where the excess is above zero: all rows first, and then the worst segment of each of a few columns."""
+    worst: dict[Input | None, tuple[int, Segment | None]] = {}
+    for at in sorted(np.flatnonzero(excess > 0).tolist(), key=lambda at: (at > 0, -excess[at])):
+        segment = segments[at - 1] if at else None
+        worst.setdefault(segment.column if segment else None, (at, segment))
+    return list(worst.values())[:_COLUMNS_NAMED]

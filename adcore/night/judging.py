@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from adcore.checks import gate
-from adcore.checks.bids import Shift, check_contract, measure_shift
+from adcore.checks.bids import Earlier, Shift, check_contract, measure_shift
 from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
 from adcore.checks.segments import large_segments
 from adcore.days.delays import settled
@@ -84,7 +84,12 @@ def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit
         *gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant")
     ]
 
-    findings = [*gate.check_refit(like_now)]
+    if data.parent:  # an update's candidate has learned most of the new rows, so only its parent is free of them
+        fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
+        weighted = [each for each in segments if (each.column.name,) in refit.features]
+        findings = [*gate.check_refit(fitted, "parent", "its parent", gate.UPDATE_DRIFT, weighted)]
+    else:
+        findings = [*gate.check_refit(like_now, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT)]
     against: AgainstIncumbent | NotCompared
     unseen = _unseen_by_incumbent(plan, data, holdout.start)
     if isinstance(unseen, str) or not plan.incumbent:
@@ -146,8 +151,7 @@ def contract_changes(plan: RunPlan) -> Iterator[Finding]:
     if pointer and (live := plan.store.manifest(pointer.version)):
         later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
         agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
-        sent = {column.name for manifest in agreed for column in manifest.inputs}
-        yield from check_contract(plan.inputs, plan.meaning, sent, [each.meaning for each in agreed], live.version)
+        yield from check_contract(plan.inputs, plan.meaning, agreed)
 
 
 def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[Shard] | str:
@@ -188,5 +192,5 @@ def _shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel)
     cutoff = earlier.manifest.cutoff
     learned = sum(day.start < cutoff for day in sound.days) or len(sound.days)
     age = (data.sound.days[-1].stop - cutoff) / DAY_LENGTH
-    days, requests = sound.days[:learned], sound.shards[learned - 1]
-    return measure_shift(refit, earlier.model, earlier.version, days, requests, age, earlier.unfollowed(data.changes))
+    known = Earlier(earlier.manifest, earlier.model, sound.days[:learned], age, earlier.unfollowed(data.changes))
+    return measure_shift(refit, known, sound.shards[learned - 1])

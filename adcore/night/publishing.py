@@ -67,6 +67,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
         verdict = Verdict(verdict="accepted", findings=overruled, warnings=verdict.warnings, by=current_user())
     _save_checks(plan, data)
     verdict = record_verdict(plan.store, manifest.version, verdict)
+    outcome = _outcome(plan, data, [] if verdict.passed else verdict.findings)
 
     status, reasons = "held", list[str]()
     if verdict.passed:
@@ -76,7 +77,6 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
             status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
         else:
             evict_old_days(plan.config, data.sound.days[-1], data.sound.days[0].date)
-    outcome = _outcome(plan, data, [] if verdict.passed else verdict.findings)
     return outcome.model_copy(
         update={
             "status": status,

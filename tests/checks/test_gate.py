@@ -77,6 +77,18 @@ def test_one_large_segment_off_by_two(project):
     assert re.search(r"Accepting would move its bids by about \+[6-9]\d%", reasons)
 
 
+def test_an_update_that_moves_a_large_segment_away_from_its_rows(project):
+    with damaged_trainer(partial(double_segment, segment=Segment("position", "pos-1"))):
+        assert "the refit disagrees with its parent where position = 'pos-1'" in held_reasons(project, update=True)
+
+
+def test_mending_a_segment_that_the_incumbent_misfitted_is_no_shift(tmp_path):
+    project = Project(tmp_path).write_days(NIGHT + 1)
+    with damaged_trainer(partial(double_segment, segment=Segment("position", "pos-1"))):
+        assert project.night(NIGHT - 1).status == "published"
+    assert project.night(NIGHT).status == "published"
+
+
 def test_a_weakness_that_the_incumbent_shares_is_a_warning_and_the_day_is_learned(project):
     project.write(NIGHT, lose_clicks(frame(NIGHT), "click", 0.5, Segment("position", "pos-1")))
     outcome = project.night(NIGHT)
@@ -98,9 +110,7 @@ def test_a_shift_in_bids_holds_even_if_the_data_checks_and_the_gate_miss_its_cau
 def test_another_label_under_the_same_name_is_held_until_accepted_once(project):
     project.write_days(NIGHT + 2, change=lambda rows: rows.assign(sale=rows.click * (rows.index % 10 == 0)))
     reasons = held_reasons(project.configure(label={"column": "sale"}))
-    assert re.match(
-        "another label: .* a positive 'sale', .* a positive 'click'. Accepting would move the mean bid by about -[89]", reasons
-    )
+    assert re.match("another label: .* 'sale', .* 'click'. Accepting would move the mean bid by about -[89]", reasons)
     assert project.night(NIGHT + 1).status == "held"
     assert project.night(NIGHT + 1, accept=True).status == "published"
 

@@ -50,9 +50,9 @@ def project(healthy, tmp_path):
     return Project(tmp_path).configure(**healthy.settings)
 
 
-def live_ratio(project, segment=None, change=lambda rows: rows):
+def live_ratio(project, segment=None, change=lambda rows: rows, day=START):
     """The live model's mean prediction over the truth."""
-    rows = change(pd.concat(map(frame, range(3)), ignore_index=True))
+    rows = change(pd.concat(map(frame, range(day, day + 3)), ignore_index=True))
     rows = rows[faults.inside(rows, segment)]
     return project.scorer().score_batch(rows).sum() / rows.true_probability.sum()
 
@@ -87,7 +87,7 @@ def test_after_a_month_without_logs_a_broken_day_is_held_and_the_sound_ones_are_
         project.night(START + 20)
     assert statuses(play(project, [START + 30], lost)) == ["held"]
     assert statuses(play(project, range(START + 31, START + 34))) == ["published"] * 3
-    assert live_ratio(project) == pytest.approx(1, abs=0.05)
+    assert live_ratio(project, day=START + 32) == pytest.approx(1, abs=0.05)
 
 
 @in_both_modes
