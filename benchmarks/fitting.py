@@ -17,6 +17,7 @@ from adcore.fitting.design import Design
 from adcore.fitting.factoring import learn_factors
 from adcore.fitting.fit import ROUGH, fit
 from adcore.fitting.objective import total_loss
+from adcore.machine import use_machine
 from adcore.model.model import model_of
 from adcore.rows.sums import rows_of
 
@@ -27,6 +28,7 @@ TOLERANCE = ROUGH
 class Workload:
     def __init__(self, config, night):
         self.inputs = configured_inputs(config)
+        use_machine(config.memory.bytes, config.cache_folder)
         self.days = extract(config, night).days
         self.shards = [day.shard for day in self.days]
         self.factors = learn_factors(self.inputs, (), rows_of(self.shards))

@@ -5,8 +5,6 @@ from unittest.mock import patch
 
 import numpy as np
 
-from adcore.checks.examiner import Examiner
-from adcore.checks.records import Examination
 from adcore.synthetic.exchange import Exchange
 from benchmarks.common import spread, table
 from tests.support.conversions import WINDOW_DAYS, conversion_day, predicted_over_true, write_conversions
@@ -38,7 +36,7 @@ def run(setting):
                 project.settings = dict(usual)
                 # The data checks would leave out the days whose open rows count as negatives.
                 with (
-                    patch.object(Examiner, "examine", return_value=Examination())
+                    patch("adcore.checks.tracking.examine", return_value=[])
                     if "column" in changes.get("label", ())
                     else nullcontext()
                 ):

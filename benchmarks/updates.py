@@ -39,7 +39,7 @@ def _followed(setting, world):
         )
 
     retrained, updated = project("retrained"), project("updated")
-    frozen = retrained.night(WINDOW - 1, accept=True).version
+    frozen = retrained.night(WINDOW - 1).version
     for folder in ("models", ".adcore"):
         shutil.copytree(retrained.folder / folder, updated.folder / folder)
     losses, calibration, errors, held = [], [], [], 0

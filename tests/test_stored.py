@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.project import WORLD
+from tests.support.project import WORLD, frame
 
 STORED = Path(__file__).parent / "stored/release-0.1.0"
 STORED_WORLD = replace(WORLD, rows_per_day=8000)
@@ -55,3 +55,23 @@ def test_an_update_builds_on_the_stored_parent(project):
     outcome = project.update(9)
     assert (outcome.status, outcome.parent) == ("published", LIVE)
     assert days_trained_on(outcome) == dates(9)
+
+
+def test_the_cached_days_are_a_baseline_that_has_followed_the_accept(project):
+    project.write_days([9], STORED_WORLD, lambda rows: rows.assign(click=rows.click * (rows.index % 6 == 0)))
+    assert "labels fall" in project.update(9).reasons[0]
+    assert project.write_days([9], STORED_WORLD).update(9).status == "published"
+    rows = frame(10, STORED_WORLD)
+    assert project.scorer().score_batch(rows).mean() == pytest.approx(rows.true_probability.mean(), rel=0.06)
+
+
+def test_a_held_day_stays_out_when_the_days_that_it_was_compared_with_are_gone(project):
+    for day in dates(0, 1, 2, 3, 4):
+        shutil.rmtree(project.config.cache_folder / "days" / day)
+    assert days_trained_on(project.night(9)) == dates(6, 7, 8, 9)
+
+
+def test_days_from_before_the_window_are_the_baseline_after_a_long_gap(project):
+    shutil.rmtree(project.folder / "logs")
+    project.write_days([50], STORED_WORLD, lambda rows: rows.assign(click=rows.click * (rows.index % 8 == 0)))
+    assert "labels fall" in project.night(50).reasons[0]

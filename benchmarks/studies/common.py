@@ -58,7 +58,9 @@ class Logs:
         return Tabulator.of(self.config, self.days, self.rows.fit)
 
     def design(self, shards=None, bits=24, factors=None):
-        return Design(rows_of(shards or self.rows.before_holdout), factors or self.ours.hyperparameters.factors, "UTC", bits)
+        return Design(
+            rows_of(shards or self.rows.before_holdout), factors or self.ours.hyperparameters.factors, "UTC", bits
+        )
 
     def model(self, features, weights, factors=None):
         return model_of(configured_inputs(self.config), factors or self.ours.hyperparameters.factors, features, weights)

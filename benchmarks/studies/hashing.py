@@ -96,7 +96,11 @@ def _with_hash_functions(logs, count):
         return shard.with_rates(shard.rates, **columns)
 
     ours = logs.ours
-    l2 = {(f"{i}/{copy}",): count * each for i, each in enumerate(ours.hyperparameters.l2.values()) for copy in range(count)}
+    l2 = {
+        (f"{i}/{copy}",): count * each
+        for i, each in enumerate(ours.hyperparameters.l2.values())
+        for copy in range(count)
+    }
     factors = [Factor(name, Input(name, "category")) for (name,) in l2]
     train, test = (
         [shard.changed(with_copies) for shard in part] for part in (logs.rows.before_holdout, logs.rows.holdout)

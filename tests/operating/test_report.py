@@ -2,6 +2,10 @@ import html
 import re
 from pathlib import Path
 
+import pytest
+from sklearn.metrics import log_loss
+
+from benchmarks.faults import scale_odds
 from tests.support.project import COLUMNS, frame
 
 HOSTILE = "<script>$x^{$</script> {{ 1 }}"
@@ -36,3 +40,14 @@ def test_a_report_stands_alone_leads_with_the_verdict_and_keeps_names_as_text(pr
     page = Path(project.night(4, report=True).report).read_text()
     assert page.index("night of 2026-03-06: held") < page.index("column gone empty") < page.index("<h2>")
     assert "<script" not in page
+
+
+def test_the_incumbent_is_shown_on_the_same_rows_as_the_nights_model(project):
+    """The newest day has more clicks and so a higher loss. By its own holdout the incumbent would look far better."""
+    rows = scale_odds(frame(4), "click", "true_probability", 1.3)
+    incumbent = project.write_days(4).night(3).version
+    project.write(4, rows)
+    page = Path(project.night(4, report=True).report).read_text()
+    tonight, before = map(float, re.findall(r">([\d.]+)</td>", page[page.index("<th>log loss") :])[:2])
+    assert before == pytest.approx(log_loss(rows.click, project.scorer(incumbent).score_batch(rows)), rel=1e-3)
+    assert tonight == pytest.approx(before, rel=0.005)

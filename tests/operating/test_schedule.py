@@ -11,6 +11,7 @@ from adcore.flows.serving import _deployments
 from adcore.flows.timing import await_logs
 from adcore.night.schedule import log_day_for
 from adcore.store.records import now
+from adcore.tasks import telling
 from tests.support.project import WORLD, frame
 
 
@@ -53,6 +54,20 @@ def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(proje
     assert now() < deadline
     outcome = project.night(4)
     assert (outcome.status, outcome.incidents) == ("published", [])
+
+
+def test_an_incident_that_holds_nothing_notifies_once_and_the_nights_still_ping(project, monkeypatch):
+    def without_clicks_on_one_position(rows):
+        return rows.assign(click=rows.click * (rows.position != "pos-3"))
+
+    said = []
+    monkeypatch.setattr(telling, "notify", lambda _, subject, body: said.append(body))
+    monkeypatch.setattr(telling, "ping", lambda _: said.append("ping"))
+    project.write_days(4).write_days([4, 5], change=without_clicks_on_one_position)
+    for day in (4, 5, 5):
+        telling.announce(project.config, project.night(day))
+    assert "labels stop where position = 'pos-3'" in said[0]
+    assert said[1:] == ["ping"] * 3
 
 
 @pytest.mark.parametrize(

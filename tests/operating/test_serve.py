@@ -145,6 +145,14 @@ def test_a_scheduled_update_folds_in_its_day(served):
     assert log_day(served.past.scorer().manifest.parent) == WORLD.date(5)
 
 
+@pytest.mark.parametrize("date", [{}, {"date": None}], ids=["left out", "dropped by the form"])
+def test_an_accept_without_a_date_is_refused_at_once_with_the_held_days(served, date):
+    served.past.night(4)
+    run = finished(served, "ctr-nightly", parameters={"accept": True} | date)
+    assert run["state_type"] == "FAILED"
+    assert f"accept needs a date, as YYYY-MM-DD; the held days are {WORLD.date(4)}" in run["state"]["message"]
+
+
 def test_a_failure_looks_different_and_notifies(served):
     run = finished(served, "ctr-rollback", parameters={"to": "nonsense"})
     assert run["state_type"] == "FAILED"

@@ -11,6 +11,7 @@ import pytest
 from adcore.cluster import connection, shards, worker
 from adcore.errors import AdcoreError, LogError, UnreachableError
 from adcore.fitting.objective import Objective
+from benchmarks import faults
 from tests.support import servers
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
@@ -61,6 +62,21 @@ def test_logs_on_s3_give_one_machines_model_and_no_rows_reach_the_driver(project
     assert night.report, night.notes
     assert_same_as_alone(project, project.update(5), alone)
     assert [path.name for path in project.config.cache_folder.rglob("*")] in ([], ["lock"])
+
+
+def test_incidents_and_accepts_give_one_machines_model(project, tmp_path):
+    def faulty(rows):
+        rows = faults.stop_clicks(rows, "click", faults.Segment("position", "pos-1"))
+        return faults.change_unit(rows, "floor_price", 100)
+
+    def scores(each):
+        assert each.night(4).status == "published"
+        assert [incident.check for incident in each.accepted(5).incidents] == ["level"]
+        return each.scorer().score_batch(faulty(frame(6, RICH)))
+
+    local = Project(tmp_path / "local").write_days(5, RICH).write_days([5], RICH, faulty).configure(features=FEATURES)
+    project.configure(logs={"path": f"{local.folder}/logs/date={{date}}/*"})
+    np.testing.assert_allclose(scores(project), scores(local), rtol=1e-4)
 
 
 def test_a_fault_in_the_logs_reads_as_on_one_machine(project):

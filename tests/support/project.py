@@ -19,6 +19,7 @@ from adcore.config.loading import load_config
 from adcore.days.extraction import extract
 from adcore.flows.cli import main
 from adcore.flows.nightly import run_steps
+from adcore.machine import use_machine
 from adcore.night.data import check_data, extract_days
 from adcore.night.plan import plan_run
 from adcore.store.store import Store
@@ -86,6 +87,7 @@ class Project:
         return self
 
     def extract(self, day):
+        use_machine(self.config.memory.bytes, self.config.cache_folder)
         return extract(self.config, WORLD.date(day))
 
     def night(self, day, report=False, **options):
