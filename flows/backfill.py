@@ -20,11 +20,11 @@ class Night(BaseModel):
     status: str
     version: str | None = None
     reasons: list[str] = []
-    new_incidents: list[str] = []
-    """What each is, of those that didn't hold it."""
+    warnings: list[str] = []
+    """Those that no earlier run has given."""
 
     def cells(self) -> list[str]:
-        return [str(self.date), self.status, self.version or "", " ".join([*self.reasons, *self.new_incidents])]
+        return [str(self.date), self.status, self.version or "", " ".join([*self.reasons, *self.warnings])]
 
 
 @flow(
@@ -54,8 +54,8 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     status = next((bad for bad in ("failed", "held") if any(each.status == bad for each in nights)), "completed")
     if status == "held":
         telling.notify(settings, f"the backfill from {start} to {end} has held nights", message)
-    if incidents := [incident for each in nights for incident in each.new_incidents]:
-        telling.notify(settings, f"the backfill from {start} to {end} has left rows out", "\n".join(incidents))
+    if warnings := [warning for each in nights for warning in each.warnings]:
+        telling.notify(settings, f"the backfill from {start} to {end} has warnings", "\n".join(warnings))
     return telling.ending(status, message, nights)
 
 
@@ -64,9 +64,10 @@ def _night(config: str, day: datetime.date) -> Night:
         outcome = telling.carried_by(night(config, day, return_state=True))
     except AdcoreError as error:
         return Night(date=day, status="failed", reasons=[str(error)])
-    new = [
-        each.warning
-        for each in outcome.incidents
-        if each.id in outcome.new_incidents and each.warning in outcome.warnings
-    ]
-    return Night(date=day, status=outcome.status, version=outcome.version, reasons=outcome.reasons, new_incidents=new)
+    return Night(
+        date=day,
+        status=outcome.status,
+        version=outcome.version,
+        reasons=outcome.reasons,
+        warnings=outcome.announcements,
+    )

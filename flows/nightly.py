@@ -1,6 +1,8 @@
 """The night, and the update that can stand in for it."""
 
 import datetime
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from prefect import flow, runtime
@@ -12,11 +14,12 @@ from adcore.config.schema import Config
 from adcore.flows.timing import await_logs, run_name, scheduled_time
 from adcore.logs.cache import sole_use_of_cache
 from adcore.night.anchoring import anchored_columns
-from adcore.night.data import CheckedDays
+from adcore.night.data import CheckedDays, checked_days
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
 from adcore.night.publishing import holds_before_training
 from adcore.night.schedule import log_day_for, refuse_blind_accept
+from adcore.night.shown import record_announced
 from adcore.tasks import night as steps
 from adcore.tasks import telling
 from adcore.tasks.step import stopwatch
@@ -65,20 +68,26 @@ def _run(config: Config, date: datetime.date | None, publish: bool, accept: bool
         refuse_blind_accept(config, date)
     if not date:
         await_logs(config, day, scheduled_time() + config.schedule.wait)
-    outcome = run_steps(config, day, publish=publish, accept=accept, update=update, scheduled=not date)
+    # A backfill speaks for its nights.
+    tell = partial(telling.announce, config) if publish and not runtime.flow_run.parent_flow_run_id else None
+    outcome = run_steps(config, day, tell, publish=publish, accept=accept, update=update, scheduled=not date)
     telling.show_outcome(config.name, outcome, outcome.plots)
-    if publish and not runtime.flow_run.parent_flow_run_id:
-        telling.announce(config, outcome)
     return telling.ending(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
 
 
-def run_steps(config: Config, day: datetime.date, **request: bool) -> Outcome:
-    """Run a night or an update. `request` has the options of `plan_run`."""
+def run_steps(
+    config: Config, day: datetime.date, tell: Callable[[Outcome], None] | None = None, **request: bool
+) -> Outcome:
+    """Run a night or an update. `tell` notifies people of its outcome, and `request` has the options of `plan_run`."""
     with sole_use_of_cache(config), stopwatch(steps.COUNT) as seconds:
         plan = steps.plan(config, day, **request)
-        data = steps.check(plan, steps.extract(plan))
+        data = checked_days(plan, steps.extract, steps.check)
         outcome = _train_and_publish(plan, data).model_copy(update={"seconds": seconds})
-        return steps.report(plan, data, outcome)
+        outcome = steps.report(plan, data, outcome)
+        if tell:
+            tell(outcome)
+        record_announced(plan.store, day)
+        return outcome
 
 
 def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:

@@ -71,12 +71,12 @@ def show_table(name: str, kind: str, header: Sequence[str], rows: Iterable[Seque
 
 
 def announce(config: Config, outcome: Outcome) -> None:
-    """Notify of a hold or a new incident, and ping for a night that passed."""
+    """Notify of a hold or of a new warning on the data, and ping for a night that passed."""
     if outcome.status == "held":
         notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings]))
         return
-    if new := [each.warning for each in outcome.incidents if each.id in outcome.new_incidents]:
-        notify(config, f"{outcome.headline}, with rows left out", "\n".join(new))
+    if outcome.announcements:
+        notify(config, f"{outcome.headline}, with a warning", "\n".join(outcome.announcements))
     ping(config)
 
 

@@ -13,10 +13,11 @@ from adcore.checks.profile import Profile, odds_of
 from adcore.compiled import Floats
 from adcore.days.tables import Table
 from adcore.features.inputs import Input
-from adcore.logs.calendar import DAY
+from adcore.logs.calendar import DAY, DAY_LENGTH
 
 RECENT_DAYS, MOST_DAYS = 14, 28
 """Days are compared with the recent ones. The older part is there to catch a slow slide."""
+LONG_CHANGE = MOST_DAYS * DAY_LENGTH
 _PRIOR_POSITIVES = 2
 """Each level's odds are drawn towards the overall odds by this many."""
 _LEAST_SHARE = 0.05
@@ -81,11 +82,14 @@ class Baseline:
         return max((each.finding.start for each in self.changes if topic(each.finding) and not each.ended), default=0)
 
     def _like_now(self, topic: Topic, most: int) -> list[Profile]:
-        since, unlike = self._since(topic), [each.unlike_now for each in self.changes if topic(each.finding)]
+        changes, since = [each for each in self.changes if topic(each.finding)], self._since(topic)
+        # Days from before a long change are stale, and stand in only until there is one from after it.
+        if newest := next(self.sound_days(), None):
+            long = (each.ended for each in changes if each.ended and each.ended - each.finding.start > LONG_CHANGE)
+            since = max([since, *(ended for ended in long if ended <= newest.start)])
         days = takewhile(lambda day: day.start >= since, self.sound_days())
-        return list(islice((day for day in days if not any(s.overlap(day.start, day.stop) for s in unlike)), most))[
-            ::-1
-        ]
+        alike = (day for day in days if not any(each.superseded.overlap(day.start, day.stop) for each in changes))
+        return list(islice(alike, most))[::-1]
 
 
 def days_since(today: date, days: Sequence[Profile]) -> int:
@@ -115,7 +119,7 @@ class Comparison:
             table = day.table(self.column)
             places = table.at(self.table.levels)
             counts[:, index] = np.append(table.positives, 0)[places], np.append(table.negatives, 0)[places]
-            for scope in (change.unlike_now for change in self.changes):
+            for scope in (change.superseded for change in self.changes):
                 if scope.column == self.column.name and scope.overlap(day.start, day.stop):
                     counts[:, index, self.table.levels == scope.level] = 0
         return counts

@@ -10,6 +10,7 @@ from adcore.checks.incidents import ON_A_COLUMN, ON_LABELS, Change
 from adcore.checks.scope import Scope, outside
 from adcore.checks.segments import Segment, against_the_rest, large_segments, sum_by_segment, worst_first
 from adcore.compiled import Floats
+from adcore.config.schema import Label
 from adcore.days.day import Day
 from adcore.evaluation.predictions import Predicted, by_model, predict
 from adcore.features.inputs import Inputs
@@ -25,7 +26,7 @@ _OVERALL, _IN_A_SEGMENT = 1.3, 1.5
 _DAILY_DRIFT, _MOST_DRIFT = 0.01, 0.3
 _SIGMAS = 3
 _ENOUGH_REQUESTS, _EVIDENCE_DAYS = 50_000, 7
-_LEAST_SHARE = 0.01
+_LEAST_SHARE = _SAME_POSITIVES = 0.01
 
 
 class Earlier(NamedTuple):
@@ -81,20 +82,34 @@ def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
     return Shift(float(np.exp(shifts[0])), findings)
 
 
-def check_contract(inputs: Inputs, meaning: str, agreed: Sequence[Manifest]) -> Iterator[Finding]:
-    """Find what bidders haven't agreed to: an input that they may not send, or a probability of something else.
-
-    `agreed` starts with the live version.
-    """
-    live, sent = agreed[0], {column.name for manifest in agreed for column in manifest.inputs}
+def check_inputs(inputs: Inputs, agreed: Sequence[Manifest]) -> Iterator[Finding]:
+    """Find the inputs that bidders may not send. `agreed` has the versions that they can use, the live one first."""
+    sent = {column.name for manifest in agreed for column in manifest.inputs}
     for name in inputs.names:
         if name not in sent:
-            evidence = f"new input: the model needs {name!r}, which the live version {live.version} doesn't"
+            evidence = f"new input: the model needs {name!r}, which the live version {agreed[0].version} doesn't"
             yield Finding(check="inputs", column=name, evidence=evidence)
-    if all(meaning != manifest.meaning for manifest in agreed):
+
+
+def check_meaning(
+    label: Label, meaning: str, events: str | None, days: Sequence[Day], agreed: Sequence[Manifest]
+) -> Iterator[Finding]:
+    """Find a probability of something else than bidders expect. Events that have only moved give the same positives."""
+
+    def has_other_events(manifest: Manifest) -> bool:
+        learned = manifest.training.learned
+        counts = np.array([(day.positives, learned[day.date]) for day in days if learned.get(day.date) is not None])
+        are_the_same = len(counts) and np.abs(np.subtract(*counts.T)).sum() <= _SAME_POSITIVES * counts[:, 1].sum()
+        return manifest.training.events not in (None, events) and not are_the_same
+
+    if all(meaning != manifest.meaning or has_other_events(manifest) for manifest in agreed):
+        live = agreed[0]
         now, then = (each.partition(" for a request")[0].removeprefix("The ") for each in (meaning, live.meaning))
-        evidence = f"another label: the model gives the {now}, and the live version {live.version} the {then}"
-        yield Finding(check="label", column=now, evidence=evidence)
+        evidence = f"the model gives the {now}, and the live version {live.version} the {then}"
+        if meaning == live.meaning:
+            evidence = f"label.events names other events than the live version {live.version} learned from"
+        window = label.window.total_seconds()
+        yield Finding(check="meaning", column=label.column, measured=window, evidence=f"another label: {evidence}")
 
 
 def _finding(segment: Segment | None, shift: float, limit: float, version: str) -> Finding:

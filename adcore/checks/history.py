@@ -1,15 +1,17 @@
 """The store's record of each day that was checked. The baseline and the open incidents are read from these."""
 
 import datetime
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from pydantic import BaseModel
 
 from adcore.checks.incidents import Change, Incident
 from adcore.checks.profile import Profile
+from adcore.checks.scope import Scope, time_covered
+from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.files import digest
-from adcore.logs.calendar import Calendar
+from adcore.logs.calendar import MICROSECOND, Calendar
 from adcore.store.records import FORMAT_VERSION, Record
 from adcore.store.store import Store
 
@@ -51,7 +53,7 @@ class DayRecord(Record):
 
     format_version: int = FORMAT_VERSION
     totals: Totals
-    grounds: str
+    fingerprint: str
     """A digest of all that it depends on: the day's rows, the rulings, and the record of the day before."""
     had_baseline: bool = False
     incidents: list[Incident] = []
@@ -66,9 +68,10 @@ class DayRecord(Record):
 class History:
     """The records of one label, read when they are first needed. Those that a run makes stay here until it saves."""
 
-    def __init__(self, store: Store, label: str, excluded: Collection[datetime.date] = ()) -> None:
-        self._store, self._folder = store, f"days/{digest(label)}"
-        self._dates = set(store.dates_in(self._folder)) - set(excluded)
+    def __init__(self, store: Store, config: Config) -> None:
+        label = config.label
+        self._store, self._folder = store, f"days/{digest(label.column, label.window // MICROSECOND)}"
+        self._dates = set(store.dates_in(self._folder)) - set(config.train.exclude)
         self._records: dict[datetime.date, DayRecord | None] = {}
         self._unsaved: list[DayRecord] = []
 
@@ -84,6 +87,24 @@ class History:
         """Yield the earlier records, newest first."""
         return filter(None, (self.get(each) for each in reversed(self.dates()) if each < day))
 
+    def sound_days(
+        self, before: datetime.date, scopes: Iterable[Scope], accepted: Collection[str]
+    ) -> Iterator[Profile]:
+        """Yield the profiles of earlier days, newest first.
+
+        Passed over are those that the scopes mostly cover, that a later finding reaches back to, and that were sound
+        only by an accept that is no longer among the `accepted` incidents.
+        """
+        scopes = list(scopes)
+        for record in self.before(before):
+            scopes += [each.finding.scope for each in record.incidents]
+            relied_on = {each.id for each in record.accepted} | {
+                each.incident for each in record.changes if not each.ended
+            }
+            in_doubt = time_covered(scopes, record.totals.start, record.totals.stop) >= 0.5
+            if record.profile and not in_doubt and relied_on.issubset(accepted):
+                yield record.profile
+
     def add(self, record: DayRecord) -> None:
         stored, day = self.get(record.totals.date), record.totals.date
         self._dates.add(day)
@@ -93,6 +114,6 @@ class History:
             self._unsaved.append(record)
 
     def save(self) -> None:
-        """A record depends only on its grounds, so of two writers either may win."""
+        """Write the new records. Each follows from the logs and the rulings alone, so of two writers either may win."""
         for record in self._unsaved:
             self._store.backend.put(f"{self._folder}/{record.totals.date}.json", record.encoded())

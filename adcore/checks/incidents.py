@@ -6,11 +6,13 @@ from pydantic import BaseModel, Field
 
 from adcore.checks.scope import Scope
 from adcore.files import digest
+from adcore.logs.calendar import DAY_LENGTH
 from adcore.store.findings import Check, Finding
 from adcore.store.records import now
 
 ON_TRAFFIC: tuple[Check, ...] = ("volume", "partial", "duplicates")
 ON_LABELS: tuple[Check, ...] = ("labels", "lift")
+ON_A_RATE: tuple[Check, ...] = ("labels", "level")
 ON_A_COLUMN: tuple[Check, ...] = ("empty", "recoded", "rescaled", "leak")
 
 
@@ -21,6 +23,24 @@ class DataFinding(Finding, frozen=True):
     stop: int
     reaches_back_to: int | None = None
     """Earlier rows, from this instant on, are in doubt too."""
+    error: float = 0
+    """For a rate, the standard error of the log of what was measured."""
+
+    @property
+    def is_a_rise(self) -> bool:
+        return self.check in (*ON_A_RATE, "volume") and (self.measured or 0) > (self.usual or 0)
+
+    @property
+    def kind(self) -> tuple[Check, str | None, int | None, bool]:
+        """Findings of one kind can be one incident."""
+        return *self.subject, self.is_a_rise
+
+    def recurs_in(self, other: "DataFinding") -> bool:
+        """Whether another finding is like this one, and at about the same time of day."""
+        shift = round((other.start - self.start) / DAY_LENGTH) * DAY_LENGTH
+        return self.resembles(other) and bool(
+            Scope(self.start + shift, self.stop + shift).overlap(other.start, other.stop)
+        )
 
     @property
     def is_of_the_column_itself(self) -> bool:
@@ -49,7 +69,7 @@ class Incident(BaseModel, frozen=True):
     @classmethod
     def opened(cls, day: date, finding: DataFinding, is_open: bool = False) -> "Incident":
         return cls(
-            id=f"{day}-{digest(*finding.subject)[:6]}",
+            id=f"{day}-{digest(*finding.kind)[:6]}",
             since=finding.scope.start,
             first_evidence=finding.evidence,
             finding=finding,
@@ -96,8 +116,8 @@ class Change(BaseModel, frozen=True):
         return self.ended or self.finding.start
 
     @property
-    def unlike_now(self) -> Scope:
-        """The rows from before it or, once it has ended, those from while it lasted."""
+    def superseded(self) -> Scope:
+        """The rows that are unlike today's: those from before it or, once it has ended, from while it lasted."""
         start, stop = (self.finding.start, self.ended) if self.ended else (0, self.finding.start)
         return self.finding.scope._replace(start=start, stop=stop)
 

@@ -103,7 +103,7 @@ def _in_some_hours(
     rows: DayRows, now: Comparison, fault: _Fault, changed: Sequence[int], needed: float
 ) -> Iterator[_Found]:
     """Yield the levels that have the fault in some run of today's hours."""
-    today, odds, rest = now.today, _doubted_odds(now, fault, changed), _rest(now)
+    today, odds, rest = now.today, _cautious_odds(now, fault, changed), _rest(now)
     sigmas = _whole_day(now).sigmas(odds * fault.furthest(rest)) * (1 if fault.is_burst else -1)
     has_enough = (now.table.positives if fault.is_burst else odds * now.table.negatives) > needed
     suspects = np.flatnonzero(_testable(now) & has_enough & (sigmas > _SUSPECT_SIGMAS))
@@ -123,7 +123,7 @@ def _for_some_days(rows: DayRows, now: Comparison, needed: float) -> Iterator[_F
     """Yield the levels whose positives have stopped today and maybe earlier. A small one needs days to show it."""
     latest = min(_PAST_DAYS, len(now.days) // 2)
     before = Comparison(now.column, now.today, now.days[: len(now.days) - latest])
-    odds, days = _doubted_odds(before, _STOP), [now.today, *now.days[::-1][:latest]]
+    odds, days = _cautious_odds(before, _STOP), [now.today, *now.days[::-1][:latest]]
     evidence = [_STOP.evidence(_whole_day(now), odds * _STOP.furthest(_rest(now)))]
     for back, day in enumerate(days[1:], 1):
         scale = min(day.odds / odds_of(before.days), 1)
@@ -148,14 +148,14 @@ def _usual_worst(now: Comparison, baseline: Baseline, fault: _Fault) -> float:
     """Return the evidence against the column's worst level on a sound day. Some columns' levels swing by nature."""
 
     def worst(then: Comparison) -> float:
-        odds = _doubted_odds(then, fault) * fault.furthest(_rest(then))
+        odds = _cautious_odds(then, fault) * fault.furthest(_rest(then))
         return float(fault.evidence(_whole_day(then), odds)[_testable(then)].max(initial=0))
 
     past = sorted(map(worst, Comparison(now.column, now.today, baseline.latest).earlier(_PAST_DAYS)))
     return past[-2] if len(past) > 3 else max(past, default=0)
 
 
-def _doubted_odds(now: Comparison, fault: _Fault, changed: Sequence[int] = ()) -> Floats:
+def _cautious_odds(now: Comparison, fault: _Fault, changed: Sequence[int] = ()) -> Floats:
     """Return each level's odds, moved towards the fault by as much as its past leaves them in doubt."""
     error = (now.past_positives + 1) ** -0.5
     if not fault.is_burst:

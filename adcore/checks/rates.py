@@ -20,6 +20,8 @@ Odds = TypeVar("Odds", float, Floats)
 
 NOT_BACK = "it is not back at the baseline"
 
+RETURN = 1.25
+"""Odds within this factor of those from before an accepted change are back at them."""
 STEP, _SLIDE = 1.5, 1.3
 """The factors by which healthy odds may differ from the recent days', and for days on end from the older ones'."""
 _DAILY_DRIFT, _MOST_DRIFT = 0.008, 0.3
@@ -76,7 +78,7 @@ def _least_margin(today: Profile, baseline: Baseline, days: Sequence[Profile]) -
     for change in baseline.changes:
         if change.finding.check == "labels" and not change.ended and (earlier := change.finding.usual):
             way_back, moved = np.log(earlier / odds_of(days)), np.log(today.odds / odds_of(days))
-            if abs(moved - way_back) < min(abs(moved), np.log(_SLIDE)):
+            if abs(moved - way_back) < min(abs(moved), np.log(RETURN)):
                 margin[(FIRSTS == 0) & (ENDS == HOURS)] = min(margin[0], max(abs(way_back) / 2, np.log(_SLIDE) / 2))
     return margin
 
@@ -108,6 +110,7 @@ def _slide(rows: DayRows, baseline: Baseline) -> DataFinding | None:
         f"{_rate(usual):.3%} on {older[0].date} to {older[-1].date}; the limit is a factor of {np.exp(margin):.2f}",
         measured=today.odds,
         usual=usual,
+        error=(today.positives + 1) ** -0.5,
         impact=moving_bids(_rate(today.odds) / _rate(usual)),
         reaches_back_to=first.start,
         **Run().span(rows.day),
@@ -171,6 +174,7 @@ def rate_finding(
         level=level[1] if level else None,
         measured=measured,
         usual=usual,
+        error=(positives + 1) ** -0.5,
         impact=moving_bids(_rate(measured) / _rate(usual), "its bids" if level else "bids"),
         **run.span(rows.day),
     )

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from adcore.checks.first_records import FirstRecord
 from adcore.checks.history import History, Totals
 from adcore.checks.incidents import Change, Incident
+from adcore.checks.legacy import LegacyRecord
 from adcore.checks.opening import Opening, judge_opening
 from adcore.checks.rulings import Rulings
 from adcore.checks.scope import Scope
@@ -47,7 +47,7 @@ def review(
     window: int,
     history: History,
     rulings: Rulings,
-    first_records: Mapping[date, FirstRecord],
+    legacy: Mapping[date, LegacyRecord],
 ) -> Review:
     """Judge the extraction's days, and add their records to the history. `window` is the label's."""
     calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
@@ -55,7 +55,7 @@ def review(
     declared = [each for each in (*opening.incidents, *rulings.rollbacks) if each.since < extraction.cutoff]
     standing = [each for each in declared if not rulings.accept_of(each.finding)]
     tracker = IncidentTracker(
-        inputs, window, history, rulings, first_records, opening, [each.finding.scope for each in standing]
+        inputs, window, history, rulings, legacy, opening, [each.finding.scope for each in standing]
     )
 
     first, records = min([*days, *history.dates()]), []

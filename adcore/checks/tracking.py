@@ -1,25 +1,33 @@
-"""From one day to the next: which findings open an incident, continue one, are accepted, or end a change.
+"""From one day to the next: what becomes of each finding.
+
+    The finding                                   Its rows are    And
+    repeats a change that the baseline lacks yet  used
+    was accepted                                  used            it is a change, if it lasts to the day's end
+    is the data going back to before a change     used            that change ends
+    carries on one of the day before              left out        it joins that incident
+    is none of these                              left out        it opens an incident
 
 A day's record follows from its rows, the rulings and the record before it. It is worked out again whenever one of
 those has changed, and otherwise read from the store.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
 
 import numpy as np
 
-from adcore.checks.baseline import Baseline
+from adcore.checks.baseline import LONG_CHANGE, Baseline
 from adcore.checks.examination import examine, level_scopes
-from adcore.checks.first_records import FirstRecord
 from adcore.checks.history import DayRecord, History, Totals
-from adcore.checks.incidents import Accept, Change, DataFinding, Incident
+from adcore.checks.incidents import ON_A_RATE, Accept, Change, DataFinding, Incident
+from adcore.checks.legacy import LegacyRecord
 from adcore.checks.opening import Opening
-from adcore.checks.profile import DayRows, Profile
+from adcore.checks.profile import DayRows
+from adcore.checks.rates import RETURN, STEP
 from adcore.checks.rulings import Rulings
-from adcore.checks.scope import Scope, time_covered
+from adcore.checks.scope import Scope
 from adcore.days.day import Day
 from adcore.features.inputs import Input, Inputs
 from adcore.files import digest
@@ -37,90 +45,94 @@ class IncidentTracker:
     window: int
     history: History
     rulings: Rulings
-    first_records: Mapping[date, FirstRecord]
+    legacy: Mapping[date, LegacyRecord]
     opening: Opening
     declared: Sequence[Scope]
     """Of the incidents that no day's checks found."""
 
     def record(self, day: Day) -> DayRecord:
-        """Return the day's stored record if its grounds still hold, or else a new one."""
+        """Return the day's stored record, or a new one if anything that it follows from has changed."""
         previous, totals = next(self.history.before(day.date), None), Totals.of(day, Calendar(self.inputs.timezone))
-        grounds = digest(
+        # A rollback may have withdrawn an accept since the earlier record was made.
+        changes = [each for each in (previous.changes if previous else []) if each.incident in self.rulings.accepted]
+        fingerprint = digest(
             _CHECKS_VERSION,
             [day.content, totals.model_dump(mode="json"), self.window],
-            previous and previous.grounds,
+            [previous and previous.fingerprint, [each.incident for each in changes]],
             [day.date >= self.opening.began, day.date > self.opening.provisional_until],
             [list(scope) for scope in self.declared if scope.start < day.stop],
             sorted({e.incident.model_dump_json() for e in self.rulings.accepts if _may_cover(e, day)}),
         )
-        stored = self.history.get(day.date)
-        return stored if stored and stored.grounds == grounds else self._judged(day, totals, previous, grounds)
-
-    def _judged(self, day: Day, totals: Totals, previous: DayRecord | None, grounds: str) -> DayRecord:
-        rows, earlier = DayRows(day, self.inputs), previous.incidents if previous else []
-        baseline = Baseline(partial(self._sound_days, day.date), previous.changes if previous else [])
-        has_baseline = day.date > self.opening.provisional_until and bool(baseline.latest)
-        unseen = [each for each in earlier if not _can_show(each.finding, rows)]
-        ongoing = {each.finding.subject: each for each in earlier if each not in unseen}
-
-        incidents, accepted = [each for each in unseen if _stays_open(each, day)], []
-        for finding in self._findings(rows, baseline if has_baseline else None, list(ongoing.values())):
-            lasts = finding.stop == day.stop
-            if _is_being_followed(finding, baseline):
-                continue
-            if accept := self.rulings.accept_of(finding):
-                accepted.append(accept.incident)
-                baseline = _following(baseline, accept, finding) if lasts else baseline
-            elif lasts and (returned := _returned(finding, rows, baseline)):
-                baseline = returned
-            elif incident := ongoing.get(finding.subject):
-                incidents.append(incident.continued(finding, lasts))
-            else:
-                incidents.append(Incident.opened(day.date, finding, lasts))
-
-        todays = [each.finding for each in incidents if each not in unseen]
-        is_sound = totals.is_whole and day.date >= self.opening.began and all(f.level is not None for f in todays)
-        profile = rows.without(level_scopes(todays)).profile if is_sound else None
-        return DayRecord(
-            totals=totals,
-            grounds=grounds,
-            had_baseline=has_baseline,
-            incidents=incidents,
-            accepted=accepted,
-            changes=list(baseline.changes),
-            profile=profile if profile and profile.negatives else None,
+        if (stored := self.history.get(day.date)) and stored.fingerprint == fingerprint:
+            return stored
+        baseline = Baseline(partial(self.history.sound_days, day.date, self.declared, self.rulings.accepted), changes)
+        return self._judged(
+            DayRows(day, self.inputs), baseline, previous, DayRecord(totals=totals, fingerprint=fingerprint)
         )
 
-    def _findings(self, rows: DayRows, baseline: Baseline | None, ongoing: Sequence[Incident]) -> list[DataFinding]:
+    def _judged(self, rows: DayRows, baseline: Baseline, previous: DayRecord | None, record: DayRecord) -> DayRecord:
+        """Return the record filled in: examine the day, and settle each finding as the table above says."""
+        day, earlier = rows.day, {each.id: each for each in previous.incidents} if previous else {}
+        had_baseline = day.date > self.opening.provisional_until and bool(baseline.latest)
+        visible = [each for each in earlier.values() if _can_show(each.finding, rows)]
+        ongoing = [each.finding for each in visible if each.is_open]
+
+        incidents, accepted = list[Incident](), list[Incident]()
+        for finding in sorted(self._findings(rows, baseline if had_baseline else None, ongoing), key=lambda f: f.start):
+            reaches_the_end = finding.stop == day.stop
+            if _is_being_followed(finding, baseline):
+                continue
+            if shown := self._accepted_as(finding, previous):
+                accepted.append(shown)
+                baseline = _following(baseline, shown, finding) if reaches_the_end else baseline
+            elif reaches_the_end and (returned := _returned(finding, rows, baseline)):
+                baseline = returned
+            elif incident := _carried_on(finding, incidents, visible):
+                incidents.append(incident.continued(finding, reaches_the_end))
+            else:
+                incidents.append(Incident.opened(day.date, finding, reaches_the_end))
+
+        faults = [each.finding for each in incidents]
+        is_sound = (
+            record.totals.is_whole and day.date >= self.opening.began and all(f.level is not None for f in faults)
+        )
+        profile = rows.without(level_scopes(faults)).profile if is_sound else None
+        dormant = [each for each in earlier.values() if each not in visible and _stays_open(each, day)]
+        return record.model_copy(
+            update={
+                "had_baseline": had_baseline,
+                "incidents": [*dormant, *incidents],
+                "accepted": accepted,
+                "changes": list(baseline.changes),
+                "profile": profile if profile and profile.negatives else None,
+            }
+        )
+
+    def _accepted_as(self, finding: DataFinding, previous: DayRecord | None) -> Incident | None:
+        """Return the accepted incident that covers a finding. One of a few hours covers those on the next day too."""
+        if accept := self.rulings.accept_of(finding):
+            return accept.incident
+        daily = (each for each in (previous.accepted if previous else []) if not each.is_open)
+        return next((e for e in daily if e.id in self.rulings.accepted and e.finding.recurs_in(finding)), None)
+
+    def _findings(self, rows: DayRows, baseline: Baseline | None, ongoing: Sequence[DataFinding]) -> list[DataFinding]:
         day = rows.day
         if not day.content:
             evidence = "missing day: its logs have no rows"
             return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]
-        findings = [self._reaching_back(each) for each in examine(rows, baseline, [each.finding for each in ongoing])]
-        if first := self.first_records.get(day.date):
+        findings = [self._reaching_back(each) for each in examine(rows, baseline, ongoing)]
+        if legacy := self.legacy.get(day.date):
             # What was accepted stays a change. What was held stays so where its baseline is gone.
-            ruled = [each.incident.finding for each in first.accepts] + ([] if baseline else first.held)
+            ruled = [each.incident.finding for each in legacy.accepts] + ([] if baseline else legacy.held)
             ruled = list({each.subject: each for each in ruled}.values())
             findings = ruled + [each for each in findings if not any(_overrules(old, each) for old in ruled)]
         return findings
 
     def _reaching_back(self, finding: DataFinding) -> DataFinding:
         """Events that go missing belong to rows of up to a window earlier."""
-        if (
-            finding.check not in ("labels", "level")
-            or not self.window
-            or (finding.measured or 0) > (finding.usual or 0)
-        ):
+        if finding.check not in ON_A_RATE or finding.is_a_rise or not self.window:
             return finding
         return finding.model_copy(update={"reaches_back_to": finding.scope.start - self.window})
-
-    def _sound_days(self, before: date) -> Iterator[Profile]:
-        """Yield the profiles of earlier days, newest first, but for those that a later finding has reached back to."""
-        scopes = list(self.declared)
-        for record in self.history.before(before):
-            scopes += [each.finding.scope for each in record.incidents]
-            if record.profile and time_covered(scopes, record.totals.start, record.totals.stop) < 0.5:
-                yield record.profile
 
 
 def _may_cover(accept: Accept, day: Day) -> bool:
@@ -147,20 +159,26 @@ def _stays_open(incident: Incident, day: Day) -> bool:
     return incident.is_open and not (day.rows and day.stop - incident.finding.stop >= _WITHOUT_TRAFFIC)
 
 
+def _carried_on(finding: DataFinding, todays: Sequence[Incident], earlier: Sequence[Incident]) -> Incident | None:
+    """Return the incident that a finding belongs to: one of today's, an open one, or yesterday's at this hour."""
+    going_on = (each for each in earlier if each.is_open or each.finding.recurs_in(finding))
+    return next((each for each in (*reversed(todays), *going_on) if each.finding.kind == finding.kind), None)
+
+
 def _is_being_followed(finding: DataFinding, baseline: Baseline) -> bool:
     """Whether it only repeats an accepted change, of which the baseline has no whole day yet."""
     lasting = (each for each in baseline.changes if not each.ended and finding.resembles(each.finding))
     return any(not baseline.has_followed(each) for each in lasting)
 
 
-def _following(baseline: Baseline, accept: Accept, finding: DataFinding) -> Baseline:
+def _following(baseline: Baseline, accepted: Incident, finding: DataFinding) -> Baseline:
     """Return the baseline as an accepted finding moves it."""
     known = finding.is_of_the_column_itself and any(
         each.finding.subject == finding.subject for each in baseline.changes
     )
     if known or finding.check == "missing":
         return baseline
-    return baseline.with_changes([*baseline.changes, Change(incident=accept.incident.id, finding=finding)])
+    return baseline.with_changes([*baseline.changes, Change(incident=accepted.id, finding=finding)])
 
 
 def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseline | None:
@@ -170,7 +188,18 @@ def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseli
         if change.finding.subject == finding.subject and not change.ended:
             changes[index] = change.model_copy(update={"ended": finding.start})
             earlier = baseline.with_changes(list(changes))
-            again = [each for each in examine(rows, earlier, []) if each.subject == finding.subject]
-            if not any(each.stop == finding.stop for each in again):
+            if _may_end(change, finding) and not any(
+                (each.subject, each.stop) == (finding.subject, finding.stop) for each in examine(rows, earlier)
+            ):
                 return earlier
     return None
+
+
+def _may_end(change: Change, finding: DataFinding) -> bool:
+    """Whether a rate is near enough to the one from before a change. A fall long after is likelier a new fault."""
+    if finding.check not in ON_A_RATE or not change.finding.usual:
+        return True
+    if not finding.is_a_rise and finding.start - change.finding.start > LONG_CHANGE:
+        return False
+    distance = abs(np.log((finding.measured or 1e-12) / change.finding.usual))
+    return bool(distance <= np.log(RETURN if finding.level is None else STEP) + 2 * finding.error)

@@ -14,7 +14,7 @@ from adcore.insight.baselines import Equation2, click_feedback
 from adcore.insight.influence import OVERALL
 from adcore.insight.tables import Tabulator, groups, with_grouping
 from adcore.model.model import Model
-from adcore.night.data import CheckedDays, Extracted, SoundDays, check_data
+from adcore.night.data import CheckedDays, SoundDays, checked_days
 from adcore.night.outcome import IncidentSummary
 from adcore.night.plan import plan_run
 from adcore.night.split import Split, split
@@ -54,14 +54,13 @@ def compare(
     for name in (name for group in without for name in group if name not in config.features.names):
         raise ConfigError(f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}")
     plan = plan_run(config, night, publish=False)
-    extraction = extract(config, night, earlier=plan.earlier_days)
-    data = check_data(plan, Extracted(extraction, extraction.days))
+    data = checked_days(plan)
     notes = [IncidentSummary.of(each, plan.calendar).note for each in data.review.incidents]
     if not data.sound.days:
         raise LogError(f"no day passes the data checks: {(notes or data.notes)[-1]}")
     if by:
         used = {day.date for day in data.sound.days}
-        wider = extract(config, night, with_grouping(config, by), earlier=plan.earlier_days)
+        wider = extract(config, night, with_grouping(config, by), earlier=sorted(used))
         data = replace(data, sound=SoundDays.of([day for day in wider.days if day.date in used], data.review.scopes))
     rows = split(*data.sound, config.gate.holdout_days, plan.calendar)
     predictors = dict(_predictors(config, data, rows, without, notes))

@@ -4,11 +4,12 @@ A level with an open incident has no new rows to learn from, and in time no old 
 has only a few.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from adcore.checks.scope import Scope
@@ -35,14 +36,17 @@ def anchored_columns(data: CheckedDays) -> set[str]:
 
 def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
     """Keep the last sound effect of each level in doubt, and give each changed level the rate that it has had since."""
-    reference = data.reference if data.reference and data.reference.can_score(model.inputs) else None
-    for scope in _changed(data):
+    for scope in _with_weights(model, _changed(data)):
         shards = settled(data.sound.since(scope.start).shards[-_DAYS:], model)
-        posterior = _moved(model, posterior, scope, partial(_to_observed, shards, scope))
-    for scope in _in_doubt(data) if reference else ():
-        assert reference
+        posterior = _moved(
+            posterior, scope, _step_to_observed(shards, scope, replace(model, weights=posterior.weights))
+        )
+    earlier, scopes = data.lineage.last_sound, _with_weights(model, _in_doubt(data))
+    if earlier and earlier.can_score(model.inputs) and scopes:
         requests = [thinned(day.shard, _ENOUGH_ROWS) for day in data.extracted[-_DAYS:] if day.kept]
-        posterior = _moved(model, posterior, scope, partial(_to_reference, requests, scope, reference.model))
+        steps = _steps_to_earlier(requests, scopes, earlier.model, replace(model, weights=posterior.weights))
+        for scope, step in zip(scopes, steps, strict=True):
+            posterior = _moved(posterior, scope, step)
     return posterior
 
 
@@ -58,15 +62,17 @@ def _changed(data: CheckedDays) -> list[Scope]:
     return [Scope(each.start, column=each.column, level=each.level) for each in recent]
 
 
-def _moved(model: Model, posterior: Posterior, scope: Scope, step_for: Callable[[Model], float]) -> Posterior:
-    if (feature := (scope.column or "",)) not in model.features:
-        return posterior
+def _with_weights(model: Model, scopes: Sequence[Scope]) -> list[Scope]:
+    return [scope for scope in scopes if (scope.column,) in model.features]
+
+
+def _moved(posterior: Posterior, scope: Scope, step: float) -> Posterior:
     weights = posterior.weights
     slots = weights.slots_of(Levels(np.array([scope.level], np.uint32))).values
-    return posterior.with_weights(slots, weights.table[slots] + step_for(replace(model, weights=weights)), feature)
+    return posterior.with_weights(slots, weights.table[slots] + step, (scope.column or "",))
 
 
-def _to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
+def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
     """Return the step in log odds at which the scope's predictions add up to its positives."""
 
     def sums(part: Predicted, step: float) -> Floats:
@@ -81,12 +87,14 @@ def _to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
     return step
 
 
-def _to_reference(requests: Sequence[Shard], scope: Scope, reference: Model, model: Model) -> float:
-    """Return the step in log odds at which the scope stands against the other rows as it does in the reference."""
+def _steps_to_earlier(requests: Sequence[Shard], scopes: Sequence[Scope], earlier: Model, model: Model) -> Floats:
+    """Return the steps in log odds at which the scopes stand against the other rows as they do in the earlier model."""
 
-    def sums(part: Predicted) -> Floats:
-        inside, gaps = scope.contains(part.shard), part.scores["reference"] - part.scores["new"]
-        return np.array([(gaps[rows].sum(), rows.sum()) for rows in (inside, ~inside)])
+    def sums(part: Predicted) -> tuple[Floats, Floats]:
+        rows = [np.ones(len(part.shard), bool), *(scope.contains(part.shard) for scope in scopes)]
+        members = csr_array(np.array(rows), dtype=float)
+        return (members @ members.T).toarray(), members @ (part.scores["earlier"] - part.scores["new"])
 
-    totals = predict(rows_of(requests), {"new": by_model(model), "reference": by_model(reference)}).sum(sums)
-    return float(np.subtract(*totals[:, 0] / totals[:, 1])) if totals[:, 1].all() else 0.0
+    # By least squares, since scopes of different columns share rows. The first unknown is the gap on all rows.
+    gram, gaps = predict(rows_of(requests), {"new": by_model(model), "earlier": by_model(earlier)}).sum(sums)
+    return np.linalg.lstsq(gram, gaps)[0][1:]

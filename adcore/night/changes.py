@@ -16,6 +16,7 @@ from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input
 from adcore.features.levels import Feature
+from adcore.rows.cuts import first_time
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
 
@@ -30,11 +31,11 @@ class Indicator:
 
     @classmethod
     def of(cls, change: Change) -> "Indicator":
-        return cls(change.unlike_now, change.finding.column if change.finding.check in ON_A_COLUMN else None)
+        return cls(change.superseded, change.finding.column if change.finding.check in ON_A_COLUMN else None)
 
     @property
     def factor(self) -> Factor:
-        name = "\0unlike now {} {} {} {} {}".format(*self.scope, self.column)
+        name = "\0superseded {} {} {} {} {}".format(*self.scope, self.column)
         return Factor(name, Input(name, "list"))
 
     def features(self, factors: Sequence[Factor], others: Sequence[Feature]) -> list[Feature]:
@@ -44,6 +45,8 @@ class Indicator:
 
     def divides(self, shards: Sequence[Shard]) -> bool:
         scope = self.scope
+        if scope.stop <= first_time(shards[0]):  # spares a pass for each change of the past
+            return False
         return 0 < rows_of(shards).sum(lambda piece: int(scope.contains(piece).sum())) < sum(map(len, shards))
 
     def marked(self, shard: Shard) -> Shard:

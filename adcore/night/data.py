@@ -1,31 +1,30 @@
 """The rows that a run may learn from: extracted, checked, and named by a version."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
-from importlib.metadata import version
+from itertools import islice
 from typing import NamedTuple
 
-from adcore.checks.first_records import read_first_records
 from adcore.checks.history import History
 from adcore.checks.incidents import Accept, Change, Incident
+from adcore.checks.legacy import legacy_sound_days, read_legacy_records
 from adcore.checks.review import Review, review
 from adcore.checks.rulings import read_rulings
-from adcore.checks.scope import Scope, rows_outside, time_covered, touching
-from adcore.config.digests import model_settings
+from adcore.checks.scope import Scope, rows_outside, time_covered
 from adcore.config.schema import Config
 from adcore.days.day import Day
-from adcore.days.extraction import Extraction, extract, window_dates
+from adcore.days.extraction import Extraction, extract
 from adcore.errors import LogError, NoLogsError
-from adcore.files import digest
 from adcore.logs.calendar import DAY_LENGTH, MICROSECOND
-from adcore.night.notes import corrected_days, extraction_notes
+from adcore.night.lineage import Lineage, find_lineage, name_version
+from adcore.night.notes import run_notes
 from adcore.night.plan import RunPlan, plan_run
-from adcore.night.predecessors import StoredModel, first_readable, untainted_before, why_no_update
+from adcore.night.predecessors import StoredModel
 from adcore.rows.cuts import between
 from adcore.rows.shard import Shard
 from adcore.store.findings import Finding
-from adcore.store.records import Verdict, log_day
+from adcore.store.records import Verdict
 
 _MOST = 0.5
 """The share of the newest day, by time or by rows, whose loss holds the night."""
@@ -34,8 +33,8 @@ _MENDED_BY_LATE_LOGS = ("missing", "partial", "volume", "labels")
 
 class Extracted(NamedTuple):
     window: Extraction
-    for_comparing: list[Day] | str
-    """Days that the earlier versions can score too, or why there are none."""
+    wider: list[Day] | str | None
+    """If earlier versions read other columns: the newest days with those too, or why there are none."""
 
 
 class SoundDays(NamedTuple):
@@ -54,12 +53,16 @@ class SoundDays(NamedTuple):
         later = [(day, between([shard], start)) for day, shard in zip(*self, strict=True) if day.stop > start]
         return SoundDays([day for day, rows in later if rows], [rows[0] for _, rows in later if rows])
 
+    def new_to(self, parent: StoredModel | None) -> "SoundDays":
+        return self.since(parent.manifest.cutoff) if parent else self
+
 
 @dataclass(frozen=True)
 class CheckedDays:
     extracted: list[Day]
     sound: SoundDays
     for_comparing: SoundDays | str
+    """Rows that the earlier versions can score, or why there are none."""
     review: Review
     history: History
     """With the records that the review has made, not yet saved."""
@@ -67,10 +70,9 @@ class CheckedDays:
     """Those of this run that were needed, not yet saved."""
     holding: list[Incident]
     late_events: list[Finding]
-    reference: StoredModel | None
-    """The latest earlier version that learned nothing that is now in doubt."""
-    parent: StoredModel | None
-    """The version to update. Without one, the run trains in full."""
+    lineage: Lineage
+    earlier_days: list[date]
+    """Sound days from before the window that would fill it up to half, if they haven't been extracted yet."""
     version: str
     """Of the model that these rows, settings and rulings make."""
     verdict: Verdict | None
@@ -78,21 +80,25 @@ class CheckedDays:
     notes: list[str]
 
     @property
+    def parent(self) -> StoredModel | None:
+        return self.lineage.parent
+
+    @property
     def fitted(self) -> SoundDays:
         """The rows to learn from."""
-        return self.sound.since(self.parent.manifest.cutoff) if self.parent else self.sound
+        return self.sound.new_to(self.parent)
 
     @property
     def changes(self) -> list[Change]:
         return [change for change in self.review.changes if change.moves_bids]
 
 
-def extract_days(plan: RunPlan) -> Extracted:
-    """Extract the window and, if an earlier version reads columns that the config lacks, its end with those too."""
+def extract_days(plan: RunPlan, earlier: Sequence[date] = ()) -> Extracted:
+    """Extract the window and these earlier days; and its end with more columns, if an earlier version reads those."""
     config = plan.config
-    window = extract(config, plan.date, earlier=plan.earlier_days)
+    window = extract(config, plan.date, earlier=earlier)
     if plan.wider_inputs == plan.inputs:
-        return Extracted(window, window.days)
+        return Extracted(window, None)
     try:
         return Extracted(window, extract(config, plan.date, plan.wider_inputs, config.gate.holdout_days + 2).days)
     except LogError as error:
@@ -100,68 +106,56 @@ def extract_days(plan: RunPlan) -> Extracted:
 
 
 def check_data(plan: RunPlan, extracted: Extracted) -> CheckedDays:
+    """Find the incidents, the sound rows and the version that they make. Nothing is saved yet."""
     config, store, (extraction, wider) = plan.config, plan.store, extracted
-    first_records, history = read_first_records(store, extraction.days), plan.history()
-    further = [*plan.overruled.accepts(), *(each for record in first_records.values() for each in record.accepts)]
+    legacy, history = read_legacy_records(store, extraction.days), History(store, config)
+    further = [*plan.overruled.accepts(), *(each for record in legacy.values() for each in record.accepts)]
     rulings = read_rulings(store, plan.calendar, further)
-    reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, first_records)
+    reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, legacy)
 
-    sound = _within_the_window(plan, SoundDays.of(extraction.days, reviewed.scopes))
-    untainted = next(untainted_before(store, plan.date, reviewed, plan.calendar, config.train.days), None)
-    known = plan.incumbent and plan.incumbent.version == untainted
-    reference = plan.incumbent if known else first_readable(store, [untainted] if untainted else [])
-    why_in_full = _why_in_full(plan, reference, reviewed) if plan.parent else None
-    parent = reference if plan.parent and not why_in_full else None
-
-    notes = [*plan.notes, *extraction_notes(extraction, config)]
-    notes += [f"trained in full, since {why_in_full}"] if why_in_full else []
-    notes += corrected_days(parent, extraction.days) if parent else []
-    if extraction.days[-1].date in reviewed.unchecked:
-        notes.append(f"{extraction.days[-1].date}: not checked against the past, which takes 3 earlier full days")
-    fitted = sound.since(parent.manifest.cutoff) if parent else sound
-    name = (plan.parent and _retrained_already(plan, fitted.days, reviewed)) or _version(
-        plan, fitted.days, reviewed, reference, parent
-    )
+    sound, lineage = SoundDays.of(extraction.days, reviewed.scopes), find_lineage(plan, reviewed)
+    name = name_version(plan, sound.new_to(lineage.parent).days, reviewed, lineage)
+    # A model from under half of the window would lose to a stale one, and the gate would hold it.
+    lacking = max(config.train.days // 2 - len(sound.days), 0) if extraction.dates[0] == plan.window[0] else 0
+    earlier = [
+        day.date for day in islice(history.sound_days(plan.window[0], reviewed.scopes, rulings.accepted), lacking)
+    ]
     late = Finding(check="events", evidence=f"{plan.date}: missing events: the day has no file")
     return CheckedDays(
         extracted=extraction.days,
         sound=sound,
-        for_comparing=wider
-        if isinstance(wider, str)
-        else sound
-        if wider is extraction.days
-        else SoundDays.of(wider, reviewed.scopes),
+        for_comparing=SoundDays.of(wider, reviewed.scopes) if isinstance(wider, list) else wider or sound,
         review=reviewed,
         history=history,
         accepts=[each for each in rulings.unsaved if each.incident in reviewed.accepted],
         holding=_holding(reviewed, extraction, sound),
         late_events=[late] if plan.date in extraction.missing_events else [],
-        reference=reference,
-        parent=parent,
+        lineage=lineage,
+        earlier_days=sorted(earlier or legacy_sound_days(store, plan.window[0], lacking)),
         version=name,
         verdict=store.verdict(name) if store.manifest(name) else None,
-        notes=notes,
+        notes=[*plan.notes, *run_notes(config, extraction, reviewed, lineage)],
     )
+
+
+def checked_days(
+    plan: RunPlan,
+    extract: Callable[..., Extracted] = extract_days,
+    check: Callable[[RunPlan, Extracted], CheckedDays] = check_data,
+) -> CheckedDays:
+    """Extract and check the window and, if too little of it is sound, earlier days too. A flow passes its tasks."""
+    data = check(plan, extract(plan))
+    return check(plan, extract(plan, data.earlier_days)) if data.earlier_days else data
 
 
 def logs_are_late(config: Config, day: date) -> bool:
     """Whether the night would find a fault that logs still on their way could mend."""
-    plan = plan_run(config, day)
     try:
-        data = check_data(plan, extracted := extract_days(plan))
+        data = checked_days(plan_run(config, day))
     except NoLogsError:
         return True
-    latest = [each for each in data.review.incidents if each.is_open and each.finding.stop == extracted.window.cutoff]
-    return bool(data.late_events) or any(
-        each.finding.check in _MENDED_BY_LATE_LOGS for each in (*data.holding, *latest)
-    )
-
-
-def _within_the_window(plan: RunPlan, sound: SoundDays) -> SoundDays:
-    """Return the window's days, and only as many earlier ones as it lacks."""
-    first = window_dates(plan.config, plan.date)[0]
-    count = max(sum(day.date >= first for day in sound.days), plan.least_days, 1)
-    return SoundDays(sound.days[-count:], sound.shards[-count:])
+    latest = [*data.holding, *(each for each in data.review.incidents if each.is_open)]
+    return bool(data.late_events) or any(each.finding.check in _MENDED_BY_LATE_LOGS for each in latest)
 
 
 def _holding(reviewed: Review, extraction: Extraction, sound: SoundDays) -> list[Incident]:
@@ -173,42 +167,3 @@ def _holding(reviewed: Review, extraction: Extraction, sound: SoundDays) -> list
         return [each for each in newest if each.finding.level is None]
     logged = between([day.shard for day in extraction.days if day.stop > start], start) if newest else []
     return newest if logged and sum(map(len, sound.since(start).shards)) <= _MOST * sum(map(len, logged)) else []
-
-
-def _why_in_full(plan: RunPlan, reference: StoredModel | None, reviewed: Review) -> str | None:
-    """An update can neither unlearn rows, go back for them, nor follow a change at once."""
-    if not reference:
-        return "every recent version has learned from rows that are now in doubt"
-    if changes := reference.unfollowed(reviewed.changes):
-        return f"the change {changes[-1].incident} has {'ended' if changes[-1].ended else 'been accepted'}"
-    if taken_back := [each.id for each in reviewed.accepted if each.id in reference.manifest.training.left_out]:
-        return f"the rows of {taken_back[-1]} have been taken back in"
-    return why_no_update(plan.config, reference, plan.date)
-
-
-def _version(
-    plan: RunPlan, days: Sequence[Day], reviewed: Review, reference: StoredModel | None, parent: StoredModel | None
-) -> str:
-    """Name the version. Where the logs lie and how they are written is no part of it, only the days' content."""
-    config, anchored = plan.config, any(each.is_open and each.finding.level is not None for each in reviewed.incidents)
-    record = {
-        "trainer": version("adcore"),
-        "settings": [model_settings(config), config.train.discount, config.gate.holdout_days],
-        "days": [[day.content, sorted(map(list, touching(reviewed.scopes, day)), key=str)] for day in days],
-        "changes": [[each.incident, each.finding.start, each.ended] for each in reviewed.changes if each.moves_bids],
-        "parent": parent and parent.version,
-        "anchor": reference.version if reference and anchored else None,
-    }
-    return f"{plan.date}-{digest(record)}"
-
-
-def _retrained_already(plan: RunPlan, days: Sequence[Day], reviewed: Review) -> str | None:
-    """Return the live version, if a full night has made it from this update's rows. An update could only be worse."""
-    if not (live := plan.live) or log_day(live.version) != plan.date or live.manifest.parent or not days:
-        return None
-    training = live.manifest.training
-    same_rulings = set(training.left_out) == {each.id for each in reviewed.incidents} and not live.unfollowed(
-        reviewed.changes
-    )
-    same_rows = {day.content for day in days} <= {day.content for day in training.days}
-    return live.version if same_rulings and same_rows and training.settings == model_settings(plan.config) else None

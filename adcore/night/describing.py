@@ -34,6 +34,7 @@ def _training(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
         learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
         cutoff=days[-1].stop,
         settings=model_settings(plan.config),
+        events=plan.events,
         left_out=[each.id for each in data.review.incidents],
         changes=[change.last_step for change in data.changes],
         accepted=[change.incident for change in data.changes],

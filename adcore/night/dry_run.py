@@ -6,7 +6,7 @@ from adcore.config.schema import Config
 from adcore.days.extraction import extract
 from adcore.logs.calendar import DAY, days_from
 from adcore.logs.sources import Finder
-from adcore.night.data import Extracted, check_data
+from adcore.night.data import Extracted, check_data, checked_days
 from adcore.night.plan import plan_run
 from adcore.night.publishing import hold
 from adcore.night.split import split
@@ -22,8 +22,7 @@ def try_night(config: Config, day: date) -> tuple[list[str], list[str]]:
     Store.of(config).backend.prepare_to_write()
     window = days_from(day - config.train.days * DAY, day)
     small = sum(source.size for source in Finder(config.folder).find(config.logs.path, window)) < _QUICK_BYTES
-    extraction = extract(config, day, earlier=plan.earlier_days) if small else extract(config, day, days=_QUICK_DAYS)
-    data = check_data(plan, Extracted(extraction, extraction.days))
+    data = checked_days(plan) if small else check_data(plan, Extracted(extract(config, day, days=_QUICK_DAYS), None))
     if not data.holding:
         split(*data.sound, config.gate.holdout_days, plan.calendar)
     days, outcome = data.sound.days, hold(plan, data)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from adcore.checks import gate
-from adcore.checks.bids import Earlier, Shift, check_contract, measure_shift
+from adcore.checks.bids import Earlier, Shift, check_inputs, check_meaning, measure_shift
 from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
 from adcore.checks.segments import large_segments
 from adcore.days.delays import settled
@@ -101,8 +101,10 @@ def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit
         findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
         findings += worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
         findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
-    findings += [each for earlier in _references(plan, data) for each in _shift(plan, data, refit, earlier).findings]
-    held = {each.subject: each for each in (*findings, *contract_changes(plan))}
+    findings += [
+        each for earlier in _earlier_versions(plan, data) for each in _shift(plan, data, refit, earlier).findings
+    ]
+    held = {each.subject: each for each in (*findings, *contract_changes(plan, data))}
 
     miscalibrated = [] if holdout.has_a_rate_of_its_own else gate.check_calibration(scored, CANDIDATE, segments)
     return Judgement(
@@ -145,13 +147,14 @@ def _with_impact(plan: RunPlan, data: CheckedDays, refit: Model, findings: list[
     return [each.model_copy(update={"impact": each.impact or moving_bids(factor, "the mean bid")}) for each in findings]
 
 
-def contract_changes(plan: RunPlan) -> Iterator[Finding]:
+def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
     """Find what bidders haven't agreed to. They have agreed to a later incumbent, though a pin keeps it from them."""
     pointer = plan.store.last_pointer()
     if pointer and (live := plan.store.manifest(pointer.version)):
         later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
         agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
-        yield from check_contract(plan.inputs, plan.meaning, agreed)
+        yield from check_inputs(plan.inputs, agreed)
+        yield from check_meaning(plan.config.label, plan.meaning, plan.events, data.extracted, agreed)
 
 
 def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[Shard] | str:
@@ -168,20 +171,20 @@ def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[S
     return unseen if enough else "the holdout has too few positives"
 
 
-def _references(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
+def _earlier_versions(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
     """Return the versions that bids must not jump from: this day's, if one is live, and the one of a day earlier.
 
     One that has learned a fault is passed over, since undoing that is no shift.
     """
-    references = [data.reference]
+    versions = [data.lineage.last_sound]
     if (
         (live := plan.live)
         and log_day(live.version) == plan.date
         and is_untainted(live.manifest, data.review, plan.calendar)
     ):
         was_accepted = (verdict := plan.store.verdict(live.version)) and verdict.verdict == "accepted"
-        references = [live] if was_accepted else [live, *references]
-    return [each for each in references if each and each.manifest.meaning == plan.meaning]
+        versions = [live] if was_accepted else [live, *versions]
+    return [each for each in versions if each and each.manifest.meaning == plan.meaning]
 
 
 def _shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel) -> Shift:

@@ -3,15 +3,28 @@
 from collections.abc import Iterator
 from datetime import date
 
+from adcore.checks.opening import UNCHECKED_DAYS
+from adcore.checks.review import Review
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction
+from adcore.night.lineage import Lineage
 from adcore.night.predecessors import StoredModel
 
 _LATE_SHARE = 0.02
 
 
-def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
+def run_notes(config: Config, extraction: Extraction, review: Review, lineage: Lineage) -> Iterator[str]:
+    yield from _extraction_notes(extraction, config)
+    if (newest := extraction.days[-1].date) in review.unchecked:
+        yield f"{newest}: not checked against the past, which takes {UNCHECKED_DAYS} earlier full days"
+    if lineage.why_in_full:
+        yield f"trained in full, since {lineage.why_in_full}"
+    if lineage.parent:
+        yield from _corrected_days(lineage.parent, extraction.days)
+
+
+def _extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     days = extraction.days
     if extraction.expired:
         yield f"the logs of {_listed(extraction.expired)} have expired, so the cache stands in for them"
@@ -37,7 +50,7 @@ def extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
         )
 
 
-def corrected_days(parent: StoredModel, days: list[Day]) -> Iterator[str]:
+def _corrected_days(parent: StoredModel, days: list[Day]) -> Iterator[str]:
     then = parent.manifest.training.learned
     changed = [
         d.date for d in days if (was := then.get(d.date)) is not None and abs(d.positives - was) > _LATE_SHARE * was

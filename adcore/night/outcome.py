@@ -24,7 +24,7 @@ _ADVICE: dict[Check, str] = {
     "leak": "Take the column out of [features], or use --accept if bidders really know it before the auction.",
     "rollback": "Leave it to the next night, or use --accept if these rows are sound or have been corrected.",
     "inputs": "Have bidders send it, then use --accept.",
-    "label": "Give a model of another label its own name, or use --accept if bidders expect this one.",
+    "meaning": "Give a model of another label its own name, or use --accept if bidders expect this one.",
     "constant": "Check the labels and the newest day's logs. --accept publishes it anyway.",
     "refit": "Check the newest day's logs. --accept publishes it anyway.",
     **dict.fromkeys(("incumbent", "calibration", "segment", "shift"), _CHECK_THE_CONFIG),
@@ -89,6 +89,8 @@ class Outcome(BaseModel):
     """All those in its window."""
     new_incidents: list[str] = []
     """The ids of those that this run is the first to report."""
+    announcements: list[str] = []
+    """Those of the warnings that no earlier run has given."""
     rows_checked: int = 0
     rows_left_out: int = 0
     conjunctions: list[list[str]] = []

@@ -2,15 +2,13 @@
 
 import datetime
 from dataclasses import dataclass
-from itertools import islice
 
-from adcore.checks.first_records import first_sound_days
-from adcore.checks.history import History
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.days.extraction import window_dates
 from adcore.errors import StoreError
 from adcore.features.inputs import Inputs
+from adcore.files import digest
 from adcore.logs.calendar import Calendar
 from adcore.machine import use_machine
 from adcore.night.predecessors import StoredModel, first_readable, why_no_update
@@ -26,9 +24,9 @@ class RunPlan:
     store: Store
     """For a dry run, one that keeps its writes in memory."""
     inputs: Inputs
-    earlier_days: list[datetime.date]
-    """Sound days from before the window, which fill it up where faults or missing logs have emptied it."""
+    window: list[datetime.date]
     live: StoredModel | None
+    """The version that bidders have."""
     incumbent: StoredModel | None
     """The latest version of an earlier day that passed and wasn't rolled back."""
     parent: StoredModel | None
@@ -52,15 +50,13 @@ class RunPlan:
         return isinstance(self.store.backend, Overlay)
 
     @property
-    def meaning(self) -> str:
-        return meaning_of(self.config)
+    def events(self) -> str | None:
+        """A digest of the paths of the label's events."""
+        return digest(sorted(paths)) if (paths := self.config.label.events) else None
 
     @property
-    def least_days(self) -> int:
-        return _least_days(self.config)
-
-    def history(self) -> History:
-        return History(self.store, self.meaning, self.config.train.exclude)
+    def meaning(self) -> str:
+        return meaning_of(self.config)
 
 
 def plan_run(
@@ -92,8 +88,8 @@ def plan_run(
     if accept and not (shown and shown.is_held):
         why = "it wasn't held when it last ran" if shown else "nothing has been shown for it yet"
         notes.append(f"--accept overrules nothing on this run of {day}, since {why}")
-    inputs, earlier_days = configured_inputs(config), _earlier_days(config, store, day)
-    return RunPlan(config, day, store, inputs, earlier_days, live, incumbent, parent, shown or Shown(), notes)
+    inputs, window = configured_inputs(config), window_dates(config, day)
+    return RunPlan(config, day, store, inputs, window, live, incumbent, parent, shown or Shown(), notes)
 
 
 def meaning_of(config: Config) -> str:
@@ -101,18 +97,3 @@ def meaning_of(config: Config) -> str:
     label = config.label
     outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
     return f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."
-
-
-def _least_days(config: Config) -> int:
-    """A model from fewer would lose to a stale one, and the gate would hold it."""
-    return config.train.days // 2
-
-
-def _earlier_days(config: Config, store: Store, day: datetime.date) -> list[datetime.date]:
-    history, window = History(store, meaning_of(config), config.train.exclude), window_dates(config, day)
-    recorded = (history.get(each) for each in reversed(window))
-    sound = len(list(islice((each for each in recorded if each and each.profile), _least_days(config))))
-    if not window or not (lacking := _least_days(config) - sound):
-        return []
-    earlier = list(islice((each.totals.date for each in history.before(window[0]) if each.profile), lacking))
-    return sorted(earlier or first_sound_days(store, window[0], lacking))

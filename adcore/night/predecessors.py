@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import takewhile
 
-from adcore.checks.incidents import Change
+from adcore.checks.incidents import Change, Incident
 from adcore.checks.review import Review
 from adcore.config.digests import model_settings
 from adcore.config.schema import Config
@@ -58,17 +58,18 @@ def first_readable(store: Store, versions: Iterable[str]) -> StoredModel | None:
     return None
 
 
+def incidents_learned(manifest: Manifest, review: Review, calendar: Calendar) -> list[Incident]:
+    """Return the findings whose rows a version learned, since it didn't know of them."""
+    training = manifest.training
+    learned = [(calendar.start(day), min(calendar.end(day), manifest.cutoff)) for day in training.learned]
+    unknown = (each for each in review.findings if each.finding.check != "missing" and each.id not in training.left_out)
+    return [each for each in unknown if any(each.finding.scope.overlap(*span) for span in learned)]
+
+
 def is_untainted(manifest: Manifest, review: Review, calendar: Calendar) -> bool:
     """Whether a version learned no rows of an incident, and follows no change that has turned out not to be one."""
-    training = manifest.training
-    for incident in review.findings:
-        scope = incident.finding.scope
-        learned = (
-            scope.overlap(calendar.start(day), min(calendar.end(day), manifest.cutoff)) for day in training.learned
-        )
-        if incident.finding.check != "missing" and incident.id not in training.left_out and any(learned):
-            return False
-    return set(training.accepted or ()) <= {change.incident for change in review.changes}
+    changes = {change.incident for change in review.changes}
+    return changes.issuperset(manifest.training.accepted or ()) and not incidents_learned(manifest, review, calendar)
 
 
 def untainted_before(store: Store, day: date, review: Review, calendar: Calendar, days: int) -> Iterator[str]:

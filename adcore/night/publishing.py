@@ -14,7 +14,7 @@ from adcore.night.describing import describe
 from adcore.night.judging import Judgement, contract_changes
 from adcore.night.outcome import IncidentSummary, Outcome, hold_reasons
 from adcore.night.plan import RunPlan
-from adcore.night.shown import Shown, current_user, record_shown
+from adcore.night.shown import Shown, announced_until, current_user, record_shown
 from adcore.night.training import RefitModel
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
@@ -32,13 +32,13 @@ def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
 def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
     """End a run that has no model to keep. It shows all that is known to hold it, so that one accept will do."""
     _save_checks(plan, data)
-    return _outcome(plan, data, [*data.late_events, *findings, *contract_changes(plan)])
+    return _outcome(plan, data, [*data.late_events, *findings, *contract_changes(plan, data)])
 
 
 def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Outcome:
     """Carry on from the verdict that this very version got before."""
     # Another version may have gone live since, and bidders may have stopped sending an input.
-    if verdict.passed and _not_overruled(plan, data, list(contract_changes(plan))):
+    if verdict.passed and _not_overruled(plan, data, list(contract_changes(plan, data))):
         return hold(plan, data)
     return _conclude(plan, data, plan.store.artifact(data.version).manifest, verdict)
 
@@ -106,18 +106,30 @@ def _save_checks(plan: RunPlan, data: CheckedDays) -> None:
 def _outcome(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> Outcome:
     """Record what the night shows, and return that as the outcome of a held night."""
     incidents, holding = data.review.incidents, [each.id for each in data.holding]
-    new = record_shown(plan.store, plan.date, Shown(incidents=incidents, holding=holding, findings=list(findings)))
+    ended = [
+        f"the accepted change {change.incident} ended at {plan.calendar.local(change.ended):%Y-%m-%d %H:%M}: the data "
+        "is back at its earlier baseline, and models follow that. If it is a fault, roll back"
+        for change in data.review.changes
+        if change.ended and change.ended >= data.extracted[0].start
+    ]
+    known = announced_until(plan.store, plan.date)
+    record_shown(
+        plan.store, plan.date, Shown(incidents=incidents, holding=holding, findings=list(findings), ended=ended)
+    )
+
     summaries = [IncidentSummary.of(each, plan.calendar) for each in incidents]
-    checked = [day for day in data.extracted if day.date not in plan.earlier_days or day in data.sound.days]
+    others = [each for each in summaries if each.id not in holding]
+    news = [*(each.warning for each in others if each.id not in known), *(each for each in ended if each not in known)]
     sound = {day.date: len(shard) / day.kept for day, shard in zip(*data.sound, strict=True)}
     return Outcome(
         status="held",
         date=plan.date,
         reasons=hold_reasons(data.holding, findings, plan.calendar),
-        warnings=[each.warning for each in summaries if each.id not in holding and (each.is_open or each.id in new)],
+        warnings=[*news, *(each.warning for each in others if each.id in known and each.is_open)],
         incidents=summaries,
-        new_incidents=new,
-        rows_checked=sum(day.rows for day in checked),
-        rows_left_out=round(sum(day.rows * (1 - sound.get(day.date, 0)) for day in checked)),
-        notes=[*data.notes, *(each.note for each in summaries if not each.is_open and each.id not in (*new, *holding))],
+        new_incidents=[each.id for each in summaries if each.id not in known],
+        announcements=news,
+        rows_checked=sum(day.rows for day in data.extracted),
+        rows_left_out=round(sum(day.rows * (1 - sound.get(day.date, 0)) for day in data.extracted)),
+        notes=[*data.notes, *(each.note for each in others if each.id in known and not each.is_open)],
     )

@@ -15,7 +15,7 @@ from adcore.store.findings import Finding
 from adcore.store.records import FORMAT_VERSION, Record
 from adcore.store.store import Store
 
-_RECENT_NIGHTS = 60
+_RECENT_NIGHTS, _NIGHTS_REMEMBERED = 60, 4
 
 
 class Shown(Record):
@@ -26,6 +26,10 @@ class Shown(Record):
     """The ids of those that held it."""
     findings: list[Finding] = []
     """Whatever else held it."""
+    ended: list[str] = []
+    """A line for each accepted change that has ended within its window."""
+    announced: list[str] = []
+    """The incidents and those lines that people have been told of."""
 
     @property
     def is_held(self) -> bool:
@@ -42,13 +46,24 @@ def read_shown(store: Store, day: date) -> Shown | None:
     return store.read(Shown, _key(day))
 
 
-def record_shown(store: Store, day: date, shown: Shown) -> list[str]:
-    """Save it, and return the ids of its incidents that neither its last run nor the night before showed."""
-    earlier = dict(islice(_nights(store, day), 2))
-    if earlier.get(day) != shown:
+def record_shown(store: Store, day: date, shown: Shown) -> None:
+    """Save what a night shows, keeping what its earlier runs announced."""
+    earlier = read_shown(store, day)
+    if (shown := shown.model_copy(update={"announced": earlier.announced if earlier else []})) != earlier:
         store.backend.put(_key(day), shown.encoded())
-    known = {each.id for night in earlier.values() for each in night.incidents}
-    return [each.id for each in shown.incidents if each.id not in known]
+
+
+def announced_until(store: Store, day: date) -> set[str]:
+    """Return what this night and those just before it have told people of."""
+    return {each for _, shown in islice(_nights(store, day), _NIGHTS_REMEMBERED) for each in shown.announced}
+
+
+def record_announced(store: Store, day: date) -> None:
+    """Note that people have been told of all that the night shows. Until then, each run tells them again."""
+    if (shown := read_shown(store, day)) and shown.announced != (
+        all_ := [*(e.id for e in shown.incidents), *shown.ended]
+    ):
+        store.backend.put(_key(day), shown.model_copy(update={"announced": all_}).encoded())
 
 
 def held_days(store: Store) -> list[date]:

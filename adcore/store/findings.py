@@ -8,7 +8,7 @@ Check = Literal[
     "missing", "events", "volume", "partial", "duplicates", "labels", "level", "lift",
     "empty", "recoded", "rescaled", "leak", "start", "rollback",
     "weights", "constant", "incumbent", "calibration", "segment", "refit", "read_back",
-    "shift", "inputs", "label",
+    "shift", "inputs", "meaning",
 ]  # fmt: skip
 
 _FAULTS_OF_ADCORE: tuple[Check, ...] = ("weights", "read_back")

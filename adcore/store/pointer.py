@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from adcore.errors import StoreError
-from adcore.store.records import Move, Pointer, log_day
+from adcore.store.records import Learned, Move, Pointer, log_day
 from adcore.store.store import POINTER, POINTER_BACKUP, Store
 from adcore.store.uploading import amend
 
@@ -84,6 +84,15 @@ def resume(store: Store) -> bool:
     return _move(store, "resume", unpin)[0]
 
 
+def learned_by(store: Store, live: str, target: str) -> tuple[Learned, Learned] | None:
+    """Return what the two versions of a rollback had learned. A damaged one may be why it is made."""
+    try:
+        first, second = store.manifest(live), store.manifest(target)
+    except StoreError:
+        return None
+    return (Learned.of(first), Learned.of(second)) if first and second else None
+
+
 def restore(store: Store) -> None:
     """Put back a pointer that has been deleted, with its pin and what was rolled back."""
     amend(store, Pointer, POINTER, lambda current: None if current else store.read(Pointer, POINTER_BACKUP))
@@ -102,7 +111,9 @@ def _move(
         if (current and has_moved(current)) or (wanted := decide(current)) is None:
             return None
         wanted.revision = current.revision + 1 if current else 1
-        wanted.history = [*wanted.history, Move(version=wanted.version, action=action, id=move_id)][-_HISTORY:]
+        between = learned_by(store, current.version, wanted.version) if current and action == "rollback" else None
+        move = Move(version=wanted.version, action=action, id=move_id, between=between)
+        wanted.history = [*wanted.history, move][-_HISTORY:]
         return wanted
 
     pointer = amend(store, Pointer, POINTER, change) or store.live()

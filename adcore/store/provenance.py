@@ -32,6 +32,8 @@ class Training(BaseModel, frozen=True):
     """Rows from this instant on are new to it. Where it is absent, `trained_until` says the same."""
     settings: str = ""
     """A digest of the settings that an update can't change."""
+    events: str | None = None
+    """A digest of where its label's events were read from."""
     left_out: list[str] = []
     """The incidents whose rows it didn't learn from."""
     changes: list[int] = []

@@ -93,12 +93,30 @@ class Verdict(Record):
         return self.verdict != "held"
 
 
+class Learned(BaseModel, frozen=True):
+    """What a version had learned, for a record that must outlast it."""
+
+    version: str
+    cutoff: int
+    accepted: list[str]
+    left_out: list[str]
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Learned":
+        training, cutoff = manifest.training, manifest.cutoff
+        return cls(
+            version=manifest.version, cutoff=cutoff, accepted=training.accepted or [], left_out=training.left_out
+        )
+
+
 class Move(BaseModel):
     version: str = Field(pattern=VERSION_NAME)
     action: Literal["publish", "rollback", "resume"]
     id: str
     """Lets a writer whose reply was lost recognise its own move."""
     at: datetime = Field(default_factory=now)
+    between: tuple[Learned, Learned] | None = None
+    """For a rollback: the version that was live, and the target."""
 
 
 class Pointer(Record):

@@ -207,9 +207,29 @@ class TestAccepting:
     def test_a_sale_needs_no_accept_to_end_but_the_next_one_needs_its_own(self, project, update):
         project.write_days([START], change=scaled(2.2)).accepted(START, update=update)
         assert statuses(play(project, [START + 1, START + 2], scaled(2.2), update=update)) == ["published"] * 2
-        assert statuses(play(project, [START + 3], update=update)) == ["published"]
+        [ended] = play(project, [START + 3], update=update)
+        assert (ended.status, "is back at its earlier baseline" in ended.announcements[0]) == ("published", True)
         assert live_ratio(project) == pytest.approx(1, abs=0.06)
         assert statuses(play(project, [START + 4], scaled(2.2), update=update)) == ["held"]
+
+    def test_a_fall_to_below_the_earlier_rate_is_no_return_to_it(self, project):
+        project.write_days([START], change=scaled(2.2)).accepted(START)
+        assert statuses(play(project, [START + 1], scaled(0.7))) == ["held"]
+
+    def test_clicks_that_are_lost_again_weeks_after_a_mend_was_accepted_are_a_fault(self, tmp_path):
+        project = Project(tmp_path).write_days(6, change=lost).write_days(range(6, 37)).configure(train={"days": 40})
+        project.accepted(6)
+        assert project.write_days([37], change=lost).checked(37).holding
+
+    def test_a_change_in_the_same_hours_of_every_day_takes_one_accept(self, project):
+        def mornings(rows):
+            return rows.assign(click=rows.click.mask(rows.ts.dt.hour.between(8, 10), scaled(3)(rows).click))
+
+        project.command("accept", play(project, [START], mornings)[0].incidents[0].id)
+        assert not project.write_days(range(START + 1, START + 6), change=mornings).checked(START + 5).review.incidents
+
+    def test_a_missing_day_leaves_an_update_nothing_to_do(self, project):
+        assert project.accepted(START, update=True).status == "unchanged"
 
     def test_weekends_that_differ_take_one_accept_in_all(self, project):
         def weekends(rows):
@@ -334,6 +354,34 @@ class TestRollingBack:
         assert statuses([*play(project, [START + 1], lost), *play(project, [START + 2])]) == ["held", "published"]
         assert live_ratio(project) == pytest.approx(1, abs=0.05)
 
+    def test_it_undoes_an_accept_whose_first_day_has_left_the_window_even_after_a_prune(self, project):
+        sound = project.scorer().version
+        play(project, range(START, START + 7), lost)
+        project.night(START + 6, accept=True)
+        play(project, [START + 7], lost)
+        project.command("rollback", "--to", sound), project.command("resume")
+        project.command("prune", "--keep-days", 0, "--yes")
+        assert statuses([*play(project, [START + 8], lost), *play(project, [START + 9])]) == ["held", "published"]
+        assert live_ratio(project) == pytest.approx(1, abs=0.05)
+
+    @pytest.mark.parametrize("day", [START, START + 1], ids=["the same day", "the next day"])
+    def test_a_mistaken_accept_of_a_level_stays_withdrawn_when_the_rows_are_taken_back_in(self, project, day):
+        before = live_ratio(project, PUBLISHER)
+        project.command("accept", play(project, [START], stopped)[0].incidents[0].id)
+        play(project, [day], stopped)
+        assert live_ratio(project, PUBLISHER) < 0.1
+        for incident in project.json("rollback")["incidents"]:
+            project.command("accept", incident)
+        project.command("resume")
+        assert statuses(play(project, [day + 1], stopped)) == ["published"]
+        assert live_ratio(project, PUBLISHER) == pytest.approx(before, rel=0.07)
+
+    def test_earlier_days_fill_up_a_window_that_it_has_emptied(self, project):
+        sound = project.scorer().version
+        play(project, range(START, START + 5))
+        project.command("rollback", "--to", sound), project.command("resume")
+        assert days_of(play(project, [START + 5])[0]) == [5, 6, START + 5]
+
     def test_going_forward_again_ends_its_incident(self, project):
         [outcome] = play(project, [START])
         project.command("rollback")
@@ -345,6 +393,56 @@ class TestRollingBack:
         target = project.json("rollback")["version"]
         project.store.backend.delete("latest.json")
         assert (project.night(START).status, project.scorer().version) == ("held", target)
+
+
+def test_two_outages_in_a_day_are_both_left_out(project):
+    def is_dead(rows):
+        return rows.ts.dt.hour.isin([*range(2, 7), *range(14, 18)])
+
+    [outcome] = play(project, [START], lambda rows: rows.assign(click=rows.click * ~is_dead(rows)), update=True)
+    assert (outcome.status, outcome.rows_left_out) == ("published", is_dead(frame(START)).sum())
+    assert live_ratio(project) == pytest.approx(1, abs=0.05)
+
+
+def test_a_fault_on_the_day_after_another_has_ended_is_a_new_incident(project):
+    def burst(rows):
+        return rows.assign(click=rows.click.mask(faults.inside(rows, EXCHANGE) & rows.ts.dt.hour.between(3, 4), 1))
+
+    outcomes = [*play(project, [START], burst), *play(project, [START + 1], partial(stopped, segment=EXCHANGE))]
+    assert [len(outcome.announcements) for outcome in outcomes] == [1, 1]
+
+
+def test_a_run_that_fails_before_telling_anyone_leaves_that_to_the_next(project, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("adcore.night.publishing.promote", lambda *_: 1 / 0)
+        play(project, [START], stopped)
+    assert [len(project.night(START).announcements) for _ in range(2)] == [1, 0]
+
+
+def test_a_night_that_finds_most_of_its_window_broken_is_the_same_when_run_again(project):
+    play(project, range(START, START + 3))
+    outcome = project.write_days(range(START - 2, START + 2), change=lost).write_days([START + 3]).night(START + 3)
+    assert (outcome.status, days_of(outcome)) == ("published", [4, START + 2, START + 3])
+    assert project.night(START + 3).status == "unchanged"
+
+
+def test_a_small_incident_that_every_version_has_learned_leaves_the_check_on_bids_on(tmp_path):
+    project = Project(tmp_path).write_days(7)
+    project.night(5)
+    project.write(4, frame(4).assign(click=lambda rows: rows.click * (rows.ts.dt.hour // 4 != 2)))
+    assert "bids shift" in project.configure(logs={"negative_rate": 0.5}).night(6).reasons[0]
+
+
+def test_other_events_are_another_label_but_events_that_have_moved_are_not(tmp_path):
+    project = write_conversions(Project(tmp_path), WORLD, 9, 99).configure(label={"window": "2d"})
+    assert project.night(6).status == "published"
+    (tmp_path / "events").rename(tmp_path / "moved")
+    assert project.configure(label={"events": "moved/date={date}/*"}).night(7).status == "published"
+    for day in range(9):
+        project.write(
+            day, pd.read_parquet(project.file(day, log="moved")).sample(frac=0.8, random_state=0), log="other"
+        )
+    assert "another label" in project.configure(label={"events": "other/date={date}/*"}).night(8).reasons[0]
 
 
 def test_events_that_stop_cost_the_rows_of_a_whole_window_before(tmp_path):

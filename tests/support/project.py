@@ -20,7 +20,7 @@ from adcore.days.extraction import extract
 from adcore.flows.cli import main
 from adcore.flows.nightly import run_steps
 from adcore.machine import use_machine
-from adcore.night.data import check_data, extract_days
+from adcore.night.data import checked_days
 from adcore.night.plan import plan_run
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
@@ -101,8 +101,7 @@ class Project:
 
     def checked(self, day):
         """What the data checks make of a night. Nothing is saved."""
-        plan = plan_run(self.config, WORLD.date(day), publish=False)
-        return check_data(plan, extract_days(plan))
+        return checked_days(plan_run(self.config, WORLD.date(day), publish=False))
 
     def accepted(self, day, **options):
         """A night that is held, and then accepted."""

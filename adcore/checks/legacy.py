@@ -52,12 +52,12 @@ class _Record(Record):
         return bool(self.acceptances) or any(not each.findings for each in self.examinations.values())
 
 
-class FirstRecord(NamedTuple):
+class LegacyRecord(NamedTuple):
     held: list[DataFinding]
     accepts: list[Accept]
 
 
-def read_first_records(store: Store, days: Iterable[Day]) -> dict[date, FirstRecord]:
+def read_legacy_records(store: Store, days: Iterable[Day]) -> dict[date, LegacyRecord]:
     stored, records = store.dates_in("checks"), {}
     for day in days:
         if day.date in stored and (record := store.read(_Record, f"checks/{day.date}.json")):
@@ -68,11 +68,11 @@ def read_first_records(store: Store, days: Iterable[Day]) -> dict[date, FirstRec
                 for finding in each.findings
                 if each.is_about(day) and finding.check not in _NOT_ABOUT_ROWS
             ]
-            records[day.date] = FirstRecord([_of_the_day(each, day) for each in examination.findings], accepts)
+            records[day.date] = LegacyRecord([_of_the_day(each, day) for each in examination.findings], accepts)
     return records
 
 
-def first_sound_days(store: Store, before: date, most: int) -> list[date]:
+def legacy_sound_days(store: Store, before: date, most: int) -> list[date]:
     """Return the latest days before this one on which nothing was found, newest first."""
     earlier = (day for day in reversed(store.dates_in("checks")) if day < before)
     records = ((day, store.read(_Record, f"checks/{day}.json") or _Record()) for day in earlier)
