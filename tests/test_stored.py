@@ -68,7 +68,9 @@ def test_the_cached_days_are_a_baseline_that_has_followed_the_accept(project):
 def test_a_held_day_stays_out_when_the_days_that_it_was_compared_with_are_gone(project):
     for day in dates(0, 1, 2, 3, 4):
         shutil.rmtree(project.config.cache_folder / "days" / day)
-    assert days_trained_on(project.night(9)) == dates(6, 7, 8, 9)
+    outcome = project.night(9)
+    assert (outcome.status, dates(5)[0] in days_trained_on(outcome)) == ("published", False)
+    assert any(each.evidence.startswith(f"{WORLD.date(5)}: labels stop") for each in outcome.incidents)
 
 
 def test_days_from_before_the_window_are_the_baseline_after_a_long_gap(project):

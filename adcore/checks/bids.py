@@ -56,7 +56,8 @@ def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
 
     def terms(part: Predicted) -> Floats:
         traffic = part.shard.weights * _is_known(old, part.shard) * outside(changed, part.shard)
-        return np.array([traffic, traffic * expit(part.scores["new"]), traffic * expit(part.scores["old"])])
+        ours, theirs = (traffic * expit(part.scores[name]) for name in ("new", "old"))
+        return np.array([traffic, ours, theirs, ours * ours, ours * theirs, theirs * theirs])
 
     segments = large_segments(new.inputs.columns, days[-1:])
     scored = predict(rows_of([thinned(requests, _ENOUGH_REQUESTS)]), {"new": by_model(new), "old": by_model(old)})
@@ -66,7 +67,9 @@ def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
 
     positives, traffic = _logged(days, segments)
     # A model that rests on few positives moves with each new one, and healthy logs move on with time.
-    chance = _SIGMAS * np.sqrt(1 / (positives + 1) + np.append(0, 1 / (positives[0] - positives[1:] + 1)))
+    variance = 1 / (positives + 1) + np.append(0, 1 / (positives[0] - positives[1:] + 1))
+    variance += _sampling_variance(totals) + np.append(0, _sampling_variance(totals[0] - totals[1:]))
+    chance = _SIGMAS * np.sqrt(variance)
     drift = np.clip(_DAILY_DRIFT * (earlier.age - 1), 0, _MOST_DRIFT)
     limits = np.log([_OVERALL, *[_IN_A_SEGMENT] * len(segments)]) + chance + drift
 
@@ -116,13 +119,19 @@ def _finding(segment: Segment | None, shift: float, limit: float, version: str) 
     factor, where = float(np.exp(shift)), f" where {segment}, relative to the other requests" if segment else ""
     return Finding(
         check="shift",
-        evidence=f"bids shift{where}: the mean prediction is {factor:.2f} times that of {version}; the limit is a "
-        f"factor of {np.exp(limit):.2f}",
+        evidence=f"bids shift{where}: the mean prediction is {factor:.2f} times that of {version}; the limits are "
+        f"{np.exp(-limit):.2f} and {np.exp(limit):.2f}",
         column=segment.column.name if segment else None,
         level=segment.level if segment else None,
         measured=factor,
         impact=moving_bids(factor, "its bids" if segment else "bids"),
     )
+
+
+def _sampling_variance(totals: Floats) -> Floats:
+    """Return that of the log of one model's sum over the other's. After subsampling, a few rows may decide it."""
+    _, ours, theirs, squares, products, their_squares = np.maximum(totals, 1e-12).T
+    return np.asarray(squares / ours**2 - 2 * products / (ours * theirs) + their_squares / theirs**2).clip(0)
 
 
 def _are_as_learned(days: Sequence[Day], manifest: Manifest) -> bool:

@@ -43,7 +43,7 @@ def _examine_rows(rows: DayRows, baseline: Baseline, ongoing: Mapping[object, Da
         findings += [each for each in check_moved_positives(rows, baseline) if each.column not in faulty_columns()]
         findings += check_levels(rows, baseline, faulty_columns())
     if (rows := rows.without(level_scopes(findings))).profile.rows:
-        findings += [each for each in check_leaks(rows) if each.column not in faulty_columns()]
+        findings += [each for each in check_leaks(rows) if each.subject not in {other.subject for other in findings}]
         findings += filter(None, [check_rate(rows, baseline, ongoing.get(("labels", None, None)))])
         findings += [] if faulty_columns() else check_lift(rows, baseline)
     return findings

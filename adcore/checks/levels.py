@@ -106,7 +106,7 @@ def _in_some_hours(
     today, odds, rest = now.today, _cautious_odds(now, fault, changed), _rest(now)
     sigmas = _whole_day(now).sigmas(odds * fault.furthest(rest)) * (1 if fault.is_burst else -1)
     has_enough = (now.table.positives if fault.is_burst else odds * now.table.negatives) > needed
-    suspects = np.flatnonzero(_testable(now) & has_enough & (sigmas > _SUSPECT_SIGMAS))
+    suspects = np.flatnonzero(_testable(now, fault) & has_enough & (sigmas > _SUSPECT_SIGMAS))
     suspects = np.sort(suspects[np.argsort(-sigmas[suspects])[:_MOST_SUSPECTS]])
     if not len(suspects):
         return
@@ -129,7 +129,7 @@ def _for_some_days(rows: DayRows, now: Comparison, needed: float) -> Iterator[_F
         scale = min(day.odds / odds_of(before.days), 1)
         evidence.append(_STOP.evidence(Counts.of(now.past[:, -back], day.sampling_rate), odds * scale))
     totals = np.cumsum(evidence, axis=0)
-    for index in np.flatnonzero(_testable(before) & (evidence[0] > 0) & (totals.max(axis=0) > needed)).tolist():
+    for index in np.flatnonzero(_testable(before, _STOP) & (evidence[0] > 0) & (totals.max(axis=0) > needed)).tolist():
         first = days[int(np.argmax(totals[:, index]))]
         limit = _LIMIT if first is now.today else f"it has had next to none since {first.date}"
         finding = _finding(rows, before, index, Run(), limit).model_copy(update={"reaches_back_to": first.start})
@@ -149,7 +149,7 @@ def _usual_worst(now: Comparison, baseline: Baseline, fault: _Fault) -> float:
 
     def worst(then: Comparison) -> float:
         odds = _cautious_odds(then, fault) * fault.furthest(_rest(then))
-        return float(fault.evidence(_whole_day(then), odds)[_testable(then)].max(initial=0))
+        return float(fault.evidence(_whole_day(then), odds)[_testable(then, fault)].max(initial=0))
 
     past = sorted(map(worst, Comparison(now.column, now.today, baseline.latest).earlier(_PAST_DAYS)))
     return past[-2] if len(past) > 3 else max(past, default=0)
@@ -157,12 +157,12 @@ def _usual_worst(now: Comparison, baseline: Baseline, fault: _Fault) -> float:
 
 def _cautious_odds(now: Comparison, fault: _Fault, changed: Sequence[int] = ()) -> Floats:
     """Return each level's odds, moved towards the fault by as much as its past leaves them in doubt."""
-    error = (now.past_positives + 1) ** -0.5
+    # Without a past, that is a ninth of the overall odds, or seven times them.
     if not fault.is_burst:
-        return np.asarray(now.odds * np.exp(-error))
+        return np.asarray(now.odds * np.exp(-((now.past_positives + 0.2) ** -0.5)))
     # Rising to the usual rate is no burst, unless it ends a change that was accepted.
     floor = np.where(np.isin(now.table.levels, changed), 0, odds_of(now.days) / 2)
-    return np.asarray(np.maximum(now.odds * np.exp(2 * error), floor))
+    return np.asarray(np.maximum(now.odds * np.exp(2 * (now.past_positives + 1) ** -0.5), floor))
 
 
 def _rest(now: Comparison) -> Floats:
@@ -171,8 +171,9 @@ def _rest(now: Comparison) -> Floats:
     return np.asarray((observed.sum() - observed + _PRIOR_POSITIVES) / (expected.sum() - expected + _PRIOR_POSITIVES))
 
 
-def _testable(now: Comparison) -> np.ndarray:
-    return np.asarray((now.past_traffic > 0) & (now.table.rows <= _MOST_SHARE * now.today.rows))
+def _testable(now: Comparison, fault: _Fault) -> np.ndarray:
+    """Return a mask of the levels to test. A new one may have any rate but next to none, or a vast one."""
+    return np.asarray(((now.past_traffic > 0) | (fault != _FALL)) & (now.table.rows <= _MOST_SHARE * now.today.rows))
 
 
 def _whole_day(now: Comparison) -> Counts:

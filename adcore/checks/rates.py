@@ -28,7 +28,9 @@ _DAILY_DRIFT, _MOST_DRIFT = 0.008, 0.3
 """In log odds: 20% in four weeks is healthy."""
 _BEYOND_THE_PAST = 1.3
 """How much further a run of hours may stray than it did on all earlier days but one."""
-_SIGMAS, _SLIDE_SIGMAS = 3.7, 2.0
+_DAY_SIGMAS, _RUN_SIGMAS, _SLIDE_SIGMAS = 3.7, 4.5, 2.0
+"""A day has some 300 runs of hours, and positives come in clumps, so a run must be further out by chance."""
+_IS_WHOLE_DAY = (FIRSTS == 0) & (ENDS == HOURS)
 _PRIOR_POSITIVES = 30
 """An hour's odds are drawn towards the whole day's by this many."""
 _SLIDE_DAYS, _OLDEST = 3, 35
@@ -55,10 +57,18 @@ def _step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     strays = np.sort(np.abs([_log_ratios(day, odds) for day in days]), axis=0)[max(len(days) - 2, 0)]
     known = over_runs(np.sum([day.hourly_positives for day in days], axis=0)) + _PRIOR_POSITIVES
     margin = np.maximum(_least_margin(today, baseline, days), _BEYOND_THE_PAST * strays) + known**-0.5
-    beyond = np.maximum(runs.sigmas(expected * np.exp(margin)), -runs.sigmas(expected / np.exp(margin))) > _SIGMAS
-    if last_week := baseline.week_before(today.date, overall_rate):
-        now, then = _log_ratios(today, odds), _log_ratios(last_week, odds)
-        beyond &= (np.abs(now - then) > np.log(_SLIDE)) | (then * now < now * now / 2)
+
+    def is_out(odds: Floats) -> np.ndarray:
+        sigmas = np.maximum(runs.sigmas(odds * np.exp(margin)), -runs.sigmas(odds / np.exp(margin)))
+        return np.asarray(sigmas > np.where(_IS_WHOLE_DAY, _DAY_SIGMAS, _RUN_SIGMAS))
+
+    beyond, last_week = is_out(expected), baseline.week_before(today.date, overall_rate)
+    if (
+        last_week
+        and abs(np.log(weekly := last_week.odds / odds_of(days)))
+        > np.log(_SLIDE) + 2 / (last_week.positives + 1) ** 0.5
+    ):
+        beyond &= is_out(expected * weekly)
     if not beyond.any():
         return None
 
@@ -79,7 +89,7 @@ def _least_margin(today: Profile, baseline: Baseline, days: Sequence[Profile]) -
         if change.finding.check == "labels" and not change.ended and (earlier := change.finding.usual):
             way_back, moved = np.log(earlier / odds_of(days)), np.log(today.odds / odds_of(days))
             if abs(moved - way_back) < min(abs(moved), np.log(RETURN)):
-                margin[(FIRSTS == 0) & (ENDS == HOURS)] = min(margin[0], max(abs(way_back) / 2, np.log(_SLIDE) / 2))
+                margin[_IS_WHOLE_DAY] = min(margin[0], max(abs(way_back) / 2, np.log(_SLIDE) / 2))
     return margin
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import pdtr
 
-from adcore.checks.baseline import Baseline, days_since, traffic
+from adcore.checks.baseline import Baseline, Comparison, days_since, traffic
 from adcore.checks.hours import Run, over_runs
 from adcore.checks.incidents import DataFinding
-from adcore.checks.profile import DayRows, Profile
+from adcore.checks.profile import DayRows, Profile, odds_of
 
 _VOLUME_CHANGE = 1.65
 """Wide enough for weekends and budgets, and narrow enough to notice half of a day's files, or a second copy."""
@@ -16,7 +16,8 @@ _DAILY_GROWTH, _MOST_GROWTH = 1.01, 1.5
 _EMPTY_SHARE = 0.2
 _CHANCE, _SIGMAS = 1e-5, 4
 _MORE_REPEATS, _LEAST_REPEATS = 0.1, 10
-_IMPACT = "Accepting should hardly move bids"
+_STEADY_CHANGE, _STEADY_SHARE, _ENOUGH_ROWS = 1.25, 0.3, 100
+"""A change in volume is the budgets' doing if levels with this share of the usual rows are within this factor."""
 
 
 def check_traffic(rows: DayRows, baseline: Baseline, volume_is_in_doubt: bool) -> Iterator[DataFinding]:
@@ -34,7 +35,7 @@ def _volume(rows: DayRows, days: Sequence[Profile], last_week: Profile | None, l
     usual = [float(np.median(volumes)), *([float(day.exposure @ last_week.hourly_rows)] if last_week else volumes)]
     low, high = min(usual) / limit, max(usual) * limit
     low, high = low - _SIGMAS * low**0.5, high + _SIGMAS * (high + 1) ** 0.5
-    if not low <= day.rows <= high:
+    if not low <= day.rows <= high and not _is_in_a_few_levels(rows, days):
         limits = f"the limits are {max(low, 0):,.0f} and {high:,.0f}"
         whole = float(np.median([sum(past.hourly_rows) for past in days]))
         yield DataFinding(
@@ -42,9 +43,29 @@ def _volume(rows: DayRows, days: Sequence[Profile], last_week: Profile | None, l
             evidence=f"volume: {day.rows:,} rows where {usual[0]:,.0f} are usual; {limits}",
             measured=whole * day.rows / max(usual[0], 1),
             usual=whole,
-            impact=_IMPACT,
+            impact=_impact(rows, days),
             **Run().span(day),
         )
+
+
+def _is_in_a_few_levels(rows: DayRows, days: Sequence[Profile]) -> bool:
+    """Whether much of the traffic is as usual, as when a campaign starts or stops. Lost files thin out every level."""
+    covered = np.mean([rows.day.exposure @ past.hourly_rows / sum(past.hourly_rows) for past in days])
+    usual_total = covered * np.mean([past.positives + past.negatives for past in days])
+    for column in (column for column in rows.columns if column.kind == "category" and rows.day.rows):
+        now = Comparison(column, rows.profile, days)
+        usual, traffic = covered * now.past_traffic / len(days), now.table.positives + now.table.negatives
+        steady = (
+            (now.table.rows >= _ENOUGH_ROWS) & (usual < _STEADY_CHANGE * traffic) & (traffic < _STEADY_CHANGE * usual)
+        )
+        if usual[steady].sum() >= _STEADY_SHARE * usual_total:
+            return True
+    return False
+
+
+def _impact(rows: DayRows, days: Sequence[Profile]) -> str:
+    ratio = rows.profile.odds / odds_of(days) if rows.day.rows else 1
+    return f"Accepting would let models learn this day, whose odds are {ratio - 1:+.0%} from the usual"
 
 
 def _partial(rows: DayRows, days: Sequence[Profile]) -> Iterator[DataFinding]:
@@ -65,7 +86,7 @@ def _partial(rows: DayRows, days: Sequence[Profile]) -> Iterator[DataFinding]:
             evidence=f"partial day: {observed[worst]:,.0f} rows {run.described(day, rows.calendar)}, where earlier "
             f"days predict at least {expected[worst]:,.0f}; the limit is {_EMPTY_SHARE:.0%} of that",
             measured=run.end - run.first,
-            impact=_IMPACT,
+            impact=_impact(rows, days),
             **run.span(day),
         )
 
@@ -81,6 +102,6 @@ def _duplicates(rows: DayRows, days: Sequence[Profile]) -> Iterator[DataFinding]
             f"before; the limit is {limit:.0%}",
             measured=repeated / among,
             usual=usual,
-            impact=_IMPACT,
+            impact=_impact(rows, days),
             **Run().span(rows.day),
         )

@@ -77,6 +77,9 @@ def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit
         holdout.scored(rows.holdout, refit=refit),
         large_segments(plan.inputs.columns, holdout.sound.days),
     )
+    # No model is to blame for a level that has only just grown large.
+    earlier_days = data.sound.days[: -len(holdout.sound.days)][-1:]
+    established = large_segments(plan.inputs.columns, earlier_days) if earlier_days else []
     # The refit follows a change, so it is right only for the rows since.
     since = between(rows.holdout, _last_step(data)) if _last_step(data) > holdout.start else []
     like_now = holdout.scored(since, refit=refit) if since else scored
@@ -88,8 +91,12 @@ def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit
         fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
         weighted = [each for each in segments if (each.column.name,) in refit.features]
         findings = [*gate.check_refit(fitted, "parent", "its parent", gate.UPDATE_DRIFT, weighted)]
+        miscalibrated = [*gate.check_calibration(fitted, "parent", established)]
     else:
         findings = [*gate.check_refit(like_now, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT)]
+        miscalibrated = (
+            [] if holdout.has_a_rate_of_its_own else [*gate.check_calibration(scored, CANDIDATE, established)]
+        )
     against: AgainstIncumbent | NotCompared
     unseen = _unseen_by_incumbent(plan, data, holdout.start)
     if isinstance(unseen, str) or not plan.incumbent:
@@ -106,7 +113,6 @@ def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit
     ]
     held = {each.subject: each for each in (*findings, *contract_changes(plan, data))}
 
-    miscalibrated = [] if holdout.has_a_rate_of_its_own else gate.check_calibration(scored, CANDIDATE, segments)
     return Judgement(
         findings=_with_impact(plan, data, refit, list(held.values())),
         warnings=[each for each in (*worse_than_constant, *miscalibrated) if each.subject not in held],

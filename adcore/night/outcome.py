@@ -21,7 +21,8 @@ _CHECK_THE_CONFIG = "Check what changed in the config or the logs since that ver
 _ADVICE: dict[Check, str] = {
     "missing": "Run again when the logs have arrived, or list the day under train.exclude.",
     "events": "Run again when the events have arrived. For a day without any, write an empty file.",
-    "leak": "Take the column out of [features], or use --accept if bidders really know it before the auction.",
+    "leak": "Take the column out of [features], or use --accept if bidders really know it before the auction. If the "
+    "logs' negatives are sampled, set logs.negative_rate.",
     "rollback": "Leave it to the next night, or use --accept if these rows are sound or have been corrected.",
     "inputs": "Have bidders send it, then use --accept.",
     "meaning": "Give a model of another label its own name, or use --accept if bidders expect this one.",

@@ -3,7 +3,7 @@
 Each function can be called again after a failure, and changes nothing that it has done already.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
@@ -14,7 +14,7 @@ from adcore.night.describing import describe
 from adcore.night.judging import Judgement, contract_changes
 from adcore.night.outcome import IncidentSummary, Outcome, hold_reasons
 from adcore.night.plan import RunPlan
-from adcore.night.shown import Shown, announced_until, current_user, record_shown
+from adcore.night.shown import Shown, already_announced, current_user, record_shown
 from adcore.night.training import RefitModel
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
@@ -23,6 +23,9 @@ from adcore.store.findings import Finding
 from adcore.store.pointer import promote, restore
 from adcore.store.records import Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
+
+_FAR_OUT = 1.6
+"""A large segment whose rate has moved by this factor is learned like any drift, but people are told."""
 
 
 def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
@@ -67,7 +70,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
         verdict = Verdict(verdict="accepted", findings=overruled, warnings=verdict.warnings, by=current_user())
     _save_checks(plan, data)
     verdict = record_verdict(plan.store, manifest.version, verdict)
-    outcome = _outcome(plan, data, [] if verdict.passed else verdict.findings)
+    outcome = _outcome(plan, data, [] if verdict.passed else verdict.findings, verdict.warnings)
 
     status, reasons = "held", list[str]()
     if verdict.passed:
@@ -83,7 +86,6 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
             "version": None if plan.is_dry_run else manifest.version,
             "parent": manifest.parent,
             "reasons": [*outcome.reasons, *reasons],
-            "warnings": [*outcome.warnings, *(each.evidence for each in verdict.warnings)],
             "conjunctions": [list(feature) for feature in manifest.features if len(feature) > 1],
             "holdout": manifest.metrics,
             "training": manifest.training,
@@ -103,29 +105,32 @@ def _save_checks(plan: RunPlan, data: CheckedDays) -> None:
     data.history.save()
 
 
-def _outcome(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> Outcome:
+def _outcome(
+    plan: RunPlan, data: CheckedDays, findings: Sequence[Finding], weaknesses: Sequence[Finding] = ()
+) -> Outcome:
     """Record what the night shows, and return that as the outcome of a held night."""
     incidents, holding = data.review.incidents, [each.id for each in data.holding]
-    ended = [
-        f"the accepted change {change.incident} ended at {plan.calendar.local(change.ended):%Y-%m-%d %H:%M}: the data "
-        "is back at its earlier baseline, and models follow that. If it is a fault, roll back"
-        for change in data.review.changes
-        if change.ended and change.ended >= data.extracted[0].start
-    ]
-    known = announced_until(plan.store, plan.date)
-    record_shown(
-        plan.store, plan.date, Shown(incidents=incidents, holding=holding, findings=list(findings), ended=ended)
-    )
+    notices = dict(_notices(plan, data, weaknesses))
+    known = already_announced(plan.store, plan.date, incidents)
+    shown = Shown(incidents=incidents, holding=holding, findings=list(findings), notices=list(notices))
+    record_shown(plan.store, plan.date, shown)
 
     summaries = [IncidentSummary.of(each, plan.calendar) for each in incidents]
     others = [each for each in summaries if each.id not in holding]
-    news = [*(each.warning for each in others if each.id not in known), *(each for each in ended if each not in known)]
+    news = [
+        *(each.warning for each in others if each.id not in known),
+        *(text for key, text in notices.items() if key not in known),
+    ]
     sound = {day.date: len(shard) / day.kept for day, shard in zip(*data.sound, strict=True)}
     return Outcome(
         status="held",
         date=plan.date,
         reasons=hold_reasons(data.holding, findings, plan.calendar),
-        warnings=[*news, *(each.warning for each in others if each.id in known and each.is_open)],
+        warnings=list(
+            dict.fromkeys(
+                [*news, *(each.warning for each in others if each.is_open), *(each.evidence for each in weaknesses)]
+            )
+        ),
         incidents=summaries,
         new_incidents=[each.id for each in summaries if each.id not in known],
         announcements=news,
@@ -133,3 +138,15 @@ def _outcome(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> O
         rows_left_out=round(sum(day.rows * (1 - sound.get(day.date, 0)) for day in data.extracted)),
         notes=[*data.notes, *(each.note for each in others if each.id in known and not each.is_open)],
     )
+
+
+def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) -> Iterator[tuple[str, str]]:
+    """Yield a key and a text for each thing that models follow unaided, and that may yet be a fault."""
+    for change in data.review.changes:
+        if change.ended and change.ended >= data.extracted[0].start:
+            when = f"{plan.calendar.local(change.ended):%Y-%m-%d %H:%M}"
+            text = "the data is back at its earlier baseline, and models follow that. If it is a fault, roll back"
+            yield f"{change.incident} ended {when}", f"the accepted change {change.incident} ended at {when}: {text}"
+    for each in weaknesses:
+        if each.check == "segment" and not 1 / _FAR_OUT < (each.measured or 1) < _FAR_OUT:
+            yield f"{each.column} {each.level}", each.evidence

@@ -1,7 +1,7 @@
 """What each night showed when it last ran. Only what has been shown can be accepted."""
 
 import getpass
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import islice
 
@@ -26,10 +26,10 @@ class Shown(Record):
     """The ids of those that held it."""
     findings: list[Finding] = []
     """Whatever else held it."""
-    ended: list[str] = []
-    """A line for each accepted change that has ended within its window."""
+    notices: list[str] = []
+    """Keys for what else people must know of: a change that has ended, or a segment that is far out."""
     announced: list[str] = []
-    """The incidents and those lines that people have been told of."""
+    """The incidents and notices that people have been told of."""
 
     @property
     def is_held(self) -> bool:
@@ -53,15 +53,26 @@ def record_shown(store: Store, day: date, shown: Shown) -> None:
         store.backend.put(_key(day), shown.encoded())
 
 
-def announced_until(store: Store, day: date) -> set[str]:
-    """Return what this night and those just before it have told people of."""
-    return {each for _, shown in islice(_nights(store, day), _NIGHTS_REMEMBERED) for each in shown.announced}
+def already_announced(store: Store, day: date, incidents: Sequence[Incident]) -> set[str]:
+    """Return what this night and those just before it have told people of.
+
+    An incident on open rows gets another id when its first day closes, but it is no news.
+    """
+    nights = [shown for _, shown in islice(_nights(store, day), _NIGHTS_REMEMBERED)]
+    told = [each for night in nights for each in night.incidents if each.id in night.announced]
+    same = (
+        new
+        for new in incidents
+        for old in told
+        if new.finding.kind == old.finding.kind and old.since <= new.since < old.finding.stop
+    )
+    return {each for night in nights for each in night.announced} | {each.id for each in same if each.is_open}
 
 
 def record_announced(store: Store, day: date) -> None:
     """Note that people have been told of all that the night shows. Until then, each run tells them again."""
     if (shown := read_shown(store, day)) and shown.announced != (
-        all_ := [*(e.id for e in shown.incidents), *shown.ended]
+        all_ := [*(e.id for e in shown.incidents), *shown.notices]
     ):
         store.backend.put(_key(day), shown.model_copy(update={"announced": all_}).encoded())
 

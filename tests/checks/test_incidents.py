@@ -155,6 +155,27 @@ def test_a_level_that_halves_or_doubles_is_what_ads_do(project, factor):
     assert (outcome.status, outcome.incidents) == ("published", [])
 
 
+@pytest.mark.parametrize(("rate", "is_a_fault"), [(0, True), (0.03, False), (0.45, False), (0.9, True)])
+def test_a_new_level_may_have_any_rate_but_none_or_a_vast_one(project, rate, is_a_fault):
+    def launched(rows):
+        new = rows.assign(publisher="new", click=(np.random.default_rng(0).random(len(rows)) < rate).astype("int8"))
+        return faults.double_volume(new[::12], "ts").pipe(lambda added: pd.concat([rows, added]))
+
+    [outcome] = play(project, [START], launched)
+    assert (outcome.status, [each.check for each in outcome.incidents]) == ("published", ["level"] * is_a_fault)
+
+
+@pytest.mark.parametrize("budgets", ["a launch", "a pause"])
+def test_a_change_in_volume_that_is_in_a_few_levels_is_no_fault(project, budgets):
+    def changed(rows):
+        if budgets == "a launch":
+            return pd.concat([rows, frame(20).assign(ts=rows.ts, advertiser="new")])
+        return rows[rows.position != "pos-0"][lambda rest: rest.position != "pos-3"]
+
+    [outcome] = play(project, [START], changed)
+    assert (outcome.status, outcome.incidents) == ("published", [])
+
+
 def test_a_fault_in_a_level_with_most_of_the_rows_holds(project):
     def with_a_large_level(rows):
         return rows.assign(ad_size=rows.ad_size.mask(rows.index % 5 < 3, "large"))

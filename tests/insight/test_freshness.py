@@ -34,7 +34,7 @@ def test_new_levels_lifetimes_and_the_cost_of_age_are_measured(project):
     versions = {DAYS - 1 - day: project.night(day).version for day in (3, 7)}
     rows = with_ads(frame(DAYS - 1, world)).assign(true_probability=lambda rows: rows.click)
     older, younger = (project.true_loss(rows, versions[age]) for age in (5, 1))
-    losses = loss_by_age(project.store, configured_inputs(project.config), days[-1])
+    losses = loss_by_age(project.store, configured_inputs(project.config), days[-1], days[-1].shard)
     assert {age: each.mean for age, each in losses.items()} == pytest.approx({1: 0, 5: older / younger - 1})
 
     page = Path(project.night(DAYS - 1, report=True).report).read_text()
