@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from adcore.checks.incidents import ON_A_COLUMN, ON_LABELS, Change
+from adcore.checks.incidents import Change
 from adcore.checks.scope import Scope, outside
 from adcore.checks.segments import Segment, against_the_rest, large_segments, sum_by_segment, worst_first
 from adcore.compiled import Floats
@@ -74,8 +74,7 @@ def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
     limits = np.log([_OVERALL, *[_IN_A_SEGMENT] * len(segments)]) + chance + drift
 
     excused = totals[:, 0] <= _LEAST_SHARE * totals[0, 0]
-    excused |= any(each.check in ON_A_COLUMN for each in accepted)
-    excused[0] |= any(each.check in ON_LABELS for each in accepted)
+    excused |= any(each.level is None for each in accepted)
     if _are_as_learned(days, earlier.manifest):
         # Where the earlier model misfitted the very rows that it learned from, coming nearer to them undoes a fault.
         observed = against_the_rest(positives + 0.5, traffic + 1)

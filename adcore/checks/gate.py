@@ -26,7 +26,7 @@ _SHARE_OF_LOSS, _SHARE_OF_GAIN = 0.002, 0.05
 _MISCALIBRATED, _CHANCE = 1.25, 0.002
 _WITHOUT_INCUMBENT = 1.5
 """Nothing then shows how far the newest day is out by itself, so a first model gets a wider margin."""
-REFIT_DRIFT, UPDATE_DRIFT = 1.25, 1.1
+REFIT_DRIFT, UPDATE_DRIFT = 1.25, 1.07
 """How far a fit may move away from rows that it has learned. To a full night the newest day is only one of many."""
 _READ_BACK_TOLERANCE = 1e-6
 
@@ -81,7 +81,7 @@ def check_refit(
     """The refit has seen these rows, and the model before it hasn't. It may move only towards their labels."""
     yield from check_loss(fitted, REFIT, before, "refit", f"{before_shown}, on rows that the refit has learned")
     (earlier, errors), (refit, _) = (_log_ratios(fitted, name, segments) for name in (before, REFIT))
-    allowed = np.log(drift) + errors / 2
+    allowed = np.log(drift) + errors / 3
     excess = np.maximum(refit - np.maximum(earlier, 0), np.minimum(earlier, 0) - refit) - allowed
     for at, segment in worst_first(excess, segments)[:1]:
         then, now, limit = np.exp([earlier[at], refit[at], allowed[at]])

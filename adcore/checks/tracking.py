@@ -196,10 +196,10 @@ def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseli
 
 
 def _may_end(change: Change, finding: DataFinding) -> bool:
-    """Whether a rate is near enough to the one from before a change. A fall long after is likelier a new fault."""
+    """Whether a rate stops at the one from before a change. A fall long after is likelier a new fault."""
     if finding.check not in ON_A_RATE or not change.finding.usual:
         return True
     if not finding.is_a_rise and finding.start - change.finding.start > LONG_CHANGE:
         return False
-    distance = abs(np.log((finding.measured or 1e-12) / change.finding.usual))
-    return bool(distance <= np.log(RETURN if finding.level is None else STEP) + 2 * finding.error)
+    overshoot = np.log((finding.measured or 1e-12) / change.finding.usual) * (1 if finding.is_a_rise else -1)
+    return bool(overshoot <= np.log(RETURN if finding.level is None else STEP) + 2 * finding.error)
