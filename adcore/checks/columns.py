@@ -18,6 +18,7 @@ _LEAST_FILLED, _LEAST_FAMILIAR, _LEAST_VARIED = 0.55, 0.25, 0.02
 _IN_SOME_HOURS = 0.3
 """A run of hours must fall this much further than a day, since each hour has a traffic of its own."""
 _NOTABLE_FALL, _STEADY = 0.9, 0.8
+"""A column is looked at by the hour if its share has fallen by a tenth, and is usually this high."""
 _ENOUGH_ROWS = 200
 _RESCALED = 1.6
 """The least factor on a number's typical size that counts as another unit."""
@@ -47,9 +48,8 @@ def _gone(rows: DayRows, now: Comparison) -> DataFinding | None:
     """Find a column that the files lack, that has no value, or that is stuck on one."""
     column, name = now.column, now.column.name
     if name in now.today.absent and name not in now.days[-1].absent:
-        return _finding(
-            rows, now, "empty", f"column gone: the files lack {name!r}, which those of {now.days[-1].date} have", 0, 1
-        )
+        evidence = f"column gone: the files lack {name!r}, which those of {now.days[-1].date} have"
+        return _finding(rows, now, "empty", evidence, 0, 1)
 
     def others(profile: Profile, level: int) -> float:
         table = profile.table(column)
@@ -59,23 +59,24 @@ def _gone(rows: DayRows, now: Comparison) -> DataFinding | None:
     tests = [(nothing, _LEAST_FILLED, 0.05, "has a value")]
     tests += [(commonest, _LEAST_VARIED, 0.4, "differs from its commonest value")] if column.kind != "list" else []
     for level, least, worth_testing, wording in tests:
-        usual = float(np.median([others(day, level) for day in now.days]))
-        usual = min(
-            usual, others(now.days[-1], level) / _LEAST_FILLED, *sorted(others(day, level) for day in now.days)[1:2]
-        )
+        past = [others(day, level) for day in now.days]
+        # What is usual is modest: no more than on all days but one, and not far above the latest.
+        usual = min(float(np.median(past)), past[-1] / _LEAST_FILLED, *sorted(past)[1:2])
         # A day on a value that is new is for the check on familiar values.
         if usual < worth_testing or (level != nothing and usual == 1):
             continue
         if found := _shortfall(rows, now, np.array([level]), True, others(now.today, level), usual, least * usual):
             run, share = found
+            hours = run.described(rows.day, rows.calendar)
             evidence = (
-                f"column gone empty: {name!r} {wording} in {share:.0%} of rows {run.described(rows.day, rows.calendar)}"
+                f"column gone empty: {name!r} {wording} in {share:.0%} of rows {hours}, where {usual:.0%} is usual"
             )
-            return _finding(rows, now, "empty", f"{evidence}, where {usual:.0%} is usual", share, usual, run)
+            return _finding(rows, now, "empty", evidence, share, usual, run)
     return None
 
 
 def _recoded(rows: DayRows, now: Comparison, baseline: Baseline, ongoing: Finding | None) -> DataFinding | None:
+    """Find a column whose values are suddenly unfamiliar."""
     nothing = _no_value(rows, now.column)
 
     def familiar(each: Comparison) -> float:
@@ -84,10 +85,8 @@ def _recoded(rows: DayRows, now: Comparison, baseline: Baseline, ongoing: Findin
         values = max(table.rows.sum(), each.today.rows) - table.rows[missing].sum()
         return float(table.rows[each.familiar & ~missing].sum() / values) if values >= _ENOUGH_ROWS else np.nan
 
-    # A column that had no values has none to be familiar.
-    if not (share := familiar(now)) < _NOTABLE_FALL or np.isnan(
-        familiar(Comparison(now.column, now.days[-1], now.days))
-    ):
+    had_values = not np.isnan(familiar(Comparison(now.column, now.days[-1], now.days)))
+    if not (had_values and (share := familiar(now)) < _NOTABLE_FALL):
         return None
     earlier = sorted(np.nan_to_num([*map(familiar, Comparison(now.column, now.today, baseline.latest).earlier(3))]))
     # Levels come and go, so fewer are familiar the older the baseline is.
@@ -99,9 +98,8 @@ def _recoded(rows: DayRows, now: Comparison, baseline: Baseline, ongoing: Findin
     if not (found := _shortfall(rows, now, levels, False, share, usual, limit)):
         return None
     run, share = found
-    evidence = (
-        f"{share:.0%} of the values of {now.column.name!r} {run.described(rows.day, rows.calendar)} were seen before"
-    )
+    hours = run.described(rows.day, rows.calendar)
+    evidence = f"{share:.0%} of the values of {now.column.name!r} {hours} were seen before"
     return _finding(rows, now, "recoded", f"column re-coded: {evidence}, where {usual:.0%} is usual", share, usual, run)
 
 
@@ -115,12 +113,9 @@ def _shortfall(
         totals = over_runs(seen @ np.array([today.hourly_positives, today.hourly_negatives]))
         inside = over_runs(seen @ rows.by_hour(now.column, levels).sum(axis=1))
         inside = totals - inside if inverted else inside
-        # A run ends with an hour that is only partly at fault.
-        lacking = np.where(
-            (totals >= _ENOUGH_ROWS) & (inside < _IN_SOME_HOURS * limit * totals),
-            _NOTABLE_FALL * usual * totals - inside,
-            0,
-        )
+        is_out = (totals >= _ENOUGH_ROWS) & (inside < _IN_SOME_HOURS * limit * totals)
+        # An hour that is only partly at fault still adds to the run.
+        lacking = np.where(is_out, _NOTABLE_FALL * usual * totals - inside, 0)
         if lacking.max() > 0:
             worst = np.argmax(lacking + 1e-9 * over_runs(np.ones(len(today.hourly_rows))))
             found = Run.numbered(worst), max(float(inside[worst] / totals[worst]), 0)
@@ -128,6 +123,8 @@ def _shortfall(
 
 
 def _rescaled(rows: DayRows, now: Comparison) -> DataFinding | None:
+    """Find a number whose typical size has moved, as when its unit changes."""
+
     def size(profile: Profile) -> tuple[float, float, float]:
         """The mean and the spread of log2 of the numbers' sizes, and how many numbers there are."""
         table = profile.table(now.column)
@@ -148,15 +145,9 @@ def _rescaled(rows: DayRows, now: Comparison) -> DataFinding | None:
     limit = max(np.log2(_RESCALED), 2 * strays) + 3 * spread / count**0.5
     if abs(mean - usual) <= limit:
         return None
-    evidence = f"{now.column.name!r} is typically {2**mean:.3g}, where {2**usual:.3g} is usual"
-    return _finding(
-        rows,
-        now,
-        "rescaled",
-        f"column rescaled: {evidence}; the limit is a factor of {2**limit:.2f}",
-        2**mean,
-        2**usual,
-    )
+    sizes = f"{now.column.name!r} is typically {2**mean:.3g}, where {2**usual:.3g} is usual"
+    evidence = f"column rescaled: {sizes}; the limit is a factor of {2**limit:.2f}"
+    return _finding(rows, now, "rescaled", evidence, 2**mean, 2**usual)
 
 
 def _swapped(rows: DayRows, comparisons: Sequence[Comparison]) -> Iterator[DataFinding]:
@@ -190,6 +181,7 @@ def _no_value(rows: DayRows, column: Input) -> int:
 def _finding(
     rows: DayRows, now: Comparison, check: Check, evidence: str, measured: float, usual: float, run: Run | None = None
 ) -> DataFinding:
+    """Return a finding on a column, with the size of the column's effects as its impact."""
     last = Comparison(now.column, now.days[-1], now.days)
     effects = np.log(last.odds) - np.average(np.log(last.odds), weights=last.table.rows)
     effect = np.expm1(np.average(np.abs(effects), weights=last.table.rows))

@@ -39,7 +39,7 @@ _STABLE_SHARE, _ENOUGH_SHARE = 0.8, 0.2
 
 
 def check_rate(rows: DayRows, baseline: Baseline, ongoing: DataFinding | None) -> DataFinding | None:
-    """`ongoing` is the latest finding of an open incident, which lasts until the rate is nearer the baseline's."""
+    """Find a fault in the overall rate. That of an `ongoing` finding lasts until the rate is nearer the baseline's."""
     today, days = rows.profile, baseline.days(overall_rate)
     if ongoing and ongoing.measured is not None and ongoing.usual:
         odds = _hourly_odds(days) * ongoing.usual / odds_of(days)
@@ -49,6 +49,7 @@ def check_rate(rows: DayRows, baseline: Baseline, ongoing: DataFinding | None) -
 
 
 def _step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
+    """Find the worst run of hours whose odds are far from those of the same hours on recent days."""
     today, days = rows.profile, baseline.days(overall_rate)
     hourly, odds = _hourly(today), _hourly_odds(days)
     runs = Counts(over_runs(hourly.positives), over_runs(hourly.negatives), today.sampling_rate)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from adcore.checks import gate
 from adcore.checks.bids import Earlier, Shift, check_inputs, check_meaning, measure_shift
 from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
-from adcore.checks.segments import large_segments
+from adcore.checks.segments import Segment, large_segments
 from adcore.days.delays import settled
 from adcore.evaluation.metrics import Point, Ranking, log_loss, measure, paired
 from adcore.evaluation.predictions import Predictions, by_constant, by_model, levelled, predict
@@ -25,6 +25,7 @@ from adcore.store.records import log_day
 
 _MOST_OF_A_DAY = 18 * HOUR_LENGTH
 _CONSTANT_DAYS = 7
+_PARENT = "parent"
 
 
 @dataclass(frozen=True)
@@ -73,52 +74,50 @@ class _Holdout:
 def judge(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Judgement:
     """Put the candidate through the gate, and see how the refit, which is what would be published, moves bids."""
     holdout = _Holdout.of(data, rows, candidate)
-    scored, segments = (
-        holdout.scored(rows.holdout, refit=refit),
-        large_segments(plan.inputs.columns, holdout.sound.days),
-    )
-    # No model is to blame for a level that has only just grown large.
-    earlier_days = data.sound.days[: -len(holdout.sound.days)][-1:]
-    established = large_segments(plan.inputs.columns, earlier_days) if earlier_days else []
+    scored = holdout.scored(rows.holdout, refit=refit)
+    segments = large_segments(plan.inputs.columns, holdout.sound.days)
+    weak = list(gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant"))
     # The refit follows a change, so it is right only for the rows since.
     since = between(rows.holdout, _last_step(data)) if _last_step(data) > holdout.start else []
     like_now = holdout.scored(since, refit=refit) if since else scored
-    worse_than_constant = [
-        *gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant")
-    ]
 
     if data.parent:  # an update's candidate has learned most of the new rows, so only its parent is free of them
         fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
         weighted = [each for each in segments if (each.column.name,) in refit.features]
-        findings = [*gate.check_refit(fitted, "parent", "its parent", gate.UPDATE_DRIFT, weighted)]
-        miscalibrated = [*gate.check_calibration(fitted, "parent", established)]
+        findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.UPDATE_DRIFT, weighted))
+        miscalibrated = gate.check_calibration(fitted, _PARENT, _established(plan, data, holdout))
     else:
-        findings = [*gate.check_refit(like_now, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT)]
-        miscalibrated = (
-            [] if holdout.has_a_rate_of_its_own else [*gate.check_calibration(scored, CANDIDATE, established)]
-        )
+        findings = list(gate.check_refit(like_now, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT))
+        miscalibrated = gate.check_calibration(scored, CANDIDATE, _established(plan, data, holdout))
+    warnings = [*weak, *(miscalibrated if data.parent or not holdout.has_a_rate_of_its_own else ())]
+
     against: AgainstIncumbent | NotCompared
     unseen = _unseen_by_incumbent(plan, data, holdout.start)
     if isinstance(unseen, str) or not plan.incumbent:
         against = NotCompared(not_compared=str(unseen))
-        findings += [*worse_than_constant, *gate.check_first_calibration(like_now)]
+        findings += [*weak, *gate.check_first_calibration(like_now)]
     else:
         both, version = holdout.scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
         against, losses = _against_incumbent(both, version), holdout.for_losses(both)
         findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
-        findings += worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
+        findings += weak if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
         findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
-    findings += [
-        each for earlier in _earlier_versions(plan, data) for each in _shift(plan, data, refit, earlier).findings
-    ]
-    held = {each.subject: each for each in (*findings, *contract_changes(plan, data))}
 
+    for earlier in _earlier_versions(plan, data):
+        findings += _shift(plan, data, refit, earlier).findings
+    held = {each.subject: each for each in (*findings, *contract_changes(plan, data))}
     return Judgement(
         findings=_with_impact(plan, data, refit, list(held.values())),
-        warnings=[each for each in (*worse_than_constant, *miscalibrated) if each.subject not in held],
+        warnings=[each for each in warnings if each.subject not in held],
         metrics=_metrics(scored, against),
         curve=Ranking.of(scored, REFIT).curve(),
     )
+
+
+def _established(plan: RunPlan, data: CheckedDays, holdout: _Holdout) -> list[Segment]:
+    """Return the segments that were large before the holdout. No model is to blame for one that has just launched."""
+    day_before = data.sound.days[: -len(holdout.sound.days)][-1:]
+    return large_segments(plan.inputs.columns, day_before) if day_before else []
 
 
 def _last_step(data: CheckedDays) -> int:

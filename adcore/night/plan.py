@@ -56,7 +56,12 @@ class RunPlan:
 
     @property
     def meaning(self) -> str:
-        return meaning_of(self.config)
+        """What the model's probability is of. Stored versions are compared by these words, so they can't change."""
+        label = self.config.label
+        outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
+        return (
+            f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."
+        )
 
 
 def plan_run(
@@ -90,10 +95,3 @@ def plan_run(
         notes.append(f"--accept overrules nothing on this run of {day}, since {why}")
     inputs, window = configured_inputs(config), window_dates(config, day)
     return RunPlan(config, day, store, inputs, window, live, incumbent, parent, shown or Shown(), notes)
-
-
-def meaning_of(config: Config) -> str:
-    """Word what the model's probability is of. Versions that word it alike have the same label."""
-    label = config.label
-    outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
-    return f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."

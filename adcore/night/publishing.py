@@ -3,7 +3,7 @@
 Each function can be called again after a failure, and changes nothing that it has done already.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
@@ -12,9 +12,10 @@ from adcore.errors import StoreError
 from adcore.night.data import CheckedDays
 from adcore.night.describing import describe
 from adcore.night.judging import Judgement, contract_changes
-from adcore.night.outcome import IncidentSummary, Outcome, hold_reasons
+from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
-from adcore.night.shown import Shown, already_announced, current_user, record_shown
+from adcore.night.shown import Shown, current_user
+from adcore.night.summary import summarise
 from adcore.night.training import RefitModel
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
@@ -24,9 +25,6 @@ from adcore.store.pointer import promote, restore
 from adcore.store.records import Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
 
-_FAR_OUT = 1.6
-"""A large segment whose rate has moved by this factor is learned like any drift, but people are told."""
-
 
 def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
     return bool(data.holding or _not_overruled(plan, data, data.late_events))
@@ -35,14 +33,16 @@ def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
 def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
     """End a run that has no model to keep. It shows all that is known to hold it, so that one accept will do."""
     _save_checks(plan, data)
-    return _outcome(plan, data, [*data.late_events, *findings, *contract_changes(plan, data)])
+    by_subject = {each.subject: each for each in (*data.late_events, *contract_changes(plan, data), *findings)}
+    return summarise(plan, data, list(by_subject.values()))
 
 
 def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Outcome:
     """Carry on from the verdict that this very version got before."""
     # Another version may have gone live since, and bidders may have stopped sending an input.
-    if verdict.passed and _not_overruled(plan, data, list(contract_changes(plan, data))):
-        return hold(plan, data)
+    unagreed = _not_overruled(plan, data, list(contract_changes(plan, data)))
+    if any(not any(map(each.resembles, verdict.findings)) for each in unagreed):
+        return hold(plan, data, [] if verdict.passed else verdict.findings)
     return _conclude(plan, data, plan.store.artifact(data.version).manifest, verdict)
 
 
@@ -62,15 +62,14 @@ def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, judgement: Judg
 
 
 def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Verdict) -> Outcome:
-    overruled: list[Finding] = [
-        each.incident.finding for each in data.accepts if each.incident.id in plan.overruled.holding
-    ]
-    overruled += [*data.late_events, *([] if verdict.passed else verdict.findings)]
+    """Record the verdict, as accepted if the run overrules all that holds it, and publish a version that passes."""
+    incidents = [each.incident.finding for each in data.accepts if each.incident.id in plan.overruled.holding]
+    overruled = [*incidents, *data.late_events, *([] if verdict.passed else verdict.findings)]
     if overruled and (verdict.passed or not _not_overruled(plan, data, verdict.findings)):
         verdict = Verdict(verdict="accepted", findings=overruled, warnings=verdict.warnings, by=current_user())
     _save_checks(plan, data)
     verdict = record_verdict(plan.store, manifest.version, verdict)
-    outcome = _outcome(plan, data, [] if verdict.passed else verdict.findings, verdict.warnings)
+    outcome = summarise(plan, data, [] if verdict.passed else verdict.findings, verdict.warnings)
 
     status, reasons = "held", list[str]()
     if verdict.passed:
@@ -103,50 +102,3 @@ def _save_checks(plan: RunPlan, data: CheckedDays) -> None:
     restore(plan.store)
     record_accepts(plan.store, data.accepts)
     data.history.save()
-
-
-def _outcome(
-    plan: RunPlan, data: CheckedDays, findings: Sequence[Finding], weaknesses: Sequence[Finding] = ()
-) -> Outcome:
-    """Record what the night shows, and return that as the outcome of a held night."""
-    incidents, holding = data.review.incidents, [each.id for each in data.holding]
-    notices = dict(_notices(plan, data, weaknesses))
-    known = already_announced(plan.store, plan.date, incidents)
-    shown = Shown(incidents=incidents, holding=holding, findings=list(findings), notices=list(notices))
-    record_shown(plan.store, plan.date, shown)
-
-    summaries = [IncidentSummary.of(each, plan.calendar) for each in incidents]
-    others = [each for each in summaries if each.id not in holding]
-    news = [
-        *(each.warning for each in others if each.id not in known),
-        *(text for key, text in notices.items() if key not in known),
-    ]
-    sound = {day.date: len(shard) / day.kept for day, shard in zip(*data.sound, strict=True)}
-    return Outcome(
-        status="held",
-        date=plan.date,
-        reasons=hold_reasons(data.holding, findings, plan.calendar),
-        warnings=list(
-            dict.fromkeys(
-                [*news, *(each.warning for each in others if each.is_open), *(each.evidence for each in weaknesses)]
-            )
-        ),
-        incidents=summaries,
-        new_incidents=[each.id for each in summaries if each.id not in known],
-        announcements=news,
-        rows_checked=sum(day.rows for day in data.extracted),
-        rows_left_out=round(sum(day.rows * (1 - sound.get(day.date, 0)) for day in data.extracted)),
-        notes=[*data.notes, *(each.note for each in others if each.id in known and not each.is_open)],
-    )
-
-
-def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) -> Iterator[tuple[str, str]]:
-    """Yield a key and a text for each thing that models follow unaided, and that may yet be a fault."""
-    for change in data.review.changes:
-        if change.ended and change.ended >= data.extracted[0].start:
-            when = f"{plan.calendar.local(change.ended):%Y-%m-%d %H:%M}"
-            text = "the data is back at its earlier baseline, and models follow that. If it is a fault, roll back"
-            yield f"{change.incident} ended {when}", f"the accepted change {change.incident} ended at {when}: {text}"
-    for each in weaknesses:
-        if each.check == "segment" and not 1 / _FAR_OUT < (each.measured or 1) < _FAR_OUT:
-            yield f"{each.column} {each.level}", each.evidence

@@ -71,10 +71,9 @@ def already_announced(store: Store, day: date, incidents: Sequence[Incident]) ->
 
 def record_announced(store: Store, day: date) -> None:
     """Note that people have been told of all that the night shows. Until then, each run tells them again."""
-    if (shown := read_shown(store, day)) and shown.announced != (
-        all_ := [*(e.id for e in shown.incidents), *shown.notices]
-    ):
-        store.backend.put(_key(day), shown.model_copy(update={"announced": all_}).encoded())
+    shown = read_shown(store, day) or Shown()
+    if shown.announced != (told := [*(each.id for each in shown.incidents), *shown.notices]):
+        store.backend.put(_key(day), shown.model_copy(update={"announced": told}).encoded())
 
 
 def held_days(store: Store) -> list[date]:

@@ -175,6 +175,16 @@ def test_a_version_that_passed_earlier_is_held_if_the_live_one_has_since_lost_an
     assert project.night(NIGHT, accept=True).status == "published"
 
 
+def test_accepting_an_earlier_verdict_does_not_accept_an_input_that_bidders_have_dropped_since(project):
+    with damaged_trainer(lose_correction):
+        held_reasons(project.configure(train={"discount": 0.9}))
+    shown = project.store.backend.get(f"nights/{WORLD.date(NIGHT)}.json").content
+    project.configure(features={"categorical": COLUMNS[:-1]}).night(NIGHT)
+    assert project.night(NIGHT, accept=True).version == project.scorer().version
+    project.store.backend.put(f"nights/{WORLD.date(NIGHT)}.json", shown)
+    assert "new input" in held_reasons(project.configure(features={"categorical": COLUMNS}), accept=True)
+
+
 def test_an_incumbent_that_has_seen_the_holdout_is_not_compared(project):
     outcome = project.configure(train={"exclude": ["2026-03-07"]}).night(NIGHT)
     assert "trained on all of the holdout" in outcome.holdout.against_incumbent.not_compared
