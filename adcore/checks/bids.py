@@ -141,7 +141,7 @@ def _are_as_learned(days: Sequence[Day], manifest: Manifest) -> bool:
 
 def _is_known(model: Model, shard: Shard) -> np.ndarray:
     """Return a mask of the rows whose every category has a weight in the model."""
-    known = np.ones(len(shard), bool)
+    known = np.ones(shard.stored_rows, bool)
     for factor in model.factors:
         if factor.input.kind == "category" and (factor.name,) in model.features:
             levels = factor.levels(shard.columns[factor.input.key], model.inputs.timezone)

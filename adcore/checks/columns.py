@@ -117,7 +117,8 @@ def _shortfall(
         # An hour that is only partly at fault still adds to the run.
         lacking = np.where(is_out, _NOTABLE_FALL * usual * totals - inside, 0)
         if lacking.max() > 0:
-            worst = np.argmax(lacking + 1e-9 * over_runs(np.ones(len(today.hourly_rows))))
+            # Hours without rows, as a daily log has, join the run.
+            worst = np.argmax(lacking / lacking.max() + 1e-12 * over_runs(np.ones(len(today.hourly_rows))))
             found = Run.numbered(worst), max(float(inside[worst] / totals[worst]), 0)
     return found or ((Run(), share) if share < limit and usual * today.rows >= _ENOUGH_ROWS else None)
 

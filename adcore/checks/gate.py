@@ -38,7 +38,7 @@ def check_weights(model: Model) -> Iterator[Finding]:
 
 def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str) -> Iterator[Finding]:
     """The margin is a share of what the rival gains over the constant, since that is what bidders would lose."""
-    if holdout.sum(lambda part: int(part.shard.labels.sum())) < POSITIVES_TO_COMPARE:
+    if holdout.sum(lambda part: part.shard.count_where(part.shard.labels)) < POSITIVES_TO_COMPARE:
         return
     rivals = log_loss(holdout, rival)
     margin = max(_SHARE_OF_LOSS * rivals, _SHARE_OF_GAIN * (log_loss(holdout, CONSTANT) - rivals))
@@ -112,7 +112,7 @@ def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]
 
     def terms(part: Predicted) -> Floats:
         labels, predicted = part.shard.labels, expit(part.scores[name] + part.shard.offsets)
-        return np.array([labels, 1.0 - labels, predicted, 1 - predicted])
+        return np.array([labels, 1.0 - labels, predicted, 1 - predicted]) * part.shard.counts
 
     def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
         positives, negatives, predicted, others = np.maximum(totals, 0).T + 0.5

@@ -113,8 +113,10 @@ class DayRows:
             positives, negatives = _weights(shard, excluded)
             hours = (shard.times - start) // HOUR_LENGTH
             hourly = np.array([np.bincount(hours, each, HOURS) for each in (positives, negatives)], float)
-            tables = {column: _table(_levels(column, shard), positives, negatives) for column in uncounted}
-            return hourly, np.array([negatives.sum(), negatives @ negatives]), _Tables(tables)
+            tables = {
+                column: _table(_levels(column, shard), shard.counts, positives, negatives) for column in uncounted
+            }
+            return hourly, np.array([negatives.sum(), negatives @ (negatives / shard.counts)]), _Tables(tables)
 
         hourly, (traffic, squares), counted = rows_of([day.shard]).sum(sums)
         if not (excluded or day.is_open):
@@ -182,9 +184,9 @@ def _levels(column: Input, shard: Shard) -> Levels:
     return Levels(np.where(numbers == 0, NO_NUMBER, levels).astype(np.uint32))
 
 
-def _table(levels: Levels, positives: Floats, negatives: Floats) -> Table:
+def _table(levels: Levels, counts: Integers, positives: Floats, negatives: Floats) -> Table:
     positives, negatives = levels.spread(positives), levels.spread(negatives)
-    rows = (positives + negatives > 0).astype(float)
+    rows = (positives + negatives > 0) * levels.spread(counts).astype(float)
     table = added([Table(levels.values, rows, positives, negatives, pa.nulls(len(rows), pa.large_string()))])
     return table.taken(table.rows > 0)
 

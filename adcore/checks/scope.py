@@ -37,7 +37,7 @@ class Scope(NamedTuple):
 
 def outside(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
     """Return a mask of the rows that are in none of the scopes."""
-    mask = np.ones(len(shard), bool)
+    mask = np.ones(shard.stored_rows, bool)
     for scope in scopes:
         mask &= ~scope.contains(shard)
     return mask

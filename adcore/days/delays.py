@@ -54,7 +54,7 @@ def settled(shards: Iterable[Shard], model: Model) -> list[Shard]:
     """With the correction for open rows completed, from the odds that this model gives them."""
 
     def settle(shard: Shard) -> Shard:
-        odds = np.exp(model.scores(shard.columns, len(shard)))
+        odds = np.exp(model.scores(shard.columns, shard.stored_rows))
         return shard.with_rates(shard.rates * (1 + (1 - shard.columns[_SEEN].to_numpy()) * odds))
 
     return [shard.changed(settle) if shard.is_open else shard for shard in shards]

@@ -33,9 +33,12 @@ class Table(NamedTuple):
     """Null for a rare level."""
 
     @staticmethod
-    def of_rows(levels: Integers, labels: np.ndarray, weights: Floats | float = 1.0) -> "Table":
-        texts = pa.nulls(len(labels), pa.large_string())
-        return added([Table(levels, np.ones(len(labels)), labels.astype(float), weights * (1.0 - labels), texts)])
+    def of_rows(
+        levels: Integers, labels: np.ndarray, counts: Integers | int = 1, weights: Floats | float = 1.0
+    ) -> "Table":
+        """Return the table of stored rows. `weights` has the traffic that each stands for, with its count."""
+        rows, texts = np.ones(len(labels)) * counts, pa.nulls(len(labels), pa.large_string())
+        return added([Table(levels, rows, rows * labels, weights * (1.0 - labels), texts)])
 
     def common(self) -> "Table":
         return self.taken(self.rows > RARE)

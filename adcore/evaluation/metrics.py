@@ -127,7 +127,8 @@ def paired(predictions: Predictions, name: str, other: str) -> Difference:
     def sums(part: Predicted) -> Floats:
         labels, w = part.shard.labels, part.shard.weights
         d = row_losses(part.scores[name], labels) - row_losses(part.scores[other], labels)
-        return np.array([np.sum(term) for term in (w, w * d, w * w, w * w * d, w * w * d * d)])
+        ww = w * w / part.shard.counts  # each expanded row is a draw of its own
+        return np.array([np.sum(term) for term in (w, w * d, ww, ww * d, ww * d * d)])
 
     traffic, total, squares, cross, moment = predictions.sum(sums).tolist()
     mean = total / traffic

@@ -54,9 +54,9 @@ def _shifted(predictions: Predictions, shifts: Mapping[str, float]) -> Predictio
 
 
 def by_model(model: Model) -> Predictor:
-    return lambda shard: model.scores(shard.columns, len(shard))
+    return lambda shard: model.scores(shard.columns, shard.stored_rows)
 
 
 def by_constant(rate: float) -> Predictor:
     score = logit(np.clip(rate, 1e-12, 1 - 1e-12))
-    return lambda shard: np.full(len(shard), score)
+    return lambda shard: np.full(shard.stored_rows, score)

@@ -35,11 +35,11 @@ def find_carriers(design: Design, features: Sequence[Feature]) -> list[Carried]:
     for feature in sorted(plain, key=lambda feature: (-len(design.column(feature).slots), -len(feature), feature)):
         if carrier := next((each for each in reversed(carriers) if covers(each, feature)), None):
             pairs.append((carrier, feature))
-        elif _LEAST_ROWS_PER_LEVEL * len(design.column(feature).slots) <= len(design.blocks):
+        elif _LEAST_ROWS_PER_LEVEL * len(design.column(feature).slots) <= design.stored_rows:
             carriers.append(feature)
     hopeful = [Carried(*pair, codes) for pair, codes in zip(pairs, parent_codes(design, pairs), strict=True)]
     _list_exceptions(design, [each for each in hopeful if each.feature not in design.column(each.carrier).exceptions])
-    most = _MOST_EXCEPTIONS * len(design.blocks)
+    most = _MOST_EXCEPTIONS * design.stored_rows
     return [each for each in hopeful if design.column(each.carrier).exceptions[each.feature] <= most]
 
 

@@ -1,17 +1,19 @@
 """The design matrix, stored by column: for each feature and row, a code into the feature's own table."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor, factor_levels
-from adcore.features.levels import Feature, Levels, conjoin
+from adcore.features.levels import Feature, Levels, conjoin, scatter
 from adcore.fitting.slots import Numbering, SlotSet
 from adcore.memory import kept
+from adcore.rows.counts import Sampler
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows, Shards
 
@@ -24,6 +26,9 @@ class Block:
 
     labels: Floats
     offsets: Floats
+    counts: Integers | None
+    """Each stored row's sample weight. None when all are 1."""
+    sampler: Sampler
     factors: dict[str, Levels]
     day: int
     """Of its first row, as an ordinal."""
@@ -31,11 +36,16 @@ class Block:
     codes: dict[Feature, Levels] = field(default_factory=dict)
     exceptions: dict[tuple[Feature, Feature], Integers] = field(default_factory=dict)
 
+    def times_counts(self, per_row: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+        """Return what each stored row adds to a sum over the expanded rows."""
+        return per_row if self.counts is None else np.multiply(per_row, self.counts, dtype=dtype)
+
 
 @dataclass(frozen=True)
 class Column:
     slots: Integers
     hits: Integers
+    """By expanded rows."""
     has_lists: bool
     # What `nesting` and `carrying` have found out about its relation to coarser features.
     refines: dict[Feature, bool] = field(default_factory=dict)
@@ -48,19 +58,26 @@ class Design:
 
     def __init__(self, rows: Rows, factors: Sequence[Factor], timezone: str, bits: int) -> None:
         def block(shard: Shard) -> Block:
-            shard = shard.slice(0, len(shard))  # a copy, so that columns made on the way don't outlive this
+            shard = replace(shard)  # a copy, so that columns made on the way don't outlive this
             levels = factor_levels(factors, shard.columns, timezone)
             for factor in factors:  # a shard's own arrays are on disk already
                 hashes, starts = levels[factor.name]
                 levels[factor.name] = Levels(kept(hashes) if factor.is_derived else hashes, _kept_if_any(starts))
             day = datetime.fromtimestamp(shard.times[0] // 1_000_000, ZoneInfo(timezone)).toordinal()
-            return Block(kept(shard.labels.astype(np.float32)), kept(shard.offsets.astype(np.float32)), levels, day)
+            labels, offsets = (kept(each.astype(np.float32)) for each in (shard.labels, shard.offsets))
+            counts = kept(shard.counts.copy()) if shard.has_counts else None
+            return Block(labels, offsets, counts, shard.sampler(), levels, day)
 
         self.blocks = rows.map(block)
         self.bits = bits
         self._lists = {factor.name for factor in factors if factor.input.kind == "list"}
         self._columns: dict[Feature, Column] = {}
         self._extended: set[Feature] = set()
+
+    @cached_property
+    def stored_rows(self) -> int:
+        """What a pass costs. Anything that shapes the model goes by `len(blocks)`, the expanded rows."""
+        return self.blocks.sum(lambda block: len(block.labels))
 
     def weigh(self, discount: float) -> None:
         """Each day counts `discount` times as much as the next."""
@@ -130,6 +147,8 @@ class Design:
             for feature, numbering, counts in zip(features, numberings, hits, strict=True):
                 hashes, starts = conjoin(block.factors, feature)
                 block.codes[feature] = Levels(kept(numbering.codes(hashes, counts)), _kept_if_any(starts))
+                if block.counts is not None:  # each stored row has been counted once
+                    scatter(*block.codes[feature], block.counts - 1, counts)
 
         bits = self.bits
         used = self.blocks.accumulate(mark, lambda: tuple(SlotSet.empty(bits) for _ in features))

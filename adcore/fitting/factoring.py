@@ -20,7 +20,7 @@ def learn_factors(inputs: Inputs, time_parts: Iterable[TimePart], rows: Rows) ->
         if column.kind != "number":
             return [Factor(column.name, column)]
         stride = len(rows) // _SAMPLE_ROWS + 1
-        pieces = rows.sum(lambda shard: [shard.columns[column.key].to_numpy()[::stride]])
+        pieces = rows.sum(lambda shard: [shard.columns[column.key].to_numpy()[shard.sampler()(stride)]])
         return bucketings(column, np.concatenate(pieces))
 
     return [factor for column in inputs.columns for factor in factors_of(column)]

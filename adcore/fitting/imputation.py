@@ -202,7 +202,7 @@ def _recent_sample(shards: Sequence[Shard], keys: Sequence[str]) -> tuple[Floats
 
     def fetch(piece: Shard) -> list[tuple[int, Floats, pa.RecordBatch]]:
         # A slice would be pickled with all that it was cut from.
-        return [(int(piece.times[0]), piece.weights, piece.batch.select(keys).take(np.arange(len(piece))))]
+        return [(int(piece.times[0]), piece.weights, piece.batch.select(keys).take(np.arange(piece.stored_rows)))]
 
     recent = [shard for shard in shards if len(shard)][-_SAMPLE_DAYS:]
     pieces = rows_of(thinned(shard, _SAMPLE_ROWS // len(recent)) for shard in recent).sum(fetch)

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from adcore.compiled import Floats, Integers
+from adcore.compiled import Integers
 from adcore.features.levels import Feature, scatter
 from adcore.fitting.design import Block, Design
 from adcore.memory import kept
@@ -47,27 +47,29 @@ def parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]]) -> li
 def _find_parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]]) -> None:
     """The mean of the parent's code is a sum over shards, and is whole where there is just one."""
 
-    def add(block: Block, sums: Iterable[Floats]) -> None:
+    def add(block: Block, sums: Iterable[Integers]) -> None:
         for (child, parent), table in zip(pairs, sums, strict=True):
-            scatter(*block.codes[child], block.codes[parent].values, table)
+            scatter(*block.codes[child], block.times_counts(block.codes[parent].values, np.int64), table)
 
     sizes = [len(design.column(child).slots) for child, _ in pairs]
-    for (child, parent), sums in zip(
-        pairs, design.blocks.accumulate(add, lambda: tuple(map(np.zeros, sizes))), strict=True
-    ):
-        means = sums / design.column(child).hits
-        design.column(child).parents[parent] = kept(np.where(means == np.floor(means), means, -1).astype(np.int32))
+    totals = design.blocks.accumulate(add, lambda: tuple(np.zeros(size, np.int64) for size in sizes))
+    for (child, parent), sums in zip(pairs, totals, strict=True):
+        means, remainders = np.divmod(sums, design.column(child).hits)
+        design.column(child).parents[parent] = kept(np.where(remainders, -1, means).astype(np.int32))
 
 
 def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
     """On a sample of the rows, in which few of a child's levels may have several parents, and not most of its rows."""
+
+    def sampled(block: Block) -> list[Integers]:
+        rows = block.sampler(stride)
+        return [np.array([block.codes[factor].values[rows] for factor in finest_first])]
+
     finest_first = sorted(factors, key=lambda factor: (-len(design.column(factor).slots), factor))
     if all(parent in design.column(child).refines for child, parent in combinations(finest_first, 2)):
         return
     stride = max(1, len(design.blocks) // _SAMPLE_ROWS)
-    sample = np.hstack(
-        design.blocks.sum(lambda block: [np.array([block.codes[f].values[::stride] for f in finest_first])])
-    )
+    sample = np.hstack(design.blocks.sum(sampled))
     for index, child in enumerate(finest_first):
         ordered = sample[index:].take(np.argsort(sample[index]), axis=1)
         firsts = np.flatnonzero(np.diff(ordered[0].astype(np.int64), prepend=-1))

@@ -1,10 +1,10 @@
 """The objective, at a point that moves along lines.
 
-    Σ_rows c logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
+    Σ_rows c n logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
 
-c is the weight of the row's day. Each row's score, and its change along the current direction, stay with the
-shard. So a step costs one gather and one scatter, however many points the line search tries. Rows and weights are
-float32; every sum over rows is float64.
+c is the weight of the row's day, and n its count. Each row's score, and its change along the current direction, stay
+with the shard. So a step costs one gather and one scatter, however many points the line search tries. Rows and weights
+are float32; every sum over rows is float64.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcore.compiled import Floats, kernel
+from adcore.compiled import Floats, Integers, kernel
 from adcore.fitting import series
 from adcore.fitting.design import Block
 from adcore.fitting.layout import Layout
@@ -37,7 +37,7 @@ def at_offsets(blocks: Shards[Block]) -> Shards[Scored]:
 
 def total_loss(rows: Shards[Scored]) -> float:
     """The rows' part of the objective."""
-    return rows.sum(lambda part: part.block.weight * _loss(part.scores, part.block.labels))
+    return rows.sum(lambda part: part.block.weight * _loss(part.scores, part.block.labels, part.block.counts))
 
 
 def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
@@ -55,7 +55,7 @@ def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
 
 def _loss_derivatives(rows: Shards[Scored], step: float) -> tuple[float, float]:
     def derivatives(part: Scored) -> tuple[float, float]:
-        slope, curvature = _loss_along(part.probabilities(step), part.block.labels, part.direction)
+        slope, curvature = _loss_along(part.probabilities(step), part.block.labels, part.block.counts, part.direction)
         return part.block.weight * slope, part.block.weight * curvature
 
     return rows.sum(derivatives)
@@ -117,7 +117,7 @@ class Objective:
 
     def _sum_by_entry(self, per_row: Callable[[Scored], Floats]) -> Floats:
         def add(rows: Scored, sums: Floats) -> None:
-            products.scatter(rows.block, rows.block.weight * per_row(rows), sums)
+            products.scatter(rows.block, rows.block.weight * rows.block.times_counts(per_row(rows)), sums)
 
         products, size = self.layout.products, self.layout.size
         return self.layout.from_rows(self.rows.accumulate(add, lambda: np.zeros(size)))
@@ -130,11 +130,12 @@ def add_scaled(target: Floats, scale: float, vector: Floats) -> None:
 
 
 @kernel
-def _loss(scores: Floats, labels: Floats) -> float:
+def _loss(scores: Floats, labels: Floats, counts: Integers | None) -> float:
     total = 0.0
     for row in range(len(scores)):
         score = scores[row]
-        total += series.log(np.float32(1) + series.exp(-abs(score))) + (max(score, np.float32(0)) - labels[row] * score)
+        loss = series.log(np.float32(1) + series.exp(-abs(score))) + (max(score, np.float32(0)) - labels[row] * score)
+        total += loss if counts is None else np.float64(loss) * counts[row]
     return total
 
 
@@ -156,12 +157,15 @@ def _plus_product(sums: Floats, first: Floats, second: Floats) -> Floats:
 
 
 @kernel
-def _loss_along(probabilities: Floats, labels: Floats, direction: Floats | None) -> tuple[float, float]:
+def _loss_along(
+    probabilities: Floats, labels: Floats, counts: Integers | None, direction: Floats | None
+) -> tuple[float, float]:
     slope = curvature = 0.0
     for row in range(len(labels)):
         p, change = np.float64(probabilities[row]), 1.0 if direction is None else np.float64(direction[row])
-        slope += (p - labels[row]) * change
-        curvature += p * (1 - p) * change * change
+        weighted = change if counts is None else change * counts[row]
+        slope += (p - labels[row]) * weighted
+        curvature += p * (1 - p) * change * weighted
     return slope, curvature
 
 

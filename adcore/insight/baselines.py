@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from adcore.compiled import Floats
+from adcore.compiled import Floats, Integers
 from adcore.days.tables import Table
 from adcore.evaluation.influence import pooled, shannon
 from adcore.evaluation.metrics import row_losses
@@ -64,17 +64,17 @@ def click_feedback(tabulator: Tabulator, features: Sequence[Feature], rows: Spli
             for feature, t in tables.items()
         }
         return lambda shard: np.array(
-            [np.full(len(shard), 1.0), *(_mean(tabulator.levels(f, shard), tables[f], lifts[f]) for f in features)]
+            [np.ones(shard.stored_rows), *(_mean(tabulator.levels(f, shard), tables[f], lifts[f]) for f in features)]
         )
 
     earlier, latest = past_rates(rows.fit), past_rates(rows.before_holdout)
-    design = rows_of(rows.reference).map(lambda shard: (earlier(shard), shard.labels, shard.offsets))
+    design = rows_of(rows.reference).map(lambda shard: (earlier(shard), shard.labels, shard.offsets, shard.counts))
 
     def objective(weights: Floats) -> tuple[float, Floats]:
-        def sums(part: tuple[Floats, np.ndarray, Floats]) -> tuple[float, Floats]:
-            columns, labels, offsets = part
+        def sums(part: tuple[Floats, np.ndarray, Floats, Integers]) -> tuple[float, Floats]:
+            columns, labels, offsets, counts = part
             scores = weights @ columns + offsets
-            return float(row_losses(scores, labels).sum()), columns @ (expit(scores) - labels)
+            return float(np.sum(counts * row_losses(scores, labels))), columns @ (counts * (expit(scores) - labels))
 
         loss, gradient = design.sum(sums)
         return loss + float(weights[1:] @ weights[1:]) / 2, gradient + np.append(0, weights[1:])

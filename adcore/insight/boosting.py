@@ -1,6 +1,7 @@
 """Gradient boosting as a rival, stopped on the reference day and then trained again with that day included."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import lightgbm
 import numpy as np
@@ -11,7 +12,9 @@ from adcore.insight.tables import Tabulator
 from adcore.night.split import Split
 from adcore.rows.shard import Shard
 
-_SETTINGS = {"objective": "binary", "learning_rate": 0.1, "num_leaves": 63, "cat_smooth": 30, "verbose": -1}
+_SETTINGS = {"objective": "binary", "learning_rate": 0.1, "num_leaves": 63, "verbose": -1}
+_IN_ROWS = {"cat_smooth": 30, "min_data_in_leaf": 20, "min_data_per_group": 100, "min_data_in_bin": 3}
+"""LightGBM takes these for stored rows, whatever their weights."""
 _MOST_TREES, _PATIENCE = 500, 20
 _MOST_LIST_ITEMS = 64
 
@@ -30,14 +33,18 @@ def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
             items, table = tabulator.levels((name,), shard), tables[name]
             for item in table.levels[np.argsort(-table.rows)[:_MOST_LIST_ITEMS]]:
                 columns.append(np.add.reduceat(items.values == item, items.bounds()[:-1]))
-        return np.array(columns or [np.zeros(len(shard))], np.float32).T
+        return np.array(columns or [np.zeros(shard.stored_rows)], np.float32).T
 
     def dataset(shards: Sequence[Shard], like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
-        labels, offsets = (np.concatenate([getattr(shard, name) for shard in shards]) for name in ("labels", "offsets"))
+        labels, offsets, counts = (
+            np.concatenate([getattr(shard, name) for shard in shards]) for name in ("labels", "offsets", "counts")
+        )
         data, categorical = np.vstack([matrix(shard) for shard in shards]), list(range(len(plain)))
-        return lightgbm.Dataset(data, labels, like, init_score=start + offsets, categorical_feature=categorical)
+        return lightgbm.Dataset(data, labels, like, counts, init_score=start + offsets, categorical_feature=categorical)
 
-    settings, fit_rows = _SETTINGS | {"num_threads": thread_count()}, dataset(rows.fit)
+    stored_share = sum(shard.stored_rows for shard in rows.fit) / sum(map(len, rows.fit))
+    scaled = {name: ceil(stored_share * value) for name, value in _IN_ROWS.items()}
+    settings, fit_rows = _SETTINGS | scaled | {"num_threads": thread_count()}, dataset(rows.fit)
     stopping = lightgbm.early_stopping(_PATIENCE, verbose=False)
     trees = lightgbm.train(settings, fit_rows, _MOST_TREES, [dataset(rows.reference, fit_rows)], callbacks=[stopping])
     booster = lightgbm.train(settings, dataset(rows.before_holdout), max(trees.best_iteration, 1))

@@ -73,7 +73,7 @@ class Tabulator:
 
     def _estimated(self, feature: Feature, shard: Shard) -> Table:
         levels = self.levels(feature, shard)
-        return Table.of_rows(levels.values, levels.spread(shard.labels), levels.spread(shard.weights))
+        return Table.of_rows(levels.values, *map(levels.spread, (shard.labels, shard.counts, shard.weights)))
 
 
 def with_grouping(config: Config, by: str | None) -> Inputs:

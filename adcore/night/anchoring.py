@@ -78,7 +78,8 @@ def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> fl
     def sums(part: Predicted, step: float) -> Floats:
         inside = scope.contains(part.shard)
         p = expit((part.scores[""] + part.shard.offsets)[inside] + step)
-        return np.array([part.shard.labels[inside].sum(), p.sum(), inside.sum()])
+        counts = part.shard.counts[inside]
+        return np.array([counts @ part.shard.labels[inside], np.sum(counts * p), counts.sum()])
 
     step, scored = 0.0, predict(rows_of(shards), {"": by_model(model)})
     for _ in range(_NEWTON_STEPS if shards else 0):
@@ -91,7 +92,7 @@ def _steps_to_earlier(requests: Sequence[Shard], scopes: Sequence[Scope], earlie
     """Return the steps in log odds at which the scopes stand against the other rows as they do in the earlier model."""
 
     def sums(part: Predicted) -> tuple[Floats, Floats]:
-        rows = [np.ones(len(part.shard), bool), *(scope.contains(part.shard) for scope in scopes)]
+        rows = [np.ones(part.shard.stored_rows, bool), *(scope.contains(part.shard) for scope in scopes)]
         members = csr_array(np.array(rows), dtype=float)
         return (members @ members.T).toarray(), members @ (part.scores["earlier"] - part.scores["new"])
 

@@ -47,7 +47,7 @@ class Indicator:
         scope = self.scope
         if scope.stop <= first_time(shards[0]):  # spares a pass for each change of the past
             return False
-        return 0 < rows_of(shards).sum(lambda piece: int(scope.contains(piece).sum())) < sum(map(len, shards))
+        return 0 < rows_of(shards).sum(lambda piece: piece.count_where(scope.contains(piece))) < sum(map(len, shards))
 
     def marked(self, shard: Shard) -> Shard:
         """Return the shard with a list column that has one item in the scope, and none outside it."""

@@ -7,6 +7,7 @@ from itertools import accumulate
 from adcore.days.day import Day
 from adcore.errors import LogError
 from adcore.logs.calendar import Calendar
+from adcore.night.ties import cut_in_two
 from adcore.rows.cuts import count, rows_before
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
@@ -47,9 +48,11 @@ def split(days: Sequence[Day], shards: list[Shard], holdout_days: int, calendar:
         holdout, reference = int(rows * (1 - _SHORT_LOG_HOLDOUT)), 0
     if not _LEAST_EARLIER * holdout <= reference < holdout:
         reference = int(holdout * (1 - _SHORT_LOG_REFERENCE))
-    result = _cut(shards, reference, holdout)
+    before_holdout, held_out = _cut(shards, holdout)
+    result = Split(*_cut(before_holdout, reference), held_out, before_holdout, shards)
 
-    positives = count(rows_of(result.before_holdout)).positives if holdout else 0
+    holdout = sum(map(len, before_holdout))
+    positives = count(rows_of(before_holdout)).positives if holdout else 0
     if min(positives, holdout - positives) < FEWEST_POSITIVES:
         raise LogError(
             f"too little to train on: the rows from {days[0].date} up to the holdout have {positives:,} positives "
@@ -60,21 +63,15 @@ def split(days: Sequence[Day], shards: list[Shard], holdout_days: int, calendar:
 
 def split_new_rows(shards: list[Shard]) -> Split:
     """For an update, which has no use for reference rows."""
-    holdout = int(sum(map(len, shards)) * (1 - _SHORT_LOG_HOLDOUT))
-    return _cut(shards, holdout, holdout)
+    early, holdout = _cut(shards, int(sum(map(len, shards)) * (1 - _SHORT_LOG_HOLDOUT)))
+    return Split(early, [], holdout, early, shards)
 
 
-def _cut(shards: list[Shard], reference: int, holdout: int) -> Split:
-    """At these numbers of rows from the start."""
-
-    def between(first: int, end: int) -> list[Shard]:
-        cuts = (
-            (shard, max(first - start, 0), min(end - start, len(shard)))
-            for shard, start in zip(shards, starts, strict=False)
-        )
-        return [shard.slice(low, high) for shard, low, high in cuts if low < high]
-
-    starts = [0, *accumulate(map(len, shards))]
-    return Split(
-        between(0, reference), between(reference, holdout), between(holdout, starts[-1]), between(0, holdout), shards
-    )
+def _cut(shards: list[Shard], position: int) -> tuple[list[Shard], list[Shard]]:
+    """Return the rows before this number of them, and the rest."""
+    starts = accumulate(map(len, shards), initial=0)
+    halves = [
+        cut_in_two(shard, min(max(position - start, 0), len(shard)))
+        for shard, start in zip(shards, starts, strict=False)
+    ]
+    return [early for early, _ in halves if len(early)], [late for _, late in halves if len(late)]

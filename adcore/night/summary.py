@@ -25,7 +25,7 @@ def summarise(
     others = [each for each in summaries if each.id not in holding]
     news = [text for key, text in ({each.id: each.warning for each in others} | notices).items() if key not in known]
     standing = [*(each.warning for each in others if each.is_open), *(each.evidence for each in weaknesses)]
-    sound = {day.date: len(shard) / day.kept for day, shard in zip(*data.sound, strict=True)}
+    sound = {day.date: len(shard) / len(day.shard) for day, shard in zip(*data.sound, strict=True)}
     return Outcome(
         status="held",
         date=plan.date,

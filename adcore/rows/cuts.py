@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from adcore import memory
+from adcore.compiled import Integers
+from adcore.rows.counts import COUNT, counts_between, stored_at, with_counts
 from adcore.rows.shard import Shard
 from adcore.rows.sums import Rows, rows_of
 
@@ -24,7 +27,7 @@ class Count(NamedTuple):
 
 
 def count(rows: Rows) -> Count:
-    return rows.sum(lambda shard: Count(int(shard.labels.sum()), float(shard.weights.sum())))
+    return rows.sum(lambda shard: Count(shard.count_where(shard.labels), float(shard.weights.sum())))
 
 
 def first_time(shard: Shard) -> int:
@@ -32,7 +35,10 @@ def first_time(shard: Shard) -> int:
 
 
 def rows_before(shard: Shard, time: int) -> int:
-    return rows_of([shard]).sum(lambda piece: int(np.searchsorted(piece.times, time))) if len(shard) else 0
+    def earlier(piece: Shard) -> int:
+        return int(piece.counts[: np.searchsorted(piece.times, time)].sum())
+
+    return rows_of([shard]).sum(earlier) if len(shard) else 0
 
 
 def between(shards: Iterable[Shard], start: int | None = None, stop: int | None = None) -> list[Shard]:
@@ -45,9 +51,13 @@ def between(shards: Iterable[Shard], start: int | None = None, stop: int | None 
 
 
 def thinned(shard: Shard, most_rows: int) -> Shard:
-    """Every so many rows, spread over time. Positives get up to half the room, and the rates follow."""
+    """Every so many rows, spread over time. Positives get up to half the room, and the rates follow.
+
+    The sample is expanded, so it has no counts.
+    """
     if len(shard) <= most_rows:
-        return shard
+        source = partial(_every_so_many, replace(shard, home=None), np.array([1, 1]))
+        return Shard(source, 0, len(shard), shard.home, shard.is_open) if shard.piece_ends else shard
     positives = count(rows_of([shard])).positives
     negatives, positive_stride = len(shard) - positives, 2 * positives // most_rows + 1
     negative_stride = negatives // (most_rows - positives // positive_stride) + 1
@@ -62,9 +72,11 @@ def _every_so_many(shard: Shard, strides: np.ndarray, start: int, stop: int) -> 
         chosen = []
         for label, stride in enumerate(strides):
             rows = np.flatnonzero(piece.labels == label)
-            chosen.append(rows[-passed[label] % stride :: stride])
-            passed[label] += len(rows)
-        parts.append(piece.batch.take(np.sort(np.concatenate(chosen))))
+            total = int((counts := piece.counts[rows]).sum())
+            chosen.append(rows[stored_at(counts, np.arange(-passed[label] % stride, total, stride))])
+            passed[label] += total
+        batch = piece.batch.drop_columns([COUNT] if piece.has_counts else [])
+        parts.append(batch.take(np.sort(np.concatenate(chosen))))
         memory.relieve()
     kept = Shard.holding(pa.concat_batches(parts)).slice(start, stop)
     return kept.with_rates(kept.rates * strides[1] / strides[0]).batch
@@ -72,22 +84,29 @@ def _every_so_many(shard: Shard, strides: np.ndarray, start: int, stop: int) -> 
 
 def filtered(shard: Shard, keep: Callable[[Shard], np.ndarray]) -> Shard:
     """Return the rows that a mask keeps. The mask is worked out for each piece when it is read."""
+    return reduced(shard, lambda piece: piece.counts * keep(piece))
+
+
+def reduced(shard: Shard, keep: Callable[[Shard], Integers]) -> Shard:
+    """Return a part of the rows. `keep` says how much of each stored row's count stays."""
     sizes = dict(rows_of([shard]).sum(lambda piece: [(piece.start, int(keep(piece).sum()))])) if len(shard) else {}
     if sum(sizes.values()) == len(shard):
         return shard
     source = partial(_kept_rows, replace(shard, home=None), keep, sizes)
-    return Shard(source, 0, sum(sizes.values()), shard.home, shard.is_open)
+    piece_ends = tuple(accumulate(size for _, size in sorted(sizes.items()))) if shard.piece_ends else ()
+    return Shard(source, 0, sum(sizes.values()), shard.home, shard.is_open, piece_ends)
 
 
 def _kept_rows(
-    shard: Shard, keep: Callable[[Shard], np.ndarray], sizes: Mapping[int, int], start: int, stop: int
+    shard: Shard, keep: Callable[[Shard], Integers], sizes: Mapping[int, int], start: int, stop: int
 ) -> pa.RecordBatch:
     """`sizes` has the rows that each piece keeps, by its start."""
     parts, passed = [shard.slice(0, 1).batch.slice(0, 0)], 0
     for piece in shard.pieces():
         first, end = max(start - passed, 0), min(stop - passed, sizes[piece.start])
         if first < end:
-            parts.append(piece.batch.take(np.flatnonzero(keep(piece))[first:end]))
+            rows = np.flatnonzero(counts := counts_between(keep(piece), first, end))
+            parts.append(with_counts(piece.batch.take(rows), counts[rows]))
         passed += sizes[piece.start]
     # Unlike a day's own rows these are no file, so they count against the memory budget.
     content = memory.kept(np.frombuffer(pa.concat_batches(parts).serialize(), np.uint8))

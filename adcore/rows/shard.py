@@ -2,12 +2,15 @@
 
 It is only a way to get them, until something asks for a column. So a night can be planned, cut and sent to the
 workers by a process that never has the rows.
+
+A stored row of an aggregated log stands for a count of identical rows. Lengths and positions are always those of the
+expanded rows, so a cut may divide a count. Only a shard's arrays go by stored rows, and a sum over them needs `counts`.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from mmap import mmap
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -17,33 +20,55 @@ import pyarrow as pa
 
 from adcore import memory
 from adcore.compiled import Floats, Integers
+from adcore.rows.counts import COUNT, Sampler, Source, read_between, strided
+from adcore.rows.counts import PIECE_ROWS as PIECE_ROWS
 from adcore.rows.workers import Home
 
-PIECE_ROWS = 1 << 17
-"""Few enough that a piece's scores stay in cache. Fixed, so that sums round alike on every machine."""
+_NOT_INPUTS = ("time", "label", "rate", COUNT)
 
 
 @dataclass(frozen=True)
 class Shard:
-    source: Callable[[int, int], pa.RecordBatch]
-    """Gives the rows from one position to another."""
+    source: Source
     start: int
     stop: int
     home: Home | None = None
     """None when the rows are in reach of this process."""
     is_open: bool = False
     """Whether some of its rows may yet get an event."""
+    piece_ends: tuple[int, ...] = ()
+    """For rows with counts, the position at which each of the source's pieces ends."""
+    origin: int | None = None
+    """For a piece, the start of the shard that it is from."""
 
     @classmethod
-    def of(cls, times: Integers, labels: Integers, rates: Floats, columns: Mapping[str, pa.Array]) -> "Shard":
+    def of(
+        cls,
+        times: Integers,
+        labels: Integers,
+        rates: Floats,
+        columns: Mapping[str, pa.Array],
+        counts: Integers | None = None,
+    ) -> "Shard":
         own = {"time": times.astype(np.int64), "label": labels.astype(np.uint8), "rate": rates.astype(float)}
-        return cls.holding(pa.record_batch(own | dict(sorted(columns.items()))))
+        counted = {} if counts is None else {COUNT: counts.astype(np.int64)}
+        return cls.holding(pa.record_batch(own | dict(sorted(columns.items())) | counted))
 
     @classmethod
     def holding(cls, batch: pa.RecordBatch) -> "Shard":
-        return cls(lambda start, stop: batch.slice(start, stop - start), 0, len(batch))
+        firsts = range(0, len(batch) if COUNT in batch.schema.names else 0, PIECE_ROWS)
+        piece_counts = [int(np.sum(batch[COUNT].slice(first, PIECE_ROWS).to_numpy())) for first in firsts]
+        return cls.reading(lambda start, stop: batch.slice(start, stop - start), len(batch), piece_counts)
+
+    @classmethod
+    def reading(cls, stored: Source, stored_rows: int, piece_counts: Sequence[int]) -> "Shard":
+        """Make one from a source that goes by stored rows, and the sum of each piece's counts if they have any."""
+        if not (ends := tuple(accumulate(piece_counts))):
+            return cls(stored, 0, stored_rows)
+        return cls(partial(read_between, stored, stored_rows, ends), 0, ends[-1], piece_ends=ends)
 
     def __len__(self) -> int:
+        """The number of expanded rows."""
         return self.stop - self.start
 
     @cached_property
@@ -54,7 +79,21 @@ class Shard:
     @cached_property
     def columns(self) -> dict[str, pa.Array]:
         """Encoded inputs, by `Input.key`."""
-        return dict(zip(self.batch.schema.names[3:], self.batch.columns[3:], strict=True))
+        return {name: self.batch[name] for name in self.batch.schema.names if name not in _NOT_INPUTS}
+
+    @property
+    def stored_rows(self) -> int:
+        """The length of its arrays."""
+        return len(self.batch)
+
+    @property
+    def has_counts(self) -> bool:
+        return COUNT in self.batch.schema.names
+
+    @property
+    def counts(self) -> Integers:
+        """How many identical rows each stored row stands for."""
+        return np.asarray(self.batch[COUNT]) if self.has_counts else np.broadcast_to(1, self.stored_rows)
 
     @property
     def times(self) -> Integers:
@@ -77,31 +116,41 @@ class Shard:
 
     @property
     def weights(self) -> Floats:
-        """How many rows of traffic each row stands for."""
-        return np.where(self.labels, 1.0, 1 / self.rates)
+        """How many rows of traffic each stored row stands for, by its count and by subsampling."""
+        weights = np.where(self.labels, 1.0, 1 / self.rates)
+        return weights * self.counts if self.has_counts else weights
+
+    def count_where(self, mask: np.ndarray) -> int:
+        """Return the number of expanded rows in a mask of the stored ones."""
+        return int(self.counts @ mask if self.has_counts else np.count_nonzero(mask))
+
+    def sampler(self) -> Sampler:
+        """Return a piece's sampler, which holds on to nothing but the counts."""
+        origin = self.start if self.origin is None else self.origin
+        return partial(strided, self.counts if self.has_counts else None, self.start, origin)
 
     def slice(self, start: int, stop: int) -> "Shard":
-        return replace(self, start=self.start + start, stop=self.start + stop)
+        return replace(self, start=self.start + start, stop=self.start + stop, origin=None)
 
     def pieces(self) -> Iterator["Shard"]:
-        inner = range((self.start // PIECE_ROWS + 1) * PIECE_ROWS, self.stop, PIECE_ROWS)
-        cuts = pairwise([self.start, *inner, self.stop])
-        return (replace(self, start=start, stop=stop) for start, stop in cuts if start < stop)
+        ends = self.piece_ends or range(PIECE_ROWS, self.stop, PIECE_ROWS)
+        cuts = pairwise([self.start, *(end for end in ends if self.start < end < self.stop), self.stop])
+        return (replace(self, start=start, stop=stop, origin=self.start) for start, stop in cuts if start < stop)
 
     def changed(self, change: Callable[["Shard"], "Shard"]) -> "Shard":
         """The same rows with other columns. The change is made to each piece when it is read."""
         return replace(self, source=partial(_changed, self.source, change))
 
     def with_rates(self, rates: Floats, **columns: pa.Array) -> "Shard":
-        return Shard.of(self.times, self.labels, rates, self.columns | columns)
+        counts = self.counts if self.has_counts else None
+        return Shard.of(self.times, self.labels, rates, self.columns | columns, counts)
 
     def take(self, rows: Integers) -> "Shard":
+        """Return these stored rows, with their counts."""
         return Shard.holding(self.batch.take(rows))
 
 
-def _changed(
-    source: Callable[[int, int], pa.RecordBatch], change: Callable[[Shard], Shard], start: int, stop: int
-) -> pa.RecordBatch:
+def _changed(source: Source, change: Callable[[Shard], Shard], start: int, stop: int) -> pa.RecordBatch:
     return change(Shard(source, start, stop)).batch
 
 
@@ -109,7 +158,7 @@ _open_files: WeakValueDictionary[tuple[Path, int], mmap] = WeakValueDictionary()
 
 
 def read_rows(path: Path, start: int, stop: int) -> pa.RecordBatch:
-    """From an Arrow file with a batch for each piece. A single piece is mapped, not copied."""
+    """Return stored rows, from an Arrow file with a batch for each piece. A single piece is mapped, not copied."""
     identity = path, path.stat().st_ino
     mapping = _open_files.get(identity) or _open_files.setdefault(identity, memory.mapped(path))
     file, first = pa.ipc.open_file(pa.py_buffer(mapping)), start // PIECE_ROWS

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from adcore import memory
 from adcore.compiled import in_threads, thread_count
-from adcore.rows.shard import Shard
+from adcore.rows.shard import PIECE_ROWS, Shard
 
 Part = TypeVar("Part")
 Held = TypeVar("Held", covariant=True)
@@ -30,7 +30,7 @@ class Shards(ABC, Generic[Held]):
 
     @abstractmethod
     def __len__(self) -> int:
-        """The number of rows."""
+        """The number of expanded rows."""
 
     @abstractmethod
     def map(self, function: Callable[[Held], Derived]) -> "Shards[Derived]": ...
@@ -90,10 +90,11 @@ class LocalShards(Shards[Part]):
         count = int(min(thread_count(), len(self._parts), most)) if len(self) >= _MIN_ROWS_FOR_THREADS else 1
         lanes: list[list[int]] = [[] for _ in range(max(count, 1))]
         loads = [0] * len(lanes)
-        for index in sorted(range(len(self._parts)), key=lambda index: -self._sizes[index]):
+        costs = [min(size, PIECE_ROWS) for size in self._sizes]  # counts add no work
+        for index in sorted(range(len(self._parts)), key=lambda index: -costs[index]):
             lightest = loads.index(min(loads))
             lanes[lightest].append(index)
-            loads[lightest] += self._sizes[index]
+            loads[lightest] += costs[index]
         return lanes
 
     def _each(self, lane: list[int]) -> Iterator[tuple[int, Part]]:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
-import numpy as np
-
 from adcore.features.levels import Feature
 from adcore.fitting.design import Block, Design
 from adcore.limits import MAX_CANDIDATES
@@ -29,9 +27,18 @@ class Rules:
 
 def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
     """Whether the factor varies, and the reference rows have levels seen before. A row id has none."""
+
+    def seen_and_all(block: Block) -> tuple[int, int]:
+        levels = block.codes[factor,]
+        known = levels.values < size
+        if block.counts is None:
+            return int(known.sum()), len(known)
+        counts = levels.spread(block.counts)
+        return int(counts @ known), int(counts.sum())
+
     design.extend_codes((factor,), reference)
     size = len(design.column((factor,)).slots)
-    seen, values = reference.sum(lambda block: (int(np.sum(known := block.codes[factor,].values < size)), len(known)))
+    seen, values = reference.sum(seen_and_all)
     by_chance = size / 2**design.bits
     return size > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
 

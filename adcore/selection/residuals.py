@@ -1,7 +1,7 @@
 """Each row's y − p and p(1−p), as two whole numbers in one word. So a row costs a table a single addition.
 
-The unit is as small as lets every row add up without overflow. Each rounding error is carried to the next row,
-so none builds up.
+Both are times the row's count. The unit is as small as lets every row add up without overflow. Each rounding error is
+carried to the next row, so none builds up.
 """
 
 from typing import NamedTuple
@@ -30,11 +30,12 @@ class Residuals(NamedTuple):
     @classmethod
     def of(cls, rows: Shards[Scored]) -> "Residuals":
         def packed(part: Scored) -> Part:
-            return Part(part.block, kept(_packed(part.block.labels, part.probabilities(), 1 / unit)))
+            return Part(part.block, kept(_packed(part.block.labels, part.block.counts, part.probabilities(), 1 / unit)))
 
-        # |y − p| is never less than p(1−p).
-        total = rows.sum(lambda part: float(np.abs(part.block.labels - part.probabilities()).sum()))
-        unit = (total + 1) / _LARGEST_SUM
+        def absolute_errors(part: Scored) -> float:
+            return float(part.block.times_counts(np.abs(part.block.labels - part.probabilities())).sum())
+
+        unit = (rows.sum(absolute_errors) + 1) / _LARGEST_SUM  # |y − p| is never less than p(1−p)
         return cls(rows.map(packed), unit)
 
 
@@ -44,14 +45,14 @@ def unpacked(word: np.int64, unit: np.float32) -> tuple[np.float32, np.float32]:
 
 
 @kernel
-def _packed(labels: Floats, probabilities: Floats, scale: float) -> Integers:
+def _packed(labels: Floats, counts: Integers | None, probabilities: Floats, scale: float) -> Integers:
     words = np.empty(len(labels), np.int64)
     errors = variances = 0.5
     before = np.int64(0)
     for row in range(len(words)):
-        p = np.float64(probabilities[row])
-        errors += (labels[row] - p) * scale
-        variances += p * (1 - p) * scale
+        p, weight = np.float64(probabilities[row]), scale if counts is None else scale * counts[row]
+        errors += (labels[row] - p) * weight
+        variances += p * (1 - p) * weight
         so_far = (np.int64(np.floor(errors)) << 32) + np.int64(variances)
         words[row], before = so_far - before, so_far
     return words
