@@ -1,6 +1,6 @@
 -- One factor against the label, on all rows. Negatives count for the traffic that they stand for.
-SELECT level, hash(level) AS tag, count(*) AS rows, sum(label::INTEGER)::BIGINT AS positives, {negatives} AS negatives
-FROM (SELECT {level} AS level, label, rate FROM day_rows)
+SELECT level, hash(level) AS tag, {rows} AS rows, {positives}::BIGINT AS positives, {negatives} AS negatives
+FROM (SELECT {level} AS level, label, count, rate FROM part_rows)
 GROUP BY level
 ORDER BY rows DESC, level
 LIMIT {most}

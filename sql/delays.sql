@@ -1,5 +1,4 @@
 -- Positives by delay, in bins that grow from one second by a constant factor.
 SELECT floor($bins_per_doubling * log2(greatest(delay / 1e6, 1)))::INTEGER AS bin, count(*)
-FROM labelled
-WHERE label
+FROM first_events
 GROUP BY bin

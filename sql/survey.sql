@@ -1,12 +1,13 @@
--- Every time zone's days begin on a quarter of an hour.
+-- Every time zone's hours begin on a quarter of an hour.
 SELECT
     CASE WHEN fault[1] IS DISTINCT FROM 'time' THEN time // 900000000 * 900000000 END AS quarter,
-    count(*),
-    min(time),
-    max(time),
-    min(row) FILTER (fault IS NOT NULL),
-    arg_min(fault, row),
-    min(row) FILTER (label_spelling = -1),
-    min(row) FILTER (label_spelling = 0)
+    blank,
+    count(*) AS rows,
+    min(time) AS first,
+    max(time) AS last,
+    min(row) FILTER (fault IS NOT NULL) AS faulty_row,
+    arg_min(fault, row) AS fault,
+    min(row) FILTER (positives = -1) AS minus_one,
+    min(row) FILTER (positives = 0) AS zero
 FROM ({rows})
-GROUP BY quarter
+GROUP BY quarter, blank

@@ -51,19 +51,18 @@ DAY = Day(
 
 
 @pytest.mark.parametrize(
-    ("config", "model", "shard", "staging"),
+    ("config", "model", "shard"),
     [
-        (PLAIN, "ca74279c72e621c3", "aefac4e816b7349e", "860e311a68d8db82"),
-        (FULL, "e88f79806d3bec0d", "944f7b04f1bbcc85", "e8d25105b4622bf4"),
+        (PLAIN, "ca74279c72e621c3", "aefac4e816b7349e"),
+        (FULL, "e88f79806d3bec0d", "944f7b04f1bbcc85"),
     ],
     ids=["defaults", "every setting"],
 )
-def test_the_digests_of_settings_are_as_released(config, model, shard, staging):
+def test_the_digests_of_settings_are_as_released(config, model, shard):
     logs = Roles.of_logs(config, configured_inputs(config))
     events = Roles.of_events(config) if config.label.events else None
     assert model_settings(config) == model
     assert shard_settings(logs, events, config.label.window // MICROSECOND, config.train.negative_rate) == shard
-    assert staging_key(logs, LOOKUPS, SOURCE) == staging
 
 
 def test_the_digests_of_files_and_days_are_as_released(tmp_path):

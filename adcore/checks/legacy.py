@@ -61,7 +61,7 @@ def read_legacy_records(store: Store, days: Iterable[Day]) -> dict[date, LegacyR
     stored, records = store.dates_in("checks"), {}
     for day in days:
         if day.date in stored and (record := store.read(_Record, f"checks/{day.date}.json")):
-            examination = record.examinations.get(day.content, _Examination())
+            examination = record.examinations.get(day.earlier_content or day.content, _Examination())
             accepts = [
                 Accept(incident=Incident.opened(day.date, _of_the_day(finding, day)), by=each.by or "", at=each.at)
                 for each in record.acceptances

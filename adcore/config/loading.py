@@ -80,6 +80,10 @@ def _conflicts(config: Config) -> Iterator[str]:
         yield "label.events are joined on logs.key, which is not set"
     if label.column and label.column.casefold() in {name.casefold() for name in features.names}:
         yield f"features: {label.column!r} is the label, so it can't be a feature"
+    if logs.count and label.events:
+        yield "logs.count needs label.column, since an event can't say which of a row's impressions it belongs to"
+    if logs.count and logs.count.casefold() in {name.casefold() for name in (*features.names, label.column or "")}:
+        yield f"logs.count: {logs.count!r} counts the impressions, so it can't be the label or a feature as well"
     if features.time and logs.time in features.names:
         yield f"features.time is read from {logs.time!r}, so that can't be a feature as well"
     if logs.lookups and not logs.sql:

@@ -79,6 +79,7 @@ class Logs(Section):
     columns: Names = ()
     missing: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     key: Text | None = None
+    count: Text | None = None
     negative_rate: Annotated[float | Text, BeforeValidator(_rate_or_column)] = 1.0
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     quote: Annotated[str, Field(max_length=1)] = '"'

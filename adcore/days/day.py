@@ -22,6 +22,8 @@ RECORD, SHARD, TABLES, PROBE = "day.json", "shard.arrow", "tables.arrow", "probe
 FILES = RECORD, SHARD, TABLES, PROBE
 HOURS = 26
 """Room for the longest day."""
+FORMAT = 2
+"""Raised when the same logs come to give other rows. An older day serves only once its logs have expired."""
 
 
 class Origin(BaseModel, frozen=True):
@@ -40,7 +42,23 @@ class Origin(BaseModel, frozen=True):
         )
 
 
+class Part(BaseModel, frozen=True):
+    """Consecutive hours of a day that were extracted together. Their rows are consecutive in its shard too."""
+
+    start: int
+    stop: int
+    key: str
+    """A digest of all that its rows depend on."""
+    kept: int
+    records: int
+    """The log's rows in it, whatever their counts."""
+    hourly: dict[str, list[float]]
+    """The columns of hours.sql, and the rate at which negatives were kept, for each hour of the day."""
+    identical_positives: int
+
+
 class Day(BaseModel):
+    format: int = 1
     date: datetime.date
     start: int
     stop: int
@@ -54,12 +72,24 @@ class Day(BaseModel):
     """The inputs that none of its files has a column for."""
     content: str = ""
     """A digest of its rows."""
+    earlier_content: str | None = None
+    """That digest, as an older format gave it for the same files."""
+    parts: list[Part] = []
     kept: int = 0
-    """The rows in its shard."""
+    """The rows stored in its shard."""
+    kept_counts: list[int] = []
+    """With logs.count: the sum of the counts in each piece of its shard."""
+    copies: dict[str, str] = {}
+    """The files left out for having the very rows of another, with that other."""
+    copied_rows: int = 0
+    rows_in_gaps: int = 0
+    rows_after_stop: int = 0
     duplicates: int = 0
     """Rows dropped for repeating a key."""
     identical_positives: int = 0
     """Without keys: the positives that repeat another in time and in every input."""
+    multiple_positives: int = 0
+    """Without logs.count: the rows whose label is above 1."""
     negative_rate: float = 1.0
     """The share of the logged negatives that the shard keeps."""
     hourly_rows: list[int] = []
@@ -93,6 +123,16 @@ class Day(BaseModel):
     @property
     def rows(self) -> int:
         return sum(self.hourly_rows)
+
+    @property
+    def records(self) -> int:
+        """The number of the log's rows that it was made from. With logs.count, each stands for several `rows`."""
+        return sum(part.records for part in self.parts) if self.parts else self.rows
+
+    @property
+    def records_read(self) -> int:
+        """Those, and the other rows of its date that were set aside."""
+        return self.records + self.duplicates + self.copied_rows + self.rows_in_gaps + self.rows_after_stop
 
     @property
     def positives(self) -> int:

@@ -4,12 +4,14 @@ A day lies in `days/<date>/<shard_settings>/<day_key>/`.
 """
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
-from adcore.days.day import Day, Origin
+from adcore.days.day import FORMAT, Day, Origin
 from adcore.files import digest
 from adcore.logs.digests import roles_record
 from adcore.logs.roles import Roles
+from adcore.logs.sources import Source
 
 _SHARD_FORMAT = 2
 
@@ -22,6 +24,13 @@ def shard_settings(logs: Roles, events: Roles | None, window: int, negative_rate
 def day_key(day: Day) -> str:
     """Return a digest of the times and the files that a day is made from."""
     return digest(day.stop, day.labelled_at, day.gaps, [_origin_record(origin) for origin in day.origins])
+
+
+def part_key(
+    settings: str, span: tuple[int, int], gaps: Sequence[tuple[int, int]], files: Sequence[Source], joins: object
+) -> str:
+    """Return a digest of all that a part's rows depend on. If it changed, parts would only be extracted again."""
+    return digest(FORMAT, settings, span, gaps, [[source.location, source.stamp] for source in files], joins)
 
 
 def day_content(day: Day, shard: Path) -> str:

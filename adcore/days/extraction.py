@@ -178,7 +178,7 @@ class _Extractor:
         cluster, window, rate = self._cluster, self._label_window, self._config.train.negative_rate
         now = Calendar(self._config.logs.timezone).end(self._night)
         settings = shard_settings(logs.roles, events.roles if events else None, window, rate)
-        lookups = self._lookups.values()
+        lookups = list(self._lookups.values())
         plans = (plan_day(day, extraction.cutoff, now, logs, events, window, lookups) for day in extraction.dates)
         makers = [Maker(plan, rate, settings, self._cache) for plan in plans]
         if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):

@@ -6,8 +6,8 @@ from threading import Lock
 from typing import Literal, NamedTuple
 from uuid import UUID, uuid4
 
+from adcore.days.assembly import extract_day
 from adcore.days.day import Day, stored_days
-from adcore.days.labelling import extract_day
 from adcore.days.plan import Plan
 from adcore.days.verification import is_intact
 from adcore.errors import LogError
@@ -60,7 +60,7 @@ class Maker:
             return cached
         plan.logs.refuse_faults(plan.day.date, plan.day.date)
         with self.cache.database(plan.logs.roles.inputs.timezone) as database:
-            day = extract_day(database, plan, self.negative_rate, self.folder)
+            day = extract_day(database, plan, self.negative_rate, self.folder, self.cache)
         _verified[self.id] = day.folder
         return Made(day, "extracted")
 

@@ -1,10 +1,10 @@
 """What a day is made from, and whether a cached copy still stands for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from adcore.days.day import Day, Origin
+from adcore.days.day import FORMAT, Day, Origin
 from adcore.logs.calendar import DAY, Calendar, days_from
 from adcore.logs.log import Log
 from adcore.logs.sources import Source
@@ -21,6 +21,7 @@ class Plan:
     events: Log | None
     event_files: list[Source]
     window: int
+    lookups: list[Source]
 
     def cached(self, stored: Sequence[Day]) -> Day | None:
         """Return the stored copy that can stand for this day."""
@@ -37,6 +38,7 @@ class Plan:
             same_times = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at)
             # An empty events file is no origin, but its arrival closes a gap.
             same = same_times and set(day.gaps) <= set(self.day.gaps)
+            same &= day.format == FORMAT or self.outlives_its_files(day)
             if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
         return None
@@ -66,7 +68,7 @@ class Plan:
 
 
 def plan_day(
-    day: date, cutoff: int, now: int, logs: Log, events: Log | None, window: int, lookups: Iterable[Source]
+    day: date, cutoff: int, now: int, logs: Log, events: Log | None, window: int, lookups: list[Source]
 ) -> Plan:
     calendar = Calendar(logs.roles.inputs.timezone)
     start, stop = calendar.start(day), min(calendar.end(day), cutoff)
@@ -87,7 +89,7 @@ def plan_day(
         gaps = [(first - window, end) for first, end in missing if first - window < stop and end > start]
     absent = sorted(set.intersection(*(set(logs.files[source].absent) for source in own))) if own else []
     record = Day(date=day, start=start, stop=stop, labelled_at=labelled_at, gaps=gaps, origins=origins, absent=absent)
-    return Plan(record, logs, own, recent, events, event_files, window)
+    return Plan(record, logs, own, recent, events, event_files, window, lookups)
 
 
 def _origins(log: Log, sources: Sequence[Source], own: Sequence[Source]) -> list[Origin]:

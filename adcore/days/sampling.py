@@ -8,24 +8,29 @@ import pyarrow as pa
 from numpy import uint64
 
 from adcore import memory
-from adcore.compiled import Integers, inlined, kernel
+from adcore.compiled import Floats, Integers, inlined, kernel
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import hash_column
 from adcore.rows.workers import JOBS_AT_ONCE
 
-_FEW_NEGATIVES = 200_000
+_FEW_NEGATIVES = 16_000
+"""In an hour. A day of 200,000 rows with the usual daily peak stays whole."""
 _NEGATIVES_PER_POSITIVE = 10
 _BYTES_PER_NEGATIVE = 16
 
 
-def negative_rate(rows: int, positives: int) -> float:
-    """Past ten negatives for each positive, more of them add under a tenth to the information."""
-    wanted = max(_FEW_NEGATIVES, _NEGATIVES_PER_POSITIVE * positives)
-    return min(1.0, wanted / max(rows - positives, 1))
+def negative_rates(positives: Integers, negatives: Integers) -> Floats:
+    """Return the share of each hour's negatives to keep.
+
+    Past ten negatives for each positive, more of them add under a tenth to the information.
+    """
+    wanted = np.maximum(_FEW_NEGATIVES, _NEGATIVES_PER_POSITIVE * positives)
+    return np.asarray(np.minimum(1.0, wanted / np.maximum(negatives, 1)))
 
 
-def is_kept(tickets: Integers, labels: np.ndarray, rate: float) -> np.ndarray:
-    return labels | (tickets < rate * 2.0**64) if rate < 1 else np.ones(len(labels), bool)
+def kept_counts(tickets: Integers, counts: Integers, rates: Floats) -> Integers:
+    """Return how many of the impressions of each row are kept: its count times its rate, rounded at random."""
+    return np.asarray(np.where(rates < 1, np.ceil(counts * rates - tickets / 2.0**64), counts).clip(0), np.int64)
 
 
 def key_tickets(keys: pa.Array) -> Integers:
@@ -40,12 +45,15 @@ class ContentTickets:
 
     def __init__(self, negatives: int) -> None:
         """Give 0 when every row is kept: then nothing needs counting."""
-        job = f"telling apart a day's {negatives:,} negatives, which have no keys,"
+        job = f"telling apart {negatives:,} negatives, which have no keys,"
         memory.require(JOBS_AT_ONCE * _BYTES_PER_NEGATIVE * negatives, job, "set logs.key")
         self._seen = np.zeros(negatives + negatives // 3 + 1 if negatives else 0, uint64)
         self._counts = np.zeros(len(self._seen), np.uint32)
 
-    def __call__(self, times: Integers, labels: np.ndarray, encoded: Iterable[pa.Array]) -> Integers:
+    def __call__(
+        self, times: Integers, encoded: Iterable[pa.Array], sampled: np.ndarray, weights: Iterable[np.ndarray]
+    ) -> Integers:
+        """`sampled` marks the rows that may be dropped, and `weights` are any further columns in which they differ."""
         tickets = np.zeros(len(times), uint64)
         _fold(tickets, times.view(uint64))
         for column in encoded:
@@ -55,7 +63,10 @@ class ContentTickets:
             elif not pa.types.is_timestamp(column.type):
                 _fold(tickets, column.to_numpy().view(f"u{column.type.byte_width}"))
         if len(self._seen):
-            _tell_apart(tickets, labels, self._seen, self._counts)
+            for column in weights:
+                _fold(drawn := tickets.copy(), column.view(uint64))
+                tickets = np.where(sampled, drawn, tickets)
+            _tell_apart(tickets, sampled, self._seen, self._counts)
         return tickets
 
 
@@ -74,10 +85,10 @@ def _fold(tickets: Integers, values: Integers) -> None:
 
 
 @kernel
-def _tell_apart(tickets: Integers, labels: np.ndarray, seen: Integers, counts: Integers) -> None:
+def _tell_apart(tickets: Integers, sampled: np.ndarray, seen: Integers, counts: Integers) -> None:
     size = uint64(len(seen))
     for row in range(len(tickets)):
-        if not labels[row]:
+        if sampled[row]:
             place = (tickets[row] >> uint64(32)) * size >> uint64(32)
             while counts[place] and seen[place] != tickets[row]:
                 place = place + uint64(1) if place + uint64(1) < size else uint64(0)

@@ -1,4 +1,4 @@
-"""From the view `day_rows` to a shard: subsample, encode, and put in order."""
+"""From the view `part_rows` to a shard: subsample, encode, and put in order."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,29 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from adcore.days.sampling import ContentTickets, is_kept, key_tickets
+from adcore.compiled import Floats, Integers
+from adcore.days.sampling import ContentTickets, kept_counts, key_tickets
 from adcore.days.sorting import Sorter
 from adcore.days.vocabulary import Vocabulary
 from adcore.errors import InputError, LogError
 from adcore.features.inputs import Input, first_failure
+from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.database import Connection, batch_rows
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Source
 from adcore.rows.shard import Shard
 
 PROBE_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    start: int
+    """Of the day."""
+    rates: Floats
+    """The share of the negatives to keep, in each hour from the start."""
+    keyless_negatives: int | None
+    """At most this many are subsampled by their content. None when every row has a key."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +43,8 @@ class Encoder:
             f", hash({alias}) AS {alias}" if alias in self.vocabularies else f", {alias}"
             for alias in self.roles.aliases
         )
-        rows = cursor.sql(f"SELECT file, row, time, label, rate, key{''.join(inputs)} FROM day_rows")
+        count = ", count" if self.roles.count else ""
+        rows = cursor.sql(f"SELECT file, row, time, label, rate, key{count}{''.join(inputs)} FROM part_rows")
         return rows.to_arrow_reader(batch_rows(self.roles.inputs))
 
     def encode(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
@@ -53,39 +66,42 @@ class Encoder:
         }
 
 
-def write_shard(
-    cursor: Connection, encoder: Encoder, rate: float, keyless_negatives: int | None, path: Path
-) -> tuple[int, int]:
-    """Returns its rows, and the positives that repeat another. Only a batch of rows is in memory at a time.
+def write_shard(cursor: Connection, encoder: Encoder, sampling: Sampling, path: Path) -> tuple[int, int]:
+    """Return the number of rows written, and that of the keyless positives that repeat another.
 
-    `keyless_negatives` is None when every row has a key.
+    Only a batch of rows is in memory at a time.
     """
-    by_content = ContentTickets((keyless_negatives or 0) if rate < 1 else 0)
+    by_content = ContentTickets(sampling.keyless_negatives or 0)
     reader, positives = encoder.read(cursor), [np.empty(0, np.uint64)]
     empty = pa.RecordBatch.from_pylist([], reader.schema)
-    with Sorter(path, _shard(empty, encoder.encode(empty), rate).batch.schema) as sorter:
+    with Sorter(path, _stored(empty, encoder.encode(empty), np.empty(0), np.empty(0, np.int64)).schema) as sorter:
         for batch in reader:
-            labels = batch["label"].to_numpy(zero_copy_only=False)
-            if keyless_negatives is None:
-                drawn = key_tickets(batch["key"])
-                kept = is_kept(drawn, labels, rate)
-                batch = batch.filter(kept) if rate < 1 else batch
-                part = _shard(batch, encoder.encode(batch), rate)
-            else:
-                encoded = encoder.encode(batch)
-                drawn = by_content(batch["time"].to_numpy(), labels, encoded.values())
-                kept = is_kept(drawn, labels, rate)
-                part = _shard(batch, encoded, rate)
-                part = part.take(np.flatnonzero(kept)) if rate < 1 else part
-                positives.append(drawn[labels])
-            sorter.add(part.batch, drawn[kept])
+            times, labels = batch["time"].to_numpy(), batch["label"].to_numpy(zero_copy_only=False)
+            counts = batch["count"].to_numpy() if encoder.roles.count else np.ones(len(batch), np.int64)
+            rates = sampling.rates[(times - sampling.start) // HOUR_LENGTH]
+            drawn, encoded = key_tickets(batch["key"]) if encoder.roles.key else np.empty(0, np.uint64), None
+            if sampling.keyless_negatives is not None:
+                keyless, encoded = batch["key"].is_null().to_numpy(zero_copy_only=False), encoder.encode(batch)
+                weights = [counts] * bool(encoder.roles.count)
+                weights += [batch["rate"].to_numpy()] * isinstance(encoder.roles.rate, str)
+                own = by_content(times, encoded.values(), keyless & ~labels & (rates < 1), weights)
+                drawn = np.where(keyless, own, drawn) if encoder.roles.key else own
+                positives.append(drawn[labels & keyless])
+            if np.any(rates < 1):
+                counts = kept_counts(drawn, counts, np.where(labels, 1.0, rates))
+                kept = np.flatnonzero(counts)
+                drawn, counts, rates = drawn[kept], counts[kept], rates[kept]
+                # Rows with keys are encoded only once they are known to be kept.
+                batch = batch.take(kept)
+                encoded = encoded and {key: column.take(kept) for key, column in encoded.items()}
+            sorter.add(_stored(batch, encoded or encoder.encode(batch), rates, counts), drawn)
         del by_content
         rows = sorter.finish(cursor)
     return rows, int(np.sum(np.diff(np.sort(np.concatenate(positives))) == 0))
 
 
 def read_probe(cursor: Connection, roles: Roles) -> pa.Table:
-    rows = cursor.sql("FROM day_rows").limit(PROBE_ROWS).to_arrow_table()
+    rows = cursor.sql("FROM part_rows").limit(PROBE_ROWS).to_arrow_table()
     return pa.table({column.name: values for column, values in _by_input(rows, roles).items()})
 
 
@@ -94,6 +110,8 @@ def _by_input(batch: pa.RecordBatch | pa.Table, roles: Roles) -> dict[Input, pa.
     return {column: batch[alias] for alias, column in roles.aliases.items()} | times
 
 
-def _shard(batch: pa.RecordBatch, encoded: dict[str, pa.Array], rate: float) -> Shard:
+def _stored(batch: pa.RecordBatch, encoded: dict[str, pa.Array], rates: Floats, counts: Integers) -> pa.RecordBatch:
+    """Return the rows as a shard's file has them."""
     times, labels, upstream = (batch[name].to_numpy(zero_copy_only=False) for name in ("time", "label", "rate"))
-    return Shard.of(times, labels, upstream * rate, encoded)
+    stored = Shard.of(times, labels, upstream * rates, encoded).batch
+    return stored.append_column("count", pa.array(counts)) if "count" in batch.schema.names else stored

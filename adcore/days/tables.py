@@ -1,6 +1,6 @@
 """Contingency tables: for each level of an input, its rows and positives. Tables of days add up."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,13 +96,15 @@ class Counted(NamedTuple):
 
 
 def count_tables(cursor: Connection, roles: Roles) -> Counted:
-    """The tables of the view `day_rows`. A number's level is its first two digits."""
-    types, tables, vocabularies, fault = column_types(cursor, "day_rows"), {}, {}, None
-    negatives = "sum((NOT label)::INTEGER / rate)" if isinstance(roles.rate, str) else "NULL"
+    """Count the tables of the view `part_rows`, with every level's text. A number's level is its first two digits."""
+    types, tables, vocabularies, fault = column_types(cursor, "part_rows"), {}, {}, None
+    sums = {
+        "rows": "sum(count)::BIGINT" if roles.count else "count(*)",
+        "positives": "sum(label::INTEGER * count)" if roles.count else "sum(label::INTEGER)",
+        "negatives": "sum((NOT label)::INTEGER * count / rate)" if isinstance(roles.rate, str) else "NULL",
+    }
     for alias, column in roles.aliases.items():
-        sql = query(
-            "contingency", level=_level(alias, column, types[alias]), negatives=negatives, most=str(MOST_LEVELS)
-        )
+        sql = query("contingency", level=_level(alias, column, types[alias]), most=str(MOST_LEVELS), **sums)
         counts = cursor.sql(sql).to_arrow_table().combine_chunks()
         rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
         traffic = counts["negatives"].to_numpy() if isinstance(roles.rate, str) else (rows - positives) / roles.rate
@@ -114,11 +116,19 @@ def count_tables(cursor: Connection, roles: Roles) -> Counted:
             fault = fault or error
             continue
         # Added, because several spellings may be one level.
-        tables[column.name] = added([Table(levels, rows, positives, traffic, pc.if_else(rows > RARE, texts, None))])
+        tables[column.name] = added([Table(levels, rows, positives, traffic, texts)])
         tags = counts["tag"].to_numpy()
         if column.kind == "category" and len(np.unique(tags)) == len(tags) < MOST_LEVELS:
             vocabularies[alias] = Vocabulary(tags, levels)
     return Counted(tables, vocabularies, fault)
+
+
+def day_table(parts: Sequence[Table]) -> Table:
+    """Add up the tables of a day's parts, keeping the most frequent levels and no text of a rare one."""
+    table = added(parts) if len(parts) > 1 else parts[0]
+    if len(table.levels) > MOST_LEVELS:
+        table = table.taken(np.argsort(np.argsort(-table.rows, kind="stable")) < MOST_LEVELS)
+    return table._replace(texts=pc.if_else(table.rows > RARE, table.texts, None))
 
 
 def _level(alias: str, column: Input, kind: str) -> str:

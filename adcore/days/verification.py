@@ -6,7 +6,6 @@ import pyarrow as pa
 from adcore import memory
 from adcore.days.day import FILES, PROBE, SHARD, TABLES, Day
 from adcore.days.digests import day_content
-from adcore.days.sharding import PROBE_ROWS
 from adcore.days.tables import Table, level_key, read_tables
 from adcore.features.inputs import Input, Inputs, hash_column
 from adcore.logs.checksums import matches_checksum, write_checksum
@@ -66,7 +65,7 @@ def _table_is_consistent(table: Table, column: Input, day: Day, roles: Roles) ->
 
 def _probe_is_consistent(probe: pa.Table, tables: dict[str, Table], day: Day, inputs: Inputs) -> bool:
     probe.validate(full=True)
-    if set(probe.column_names) != set(inputs.names) or len(probe) != min(day.rows, PROBE_ROWS):
+    if set(probe.column_names) != set(inputs.names) or bool(len(probe)) != bool(day.rows):
         return False
     # Where a name is read in two ways, the probe has the values of only one.
     names = [column.name for column in inputs.columns]

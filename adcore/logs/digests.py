@@ -8,7 +8,7 @@ from adcore.logs.reader import Dialect
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Source
 
-_STAGING_FORMAT = 1
+_STAGING_FORMAT = 2
 
 
 def staging_key(roles: Roles, lookups: Mapping[str, Source], source: Source) -> str:
@@ -23,10 +23,11 @@ def download_key(source: Source) -> str:
 
 
 def roles_record(roles: Roles) -> str:
+    count = f", count={roles.count!r}" if roles.count else ""
     return (
         f"Roles(name={roles.name!r}, time={roles.time!r}, time_format={roles.time_format!r}, key={roles.key!r}, "
         f"label={roles.label!r}, rate={roles.rate!r}, inputs={inputs_record(roles.inputs)}, "
-        f"dialect={_dialect_record(roles.dialect)}, sql={roles.sql!r})"
+        f"dialect={_dialect_record(roles.dialect)}, sql={roles.sql!r}{count})"
     )
 
 

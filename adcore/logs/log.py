@@ -97,7 +97,7 @@ class Log:
                 split = f"string_split({value}, getvariable('{alias}_separator'))"
                 value = f"{alias}::VARCHAR[]" if types[alias].endswith("]") else split
             columns.append(f", {value} AS {alias}")
-        return f"SELECT file, row, time, label, rate, key{''.join(columns)} FROM {part}"
+        return f"SELECT file, row, time, label, positives, count, rate, key{''.join(columns)} FROM {part}"
 
     def _add(
         self, cluster: Cluster | None, patterns: Sequence[str], days: list[date], excluded: Collection[date]

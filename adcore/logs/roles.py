@@ -1,6 +1,6 @@
 """The roles that a log's columns play, and the SQL that gives any file the same columns.
 
-Those are time (microseconds), label, rate, key, and x0, x1, ... for the inputs.
+Those are time (microseconds), label, positives, count, rate, key, and x0, x1, ... for the inputs.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,6 +11,7 @@ from typing import Literal
 from adcore.config.schema import Config
 from adcore.features.inputs import Input, Inputs
 from adcore.features.values import YEARS, missing_numbers
+from adcore.limits import MAX_COUNT
 from adcore.logs.calendar import instant
 from adcore.logs.database import Connection, query, quoted, set_variables
 from adcore.logs.reader import Dialect, find_column, required_column
@@ -29,14 +30,15 @@ class Roles:
     inputs: Inputs
     dialect: Dialect
     sql: str | None = None
+    count: str | None = None
 
     @classmethod
     def of_logs(cls, config: Config, inputs: Inputs) -> "Roles":
         logs = config.logs
-        named = (logs.time, logs.key, config.label.column, logs.negative_rate, *inputs.names)
+        named = (logs.time, logs.key, config.label.column, logs.count, logs.negative_rate, *inputs.names)
         dialect = dialect_of(config, inputs, tuple(name for name in named if isinstance(name, str)))
-        rate = logs.negative_rate
-        return cls("logs", logs.time, logs.time_format, logs.key, config.label.column, rate, inputs, dialect, logs.sql)
+        label, rate = config.label.column, logs.negative_rate
+        return cls("logs", logs.time, logs.time_format, logs.key, label, rate, inputs, dialect, logs.sql, logs.count)
 
     @classmethod
     def of_events(cls, config: Config) -> "Roles":
@@ -71,6 +73,7 @@ class Roles:
 
         time = column(self.time)
         label = column(self.label) if self.label else ("0", "INTEGER")
+        count = column(self.count) if self.count else ("1", "INTEGER")
         rate = (
             column(self.rate) if isinstance(self.rate, str) else (f"getvariable('{self.name}_rate')::DOUBLE", "DOUBLE")
         )
@@ -83,6 +86,7 @@ class Roles:
         columns = [
             f"{self._instant(*time)} AS time, {time[0]} AS raw_time",
             f"{_number(*label)} AS label_number, {label[0]} AS raw_label",
+            f"{_number(*count)} AS count_number, {count[0]} AS raw_count",
             f"{_number(*rate)} AS rate, {rate[0]} AS raw_rate",
             f"as_key({as_text(*key)}) AS key",
             f"coalesce({', '.join([*_inexact(ids), 'NULL::VARCHAR[]'])}) AS inexact",
@@ -94,6 +98,8 @@ class Roles:
             "canonical",
             columns=", ".join(columns) + extra,
             source=source,
+            aggregated=str(bool(self.count)),
+            most_count=str(MAX_COUNT),
             filled=" OR ".join(f"{name} IS NOT NULL" for name, _ in filled) if time[1] == "VARCHAR" else "true",
             earliest=str(instant(datetime(YEARS.start, 1, 1, tzinfo=UTC))),
             latest=str(instant(datetime(YEARS.stop, 1, 1, tzinfo=UTC))),
@@ -111,6 +117,13 @@ class Roles:
                 return f"{self.time}: {shown} is not a time in {form}"
             case "label":
                 return f"{self.label}: {shown} is not a label (0/1, -1/1, true/false or a count)"
+            case "count":
+                return f"{self.count}: {shown} is not a whole number from 0 to {MAX_COUNT:,}"
+            case "positives":
+                return (
+                    f"{self.label}: {shown} is not between 0 and the row's {self.count}; "
+                    "if such rows are normal, cap the label with logs.sql"
+                )
             case "rate":
                 return f"{self.rate}: {shown} is not a rate above 0 and up to 1"
         name = self.key if role == "key" else self.aliases[role].name

@@ -105,7 +105,7 @@ class Stage:
                 with replacing(path := staged) as draft:
                     written = _copy(cursor, canonical, draft)
                 if roles.sql:
-                    _refuse_more_rows(cursor, written, source.location)
+                    survey.filtered = _rows_filtered(cursor, written, source.location)
         try:
             survey = self._surveyed(database, source, path, survey)
         except BaseException:
@@ -163,7 +163,9 @@ def _copy(cursor: Connection, rows: str, path: Path) -> int:
     return int(written)
 
 
-def _refuse_more_rows(cursor: Connection, written: int, location: str) -> None:
+def _rows_filtered(cursor: Connection, written: int, location: str) -> int:
+    """Return how many rows the user's SQL left out."""
     [(read,)] = cursor.execute("SELECT count(*) FROM logs").fetchall()
     if written > read:
         raise LogError(f"{location}: logs.sql turns {read:,} rows into {written:,}; does a lookup repeat a key?")
+    return int(read - written)

@@ -123,7 +123,7 @@ def test_the_cache_does_not_stand_in_for_logs_that_the_config_no_longer_names(pr
 
 
 def test_a_file_taken_out_on_purpose_leaves_the_day(project):
-    project.write_days(1).write(0, frame(0), "again.parquet")
+    project.write_days(1).write(0, frame(0).assign(position="elsewhere"), "again.parquet")
     assert project.extract(0).days[0].rows == 2 * len(frame(0))
     project.file(0, "again.parquet").unlink()
     assert project.extract(0).days[0].rows == len(frame(0))
