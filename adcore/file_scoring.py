@@ -12,8 +12,9 @@ from adcore.config.schema import Config
 from adcore.errors import ConfigError, InputError, LogError
 from adcore.features.inputs import first_failure
 from adcore.files import replacing
+from adcore.logs.columns import required_column
 from adcore.logs.database import batch_rows, connect, quoted
-from adcore.logs.reader import opened, required_column
+from adcore.logs.reader import opened
 from adcore.logs.roles import dialect_of
 from adcore.machine import use_machine
 from adcore.serving.scorer import Scorer

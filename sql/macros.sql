@@ -5,7 +5,10 @@ CREATE MACRO from_epoch(n) AS try_cast(
 
 -- A time without an offset is in the connection's zone, which is the logs'.
 CREATE MACRO from_iso(text) AS coalesce(
-    from_epoch(try_cast(text AS DOUBLE)), epoch_us(try_cast(text AS TIMESTAMPTZ))
+    from_epoch(try_cast(text AS DOUBLE)),
+    epoch_us(try_cast(text AS TIMESTAMPTZ)),
+    -- The cast takes neither a space before an offset nor a comma before a fraction.
+    epoch_us(try_cast(replace(regexp_replace(trim(text), ' (Z|[-+]\d\d(:?\d\d)?)$', '\1'), ',', '.') AS TIMESTAMPTZ))
 );
 
 CREATE MACRO from_format(text, format) AS epoch_us(try_strptime(text, format)::TIMESTAMPTZ);
@@ -28,8 +31,31 @@ CREATE MACRO two_digits(number) AS CASE
     WHEN NOT isnan(number) THEN round(number, 1 - floor(log10(abs(number)))::INTEGER)
 END;
 
+-- For a line that isn't a whole row. A #Fields line that differs from the first is no mere comment.
+CREATE MACRO is_comment(line, marker, fields) AS coalesce(
+    starts_with(line, marker::VARCHAR) AND NOT contains(line, chr(10))
+    AND (NOT starts_with(line, '#Fields:') OR starts_with(coalesce(fields::VARCHAR, line), trim(line))),
+    false
+);
+
+-- A number with a decimal comma, respelt: 0,5 and 1.234,5 become 0.5 and 1234.5. Other text stays as it is.
+CREATE MACRO text_with_point(text) AS CASE
+    WHEN regexp_full_match(text, '\s*[-+]?(\d*|[1-9]\d?\d?(\.\d\d\d)+),\d+([eE][-+]?\d+)?\s*')
+        THEN replace(replace(text, '.', ''), ',', '.')
+    ELSE text
+END;
+
+CREATE MACRO number_with_point(text) AS CASE
+    WHEN NOT regexp_full_match(text, '\s*[-+]?[1-9]\d?\d?(\.\d\d\d)+\s*') THEN text_with_point(text)
+    WHEN text LIKE '%.%.%' THEN replace(text, '.', '')
+    WHEN text IS NOT NULL THEN error(
+        'the number ' || text || ' is ambiguous where logs.decimal is ","; write it without a point'
+    )
+END;
+
 CREATE MACRO json_items(value, separator) AS CASE
     WHEN json_type(value) = 'ARRAY' THEN from_json(value, '["VARCHAR"]')
+    WHEN json_type(value) = 'OBJECT' THEN error('the object ' || left(value, 60) || ' is not a list')
     ELSE string_split(value ->> '$', separator)
 END;
 

@@ -1,6 +1,6 @@
 -- Lines that don't parse go to a table, for first_reject.sql.
 CREATE OR REPLACE TEMP VIEW {view} AS
-SELECT nullif(COLUMNS(*), '')
+SELECT {columns}
 FROM read_csv(
     getvariable('{view}_file'),
     auto_detect = false,
@@ -10,7 +10,7 @@ FROM read_csv(
     delim = getvariable('{view}_separator'),
     skip = getvariable('{view}_skip'),
     quote = getvariable('{view}_quote'),
-    escape = getvariable('{view}_quote'),
+    escape = getvariable('{view}_escape'),
     null_padding = getvariable('{view}_padded'),
     parallel = NOT getvariable('{view}_padded'),  -- padding and quoted line breaks can't be read in parallel
     nullstr = chr(0),  -- so that only padding is null
@@ -20,7 +20,11 @@ FROM read_csv(
 )
 -- Without a header, a writer may leave off a last field that is empty. A line that lacks more was cut short.
 WHERE CASE
-    WHEN {last_but_one} IS NULL AND trim({first}) <> ''
-        THEN error('the line that starts with ' || left({first}, 60) || ' has fewer fields than logs.columns')
+    WHEN ({second} IS NULL OR {last_but_one} IS NULL)
+        AND is_comment({first}, getvariable('{view}_comment'), getvariable('{view}_fields')) THEN false
+    WHEN {last_but_one} IS NULL AND trim({first}) <> '' THEN error(
+        'the line that starts with ' || left({first}, 60) || ' has fewer fields than logs.columns'
+        || if(starts_with({first}, '#'), '; if such lines are comments, set logs.comment = "#"', '')
+    )
     ELSE true
 END

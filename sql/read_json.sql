@@ -2,7 +2,8 @@ CREATE OR REPLACE TEMP VIEW {view} AS
 SELECT {columns}
 FROM read_json(
     getvariable('{view}_file'),
-    format = 'newline_delimited',
+    format = getvariable('{view}_layout'),
+    records = true,
     columns = getvariable('{view}_columns'),
     hive_partitioning = false
 )

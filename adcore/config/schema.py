@@ -84,8 +84,18 @@ class Logs(Section):
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     quote: Annotated[str, Field(max_length=1)] = '"'
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8-sig"
+    format: Literal["parquet", "json", "csv"] | None = None
+    escape: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    comment: Text | None = None
+    decimal: Literal[".", ","] = "."
     sql: Text | None = None
     lookups: dict[Text, Text] = {}
+
+    @model_validator(mode="after")
+    def _escapes_a_quote(self) -> Self:
+        if self.escape and not self.quote:
+            raise ValueError('escape is for quoted values, so remove quote = ""')
+        return self
 
 
 class Label(Section):

@@ -19,8 +19,8 @@ from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
 from adcore.logs.cache import FileCache, sole_use_of_cache
 from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
+from adcore.logs.columns import no_such_column
 from adcore.logs.log import Log
-from adcore.logs.reader import no_such_column
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder, Source
 from adcore.logs.staging import Stage

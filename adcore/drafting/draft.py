@@ -16,7 +16,7 @@ from adcore.drafting.sample import last_time, sample_of
 from adcore.drafting.times import last_full_day, time_formats
 from adcore.errors import ConfigError, LogError
 from adcore.locations import is_s3
-from adcore.logs.reader import required_column
+from adcore.logs.columns import required_column
 from adcore.logs.sources import Finder, Source, is_dated, wildcard_for_date
 
 _SAMPLE_FILES = 3

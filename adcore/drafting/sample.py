@@ -10,7 +10,8 @@ import pyarrow as pa
 from adcore.features.inputs import Inputs
 from adcore.locations import is_s3
 from adcore.logs.database import Connection, connect, query, quoted
-from adcore.logs.reader import Dialect, opened
+from adcore.logs.dialect import Dialect
+from adcore.logs.reader import opened
 from adcore.logs.roles import Roles, as_text
 from adcore.logs.sources import Finder, Source
 

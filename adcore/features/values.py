@@ -1,6 +1,7 @@
 """What one Python value means: as text, as a number, as a list or as a time."""
 
 import math
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
@@ -19,6 +20,8 @@ YEARS = range(1990, 2100)
 """A time outside these years was misread: a compact date taken for epoch seconds, say."""
 
 _EXACT_BITS = {2: 11, 4: 24, 8: 53}
+_SPACED_OFFSET = re.compile(r" (?:UTC|Z|([-+]\d\d(?::?\d\d)?))$")
+_DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
 
 
 def as_text(value: object) -> str:
@@ -63,7 +66,8 @@ def as_number(value: Any, missing: tuple[str, ...]) -> float:
     try:
         number = float(value)
     except (ValueError, OverflowError):
-        raise ValueError(f"{value!r:.80} is not a number") from None
+        hint = '; for decimal commas, set logs.decimal = ","' if _DECIMAL_COMMA.fullmatch(str(value)) else ""
+        raise ValueError(f"{value!r:.80} is not a number{hint}") from None
     return math.nan if number in missing_numbers(missing) else number
 
 
@@ -116,5 +120,7 @@ def _parse_time(text: str, time_format: str | None) -> datetime | None:
         per_second = 1 if count < 1e11 else 1e3 if count < 1e14 else 1e6 if count < 1e17 else 1e9
         return EPOCH + timedelta(seconds=count / per_second)
     with suppress(ValueError):
-        return datetime.fromisoformat(text.removesuffix(" UTC") + "Z" if text.endswith(" UTC") else text)
+        return datetime.fromisoformat(
+            _SPACED_OFFSET.sub(lambda zone: zone[1] or "Z", text) if " " in text[-7:] else text
+        )
     return None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from adcore.config.digests import inputs_record
 from adcore.files import digest
-from adcore.logs.reader import Dialect
+from adcore.logs.dialect import Dialect
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Source
 
@@ -32,9 +32,11 @@ def roles_record(roles: Roles) -> str:
 
 
 def _dialect_record(dialect: Dialect) -> str:
+    later = ("format", "escape", "comment", "decimal", "numbers")
+    stated = "".join(f", {k}={getattr(dialect, k)!r}" for k in later if getattr(dialect, k) != getattr(Dialect, k))
     return (
         f"Dialect(expected={dialect.expected!r}, columns={dialect.columns!r}, lists={dialect.lists!r}, "
-        f"separator={dialect.separator!r}, quote={dialect.quote!r}, encoding={dialect.encoding!r})"
+        f"separator={dialect.separator!r}, quote={dialect.quote!r}, encoding={dialect.encoding!r}{stated})"
     )
 
 

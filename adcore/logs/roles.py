@@ -4,7 +4,7 @@ Those are time (microseconds), label, positives, count, rate, key, and x0, x1, .
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -13,8 +13,9 @@ from adcore.features.inputs import Input, Inputs
 from adcore.features.values import YEARS, missing_numbers
 from adcore.limits import MAX_COUNT
 from adcore.logs.calendar import instant
+from adcore.logs.columns import find_column, required_column, value_column
 from adcore.logs.database import Connection, query, quoted, set_variables
-from adcore.logs.reader import Dialect, find_column, required_column
+from adcore.logs.dialect import Dialect
 
 _EXACT_UP_TO = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
@@ -47,8 +48,9 @@ class Roles:
         time, key = label.time or logs.time, label.key or logs.key or ""
         time_format = label.time_format or (None if label.time else logs.time_format)
         columns = label.columns if label.columns is not None else () if label.time else logs.columns
-        dialect = Dialect((time, key), columns, {}, None, logs.quote, logs.encoding)
-        return cls("events", time, time_format, key, None, 1.0, Inputs((), logs.missing, logs.timezone), dialect)
+        inputs = Inputs((), logs.missing, logs.timezone)
+        dialect = replace(dialect_of(config, inputs, (time, key)), columns=columns, separator=None)
+        return cls("events", time, time_format, key, None, 1.0, inputs, dialect)
 
     @property
     def aliases(self) -> dict[str, Input]:
@@ -68,7 +70,7 @@ class Roles:
         """A query on a source with these columns. `extra` is further columns to select."""
 
         def column(name: str) -> tuple[str, str]:
-            found = required_column(name, types, location)
+            found = self._find(name, types, location) or required_column(name, types, location)
             return quoted(found), types[found]
 
         time = column(self.time)
@@ -106,7 +108,10 @@ class Roles:
         )
 
     def absent(self, types: Mapping[str, str], location: str) -> list[str]:
-        return [c.name for c in self.aliases.values() if find_column(c.name, types, location) is None]
+        return [c.name for c in self.aliases.values() if self._find(c.name, types, location) is None]
+
+    def _find(self, name: str, types: Mapping[str, str], location: str) -> str | None:
+        return value_column(name, types, location, may_be_list=name in self.dialect.lists)
 
     def explain(self, role: str, value: str | None) -> str:
         """The cause of a fault that canonical.sql found."""
@@ -136,10 +141,11 @@ class Roles:
         return zoned if kind.startswith("TIMESTAMP") else kind != "VARCHAR" and not self.time_format
 
     def _instant(self, column: str, kind: str) -> str:
+        if kind == "TIMESTAMP WITH TIME ZONE":
+            return f"epoch_us({column})"  # with no cast, this also holds for INT96 that is read where it lies
         if kind.startswith(("TIMESTAMP", "DATE")):
             # The cast goes through ICU, which is slow, so it is left out where it changes nothing.
-            in_utc = self.inputs.timezone == "UTC" and kind != "TIMESTAMP WITH TIME ZONE"
-            return f"epoch_us({column}::{'TIMESTAMP' if in_utc else 'TIMESTAMPTZ'})"
+            return f"epoch_us({column}::{'TIMESTAMP' if self.inputs.timezone == 'UTC' else 'TIMESTAMPTZ'})"
         if self.time_format:
             return f"from_format(as_key({column}::VARCHAR), getvariable('{self.name}_format'))"
         return f"from_iso({column})" if kind == "VARCHAR" else f"from_epoch(try_cast({column} AS DOUBLE))"
@@ -148,7 +154,9 @@ class Roles:
 def dialect_of(config: Config, inputs: Inputs, expected: tuple[str, ...]) -> Dialect:
     logs = config.logs
     lists = {column.name: column.separator for column in inputs.columns if column.kind == "list"}
-    return Dialect(expected, logs.columns, lists, logs.separator, logs.quote, logs.encoding)
+    numbers = tuple(column.name for column in inputs.columns if column.kind == "number" and logs.decimal != ".")
+    written = (logs.separator, logs.quote, logs.encoding, logs.format, logs.escape, logs.comment, logs.decimal)
+    return Dialect(expected, logs.columns, lists, *written, numbers)
 
 
 def as_text(column: str, kind: str) -> str:

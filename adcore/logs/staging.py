@@ -16,12 +16,15 @@ from adcore.files import remove, replacing
 from adcore.locations import is_s3
 from adcore.logs.cache import FileCache
 from adcore.logs.checksums import matches_checksum, write_checksum
-from adcore.logs.database import Connection, column_types, connect, literally, quoted, reading, set_variables
+from adcore.logs.columns import find_column
+from adcore.logs.database import Connection, column_types, connect, literally, reading, set_variables
 from adcore.logs.digests import download_key, staging_key
-from adcore.logs.reader import Dialect, is_parquet, opened
+from adcore.logs.reader import opened
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder, Source
 from adcore.logs.survey import Survey, survey_rows
+from adcore.logs.unpacking import is_parquet
+from adcore.logs.user_sql import apply_sql, define_lookup
 
 _DAYS_WORTH_SORTING = 4
 
@@ -99,7 +102,7 @@ class Stage:
             survey = Survey(types=types, absent=roles.absent(types, source.location))
             canonical = roles.canonical("result", types, source.location)
             path = self._local(source)
-            if not roles.sql and is_parquet(path, source.location) and roles.reads_quickly(types, source.location):
+            if self._reads_in_place(cursor, path, types, source.location):
                 survey.direct = True
             else:
                 with replacing(path := staged) as draft:
@@ -139,23 +142,21 @@ class Stage:
                 opened(cursor, view, self._local(source), source.location, roles.dialect, scratch)
             )
             if roles.sql and types:
-                readable = [str(self._local(source))]
-                for index, (name, lookup) in enumerate(self.lookups.items()):
-                    dialect = Dialect(quote=roles.dialect.quote, encoding=roles.dialect.encoding)
-                    with opened(cursor, f"lookup_{index}", self._local(lookup), lookup.location, dialect, scratch):
-                        cursor.execute(f"CREATE TEMP TABLE {quoted(name)} AS FROM lookup_{index}")
-                types = _apply_sql(cursor, roles.sql, readable, scratch, source.location)
+                for name, lookup in self.lookups.items():
+                    define_lookup(cursor, name, self._local(lookup), lookup.location, roles.dialect, scratch)
+                types = apply_sql(cursor, roles.sql, self._local(source), source.location, roles.dialect, scratch)
             yield cursor, types
 
-
-def _apply_sql(cursor: Connection, sql: str, files: list[str], cache: Path, location: str) -> dict[str, str]:
-    # A file that the SQL opened by itself could change without the cache knowing.
-    cursor.execute("SET allowed_paths = $files", {"files": [*files, *map(literally, files)]})
-    cursor.execute("SET allowed_directories = $folders", {"folders": [str(cache), literally(cache)]})
-    cursor.execute("SET enable_external_access = false")
-    with reading(f"logs.sql (which can read only `logs` and logs.lookups), on {location}"):
-        cursor.execute(f"CREATE TEMP VIEW result AS {sql}")
-        return column_types(cursor, "result")
+    def _reads_in_place(self, cursor: Connection, path: Path, types: Mapping[str, str], location: str) -> bool:
+        """Whether a file is Parquet that stores each column just as it is wanted."""
+        roles = self.roles
+        if roles.sql or not is_parquet(path) or not roles.reads_quickly(types, location):
+            return False
+        set_variables(cursor, in_place=literally(path))
+        own = column_types(cursor, "FROM read_parquet(getvariable('in_place'), hive_partitioning = false)")
+        time = find_column(roles.time, types, location)
+        wanted = {find_column(name, types, location) for name in roles.dialect.expected}
+        return time in own and all(own.get(name) == types[name] for name in wanted if name and name != time)
 
 
 def _copy(cursor: Connection, rows: str, path: Path) -> int:

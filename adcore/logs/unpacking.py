@@ -1,0 +1,87 @@
+"""From a file's bytes to something that DuckDB can parse: Parquet, or plain UTF-8 with plain line ends."""
+
+import io
+import re
+import shutil
+from pathlib import Path, PurePath
+
+import pyarrow as pa
+
+from adcore.errors import LogError
+from adcore.logs.dialect import Dialect
+
+_PARQUET = b"PAR1"
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18": "zstd",
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": "bz2",
+    rb"\x04\x22\x4d\x18": "lz4",
+}
+_BYTE_ORDER_MARKS = {
+    rb"\xef\xbb\xbf": "utf-8-sig",
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32",
+    rb"\xff\xfe|\xfe\xff": "utf-16",
+}
+_UNREADABLE = {
+    rb"PK\x03\x04": "a zip archive or a workbook",
+    rb"\xfd7zXZ": "compressed with xz",
+    rb"\xff\x06\0\0sNaPpY|\x82SNAPPY": "compressed with Snappy",
+    rb"Obj\x01.{1,2}avro": "Avro",
+    rb"ORC[\0-\x08\x0e-\x1f]": "ORC",
+    rb"ARROW1\0": "Arrow",
+} | dict.fromkeys(_COMPRESSIONS, "compressed twice")
+_FORMATS = {".parquet": "parquet", ".csv": "csv", ".tsv": "csv"} | dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+_COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|lz4)$")
+_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_PARQUET)) == _PARQUET
+
+
+def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str, Path]:
+    """Return the file's format, and the file to parse: itself, or else `copy`.
+
+    DuckDB could decompress, but it takes a truncated zstd file or a wrong gzip checksum without a word.
+    """
+    try:
+        if is_parquet(path):
+            return "parquet", path
+        with path.open("rb") as file:
+            compression = _by_start(file.read(16), _COMPRESSIONS)
+        with pa.input_stream(str(path), compression) as stream:
+            start = stream.read(16)
+        if other := _by_start(start, _UNREADABLE):
+            raise LogError(f"{location}: it is {other}, which adcore doesn't read; use Parquet, JSON or delimited text")
+        with pa.input_stream(str(path), compression) as stream:
+            if start.startswith(_PARQUET):
+                with copy.open("wb") as out:
+                    shutil.copyfileobj(stream, out, 1 << 20)
+                return "parquet", copy
+            stated = _FORMATS.get(PurePath(_COMPRESSED.sub("", location.lower())).suffix) or dialect.format
+            if stated == "parquet" and start:
+                raise LogError(f"{location}: not Parquet, since it lacks the magic bytes at its start")
+            _decode(stream, _by_start(start, _BYTE_ORDER_MARKS) or dialect.encoding, location, copy)
+    except OSError as error:
+        raise LogError(f"{location}: {error.strerror or error}") from None
+    with copy.open(encoding="utf-8") as text:
+        head = text.read(4096)
+    if "\0" in head[:2]:
+        hint = 'if it is UTF-16 without a byte-order mark, set logs.encoding = "utf-16-le" or "utf-16-be"'
+        raise LogError(f"{location}: not text, since it starts with {start!r}; {hint}")
+    return (head and stated) or ("json" if _STARTS_AS_JSON.match(head) else "csv"), copy
+
+
+def _by_start(start: bytes, meanings: dict[bytes, str]) -> str | None:
+    return next((meaning for pattern, meaning in meanings.items() if re.match(pattern, start, re.DOTALL)), None)
+
+
+def _decode(stream: pa.NativeFile, encoding: str, location: str, copy: Path) -> None:
+    try:
+        with copy.open("w", encoding="utf-8") as out:
+            shutil.copyfileobj(io.TextIOWrapper(stream, encoding), out, 1 << 20)
+    except UnicodeError as error:
+        near = getattr(error, "object", b"")[max(0, getattr(error, "start", 0) - 20) :][:40]
+        example = ', such as "cp1252" for Windows-1252' if encoding.startswith("utf-8") else ""
+        raise LogError(f"{location}: not {encoding} text near {near!r}; set logs.encoding{example}") from None
