@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from adcore.checks.aggregation import check_aggregation
 from adcore.checks.association import check_leaks, check_lift, check_moved_positives
 from adcore.checks.baseline import Baseline
 from adcore.checks.columns import check_columns
@@ -17,10 +18,11 @@ _MOST_PASSES = 6
 
 def examine(rows: DayRows, baseline: Baseline | None, ongoing: Sequence[DataFinding] = ()) -> list[DataFinding]:
     """Return the day's findings. `ongoing` has the latest finding of each open incident that the day can show."""
-    if not baseline:
-        return list(check_leaks(rows)) if rows.day.rows else []
     by_subject: dict[object, DataFinding] = {finding.subject: finding for finding in ongoing}
-    findings = list(check_traffic(rows, baseline, ("volume", None, None) in by_subject))
+    findings = list(check_aggregation(rows.day, ("counts", None, None) in by_subject))
+    if not baseline:
+        return [*findings, *check_leaks(rows)] if rows.day.rows else []
+    findings += check_traffic(rows, baseline, ("volume", None, None) in by_subject)
     # A check finds its worst run of hours. There may be others, so look again at the rows that are left.
     for _ in range(_MOST_PASSES):
         found = _examine_rows(rows, baseline, by_subject) if rows.day.rows and rows.profile.rows else []

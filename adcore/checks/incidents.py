@@ -43,9 +43,9 @@ class DataFinding(Finding, frozen=True):
         )
 
     @property
-    def is_of_the_column_itself(self) -> bool:
-        """Whether it is a leak that takes no baseline to see. If bidders do know the column, they do on every day."""
-        return self.check == "leak" and self.usual is None
+    def is_of_the_log_itself(self) -> bool:
+        """Whether it takes no baseline to see. If it is no fault on one day, it is none on any."""
+        return self.check in ("leak", "counts") and self.usual is None
 
     @property
     def scope(self) -> Scope:
@@ -96,8 +96,8 @@ class Accept(BaseModel, frozen=True):
             return False
         if finding.check == "rollback":  # each is a ruling of its own
             return finding == shown.finding
-        if finding.is_of_the_column_itself:
-            return shown.finding.is_of_the_column_itself
+        if finding.is_of_the_log_itself:
+            return shown.finding.is_of_the_log_itself
         in_time = Scope(shown.since, shown.finding.stop).overlap(finding.start, finding.stop)
         return bool(in_time) and any(map(finding.is_near, shown.measurements))
 

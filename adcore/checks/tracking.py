@@ -62,6 +62,7 @@ class IncidentTracker:
             [day.date >= self.opening.began, day.date > self.opening.provisional_until],
             [list(scope) for scope in self.declared if scope.start < day.stop],
             sorted({e.incident.model_dump_json() for e in self.rulings.accepts if _may_cover(e, day)}),
+            *filter(None, [day.multiple_positives]),  # the day's content has every label as 0 or 1
         )
         if (stored := self.history.get(day.date)) and stored.fingerprint == fingerprint:
             return stored
@@ -137,7 +138,7 @@ class IncidentTracker:
 
 def _may_cover(accept: Accept, day: Day) -> bool:
     shown = accept.incident
-    return shown.finding.is_of_the_column_itself or (shown.since < day.stop and day.start < shown.finding.stop)
+    return shown.finding.is_of_the_log_itself or (shown.since < day.stop and day.start < shown.finding.stop)
 
 
 def _overrules(ruled: DataFinding, found: DataFinding) -> bool:
@@ -173,10 +174,10 @@ def _is_being_followed(finding: DataFinding, baseline: Baseline) -> bool:
 
 def _following(baseline: Baseline, accepted: Incident, finding: DataFinding) -> Baseline:
     """Return the baseline as an accepted finding moves it."""
-    known = finding.is_of_the_column_itself and any(
+    known = finding.is_of_the_log_itself and any(
         each.finding.subject == finding.subject for each in baseline.changes
     )
-    if known or finding.check == "missing":
+    if known or finding.check in ("missing", "counts"):
         return baseline
     return baseline.with_changes([*baseline.changes, Change(incident=accepted.id, finding=finding)])
 

@@ -23,6 +23,8 @@ _ADVICE: dict[Check, str] = {
     "events": "Run again when the events have arrived. For a day without any, write an empty file.",
     "leak": "Take the column out of [features], or use --accept if bidders really know it before the auction. If the "
     "logs' negatives are sampled, set logs.negative_rate.",
+    "counts": "If each row stands for several impressions, set logs.count to the column that says how many. If each is "
+    "one impression, use --accept.",
     "rollback": "Leave it to the next night, or use --accept if these rows are sound or have been corrected.",
     "inputs": "Have bidders send it, then use --accept.",
     "meaning": "Give a model of another label its own name, or use --accept if bidders expect this one.",

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 Check = Literal[
     "missing", "events", "volume", "partial", "duplicates", "labels", "level", "lift",
-    "empty", "recoded", "rescaled", "leak", "start", "rollback",
+    "empty", "recoded", "rescaled", "leak", "counts", "start", "rollback",
     "weights", "constant", "incumbent", "calibration", "segment", "refit", "read_back",
     "shift", "inputs", "meaning",
 ]  # fmt: skip
