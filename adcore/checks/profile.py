@@ -40,7 +40,7 @@ class Profile(BaseModel):
     hourly_rows: list[int]
     """As logged. The counts further down leave out the rows of incidents."""
     repeats: tuple[int, int]
-    """How many rows repeat another, and among how many."""
+    """How many of the log's rows repeat another, and among how many, whatever their counts."""
     absent: list[str]
     hourly_positives: list[float]
     hourly_negatives: list[float]
@@ -109,26 +109,27 @@ class DayRows:
         # The day's own tables cost nothing, but they have every row, and take open rows for negatives.
         uncounted = [column for column in self.columns if excluded or day.is_open or column.kind == "number"]
 
-        def sums(shard: Shard) -> tuple[Floats, Floats, "_Tables"]:
+        def sums(shard: Shard) -> tuple[Floats, Floats, int, "_Tables"]:
             positives, negatives = _weights(shard, excluded)
             hours = (shard.times - start) // HOUR_LENGTH
             hourly = np.array([np.bincount(hours, each, HOURS) for each in (positives, negatives)], float)
             tables = {
                 column: _table(_levels(column, shard), shard.counts, positives, negatives) for column in uncounted
             }
-            return hourly, np.array([negatives.sum(), negatives @ (negatives / shard.counts)]), _Tables(tables)
+            moments = np.array([negatives.sum(), negatives @ (negatives / shard.counts)])
+            return hourly, moments, int(np.count_nonzero(shard.labels)), _Tables(tables)
 
-        hourly, (traffic, squares), counted = rows_of([day.shard]).sum(sums)
+        hourly, (traffic, squares), stored_positives, counted = rows_of([day.shard]).sum(sums)
         if not (excluded or day.is_open):
             hourly = np.array([day.hourly_positives, day.hourly_negatives])
         tables = {c: counted.tables[c] if c in uncounted else day.tables[c.name] for c in self.columns}
-        keyless = day.identical_positives, max(day.positives, 1)
+        keyless = day.identical_positives, max(stored_positives, 1)
         return Profile(
             date=day.date,
             start=day.start,
             stop=day.stop,
             hourly_rows=day.hourly_rows,
-            repeats=(day.duplicates, day.rows + day.duplicates) if day.duplicates else keyless,
+            repeats=(day.duplicates, day.records + day.duplicates) if day.duplicates else keyless,
             absent=day.absent,
             hourly_positives=hourly[0].tolist(),
             hourly_negatives=hourly[1].tolist(),

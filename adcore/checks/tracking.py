@@ -174,9 +174,7 @@ def _is_being_followed(finding: DataFinding, baseline: Baseline) -> bool:
 
 def _following(baseline: Baseline, accepted: Incident, finding: DataFinding) -> Baseline:
     """Return the baseline as an accepted finding moves it."""
-    known = finding.is_of_the_log_itself and any(
-        each.finding.subject == finding.subject for each in baseline.changes
-    )
+    known = finding.is_of_the_log_itself and any(each.finding.subject == finding.subject for each in baseline.changes)
     if known or finding.check in ("missing", "counts"):
         return baseline
     return baseline.with_changes([*baseline.changes, Change(incident=accepted.id, finding=finding)])

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -150,9 +151,8 @@ class Day(BaseModel):
     @cached_property
     def shard(self) -> Shard:
         locate = self._locate
-        shard = Shard(
-            lambda start, stop: read_rows(locate() / SHARD, start, stop), 0, self.kept, self._home, self.is_open
-        )
+        shard = Shard.reading(lambda start, stop: read_rows(locate() / SHARD, start, stop), self.kept, self.kept_counts)
+        shard = replace(shard, home=self._home, is_open=self.is_open)
         return shard.changed(partial(self._open.corrected, self.labelled_at)) if self._open else shard
 
     @cached_property

@@ -40,6 +40,19 @@ def key_tickets(keys: pa.Array) -> Integers:
     return tickets
 
 
+def content_hashes(times: Integers, encoded: Iterable[pa.Array]) -> Integers:
+    """Return a hash of each row's time and encoded inputs."""
+    hashes = np.zeros(len(times), uint64)
+    _fold(hashes, times.view(uint64))
+    for column in encoded:
+        if pa.types.is_nested(column.type):
+            bounds = column.offsets.to_numpy()
+            _fold(hashes, np.add.reduceat(column.values.to_numpy()[: bounds[-1]], bounds[:-1], dtype=uint64))
+        elif not pa.types.is_timestamp(column.type):
+            _fold(hashes, column.to_numpy().view(f"u{column.type.byte_width}"))
+    return hashes
+
+
 class ContentTickets:
     """Tickets for rows without keys. Identical negatives are told apart by their count so far."""
 
@@ -54,14 +67,7 @@ class ContentTickets:
         self, times: Integers, encoded: Iterable[pa.Array], sampled: np.ndarray, weights: Iterable[np.ndarray]
     ) -> Integers:
         """`sampled` marks the rows that may be dropped, and `weights` are any further columns in which they differ."""
-        tickets = np.zeros(len(times), uint64)
-        _fold(tickets, times.view(uint64))
-        for column in encoded:
-            if pa.types.is_nested(column.type):
-                starts = column.offsets.to_numpy()[:-1]
-                _fold(tickets, np.add.reduceat(column.values.to_numpy(), starts, dtype=uint64))
-            elif not pa.types.is_timestamp(column.type):
-                _fold(tickets, column.to_numpy().view(f"u{column.type.byte_width}"))
+        tickets = content_hashes(times, encoded)
         if len(self._seen):
             for column in weights:
                 _fold(drawn := tickets.copy(), column.view(uint64))

@@ -6,10 +6,9 @@ random. Runs are counted in expanded rows, so it makes no difference how they ar
 """
 
 import numpy as np
-import pyarrow as pa
 
 from adcore.compiled import Integers
-from adcore.days.sampling import ContentTickets
+from adcore.days.sampling import content_hashes
 from adcore.rows.cuts import first_time, reduced, rows_before
 from adcore.rows.shard import Shard
 from adcore.rows.sums import rows_of
@@ -53,8 +52,7 @@ def _run_bounds(tied: Shard) -> Integers | None:
 
 def _runs(piece: Shard) -> tuple[Integers, Integers]:
     """Return the position at which each run starts, and a hash of its inputs and label."""
-    columns = (pa.concat_arrays([each]) for each in piece.columns.values())  # a sliced list has items past its end
-    contents = ContentTickets(0)(piece.times, piece.labels, columns) + piece.labels
+    contents = content_hashes(piece.times, piece.columns.values()) + piece.labels
     firsts = _differs(contents)
     return (piece.start + np.cumsum(piece.counts) - piece.counts)[firsts], contents[firsts]
 
