@@ -61,13 +61,14 @@ def run(setting):
 
 
 def _counts(outcomes):
-    checked = sum(each.rows_checked for each in outcomes)
+    left_out = sum(each.ledger.set_aside["incident"] for each in outcomes)
+    checked = left_out + sum(each.ledger.used + each.ledger.set_aside["learned_before"] for each in outcomes)
     return (
         f"{sum(each.status == 'published' for each in outcomes)} of {len(outcomes)}",
         sum(map(is_stopped, outcomes)),
         sum(len(each.new_incidents) for each in outcomes),
         sum(bool(each.new_incidents) for each in outcomes),
-        f"{sum(each.rows_left_out for each in outcomes) / checked:.2%}" if checked else "",
+        f"{left_out / checked:.2%}" if checked else "",
     )
 
 

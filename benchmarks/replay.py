@@ -11,6 +11,7 @@ from unittest.mock import patch
 import click
 
 from adcore.errors import AdcoreError, StoreError
+from adcore.night.ledger import Ledger
 
 MODES = ("nights", "updates")
 WINDOW = 14
@@ -30,7 +31,7 @@ class Failure:
     status = "failed"
     version = None
     incidents = new_incidents = ()
-    rows_left_out = rows_checked = 0
+    ledger = Ledger()
 
 
 def run_night(project, date, update, accept=False):

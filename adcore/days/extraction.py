@@ -24,6 +24,7 @@ from adcore.logs.log import Log
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder, Source
 from adcore.logs.staging import Stage
+from adcore.logs.survey import Survey
 from adcore.progress import track
 from adcore.rows.workers import Cluster, Home, each, everywhere
 
@@ -41,6 +42,8 @@ class Extraction:
     """The earlier days that were found, then every day of the training window that isn't excluded by hand."""
     days: list[Day] = field(default_factory=list)
     """Those that have logs."""
+    files: dict[Source, Survey] = field(default_factory=dict)
+    """The logs' files, but for those of other days' partitions that have no rows of these."""
     expired: list[date] = field(default_factory=list)
     damaged: list[date] = field(default_factory=list)
     """Left out of `days`, because their cached copies are damaged and their logs have expired."""
@@ -67,6 +70,7 @@ def extract(
             before = extractor.earlier_days(wanted, extraction.cutoff)
             extraction.dates[:0] = [day.date for day in before.days]
             extraction.days[:0] = before.days
+            extraction.files |= before.files
             extraction.expired[:0] = before.expired
             extraction.damaged[:0] = before.damaged
         return extraction
@@ -131,6 +135,7 @@ class _Extractor:
         if events := self._events(dates[0], excluded):
             events.refuse_faults(dates[0], night)
         self._gather(logs, events, extraction)
+        extraction.files = logs.files_of(days_from(dates[0], night))
         if not extraction.days:
             raise logs.nothing_found(night)
         if events:
@@ -154,6 +159,7 @@ class _Extractor:
             for day in dates:
                 events.refuse_faults(day, day)
         self._gather(logs, events, extraction)
+        extraction.files = logs.files_of(dates)
         return extraction
 
     @cached_property

@@ -38,7 +38,7 @@ class Plan:
             same_times = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at)
             # An empty events file is no origin, but its arrival closes a gap.
             same = same_times and set(day.gaps) <= set(self.day.gaps)
-            same &= day.format == FORMAT or self.outlives_its_files(day)
+            same &= day.format == FORMAT or bool(lost)
             if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
         return None

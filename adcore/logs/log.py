@@ -42,6 +42,14 @@ class Log:
     def holding(self, first: date, last: date) -> list[Source]:
         return [source for source, survey in self.files.items() if any(first <= day <= last for day in survey.days)]
 
+    def files_of(self, days: Collection[date]) -> dict[Source, Survey]:
+        """Return the files of these days' partitions, those with rows of these days, and those of undated paths."""
+        return {
+            source: survey
+            for source, survey in self.files.items()
+            if not source.day or source.day in days or not survey.days.keys().isdisjoint(days)
+        }
+
     def refuse_faults(self, first: date, last: date) -> None:
         for survey in self.files.values():
             for day, fault in survey.faults.items():

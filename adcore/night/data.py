@@ -17,8 +17,9 @@ from adcore.days.day import Day
 from adcore.days.extraction import Extraction, extract
 from adcore.errors import LogError, NoLogsError
 from adcore.logs.calendar import DAY_LENGTH, MICROSECOND
+from adcore.night.ledger import Ledger, make_ledger
 from adcore.night.lineage import Lineage, find_lineage, name_version
-from adcore.night.notes import run_notes
+from adcore.night.notes import file_notices, run_notes
 from adcore.night.plan import RunPlan, plan_run
 from adcore.night.predecessors import StoredModel
 from adcore.rows.cuts import between
@@ -47,6 +48,10 @@ class SoundDays(NamedTuple):
     def of(cls, days: Sequence[Day], scopes: Sequence[Scope]) -> "SoundDays":
         shards = [rows_outside(scopes, day) for day in days]
         return cls([day for day, shard in zip(days, shards, strict=True) if len(shard)], [*filter(len, shards)])
+
+    @property
+    def by_date(self) -> dict[date, Shard]:
+        return {day.date: shard for day, shard in zip(*self, strict=True)}
 
     def since(self, start: int) -> "SoundDays":
         """Return the days that have rows from this instant on, and those rows."""
@@ -77,7 +82,10 @@ class CheckedDays:
     """Of the model that these rows, settings and rulings make."""
     verdict: Verdict | None
     """On that version, if an earlier run got so far."""
+    ledger: Ledger
     notes: list[str]
+    notices: dict[str, str]
+    """What people should be told of the files once, by a key that stays the same from night to night."""
 
     @property
     def parent(self) -> StoredModel | None:
@@ -114,7 +122,8 @@ def check_data(plan: RunPlan, extracted: Extracted) -> CheckedDays:
     reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, legacy)
 
     sound, lineage = SoundDays.of(extraction.days, reviewed.scopes), find_lineage(plan, reviewed)
-    name = name_version(plan, sound.new_to(lineage.parent).days, reviewed, lineage)
+    fitted = sound.new_to(lineage.parent)
+    name = name_version(plan, fitted.days, reviewed, lineage)
     # A model from under half of the window would lose to a stale one, and the gate would hold it.
     lacking = max(config.train.days // 2 - len(sound.days), 0) if extraction.dates[0] == plan.window[0] else 0
     earlier = [
@@ -134,6 +143,8 @@ def check_data(plan: RunPlan, extracted: Extracted) -> CheckedDays:
         earlier_days=sorted(earlier or legacy_sound_days(store, plan.window[0], lacking)),
         version=name,
         verdict=store.verdict(name) if store.manifest(name) else None,
+        ledger=make_ledger(extraction, config.train.exclude, sound.by_date, fitted.by_date),
+        notices=dict(file_notices(extraction)),
         notes=[*plan.notes, *run_notes(config, extraction, reviewed, lineage)],
     )
 

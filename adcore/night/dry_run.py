@@ -29,4 +29,4 @@ def try_night(config: Config, day: date) -> tuple[list[str], list[str]]:
     rows, positives = sum(each.rows for each in days), sum(each.positives for each in days)
     read = f"{len(days)} good days with {rows:,} rows and {positives:,} positives"
     read += "" if small else "; the logs are large, so earlier days were not read"
-    return outcome.reasons, [read, *outcome.warnings, *outcome.notes]
+    return outcome.reasons, [read, f"rows: {outcome.ledger}", *outcome.warnings, *outcome.notes]

@@ -1,5 +1,6 @@
 """What a night says about its logs, besides any reason to hold."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import date
 
@@ -8,10 +9,13 @@ from adcore.checks.review import Review
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction
+from adcore.logs.calendar import DAY
 from adcore.night.lineage import Lineage
 from adcore.night.predecessors import StoredModel
 
 _LATE_SHARE = 0.02
+_STRAY_SHARE = 0.01
+"""Every log has a few rows from a wrong clock. More than this share of a partition is worth a notification."""
 
 
 def run_notes(config: Config, extraction: Extraction, review: Review, lineage: Lineage) -> Iterator[str]:
@@ -34,6 +38,12 @@ def _extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
         yield f"events are missing for {_listed(missing)}, so rows whose window overlaps them are left out"
     if duplicates := sum(day.duplicates for day in days):
         yield f"{duplicates:,} rows repeat a {config.logs.key!r}; the earliest of each is kept"
+    if copies := {copy: original for day in days for copy, original in day.copies.items()}:
+        copy, original = max(copies.items())
+        others = f", as do {len(copies) - 1:,} more such copies" if len(copies) > 1 else ""
+        yield f"{copy} has the same rows as {original}, so they count once{others}"
+    if strays := sum((rows for _, rows in _stray_rows(extraction).values()), Counter[date]()):
+        yield f"{strays.total():,} rows are dated {_listed(sorted(strays))}, far from their partition, and aren't used"
     for name in sorted({name for day in days for name in day.absent}):
         lacking = [day.date for day in days if name in day.absent]
         yield f"the files of {_listed(lacking)} lack {name!r}, so it has no value there"
@@ -48,6 +58,30 @@ def _extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
             f"of the {total:,} keys with an event on {extraction.night}, {fates.outside_window / total:.1%} fall "
             f"outside the window and {fates.without_row / total:.1%} match no row"
         )
+
+
+def file_notices(extraction: Extraction) -> Iterator[tuple[str, str]]:
+    """Yield a key and a text if many rows of the night's own partition are dated far from it."""
+    rows, strays = _stray_rows(extraction).get(extraction.night, (0, Counter[date]()))
+    if strays.total() > _STRAY_SHARE * rows:
+        yield (
+            "stray rows",
+            f"{strays.total():,} of the {rows:,} rows in the partition of {extraction.night} are dated "
+            f"{_listed(sorted(strays))}, and aren't used. Check the clocks, and logs.time",
+        )
+
+
+def _stray_rows(extraction: Extraction) -> dict[date, tuple[int, Counter[date]]]:
+    """Return each partition's number of rows and, by date, those over a day from it and outside the night's days."""
+    by_partition = defaultdict[date, Counter[date]](Counter)
+    for source, survey in extraction.files.items():
+        if source.day:
+            by_partition[source.day].update(survey.days)
+    first, last = extraction.dates[0], extraction.night
+    return {
+        day: (rows.total(), Counter({d: n for d, n in rows.items() if abs(d - day) > DAY and not first <= d <= last}))
+        for day, rows in by_partition.items()
+    }
 
 
 def _corrected_days(parent: StoredModel, days: list[Day]) -> Iterator[str]:

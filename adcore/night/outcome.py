@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from adcore.checks.incidents import Incident
 from adcore.logs.calendar import Calendar
+from adcore.night.ledger import Ledger
 from adcore.store.findings import Check, Finding
 from adcore.store.provenance import AgainstIncumbent, HoldoutMetrics, NotCompared, Training
 
@@ -94,8 +95,7 @@ class Outcome(BaseModel):
     """The ids of those that this run is the first to report."""
     announcements: list[str] = []
     """Those of the warnings that no earlier run has given."""
-    rows_checked: int = 0
-    rows_left_out: int = 0
+    ledger: Ledger = Ledger()
     conjunctions: list[list[str]] = []
     holdout: HoldoutMetrics | None = None
     training: Training = Training()
@@ -114,6 +114,7 @@ class Outcome(BaseModel):
         return [
             *(("reason", reason) for reason in self.reasons),
             *(("warning", warning) for warning in self.warnings),
+            *([("rows", str(self.ledger))] if self.ledger.read else []),
             *self._model_facts(),
             *(("note", note) for note in self.notes),
             *([("report", self.report)] if self.report else []),

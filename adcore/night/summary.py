@@ -25,7 +25,6 @@ def summarise(
     others = [each for each in summaries if each.id not in holding]
     news = [text for key, text in ({each.id: each.warning for each in others} | notices).items() if key not in known]
     standing = [*(each.warning for each in others if each.is_open), *(each.evidence for each in weaknesses)]
-    sound = {day.date: len(shard) / len(day.shard) for day, shard in zip(*data.sound, strict=True)}
     return Outcome(
         status="held",
         date=plan.date,
@@ -34,14 +33,14 @@ def summarise(
         incidents=summaries,
         new_incidents=[each.id for each in summaries if each.id not in known],
         announcements=news,
-        rows_checked=sum(day.rows for day in data.extracted),
-        rows_left_out=round(sum(day.rows * (1 - sound.get(day.date, 0)) for day in data.extracted)),
+        ledger=data.ledger,
         notes=[*data.notes, *(each.note for each in others if each.id in known and not each.is_open)],
     )
 
 
 def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     """Yield a key and a text for each thing that models follow unaided, and that may yet be a fault."""
+    yield from data.notices.items()
     for change in data.review.changes:
         if change.ended and change.ended >= data.extracted[0].start:
             when = f"{plan.calendar.local(change.ended):%Y-%m-%d %H:%M}"

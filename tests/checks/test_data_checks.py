@@ -99,8 +99,8 @@ def test_a_fault_of_a_few_hours_costs_only_their_rows(project, case):
     [incident] = outcome.incidents
     assert (outcome.status, outcome.new_incidents, incident.is_open) == ("published", [incident.id], False)
     assert (incident.since.hour, incident.until.hour) == (first, end)
-    assert outcome.rows_left_out == hours(rows, first, end).sum()
-    assert outcome.holdout.rows == len(rows) - outcome.rows_left_out
+    assert outcome.ledger.set_aside["incident"] == hours(rows, first, end).sum()
+    assert outcome.holdout.rows == len(rows) - hours(rows, first, end).sum()
     assert incident.id in outcome.warnings[0]
     assert not project.night(NEWEST).new_incidents
 

@@ -421,7 +421,7 @@ def test_two_outages_in_a_day_are_both_left_out(project):
         return rows.ts.dt.hour.isin([*range(2, 7), *range(14, 18)])
 
     [outcome] = play(project, [START], lambda rows: rows.assign(click=rows.click * ~is_dead(rows)), update=True)
-    assert (outcome.status, outcome.rows_left_out) == ("published", is_dead(frame(START)).sum())
+    assert (outcome.status, outcome.ledger.set_aside["incident"]) == ("published", is_dead(frame(START)).sum())
     assert live_ratio(project) == pytest.approx(1, abs=0.05)
 
 
