@@ -6,7 +6,7 @@ import shutil
 from benchmarks.common import REFERENCE, REFERENCE_DAYS, measured, table
 from tests.support import servers
 
-STEPS = ("extract", "check", "select", "fit", "refit", "gate", "publish", "report")
+STEPS = ("plan", "extract", "check", "select", "fit", "refit", "gate", "publish", "report")
 _MONTH = 28
 
 

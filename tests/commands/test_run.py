@@ -51,7 +51,7 @@ def test_a_hold_exits_with_3(project, run):
     project.write(3, frame(3).assign(publisher=frame(3).click))
     result = run()
     assert result.returncode == 3
-    assert "label leak: 'publisher'" in result.stdout
+    assert "label leak: 100% of the positives are on values of 'publisher'" in result.stdout
 
 
 @pytest.mark.parametrize(

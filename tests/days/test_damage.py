@@ -155,7 +155,7 @@ def test_a_sound_day_without_checksums_is_kept_whatever_its_inputs(project, monk
     assert "extracted" not in caplog.text
 
 
-@pytest.mark.parametrize("pattern", ["surveys/*.json", "files/*.parquet", "files/*.crc32"])
+@pytest.mark.parametrize("pattern", ["surveys/*.json", "files/*.parquet", "files/*.parquet.crc32"])
 @each_damage
 def test_a_damaged_survey_or_staged_file_is_made_again(project, pattern, damage):
     frame(0, SMALL).to_csv(project.file(0, "a.csv"), index=False)

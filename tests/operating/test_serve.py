@@ -65,7 +65,12 @@ def served(tmp_path_factory):
         deployments = {each["name"]: each for each in api.post("/deployments/filter").json()}
         [nightly] = deployments["fresh-nightly"]["schedules"]
         soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=70)).minute} * * * *"}}
-        api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).raise_for_status()
+        # Prefect answers 503 while its scheduler has SQLite locked.
+        eventually(
+            lambda: (
+                api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).is_success
+            )
+        )
         yield SimpleNamespace(
             address=address, api=api, past=past, fresh=fresh, deployments=deployments, inbox=inbox.received
         )
