@@ -1,2 +1,2 @@
 -- A sample for guessing at columns, as text.
-SELECT {columns} FROM sampled USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0)
+SELECT {columns} FROM (FROM result USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0))

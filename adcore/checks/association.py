@@ -16,7 +16,7 @@ from adcore.features.inputs import Input
 LEAKS_FROM = 0.8
 """The share of the label's entropy that no honest column explains."""
 _NEAR_CERTAIN, _LEAST_ODDS_RATIO = 0.95, 50
-_LEAKED_SHARE = 0.15
+LEAKED_SHARE = 0.15
 """Of the positives. A lower one would take a few keen users for a leak."""
 _ENOUGH_POSITIVES = 10
 _LEAST_LIFT, _SIGMAS = 0.5, 3.5
@@ -27,9 +27,9 @@ def check_leaks(rows: DayRows) -> Iterator[DataFinding]:
     today = rows.profile
     for column in rows.columns:
         table = today.table(column)
-        if (share := _share_on_certain_levels(column, table, today)) >= _LEAKED_SHARE:
+        if (share := share_on_certain_levels(column, table, today.positives, today.negatives)) >= LEAKED_SHARE:
             evidence = f"{share:.0%} of the positives are on values of {column.name!r} that are nearly always positive"
-            yield _leak(rows, column, f"{evidence}; the limit is {_LEAKED_SHARE:.0%}", share)
+            yield _leak(rows, column, f"{evidence}; the limit is {LEAKED_SHARE:.0%}", share)
         elif (share := share_explained(column, table, today.positives, today.rows - today.positives)) >= LEAKS_FROM:
             evidence = f"{column.name!r} alone explains {share:.0%} of the label; the limit is {LEAKS_FROM:.0%}"
             yield _leak(rows, column, evidence, share)
@@ -52,17 +52,17 @@ def share_explained(column: Input, table: Table, positives: float, negatives: fl
     return max(shannon(*split) for split in splits) / float((entr(rate) + entr(1 - rate)) / np.log(2))
 
 
-def _share_on_certain_levels(column: Input, table: Table, today: Profile) -> float:
+def share_on_certain_levels(column: Input, table: Table, all_positives: float, all_negatives: float) -> float:
     """Return the share of the positives on levels that nearly always are. Rare levels count as one."""
     is_list = column.kind == "list"
-    positives, negatives = table[2:4] if is_list else pooled(table, today.positives, today.negatives)
+    positives, negatives = table[2:4] if is_list else pooled(table, all_positives, all_negatives)
     certain = (positives >= _NEAR_CERTAIN * (positives + negatives)) & (positives >= _ENOUGH_POSITIVES)
     leaked = float(positives[certain].max(initial=0) if is_list else positives[certain].sum())
     # Where most rows are positive, some levels nearly always are.
-    odds_of_the_rest = (today.positives - leaked + 0.5) / (today.negatives + 0.5)
+    odds_of_the_rest = (all_positives - leaked + 0.5) / (all_negatives + 0.5)
     if leaked / (negatives[certain].sum() + 0.5) < _LEAST_ODDS_RATIO * odds_of_the_rest:
         return 0.0
-    return leaked / today.positives
+    return leaked / all_positives
 
 
 def check_moved_positives(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
@@ -79,9 +79,9 @@ def check_moved_positives(rows: DayRows, baseline: Baseline) -> Iterator[DataFin
 
     for column in (column for column in rows.columns if column.kind != "list"):
         days = [day for day in baseline.days(level_rates) if column.key in day.counts]
-        if days and (share := moved(Comparison(column, rows.profile, days))) >= _LEAKED_SHARE:
+        if days and (share := moved(Comparison(column, rows.profile, days))) >= LEAKED_SHARE:
             usual = max(map(moved, Comparison(column, rows.profile, baseline.latest).earlier(7)), default=0)
-            if share >= (limit := _LEAKED_SHARE + 2 * usual):
+            if share >= (limit := LEAKED_SHARE + 2 * usual):
                 evidence = f"{share:.0%} of the positives have moved between the values of {column.name!r}"
                 yield _leak(rows, column, f"{evidence}; the limit is {limit:.0%}", share, usual)
 

@@ -32,16 +32,24 @@ def load_config(path: Path | str) -> Config:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ConfigError(f"{path}: not valid TOML: {error}") from None
-    if "folder" in settings:
-        raise ConfigError(f"{path}: folder: unknown key")
     try:
-        config = Config.model_validate(settings | {"folder": Path(path).absolute().parent})
+        return parse_config(settings, Path(path).absolute().parent)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def parse_config(settings: dict[str, Any], folder: Path) -> Config:
+    """Check settings as TOML gives them. Their relative paths start at `folder`."""
+    if "folder" in settings:
+        raise ConfigError("folder: unknown key")
+    try:
+        config = Config.model_validate(settings | {"folder": folder})
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and the misspelling says more.
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        raise ConfigError(f"{path}: {_describe(first)}") from None
+        raise ConfigError(_describe(first)) from None
     for conflict in _conflicts(config):
-        raise ConfigError(f"{path}: {conflict}")
+        raise ConfigError(conflict)
     return config
 
 

@@ -1,99 +1,141 @@
-"""Guessing, from a sample of the logs as text, what each column is."""
+"""Choosing the features: each column's kind, or the reason to leave it out."""
 
 import re
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from adcore.checks.association import LEAKS_FROM, share_explained
-from adcore.days.tables import Table
-from adcore.features.hashing import hash_key
-from adcore.features.inputs import Input, hash_column
+from adcore.compiled import Floats
+from adcore.drafting import names
+from adcore.drafting.kinds import Column, Unusable, find_kind
+from adcore.drafting.labels import Labels
+from adcore.drafting.outcomes import leak
+from adcore.drafting.sample import Sample
+from adcore.drafting.times import Times
+from adcore.errors import InputError
+from adcore.features.inputs import Input
+from adcore.limits import MAX_INPUTS
+from adcore.logs.calendar import HOUR_LENGTH
 
-MISSING_SPELLINGS = ("null", "NULL", "\\N", "None", "nan", "NaN")
-
-_LABEL_NAMES = ("label", "target", "y", "click", "clicked", "clicks", "clk", "conversion", "converted", "conversions")
-_AFTER_THE_AUCTION = re.compile(
-    r"(^|_)(pay(ing|ed)?_?price|paid|(win(ning)?|clear(ing)?|second)_?price|cost|spend|revenue|won|dwell|viewed"
-    r"|log_?type|click(s|ed)?(_(time|ts|at|id))?$|conv(ersions?|erted)?(_(time|ts|at|id|value))?$)(_|$)"
-)
-_MODEL_OUTPUT = re.compile(r"(^|_)(propensity|probability|predicted|prediction|pctr|pcvr)(_|$)")
-_QUANTITY = re.compile(r"price|floor|count|frequency|recency|seconds|minutes|days|(^|_)(age|num|n)(_|$)")
-_LABEL_SPELLINGS = pa.array(["0", "1", "-1", "0.0", "1.0", "-1.0", "true", "false"])
 _ROW_ID_SHARE = 0.95
-_FEW_NUMBERS = 12
+_SESSION_LENGTH, _LEAST_SESSIONS, _LASTING_SHARE = 3 * HOUR_LENGTH, 100, 0.02
+_UNNAMED = re.compile(r"column0|unnamed_\d+|index|index_level_\d+|row_?(number|index)")
+_EXACT_DIGITS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
-class Guess(NamedTuple):
-    kind: Literal["category", "number", "list", "left out"]
-    detail: str = ""
-    """A list's separator, or why the column is left out."""
+@dataclass
+class Features:
+    inputs: list[Input] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """With the reasons."""
+    review: list[str] = field(default_factory=list)
+    """The inputs that are yes or no, as outcomes are."""
+    missing: list[str] = field(default_factory=list)
+    na_columns: list[str] = field(default_factory=list)
+    """Those where NA means "no value", when it can't be under `missing` since it is a value in another."""
 
 
-def guess_label(sample: pa.Table) -> str | None:
-    """By its name, or else the only column of nothing but zeros and ones."""
-    by_name: dict[str, str] = {_words(name).removeprefix("is_"): name for name in sample.column_names}
-    if named := [by_name[name] for name in _LABEL_NAMES if name in by_name]:
-        return named[0]
-    binary = [
-        name
-        for name, values in zip(sample.column_names, sample.columns, strict=True)
-        if pc.all(pc.is_in(pc.utf8_lower(values), _LABEL_SPELLINGS)).as_py() and len(pc.unique(values)) == 2
-    ]
-    return binary[0] if len(binary) == 1 else None
+@dataclass(frozen=True)
+class Chooser:
+    sample: Sample
+    times: Times
+    instants: Floats
+    labels: Labels
 
+    def features(self, taken: Collection[object], missing: Collection[str]) -> Features:
+        """Judge every column that isn't `taken` for another role. `missing` is the user's setting."""
+        columns = [Column.of(self.sample, name, missing) for name in self.sample.columns if name not in taken]
+        features, kept = Features(), list[Column]()
+        for column in columns:
+            try:
+                if reason := self._reason_by_name(column):
+                    raise Unusable(reason)
+                if len(kept) == MAX_INPUTS:
+                    raise Unusable(f"it is past the limit of {MAX_INPUTS} columns")
+                features.inputs.append(self._input(column))
+                kept.append(column)
+            except (Unusable, InputError) as reason:
+                features.left_out[column.name] = str(reason)
+        features.review = [column.name for column in kept if column.is_yes_or_no]
+        features.missing, features.na_columns = _missing(kept, missing)
+        return features
 
-def guess_time(parseable: Iterable[str]) -> str | None:
-    """Of the columns that read as times, the first with a name to match: ids can pass for epoch seconds."""
-    ranked = sorted(
-        parseable, key=lambda name: (not re.search(r"time|(^|_)(ts|at)$", _words(name)), "date" not in _words(name))
-    )
-    return next(iter(ranked), None)
-
-
-def guess_column(name: str, values: pa.Array, labels: np.ndarray, is_list: bool) -> Guess:
-    values = pc.if_else(pc.is_in(values, pa.array(["", *MISSING_SPELLINGS])), None, values)
-    present, words = values.drop_null(), _words(name)
-    distinct, numbers = len(pc.unique(present)), _numbers(present)
-    fractions = numbers is not None and bool(np.any(numbers != np.floor(numbers)))
-    quantity = numbers is not None and distinct > _FEW_NUMBERS and (fractions or bool(_QUANTITY.search(words)))
-    separator = "," if is_list else None if quantity else _separator(present)
-
-    if len(pc.unique(values)) == 1:
-        return Guess("left out", "it has one value throughout")
-    table, positives = Table.of_rows(hash_column(values, hash_key(name)), labels), int(labels.sum())
-    if (share := share_explained(Input(name, "category"), table, positives, len(labels) - positives)) >= LEAKS_FROM:
-        return Guess("left out", f"it gives the label away: it explains {share:.0%} of it")
-    if _AFTER_THE_AUCTION.search(words):
-        return Guess("left out", "by its name, it is known only after the auction")
-    if _MODEL_OUTPUT.search(words):
-        return Guess("left out", "by its name, it is another model's output")
-    if separator:
-        return Guess("list", separator)
-    if distinct > _ROW_ID_SHARE * len(present) and not (quantity and fractions):
-        return Guess("left out", "it is a row id: nearly every value is different")
-    return Guess("number" if quantity else "category")
-
-
-def _words(name: str) -> str:
-    return re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", name).lower()
-
-
-def _numbers(values: pa.Array) -> np.ndarray | None:
-    try:
-        return np.asarray(values.cast(pa.float64()))
-    except pa.ArrowInvalid:
+    def _reason_by_name(self, column: Column) -> str | None:
+        name, words = column.name, names.snake_case(column.name)
+        if name.endswith(" (again)") or f"{name} (again)".casefold() in map(str.casefold, self.sample.columns):
+            return "two columns have this name"
+        if names.is_outcome(name, column.is_yes_or_no):
+            return "by its name, it is another outcome"
+        if names.is_after_the_auction(name):
+            return "by its name, it is known only after the auction"
+        if names.is_model_output(name):
+            return "by its name, it is another model's output"
+        if names.is_sampling(name):
+            return "by its name, it says how rows were sampled; if only negatives were, set logs.negative_rate"
+        if self.times.is_time(name) or (words in ("year", "month", "day") and column.share(r"^\d+$") == 1):
+            return "it is another time"
         return None
 
+    def _input(self, column: Column) -> Input:
+        name = column.name
+        if len(pc.unique(column.values)) == 1:
+            raise Unusable("it has one value throughout")
+        kind = find_kind(column, self.sample.types[name])
+        if reason := leak(column, kind, self.labels):
+            raise Unusable(reason)
+        if self._is_summed(column):
+            raise Unusable("it is a sum over the rows that each stands for")
+        if kind.kind == "category":
+            self._refuse_ids(column)
+        if kind.kind == "number" and not column.share(r"[.,]\d*[1-9]") and _UNNAMED.fullmatch(names.snake_case(name)):
+            raise Unusable("it is a row id")
+        if name not in self.sample.newest and column.values.null_count < len(column.values) / 2:
+            raise Unusable("the newest file no longer has it")
+        return kind
 
-def _separator(values: pa.Array) -> str | None:
-    """A list's items are short and recur more than its whole values do, unlike the pieces of a user agent."""
-    for separator in ",|;":
-        items = pc.list_flatten(pc.split_pattern(values, separator))
-        plain = len(items) and not pc.any(pc.match_substring(items, " ")).as_py()
-        if plain and len(items) > 1.1 * len(values) and len(pc.unique(items)) < len(pc.unique(values)):
-            return separator
-    return None
+    def _refuse_ids(self, column: Column) -> None:
+        distinct = len(column.distinct)
+        if distinct > _ROW_ID_SHARE * len(column.present) and distinct > 2:
+            raise Unusable("it is a row id: nearly every value is different")
+        if distinct >= _LEAST_SESSIONS and _UNNAMED.fullmatch(names.snake_case(column.name)):
+            raise Unusable("it is a row id: a table's index")
+        if distinct >= _LEAST_SESSIONS and (names.is_short_lived_id(column.name) or self._is_short_lived(column)):
+            raise Unusable("it is an id of a session or request: its values don't come back")
+        if (exact := _EXACT_DIGITS.get(self.sample.types[column.name])) and np.any(abs(column.numbers()) > exact):
+            raise Unusable("it is a float too large to be exact, so it has lost digits; log ids as text")
+
+    def _is_short_lived(self, column: Column) -> bool:
+        """Return whether hardly any value is seen again after a few hours, in logs that go on for longer."""
+        levels = column.values.dictionary_encode().indices.fill_null(-1).to_numpy()
+        known = (levels >= 0) & np.isfinite(self.instants)
+        levels, instants = levels[known], self.instants[known]
+        if not len(levels) or np.ptp(instants) < 4 * _SESSION_LENGTH:
+            return False
+        firsts, lasts = np.full(levels.max() + 1, np.inf), np.full(levels.max() + 1, -np.inf)
+        np.minimum.at(firsts, levels, instants)
+        np.maximum.at(lasts, levels, instants)
+        # By values and not by rows, since a placeholder may fill many of those.
+        repeated = np.bincount(levels) > 1
+        return bool(repeated.any() and np.mean((lasts - firsts)[repeated] > _SESSION_LENGTH) < _LASTING_SHARE)
+
+    def _is_summed(self, column: Column) -> bool:
+        """Return whether a column of aggregated logs is a total, such as the viewable impressions."""
+        counts = self.labels.rows
+        if np.all(counts == 1) or column.share(r"^\d+([.,]\d+)?$") < 1 or len(column.distinct) <= 2:
+            return False
+        is_varied = np.ptp(counts) and len(column.distinct) > 12
+        return names.is_tally(column.name) or bool(
+            is_varied and np.corrcoef(np.nan_to_num(column.numbers()), counts)[0, 1] > 0.95
+        )
+
+
+def _missing(columns: Collection[Column], given: Collection[str]) -> tuple[list[str], list[str]]:
+    """Return the texts that mean "no value" everywhere, and the columns where NA alone does."""
+    found = {text for column in columns for text in column.missing}
+    # Among country or region codes, NA is Namibia or North America.
+    codes = [column for column in columns if "NA" not in column.missing and column.share(r"^[A-Z]{2,5}$") > 0.8]
+    is_code = "NA" not in given and any(column.share("^NA$") or names.is_place(column.name) for column in codes)
+    own = [column.name for column in columns if is_code and "NA" in column.missing]
+    return [*given, *sorted(found - {*given, *(["NA"] if own else [])})], own

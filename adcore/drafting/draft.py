@@ -1,126 +1,149 @@
 """Drafting a config from the logs."""
 
-import json
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import numpy as np
 
-from adcore.drafting.columns import MISSING_SPELLINGS, Guess, guess_column, guess_label, guess_time
-from adcore.drafting.sample import last_time, sample_of
-from adcore.drafting.times import last_full_day, time_formats
-from adcore.errors import ConfigError, LogError
-from adcore.locations import is_s3
-from adcore.logs.columns import required_column
-from adcore.logs.sources import Finder, Source, is_dated, wildcard_for_date
+from adcore.config.inputs import configured_inputs
+from adcore.config.loading import parse_config
+from adcore.config.schema import Config
+from adcore.drafting.columns import Chooser, Features
+from adcore.drafting.events import Join, draft_join
+from adcore.drafting.kinds import Column, comma_lists, find_decimal
+from adcore.drafting.labels import Numbers, find_count, find_label, find_negative_rate, weigh
+from adcore.drafting.options import Settings, naming_options
+from adcore.drafting.paths import dated_paths, files_to_sample, find_files, from_folder
+from adcore.drafting.sample import Sample, Sampler
+from adcore.drafting.times import Time, Times, days_spanned, last_full_day
+from adcore.drafting.writing import as_toml
+from adcore.errors import LogError
+from adcore.features.inputs import Inputs
+from adcore.logs.calendar import DAY, Calendar
+from adcore.logs.database import Connection, connect, quoted, set_variables
+from adcore.logs.roles import Roles
+from adcore.logs.sources import Finder, Source
 
-_SAMPLE_FILES = 3
-_DATES = {r"(?<!\d)20\d\d-[01]\d-[0-3]\d(?!\d)": "{date}", r"(?<!\d)20\d\d[01]\d[0-3]\d(?!\d)": "{date:%Y%m%d}"}
+_FILES, _ROWS = 12, 120_000
 
 
 @dataclass(frozen=True)
 class Draft:
     text: str
+    config: Config
     last_full_day: date
     left_out: dict[str, str]
+    review: list[str]
 
 
-def draft_config(logs: str, folder: Path, store: str, label: str | None = None, time: str | None = None) -> Draft:
-    """`folder` is where the config will be."""
-    finder = Finder(Path.cwd())
-    sources = [source for source in finder.find([wildcard_for_date(logs)], [date.min]) if source.size]
-    if not sources:
-        raise LogError(f"{logs}: no such file")
-    newest = sources[-_SAMPLE_FILES:]
-    sample, lists = sample_of(finder, newest, tuple(name for name in (label, time) if name))
-    if not len(sample):
-        raise LogError(f"{logs}: no rows")
+def draft_config(settings: Settings, folder: Path) -> Draft:
+    """Guess the settings that weren't given. `folder` is where the config will be."""
+    with naming_options(), TemporaryDirectory() as scratch:
+        given, finder = settings.provisional(), Finder(Path.cwd())
+        sampler = Sampler(finder, {name: finder.one(path) for name, path in given.logs.lookups.items()}, Path(scratch))
+        with connect(given.logs.timezone, sampler.scratch) as database:
+            set_variables(database, missing=["", *given.logs.missing])
+            return _draft(database, sampler, settings, folder)
 
-    formats = time_formats(sample)
-    time = _chosen(time, guess_time(formats), "time", sample, logs)
-    label = _chosen(label, guess_label(sample), "label", sample, logs)
-    if time not in formats:
-        raise LogError(
-            f"{logs}: {time!r} has values like {sample[time][0].as_py()!r}; write a config with a logs.time_format"
+
+def _draft(database: Connection, sampler: Sampler, settings: Settings, folder: Path) -> Draft:
+    given = settings.provisional()
+    calendar, paths = Calendar(given.logs.timezone), given.logs.path
+    sample, decimal = _sample(database, sampler, settings)
+
+    times = Times(database, sample, given.logs.timezone)
+    time = times.of_the_rows(settings.logs.get("time"), given.logs.time_format)
+    numbers = Numbers(database, sample)
+    settings = settings.with_logs(
+        path=_paths(sampler.finder, paths, sample, time, calendar, folder),
+        lookups={name: from_folder(path, folder) for name, path in given.logs.lookups.items()} or None,
+        time=_unused_name("date_time", sample) if time.sql else time.column,
+        time_format=time.format,
+        decimal=decimal,
+        key=sample.column(key) if (key := settings.logs.get("key")) else None,
+        negative_rate=find_negative_rate(numbers, settings.logs.get("negative_rate")),
+    )
+
+    join: Join | None = None
+    if given.label.events:
+        join = draft_join(database, sampler, settings, sample, time)
+        events = _paths(sampler.finder, given.label.events, join.sample, join.time, calendar, folder)
+        settings, labels = join.settings.with_label(events=events).with_logs(count=None), join.labels
+    else:
+        label = find_label(numbers, settings.label.get("column"))
+        count = find_count(numbers, label, settings.logs.get("count"))
+        settings, labels = settings.with_label(column=label).with_logs(count=count), numbers[label]
+
+    taken = [time.column, settings.label.get("column"), *map(settings.logs.get, ("key", "count", "negative_rate"))]
+    chooser = Chooser(sample, times, time.instants, weigh(numbers, labels, settings))
+    features = chooser.features(taken, given.logs.missing)
+    if time.clock in features.left_out:
+        del features.left_out[time.clock]
+    if not features.inputs:
+        reasons = "".join(f"; {name!r}: {reason}" for name, reason in [*features.left_out.items()][:3])
+        raise LogError(f"{sample.location}: besides the time and the label, no column can be a feature{reasons}")
+    settings = settings.with_logs(missing=features.missing or None, sql=_sql(settings, time, features))
+
+    text = as_toml(settings, features)
+    config, day = parse_config(tomllib.loads(text), folder.absolute()), last_full_day(time, calendar)
+    _try_files(sampler, Roles.of_logs(config, configured_inputs(config)), sample.sources, day - config.train.days * DAY)
+    if join:
+        with naming_options(events=True):
+            _try_files(sampler, Roles.of_events(config), join.sample.sources[:_FILES], day - config.train.days * DAY)
+    return Draft(text, config, day, features.left_out, features.review)
+
+
+def _sample(database: Connection, sampler: Sampler, settings: Settings) -> tuple[Sample, str | None]:
+    """Return a sample of the logs, read with their decimal mark, and that mark if the config needs it."""
+    logs = settings.provisional().logs
+    sources = files_to_sample([source for path in logs.path for source in find_files(sampler.finder, path)], _FILES)
+
+    def read(decimal: str, lists: dict[str, str]) -> Sample:
+        roles = Roles.of_logs(
+            settings.with_logs(decimal=decimal).provisional(), Inputs((), logs.missing, logs.timezone)
         )
-    labels = pc.invert(pc.match_substring_regex(sample[label].fill_null("0"), r"(?i)^\s*(0|-1|false)(\.0*)?\s*$"))
-    guesses = {
-        name: Guess("left out", "it is another time")
-        if name in formats and re.search("time|date|_at$|_ts$", name, re.IGNORECASE)
-        else guess_column(name, sample[name].chunk(0), labels.to_numpy().astype(float), name in lists)
-        for name in sample.column_names
-        if name not in (time, label)
-    }
-    if all(guess.kind == "left out" for guess in guesses.values()):
-        raise LogError(f"{logs}: besides the time and the label, no column can be a feature")
-    missing = [
-        text for text in MISSING_SPELLINGS if any(pc.index(column, text).as_py() >= 0 for column in sample.columns)
-    ]
-    settings = {"path": _path(logs, sources, folder), "time": time, "time_format": formats[time], "missing": missing}
-    last = max(last_time(finder, source, time, formats[time]) for source in newest)
-    left_out = {name: guess.detail for name, guess in guesses.items() if guess.kind == "left out"}
-    return Draft(
-        "\n".join(_lines(store, settings, label, guesses, left_out)) + "\n",
-        last_full_day(last, sample, time, formats[time]),
-        left_out,
+        roles = replace(roles, dialect=replace(roles.dialect, lists=lists))
+        return sampler.sample(database, roles, sources, " and ".join(logs.path), _ROWS)
+
+    # Only text as it was written shows which commas are decimal marks, but the user's SQL may count on numbers.
+    sample = read(logs.decimal if logs.sql else ".", {})
+    columns = [Column.of(sample, name, logs.missing) for name in sample.columns if sample.types[name] == "VARCHAR"]
+    decimal = settings.logs.get("decimal") or find_decimal(columns, sample.location)
+    return read(",", comma_lists(columns)) if decimal == "," else sample, decimal
+
+
+def _paths(
+    finder: Finder, paths: Sequence[str], sample: Sample, time: Time, calendar: Calendar, folder: Path
+) -> list[str]:
+    rows = {source: (sample.files == place) & np.isfinite(time.instants) for place, source in enumerate(sample.sources)}
+    spans = {source: days_spanned(time, each, calendar) for source, each in rows.items() if each.any()}
+    return [from_folder(path, folder) for path in dated_paths(finder, paths, spans)]
+
+
+def _unused_name(name: str, sample: Sample) -> str:
+    return _unused_name(f"{name}_", sample) if name in map(str.casefold, sample.columns) else name
+
+
+def _sql(settings: Settings, time: Time, features: Features) -> str | None:
+    """Return the user's SQL, inside any that joins a date to its clock or blanks a column's own missing values."""
+    given: str | None = settings.logs.get("sql")
+    blanked = ", ".join(f"nullif({quoted(name)}::VARCHAR, 'NA') AS {quoted(name)}" for name in features.na_columns)
+    added = (f" REPLACE ({blanked})" if blanked else "") + (
+        f", {time.sql} AS {settings.logs['time']}" if time.sql else ""
     )
+    source = f"({given.rstrip().rstrip(';')}\n)" if given else "logs"
+    return f"SELECT *{added} FROM {source}" if added else given
 
 
-def _chosen(given: str | None, guessed: str | None, role: str, sample: pa.Table, logs: str) -> str:
-    if given:
-        return required_column(given, sample.column_names, logs)
-    if guessed:
-        return guessed
-    listed = ", ".join(name[:30] for name in sample.column_names[:15])
-    raise ConfigError(
-        f"{logs}: can't tell which column is the {role}; name it with --{role} (its columns: {listed}). "
-        "Logs without a header, or with their labels in a second log, need a config written by hand"
-    )
-
-
-def _path(logs: str, sources: Sequence[Source], folder: Path) -> str:
-    """With {date} where the files' names have one, so that a night needn't look at them all."""
-    path = logs
-    if not is_dated(logs) and len(sources) > 1:
-        for pattern, field in _DATES.items():
-            prefix = os.path.commonpath([source.location for source in sources]).replace("s3:/", "s3://")
-            rests = [source.location.removeprefix(prefix).split("/")[1:] for source in sources]
-            heads = {re.sub(pattern, field, rest[0]) for rest in rests}
-            if len(heads) == 1 and field in (head := heads.pop()) and not re.search(r"[*?[]", logs):
-                path = f"{prefix}/{head}"
-    if is_s3(path):
-        return path
-    absolute = Path(path).expanduser().absolute()
-    return str(absolute.relative_to(folder.absolute())) if absolute.is_relative_to(folder.absolute()) else str(absolute)
-
-
-def _lines(
-    store: str, logs: Mapping[str, object], label: str, guesses: dict[str, Guess], left_out: dict[str, str]
-) -> Iterator[str]:
-    def named(kind: str) -> list[str]:
-        return [f"    {_toml(name)}," for name, guess in guesses.items() if guess.kind == kind]
-
-    yield "# Drafted by `adcore init` from a sample of the logs. Check each guess."
-    yield from ('name = "ctr"', f"store = {_toml(store)}  # a folder, or s3://bucket/prefix", "", "[logs]")
-    yield from (f"{key} = {_toml(value)}" for key, value in logs.items() if value)
-    yield '# timezone = "UTC"      # where a day begins and ends'
-    yield '# key = "request_id"    # keeps one row for each key'
-    yield "# negative_rate = 0.01  # if the logs hold only a sample of the negatives; otherwise bids are too high"
-    yield from ("", "[label]", f"column = {_toml(label)}", "", "[features]")
-    yield "# Bidders must send each of these with every request, so list only what is known before the auction."
-    for key, kind in (("categorical", "category"), ("numeric", "number")):
-        yield from (f"{key} = [", *named(kind), "]") if named(kind) else ()
-    if lists := [f"{_toml(name)} = {_toml(guess.detail)}" for name, guess in guesses.items() if guess.kind == "list"]:
-        yield f"lists = {{ {', '.join(lists)} }}"
-    yield '# time = ["hour_of_day", "day_of_week"]'
-    yield from ("", "# Left out:") if left_out else ()
-    yield from (f"#   {_toml(name)}: {reason}" for name, reason in left_out.items())
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _try_files(sampler: Sampler, roles: Roles, sources: Sequence[Source], since: date) -> None:
+    """Read the sampled files in full with the draft, and raise what a night would."""
+    numbers = tuple(column for column in roles.inputs.columns if column.kind == "number")  # any text is a category
+    stage = sampler.stage(replace(roles, inputs=replace(roles.inputs, columns=numbers)))
+    for source in sources:
+        for day, fault in stage.survey(source).faults.items():
+            if day > since:
+                raise LogError(fault)

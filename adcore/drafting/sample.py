@@ -1,51 +1,154 @@
-"""A look at a few log files, before there is a config for them."""
+"""Rows from a few log files, read as a night reads them, before there is a config."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from adcore.features.inputs import Inputs
-from adcore.locations import is_s3
-from adcore.logs.database import Connection, connect, query, quoted
-from adcore.logs.dialect import Dialect
-from adcore.logs.reader import opened
+from adcore.compiled import Integers
+from adcore.drafting import names
+from adcore.drafting.options import UNKNOWN
+from adcore.drafting.paths import day_of
+from adcore.errors import LogError
+from adcore.logs.cache import FileCache
+from adcore.logs.columns import is_list, required_column
+from adcore.logs.database import Connection, query, quoted, reading
 from adcore.logs.roles import Roles, as_text
 from adcore.logs.sources import Finder, Source
+from adcore.logs.staging import Stage
 
-_SAMPLE_ROWS = 60_000
-
-
-def sample_of(finder: Finder, sources: Sequence[Source], expected: tuple[str, ...]) -> tuple[pa.Table, set[str]]:
-    """Some rows as text, and the names of the columns that were arrays."""
-    samples, lists = [], set()
-    for source in sources:
-        with _opened(finder, source, expected) as (database, types):
-            lists |= {name for name, kind in types.items() if kind.endswith("]")}
-            if columns := ", ".join(f"{_text(name, kind)} AS {quoted(name)}" for name, kind in types.items()):
-                samples.append(database.sql(query("sample", columns=columns, rows=str(_SAMPLE_ROWS))).to_arrow_table())
-    return pa.concat_tables(samples, promote_options="default").combine_chunks() if samples else pa.table({}), lists
+_USUAL_NAMES = (*names.TIMES, *names.COUNTS, *(name for name in names.LABELS if name != "y"))
+_LIKE_DATA = re.compile(r"\[?\d+[-/.]\w+[-/.]\d+.*|\d{8,}(\.\d+)?")
+_DIGITS = r"^[-+0-9.,eE ]*$"
 
 
-def last_time(finder: Finder, source: Source, time: str, time_format: str | None) -> int:
-    roles = Roles("logs", time, time_format, None, None, 1.0, Inputs(()), Dialect())
-    with _opened(finder, source, (time,)) as (database, types):
-        roles.declare(database)
-        rows = roles.canonical("sampled", types, source.location) if types else "SELECT 0 AS time"
-        return int(database.execute(f"SELECT coalesce(max(time), 0) FROM ({rows})").fetchall()[0][0])
+class NoHeaderError(LogError):
+    pass
 
 
-@contextmanager
-def _opened(finder: Finder, source: Source, expected: tuple[str, ...]) -> Iterator[tuple[Connection, dict[str, str]]]:
-    with TemporaryDirectory() as scratch, connect("UTC") as database:
-        path = Path(scratch, "copy") if is_s3(source.location) else Path(source.location)
-        if is_s3(source.location):
-            finder.download(source, path)
-        with opened(database, "sampled", path, source.location, Dialect(expected)) as types:
-            yield database, types
+@dataclass(frozen=True)
+class Sample:
+    location: str
+    """The user's name for the logs."""
+    sources: list[Source]
+    """The files with rows, the newest first."""
+    table: pa.Table
+    """As text, with commas between the items of an array."""
+    files: Integers
+    """Each row's place in `sources`."""
+    types: dict[str, str]
+    """As the newest file that has the column stores it."""
+    newest: set[str]
+    """The newest file's columns."""
+    rare_words: dict[str, set[str]]
+    """Texts that the files have, and the sample hasn't, in columns of numbers."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.table.column_names)
+
+    @property
+    def days(self) -> list[date | None]:
+        return [day_of(source) for source in self.sources]
+
+    def column(self, name: str) -> str:
+        """Return the files' spelling of a name that the user gave."""
+        return required_column(name, self.columns, self.location)
+
+    def values(self, name: str) -> pa.Array:
+        return self.table[name].chunk(0)
+
+    def listed(self) -> str:
+        return "its columns: " + ", ".join(name[:30] for name in self.columns[:15]) + ", ..." * (len(self.columns) > 15)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Reads files through a night's own stage, with a cache that lasts as long as `scratch`."""
+
+    finder: Finder
+    lookups: Mapping[str, Source]
+    scratch: Path
+
+    def stage(self, roles: Roles) -> Stage:
+        return Stage(roles, self.finder, self.lookups, FileCache(self.scratch, np.inf))
+
+    def sample(self, database: Connection, roles: Roles, sources: Sequence[Source], location: str, rows: int) -> Sample:
+        given = tuple(name for name in roles.dialect.expected if UNKNOWN not in name)
+        # A night knows the header by the config's names. The usual ones stand in, unless they turn up in a row of data.
+        attempts = [roles.dialect.columns] if roles.dialect.columns else [(*given, *_USUAL_NAMES), given]
+        parts: dict[Source, _Part] = {}
+        for source in sources:
+            for expected in attempts:
+                stage = self.stage(replace(roles, dialect=replace(roles.dialect, expected=expected)))
+                if part := _read(database, stage, source, rows // len(sources)):
+                    break
+            else:
+                raise NoHeaderError(f"{source.location}: it has no header; name its fields with logs.columns")
+            if len(part.table):
+                parts[source] = part
+        if not parts:
+            raise LogError(f"{location}: no rows")
+        return _joined(parts, location)
+
+
+@dataclass(frozen=True)
+class _Part:
+    table: pa.Table
+    types: dict[str, str]
+    rare_words: dict[str, list[str]]
+
+
+def _read(database: Connection, stage: Stage, source: Source, rows: int) -> _Part | None:
+    """Return some of a file's rows, or None if what was taken for its header is data."""
+    with reading(source.location), stage.opened(database, source) as (cursor, types):
+        if any(_LIKE_DATA.fullmatch(name) for name in types) and not any(map(names.is_time, types)):
+            return None
+        if not types:
+            return _Part(pa.table({}), {}, {})
+        columns = ", ".join(f"nullif({_text(name, kind)}, '') AS {quoted(name)}" for name, kind in types.items())
+        table = cursor.sql(query("sample", columns=columns, rows=str(rows))).to_arrow_table()
+        # A spreadsheet writes a blank row as nothing but separators.
+        table = table.filter(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
+        return _Part(table, types, _rare_words(cursor, table, types) if len(table) > rows / 2 else {})
 
 
 def _text(name: str, kind: str) -> str:
-    return f"array_to_string({quoted(name)}, ',')" if kind.endswith("]") else as_text(quoted(name), kind)
+    if is_list(kind):
+        items = f"json_items({quoted(name)}, ',')" if kind == "JSON" else f"{quoted(name)}::VARCHAR[]"
+        return f"array_to_string({items}, ',')"
+    return as_text(quoted(name), kind)
+
+
+def _rare_words(cursor: Connection, table: pa.Table, types: Mapping[str, str]) -> dict[str, list[str]]:
+    """Return the words that the whole file has in its columns of numbers. One "NA" would fail a night."""
+
+    def is_numbers(values: pa.ChunkedArray) -> bool:
+        distinct = pc.unique(values).drop_null()
+        return 2 * (pc.sum(pc.match_substring_regex(distinct, _DIGITS)).as_py() or 0) > max(len(distinct), 20)
+
+    numbers = [name for name, kind in types.items() if kind == "VARCHAR" and is_numbers(table[name])]
+    if not numbers:
+        return {}
+    words = cursor.execute(query("rare_words", columns=", ".join(map(quoted, numbers))), {"digits": _DIGITS})
+    return {name: found or [] for name, found in zip(numbers, words.fetchall()[0], strict=True)}
+
+
+def _joined(parts: Mapping[Source, _Part], location: str) -> Sample:
+    """Columns are matched whatever their letter case, as in a night."""
+    spellings, types, rare_words = dict[str, str](), dict[str, str](), dict[str, set[str]]()
+    tables = []
+    for part in parts.values():
+        renamed = {name: spellings.setdefault(name.casefold(), name) for name in part.types}
+        tables.append(part.table.rename_columns(list(renamed.values())))
+        for name, kind in part.types.items():
+            types.setdefault(renamed[name], kind)
+            rare_words.setdefault(renamed[name], set()).update(part.rare_words.get(name, ()))
+    table = pa.concat_tables(tables, promote_options="default").combine_chunks()
+    files = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
+    return Sample(location, list(parts), table, files, types, set(tables[0].column_names), rare_words)

@@ -96,7 +96,7 @@ class Stage:
 
     def _stage(self, database: Connection, source: Source) -> Survey:
         roles, staged = self.roles, self._staged(source)
-        with reading(source.location), self._opened(database, source) as (cursor, types):
+        with reading(source.location), self.opened(database, source) as (cursor, types):
             if not types:
                 return Survey()
             survey = Survey(types=types, absent=roles.absent(types, source.location))
@@ -131,7 +131,7 @@ class Stage:
         return survey
 
     @contextmanager
-    def _opened(self, database: Connection, source: Source) -> Iterator[tuple[Connection, dict[str, str]]]:
+    def opened(self, database: Connection, source: Source) -> Iterator[tuple[Connection, dict[str, str]]]:
         """A connection with the view `result`: the file, after the user's SQL if there is any."""
         roles, scratch = self.roles, self._cache.folder
         with ExitStack() as stack:

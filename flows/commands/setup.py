@@ -1,4 +1,4 @@
-"""demo, init, check"""
+"""demo, check"""
 
 import datetime
 import shlex
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from adcore.errors import ConfigError
 from adcore.flows.commands.shared import HELD, PATH, Result, command, config_argument, date_option, load, night_of
 from adcore.flows.commands.training import run_night
 
@@ -32,31 +31,6 @@ def demo(folder: Path) -> Result:
         f"Try next: adcore influence {config} --date {written.night}",
     ]
     return Result(outcome.model_dump(mode="json") | {"probability": probability, "true_probability": truth}, lines)
-
-
-@command
-@click.argument("logs")
-@click.option("--out", type=PATH, default="adcore.toml", show_default=True, help="The config to write.")
-@click.option("--store", default="models", show_default=True, help="A folder, or s3://bucket/prefix.")
-@click.option("--label", metavar="COLUMN", help="The label, if it can't be guessed.")
-@click.option("--time", metavar="COLUMN", help="The time, if it can't be guessed.")
-def init(logs: str, out: Path, store: str, label: str | None, time: str | None) -> Result:
-    """Draft a config from LOGS: a file, a folder, a glob or s3://."""
-    from adcore.drafting.draft import draft_config
-    from adcore.files import replacing
-
-    if out.exists():
-        raise ConfigError(f"{out}: it exists; name another file with --out")
-    draft = draft_config(logs, out.parent, store, label, time)
-    with replacing(out) as file:
-        file.write_text(draft.text, "utf-8")
-    following = f"adcore run {shlex.quote(str(out))} --date {draft.last_full_day}"
-    lines = [
-        *(f"left out {name!r}: {reason}" for name, reason in draft.left_out.items()),
-        f"wrote {out}; read it, then:",
-        following,
-    ]
-    return Result({"config": out, "date": draft.last_full_day, "command": following, "left_out": draft.left_out}, lines)
 
 
 @command

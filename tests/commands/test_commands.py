@@ -1,50 +1,10 @@
-"""init, check and score."""
-
-import shlex
-from dataclasses import replace
+"""check and score."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from adcore.config.loading import load_config
-from tests.support.project import COLUMNS, WORLD, frame, invoke
-
-
-def test_init_drafts_a_config_that_runs_and_says_what_it_left_out(project, monkeypatch):
-    def as_logged(rows):
-        kept = rows[["request_id", "ts", "click", "floor_price", "tags", "true_probability", *COLUMNS]]
-        return kept.assign(
-            payprice=rows.index % 90, landed=rows.request_id.where(rows.click == 1), same=1, **{'"odd"\nname': rows.os}
-        )
-
-    world = replace(WORLD, numbers=True, tags=True)
-    project.write_days(4, world, lambda rows: as_logged(rows).sort_values("ts")).write(
-        4, as_logged(frame(4, world)).sort_values("ts")[:8000]
-    )
-    monkeypatch.chdir(project.folder)
-    result = invoke("init", "logs", "--out", "my config.toml")
-    assert shlex.split(result.stdout.splitlines()[-1]) == ["adcore", "run", "my config.toml", "--date", "2026-03-05"]
-    config, text = load_config("my config.toml"), (project.folder / "my config.toml").read_text()
-    assert (config.logs.path, config.logs.time, config.label.column) == (("logs/date={date}",), "ts", "click")
-    assert config.features.categorical == (*COLUMNS, '"odd"\nname')
-    assert (config.features.numeric, config.features.lists) == (("floor_price",), {"tags": ","})
-    reasons = {"request_id": "row id", "payprice": "after the auction", "landed": "label away", "same": "one value"}
-    assert all(any(name in line and reason in line for line in text.splitlines()) for name, reason in reasons.items())
-    project.path.write_text(text)
-    assert project.night(3).status == "published"
-    assert invoke("init", "logs", "--out", "my config.toml").exit_code == 2
-
-
-def test_init_asks_for_what_it_cannot_guess(tmp_path):
-    rows = frame(0)[["ts", "click", "os"]].assign(
-        ts=frame(0).ts.dt.strftime("%y%m%d%H"), mobile=lambda rows: rows.index % 2
-    )
-    rows.rename(columns={"click": "outcome"}).to_csv(tmp_path / "log.csv", index=False, sep=";")
-    arguments = ("init", tmp_path / "log.csv", "--out", tmp_path / "c.toml")
-    assert "name it with --label" in invoke(*arguments).stderr
-    assert invoke(*arguments, "--label", "outcome").stdout.endswith("--date 2026-03-02\n")
-    assert load_config(tmp_path / "c.toml").logs.time_format == "%y%m%d%H"
+from tests.support.project import COLUMNS, WORLD, frame
 
 
 def test_check_finds_what_would_fail_or_hold_and_writes_nothing(project):

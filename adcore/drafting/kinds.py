@@ -1,0 +1,171 @@
+"""Guessing from its values whether a column is a category, a number or a list, and which texts mean "no value"."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from adcore.drafting import names
+from adcore.drafting.sample import Sample
+from adcore.errors import ConfigError
+from adcore.features.inputs import Input
+from adcore.logs.columns import is_list, is_single
+
+MISSING_ANYWHERE = ("null", "NULL", "\\N", "None", "nan", "NaN", "<NA>")
+_MISSING_AMONG_NUMBERS = re.compile(
+    r"(?i)\s*(#?n[/.]?a\.?|n\.?d\.?|nan|null|none|nil|unknown|undefined|missing|-+|[?.\u2013\u2014])\s*"
+)
+
+_NUMBER = r"^\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))\s*$"
+_COMMA_NUMBER = r"^\s*[-+]?(\d+|[1-9]\d?\d?(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*$"
+_THOUSANDS = r"^\s*[-+]?([1-9]\d?\d?,\d{3}|\d{1,3})\s*$"
+_BRACKETED = r"^\s*\[.*\]\s*$"
+# With a currency, a percent sign, separators of thousands, or an accountant's minus.
+_DRESSED_NUMBER = (
+    r"^\s*[-+(−]?(\p{Sc}|[A-Z]{3} )?\pZ?[-+]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
+    r"\pZ?(\p{Sc}|%|[A-Z]{3})?[-)]?\s*$"
+)
+_YES_OR_NO = [{"0", "1"}, {"0.0", "1.0"}, {"-1", "1"}, {"false", "true"}, {"f", "t"}, {"no", "yes"}, {"n", "y"}]
+_FEW_NUMBERS, _MOST = 12, 0.8
+
+
+class Unusable(Exception):  # noqa: N818
+    """The reason why a column can't be a feature."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    values: pa.Array
+    """Null for no value."""
+    missing: frozenset[str]
+    """The texts that stood for no value."""
+    rare_words: frozenset[str]
+
+    @classmethod
+    def of(cls, sample: Sample, name: str, missing: Collection[str]) -> "Column":
+        values, rare = sample.values(name), sample.rare_words.get(name, set())
+        distinct = pc.unique(values).drop_null()
+        is_number = pc.or_(
+            pc.match_substring_regex(distinct, _NUMBER), pc.match_substring_regex(distinct, _COMMA_NUMBER)
+        )
+        words = {*distinct.filter(pc.invert(is_number)).to_pylist(), *rare}
+        absent = words & set(MISSING_ANYWHERE) | set(missing)
+        if pc.any(is_number).as_py() and all(
+            word in absent or _MISSING_AMONG_NUMBERS.fullmatch(word) for word in words
+        ):
+            absent |= words
+        blank = pc.or_(pc.is_in(values, pa.array(absent, pa.string())), pc.utf8_is_space(values))
+        return cls(name, pc.if_else(blank, None, values), frozenset(absent), frozenset(rare - absent))
+
+    @cached_property
+    def present(self) -> pa.Array:
+        return self.values.drop_null()
+
+    @cached_property
+    def distinct(self) -> pa.Array:
+        return pc.unique(self.present)
+
+    @cached_property
+    def is_yes_or_no(self) -> bool:
+        spellings = {text.strip().lower() for text in self.distinct[:7].to_pylist()}
+        return any(spellings <= pair for pair in _YES_OR_NO)
+
+    def share(self, pattern: str) -> float:
+        """Return the share of the distinct values that match."""
+        return pc.mean(pc.match_substring_regex(self.distinct, pattern)).as_py() or 0.0
+
+    def has_decimal_comma(self) -> bool | None:
+        """Return None if that is ambiguous: `1,2` could also be a list, and `1,234` a thousand."""
+        if self.share(_COMMA_NUMBER) < 1 or not self.share(",") or names.is_list(self.name):
+            return False
+        if self.share(_THOUSANDS) == 1:
+            return None
+        pairs = pc.split_pattern(self.present.filter(pc.match_substring(self.present, ",")), ",")
+        left, right = (pc.list_element(pairs, side) for side in (0, 1))
+        is_padded = [pc.any(pc.match_substring_regex(side, r"^0\d")).as_py() for side in (left, right)]
+        if names.is_quantity(self.name) or is_padded == [False, True]:
+            return True
+        # A list's items come first as well as second, and none comes twice.
+        firsts = pc.unique(pc.list_element(pc.split_pattern(self.distinct, ","), 0))
+        is_like_a_set = pc.mean(pc.is_in(right, firsts)).as_py() > _MOST and not pc.any(pc.equal(left, right)).as_py()
+        return False if is_like_a_set else None
+
+    def numbers(self) -> np.ndarray:
+        """Return the values of a column of numbers, with NaN for none."""
+        texts = pc.utf8_trim_whitespace(self.values)
+        return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def find_decimal(columns: Collection[Column], location: str) -> str | None:
+    """Return "," if the numbers in these columns are written with one."""
+    verdicts = {column.name: column.has_decimal_comma() for column in columns}
+    if any(verdicts.values()):
+        return ","
+    has_points = any(column.share(_NUMBER) == 1 and column.share(r"\.\d*[1-9]") for column in columns)
+    for column in columns:
+        if verdicts[column.name] is None and not has_points:
+            example = pc.min(column.distinct.filter(pc.match_substring(column.distinct, ","))).as_py()
+            raise ConfigError(
+                f"{location}: {column.name}: {example!r} is ambiguous; pass --decimal , if it is "
+                f"{example.replace(',', '.')}, or --decimal . if the comma separates items or thousands"
+            )
+    return None
+
+
+def comma_lists(columns: Collection[Column]) -> dict[str, str]:
+    """Return the columns whose commas separate items even where numbers have a decimal comma."""
+    lists = [
+        c for c in columns if c.has_decimal_comma() is False and _separator(c.present, names.is_list(c.name)) == ","
+    ]
+    return {column.name: "," for column in lists}
+
+
+def find_kind(column: Column, stored_as: str) -> Input:
+    """Return the input that a column should be, or raise `Unusable`."""
+    name = column.name
+    if is_list(stored_as):
+        return Input(name, "list", ",")
+    if not is_single(stored_as) or column.share(r'^\s*(\[\s*)?\{\s*["\'].*[]}]\s*$|^\s*\[\s*\[') > 0.5:
+        raise Unusable("it holds maps, objects or lists of lists; take single values out of it with logs.sql")
+    if column.share(_BRACKETED) > _MOST:
+        return Input(name, "list", ",")
+    if column.has_decimal_comma():
+        raise Unusable("it has decimal commas, which are read only in delimited text, with logs.decimal")
+    is_many = len(column.distinct) > _FEW_NUMBERS and not names.is_id(name)
+    measures = is_many and (names.is_quantity(name) or column.share(r"^[^.]*\.\d*[1-9][^.]*$") > 0.1)
+    if column.share(_NUMBER) == 1:
+        return _number(column) if measures else Input(name, "category")
+    is_dressed = column.share(_DRESSED_NUMBER) > _MOST and not names.is_list(name)
+    if is_many and is_dressed and (measures or column.share(r"[\p{Sc}%]") > 0.5):
+        odd = column.distinct.filter(pc.invert(pc.match_substring_regex(column.distinct, _NUMBER)))
+        raise _not_all_numbers(pc.min(odd).as_py())
+    separator = _separator(column.present, names.is_list(name))
+    return Input(name, "list", separator) if separator else Input(name, "category")
+
+
+def _number(column: Column) -> Input:
+    if column.rare_words:
+        raise _not_all_numbers(min(column.rare_words))
+    return Input(column.name, "number")
+
+
+def _not_all_numbers(example: str) -> Unusable:
+    return Unusable(f"it looks numeric, but {example[:40]!r} is not a number; see logs.sql and logs.missing")
+
+
+def _separator(values: pa.Array, by_name: bool) -> str | None:
+    """A list's items are short and recur more than its whole values do, unlike the pieces of a user agent."""
+    for separator in (", ", ",", "|", ";"):
+        items = pc.list_flatten(pc.split_pattern(values, separator))
+        distinct = pc.unique(items)
+        if len(items) == len(values) or pc.any(pc.match_substring_regex(distinct, r"[][()]|^ ")).as_py():
+            continue
+        is_plain = not pc.any(pc.match_substring(distinct, " ")).as_py()
+        if by_name or (is_plain and len(items) > 1.1 * len(values) and len(distinct) < len(pc.unique(values))):
+            return separator
+    return None

@@ -1,0 +1,105 @@
+"""Finding the label, the count that an aggregated row stands for, and the rate at which negatives were kept."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from adcore.compiled import Floats
+from adcore.drafting import names
+from adcore.drafting.options import Settings
+from adcore.drafting.sample import Sample
+from adcore.errors import ConfigError
+from adcore.logs.database import Connection
+
+_VAGUE_NAMES = ("label", "target", "y")
+_MOST, _OFTEN = 0.95, 0.1
+
+
+class Labels(NamedTuple):
+    """For each row of a sample, how many it stands for."""
+
+    rows: Floats
+    positives: Floats
+    negatives: Floats
+    """In traffic: corrected for subsampling upstream."""
+
+
+class Numbers:
+    """A sample's columns as a night would read them for a label. NaN where there is no number."""
+
+    def __init__(self, database: Connection, sample: Sample) -> None:
+        self.sample, self._database = sample, database
+
+    def __getitem__(self, name: str) -> Floats:
+        texts = self._database.from_arrow(pa.table({"text": self.sample.values(name)}))
+        return np.asarray(texts.select("as_number(text)").to_arrow_table()[0].to_numpy())
+
+
+def find_label(numbers: Numbers, given: str | None) -> str:
+    """Return the column with a label's name, or else the only one of zeros and ones with an outcome's."""
+    sample = numbers.sample
+    if given:
+        return sample.column(given)
+
+    def is_binary(name: str) -> bool:
+        return bool(np.isin(numbers[name], (-1, 0, 1)).mean() > _MOST)
+
+    for wanted in names.LABELS:
+        for name in sorted(sample.columns, key=lambda name: names.snake_case(name) != wanted):
+            if names.stem(name) == wanted and (wanted not in _VAGUE_NAMES or is_binary(name)):
+                return name
+    binary = [name for name in sample.columns if is_binary(name) and 0 < np.mean(numbers[name] > 0) < 1]
+    outcomes = [name for name in binary if names.is_outcome(name, yes_or_no=True)]
+    if len(outcomes) == 1 and (names.is_outcome(outcomes[0]) or len(binary) == 1):
+        return outcomes[0]
+    choices = f"it could be {' or '.join(map(repr, (outcomes or binary)[:5]))}" if binary else sample.listed()
+    raise ConfigError(
+        f"{sample.location}: can't tell which column is the label; name it with --label ({choices}), "
+        "or name a second log that has the labels with --events"
+    )
+
+
+def find_count(numbers: Numbers, label: str, given: str | None) -> str | None:
+    """Return the column that says how many rows each stands for. An empty `given` says that there is none."""
+    sample, labels = numbers.sample, numbers[label]
+    if given is not None:
+        return sample.column(given) if given else None
+
+    def could_count(name: str) -> bool:
+        counts = numbers[name]
+        return bool(np.mean((counts >= labels) & (counts == np.floor(counts))) > _MOST and np.any(counts > 1))
+
+    tallies = [name for name in sample.columns if name != label and names.is_tally(name) and could_count(name)]
+    impressions = [name for name in tallies if names.stem(name) in names.COUNTS]
+    is_summed = np.sum(labels > 1) > _OFTEN * np.sum(labels > 0)
+    is_plural = names.stem(label).endswith("s")
+    if len(impressions) == 1 and (is_summed or is_plural):
+        return impressions[0]
+    if len(tallies) == 1 and is_summed:
+        return tallies[0]
+    doubtful = impressions or [name for name in tallies if is_plural or names.stem(name) in ("n", "count", "cnt")]
+    if is_summed or doubtful:
+        cause = f"{label!r} is often above 1" if is_summed else f"{doubtful[0]!r} may be a number of rows"
+        raise ConfigError(
+            f"{sample.location}: {cause}; if each row stands for several, pass --count with the column that says how "
+            f"many{''.join(f', such as {name!r}' for name in (doubtful or tallies)[:1])}, and otherwise --count ''"
+        )
+    return None
+
+
+def find_negative_rate(numbers: Numbers, given: float | str | None) -> float | str | None:
+    sample = numbers.sample
+    if given is not None:
+        return sample.column(given) if isinstance(given, str) else given
+    named = (name for name in sample.columns if names.is_negative_rate(name))
+    return next((name for name in named if np.all((numbers[name] > 0) & (numbers[name] <= 1))), None)
+
+
+def weigh(numbers: Numbers, labels: Floats, settings: Settings) -> Labels:
+    """Return what each row stands for. One with a bad value, which a later step reports, stands for nothing."""
+    count, rate = settings.logs.get("count"), settings.logs.get("negative_rate") or 1.0
+    rows = np.nan_to_num(numbers[count]).clip(0) if count else np.ones(len(labels))
+    positives = np.nan_to_num(labels).clip(0, rows)
+    rates = numbers[rate] if isinstance(rate, str) else np.full(len(rows), rate)
+    return Labels(rows, positives, (rows - positives) / np.where(rates > 0, rates, np.inf))
