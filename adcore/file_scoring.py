@@ -12,11 +12,12 @@ from adcore.config.schema import Config
 from adcore.errors import ConfigError, InputError, LogError
 from adcore.features.inputs import first_failure
 from adcore.files import replacing
-from adcore.logs.columns import required_column
-from adcore.logs.database import batch_rows, connect, quoted
-from adcore.logs.reader import opened
+from adcore.logs.columns import is_single, required_column, value_column
+from adcore.logs.database import batch_rows, column_types, connect, quoted, set_variables
+from adcore.logs.reader import opened, stored
 from adcore.logs.roles import dialect_of
 from adcore.machine import use_machine
+from adcore.serving.nesting import holder
 from adcore.serving.scorer import Scorer
 from adcore.store.store import Store
 
@@ -45,11 +46,24 @@ def _csv_writer(path: str, schema: pa.Schema) -> pa.csv.CSVWriter:
 
 def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) -> Iterator[Floats]:
     inputs, location = scorer.model.inputs, str(path)
+    dialect = dialect_of(config, inputs, inputs.names)
     with (
         connect(inputs.timezone, scratch) as database,
-        opened(database, "requests", path, location, dialect_of(config, inputs, inputs.names), scratch) as types,
+        opened(database, "requests", path, location, dialect, scratch, skip_blank=True) as types,
     ):
-        columns = [quoted(required_column(name, types, location)) for name in inputs.names]
+        if not types:
+            return
+        set_variables(database, missing=["", *inputs.missing])
+        own = column_types(database, stored("requests"))
+        objects = {name for name, kind in own.items() if not is_single(kind)}
+
+        def column(name: str) -> str:
+            found = value_column(name, types, location, may_be_list=name in dialect.lists)
+            if not found and holder(name, objects):  # a field that every object leaves out, as a bidder's may
+                return "NULL::VARCHAR"
+            return quoted(found or required_column(name, types, location))
+
+        columns = map(column, inputs.names)
         done = 0
         for batch in database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(2 * batch_rows(inputs)):
             batch = batch.rename_columns(inputs.names)

@@ -53,10 +53,24 @@ CREATE MACRO number_with_point(text) AS CASE
     )
 END;
 
+-- As features/values.py spells a decimal. DuckDB writes .30 where the type has no digit before the point.
+CREATE MACRO decimal_text(number) AS CASE
+    WHEN number <> 0 AND abs(number) < 0.0001 THEN number::VARCHAR::DOUBLE::VARCHAR
+    ELSE regexp_replace(regexp_replace(number::VARCHAR, '^(-?)\.', '\10.'), '\.0*$|(\.\d*[1-9])0+$', '\1')
+END;
+
+-- printed_items is the scorer's own function, and only texts in brackets pay for calling it.
+CREATE MACRO text_items(text, separator) AS coalesce(
+    CASE WHEN regexp_matches(text, '^\s*[\[({{]') AND NOT list_contains(getvariable('missing'), text)
+        THEN printed_items(text)
+    END,
+    string_split(text, separator)
+);
+
 CREATE MACRO json_items(value, separator) AS CASE
     WHEN json_type(value) = 'ARRAY' THEN from_json(value, '["VARCHAR"]')
     WHEN json_type(value) = 'OBJECT' THEN error('the object ' || left(value, 60) || ' is not a list')
-    ELSE string_split(value ->> '$', separator)
+    ELSE text_items(value ->> '$', separator)
 END;
 
 -- A list is a set, and one without items has the single item "no value".

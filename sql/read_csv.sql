@@ -26,5 +26,5 @@ WHERE CASE
         'the line that starts with ' || left({first}, 60) || ' has fewer fields than logs.columns'
         || if(starts_with({first}, '#'), '; if such lines are comments, set logs.comment = "#"', '')
     )
-    ELSE true
+    ELSE {filled}
 END

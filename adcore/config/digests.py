@@ -35,7 +35,7 @@ def inputs_record(inputs: Inputs) -> str:
     columns = ", ".join(map(_input_record, inputs.columns)) + ("," if len(inputs.columns) == 1 else "")
     return (
         f"Inputs(columns=({columns}), missing={inputs.missing!r}, timezone={inputs.timezone!r}, "
-        f"time_format={inputs.time_format!r})"
+        f"time_format={inputs.time_format!r}{'' if inputs.respell is None else ', published'})"
     )
 
 

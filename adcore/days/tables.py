@@ -14,7 +14,7 @@ from adcore.errors import InputError
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, Inputs, blaming, hash_column, text_column
 from adcore.logs.database import Connection, column_types, query
-from adcore.logs.roles import Roles
+from adcore.logs.roles import Roles, as_items
 
 MOST_LEVELS = 100_000
 """A day's table has its most frequent levels. The rest show as the difference from the day's totals."""
@@ -135,8 +135,7 @@ def _level(alias: str, column: Input, kind: str) -> str:
     if column.kind == "number":
         return f"two_digits({f'as_number({alias})' if kind == 'VARCHAR' else f'try_cast({alias} AS DOUBLE)'})"
     if column.kind == "list":
-        split = f"string_split({alias}::VARCHAR, getvariable('{alias}_separator'))"
-        return f"unnest(list_items({alias + '::VARCHAR[]' if kind.endswith(']') else split}))"
+        return f"unnest(list_items({as_items(alias, kind)}))"
     return alias
 
 

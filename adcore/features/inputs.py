@@ -17,6 +17,7 @@ from adcore.errors import InputError
 from adcore.features import values
 from adcore.features.hashing import hash_key, hash_values
 from adcore.features.levels import as_sets
+from adcore.features.lists import PRINTED_START
 from adcore.limits import MAX_VALUE_BYTES
 
 
@@ -38,6 +39,8 @@ class Inputs:
     missing: tuple[str, ...] = ()
     timezone: str = "UTC"
     time_format: str | None = None
+    respell: tuple[tuple[str, values.Respell], ...] | None = None
+    """By input, for a published model. None is for reading logs."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -47,30 +50,61 @@ class Inputs:
         """Sorted, so that the order in which columns are listed changes nothing."""
         return replace(self, columns=tuple(sorted({*self.columns, *others}, key=lambda column: column.key)))
 
+    def respelling(self, column: Input) -> values.Respell:
+        if self.respell is None:
+            return frozenset({"float32"}) if column.kind == "number" else values.IN_TRAINING
+        return dict(self.respell)[column.name]
+
+    def missing_in(self, column: Input) -> tuple[str, ...]:
+        """The texts that mean "no value" in one input."""
+        narrow = column.kind == "number" and "float32" in self.respelling(column)
+        return values.with_float32(self.missing) if narrow else self.missing
+
+    def reader(self, column: Input) -> Callable[[Any], Any]:
+        """A function from one Python value of an input to its text, items, number or time."""
+        missing, respell = self.missing_in(column), self.respelling(column)
+        match column.kind:
+            case "category":
+                return lambda value: values.as_text(value, respell)
+            case "list":
+                return lambda value: values.as_items(value, column.separator, missing, respell)
+            case "number":
+                return lambda value: values.as_number(value, missing)
+            case "time":
+                return self.local_time
+
     def encode(self, column: Input, array: pa.Array) -> pa.Array:
         with blaming(column.name):
             if pa.types.is_dictionary(array.type):
                 return _per_distinct(array, lambda distinct: self.encode(column, distinct))
             match column.kind:
                 case "category":
-                    return pa.array(hash_column(array, hash_key(column.name, self.missing)))
+                    return pa.array(
+                        hash_column(text_column(array, self.respelling(column)), hash_key(column.name, self.missing))
+                    )
                 case "list":
-                    return _hash_lists(array, column.separator, hash_key(column.name, self.missing))
+                    return self._hash_lists(column, array)
                 case "number":
-                    return pa.array(self._numbers(array))
+                    return pa.array(_numbers(array, self.missing_in(column)))
                 case "time":
                     return self._times(array)
 
     def local_time(self, value: object) -> Any:
         return values.as_time(value, self.timezone, self.time_format, self.missing)
 
-    def _numbers(self, array: pa.Array) -> Floats:
-        try:
-            numbers = array.cast(pa.float64(), safe=False)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            numbers = _each_distinct(array, lambda value: values.as_number(value, self.missing), pa.float64())
-        numbers = numbers.to_numpy(zero_copy_only=False)
-        return np.where(np.isin(numbers, values.missing_numbers(self.missing)), np.nan, numbers)
+    def _hash_lists(self, column: Input, array: pa.Array) -> pa.Array:
+        key, respell = hash_key(column.name, self.missing), self.respelling(column)
+        if not pa.types.is_nested(array.type):
+            array = text_column(array, respell)
+            if pc.any(pc.match_substring_regex(array, PRINTED_START)).as_py():
+                array = _each_distinct(array, self.reader(column), pa.large_list(pa.large_string()))
+            else:
+                array = pc.split_pattern(array, column.separator)
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        values.check_list_length(int(lengths.max(initial=0)))
+        bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+        hashes, starts = as_sets(hash_column(text_column(pc.list_flatten(array), respell), key), bounds, key[1])
+        return pa.LargeListArray.from_arrays(starts, hashes)
 
     def _times(self, array: pa.Array) -> pa.Array:
         instants = pa.timestamp("us", "UTC")
@@ -119,26 +153,26 @@ def hash_column(array: pa.Array, key: Integers) -> Integers:
     return hashes
 
 
-def text_column(array: pa.Array) -> pa.Array:
+def text_column(array: pa.Array, respell: values.Respell = values.IN_TRAINING) -> pa.Array:
     if array.type in (pa.string(), pa.large_string()):
         return array
     if pa.types.is_nested(array.type):
         raise ValueError(f"{array.type} is not a single value; a list belongs under features.lists")
     if pa.types.is_dictionary(array.type):
-        return text_column(array.dictionary_decode())
+        return text_column(array.dictionary_decode(), respell)
     if pa.types.is_integer(array.type) or array.type in (pa.string_view(), pa.null()):
         return array.cast(pa.large_string())
-    return _each_distinct(array, values.as_text, pa.large_string())
+    return _each_distinct(array, lambda value: values.as_text(value, respell), pa.large_string())
 
 
-def _hash_lists(array: pa.Array, separator: str, key: Integers) -> pa.Array:
-    if not pa.types.is_nested(array.type):
-        array = pc.split_pattern(text_column(array), separator)
-    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-    values.check_list_length(int(lengths.max(initial=0)))
-    bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    hashes, starts = as_sets(hash_column(pc.list_flatten(array), key), bounds, key[1])
-    return pa.LargeListArray.from_arrays(starts, hashes)
+def _numbers(array: pa.Array, missing: tuple[str, ...]) -> Floats:
+    try:
+        # Arrow's own cast of a decimal can miss the nearest float.
+        numbers = (array.cast(pa.string()) if pa.types.is_decimal(array.type) else array).cast(pa.float64(), safe=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        numbers = _each_distinct(array, lambda value: values.as_number(value, missing), pa.float64())
+    numbers = numbers.to_numpy(zero_copy_only=False)
+    return np.where(np.isin(numbers, values.missing_numbers(missing)), np.nan, numbers)
 
 
 def _each_distinct(array: pa.Array, convert: Callable[[Any], Any], result: pa.DataType) -> pa.Array:

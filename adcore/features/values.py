@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -13,18 +13,23 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from adcore.features.lists import printed_items
 from adcore.limits import MAX_LIST_ITEMS, MAX_VALUE_BYTES
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 YEARS = range(1990, 2100)
 """A time outside these years was misread: a compact date taken for epoch seconds, say."""
 
+Respell = frozenset[str]
+"""The respellings of docs/format.md that apply to an input. A model from release 0.1.0 has none."""
+IN_TRAINING: Respell = frozenset({"decimal", "brackets"})
+
 _EXACT_BITS = {2: 11, 4: 24, 8: 53}
 _SPACED_OFFSET = re.compile(r" (?:UTC|Z|([-+]\d\d(?::?\d\d)?))$")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
 
 
-def as_text(value: object) -> str:
+def as_text(value: object, respell: Respell = IN_TRAINING) -> str:
     """The text of a value. Empty text is "no value"."""
     if value is None:
         return ""
@@ -35,25 +40,44 @@ def as_text(value: object) -> str:
     if isinstance(value, int | np.integer):
         return str(int(value))
     if isinstance(value, float | np.floating):
-        return _float_text(value)
+        return _float_text(value, respell)
     if isinstance(value, bytes):
         return value.decode()
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas, which bidders needn't have
         return ""
     if isinstance(value, Decimal):
-        return format(value, "f")
+        return _decimal_text(value) if "decimal" in respell else format(value, "f")
     if isinstance(value, date | UUID):
         return str(value)
     raise ValueError(f"a {type(value).__name__} is not a single value")
 
 
-def _float_text(value: float | np.floating[Any]) -> str:
+def _float_text(value: float | np.floating[Any], respell: Respell) -> str:
     if math.isnan(value):
         return ""
     bits = _EXACT_BITS[getattr(value, "itemsize", 8)]
     if abs(value) > 2**bits:
         raise ValueError(f"the float {value} is past 2^{bits} and has lost digits; send ids as text")
-    return str(int(value)) if value == int(value) else repr(float(str(value)))
+    if value == int(value):
+        return str(int(value))
+    if "float64" in respell:
+        value = float(value)
+    elif "float32" in respell and _widened(float(value)) == value:
+        value = np.float32(value)
+    return repr(float(str(value)))
+
+
+def _widened(number: float) -> float:
+    """What a number becomes on its way through a float32."""
+    return float(np.float32(number)) if abs(number) < 1e38 else number
+
+
+def _decimal_text(value: Decimal) -> str:
+    """The text of the float that looks the same, but with every digit of a long one."""
+    if not value.is_finite() or 0 < abs(value) < Decimal("0.0001"):
+        return as_text(float(value))
+    text = format(value, "f")
+    return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
 def as_number(value: Any, missing: tuple[str, ...]) -> float:
@@ -80,11 +104,20 @@ def missing_numbers(missing: tuple[str, ...]) -> tuple[float, ...]:
     return tuple(numbers)
 
 
-def as_items(value: object, separator: str) -> list[str]:
-    if isinstance(value, Collection) and not isinstance(value, str | bytes | dict):
-        items = [as_text(item) for item in value]
+@cache
+def with_float32(missing: tuple[str, ...]) -> tuple[str, ...]:
+    """Add the number that each one becomes in a float32."""
+    return (*missing, *(repr(_widened(n)) for n in missing_numbers(missing) if n == n and _widened(n) != n))
+
+
+def as_items(value: object, separator: str, missing: tuple[str, ...], respell: Respell) -> list[str]:
+    if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
+        items = [item if type(item) is str else as_text(item, respell) for item in value]
     else:
-        items = as_text(value).split(separator)
+        text = as_text(value, respell)
+        may_be_printed = "brackets" in respell and text.rstrip().endswith(("]", ")", "}")) and text not in missing
+        printed = printed_items(text) if may_be_printed else None
+        items = text.split(separator) if printed is None else printed
     check_list_length(len(items))
     return items
 

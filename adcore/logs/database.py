@@ -8,7 +8,7 @@ import glob
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -16,11 +16,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from adcore import memory
 from adcore.compiled import thread_count
 from adcore.errors import AdcoreError, LogError
 from adcore.features.inputs import Inputs
+from adcore.features.lists import printed_items
 from adcore.rows.workers import JOBS_AT_ONCE
 
 Connection = duckdb.DuckDBPyConnection
@@ -42,8 +44,20 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
         with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
             database.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
+            signature: dict[str, Any] = {"parameters": ["VARCHAR"], "return_type": "VARCHAR[]", "type": "arrow"}
+            database.create_function("printed_items", _printed_items, null_handling="special", **signature)
             database.execute(query("macros"))
             yield database
+
+
+def _printed_items(texts: pa.ChunkedArray) -> pa.Array:
+    def items(text: str | None) -> list[str] | None:
+        with suppress(ValueError):  # encoding the row raises it again, and can name the row
+            return printed_items(text or "")
+        return None
+
+    encoded = texts.combine_chunks().dictionary_encode()
+    return pa.array(map(items, encoded.dictionary.to_pylist()), pa.list_(pa.string())).take(encoded.indices)
 
 
 def batch_rows(inputs: Inputs) -> int:

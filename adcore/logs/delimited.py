@@ -27,7 +27,9 @@ class _Header(NamedTuple):
 
 
 @contextmanager
-def delimited(database: Connection, view: str, text: Path, location: str, dialect: Dialect) -> Iterator[bool]:
+def delimited(
+    database: Connection, view: str, text: Path, location: str, dialect: Dialect, skip_blank: bool
+) -> Iterator[bool]:
     """Define the view, and yield whether it has columns. Lines that didn't parse are an error on leaving."""
     with text.open(encoding="utf-8") as file:
         blank = 0
@@ -53,9 +55,13 @@ def delimited(database: Connection, view: str, text: Path, location: str, dialec
     }
     set_variables(database, **{f"{view}_{name}": value for name, value in settings.items()})
     columns = ", ".join(f"{_value(name, dialect)} AS {quoted(name)}" for name in names)
+    # In a file of one column, an empty field is all that a row without a value can be.
+    filled = " OR ".join(f"{quoted(name)} <> ''" for name in names) if skip_blank and len(names) > 1 else "true"
     first, last_but_one, second = (quoted(name) for name in (names[0], names[-2:][0], names[:2][-1]))
     database.execute(
-        query("read_csv", view=view, columns=columns, first=first, second=second, last_but_one=last_but_one)
+        query(
+            "read_csv", view=view, columns=columns, filled=filled, first=first, second=second, last_but_one=last_but_one
+        )
     )
     yield True
     tables = database.execute("SELECT table_name FROM duckdb_tables() WHERE temporary").fetchall()

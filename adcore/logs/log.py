@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from adcore.errors import LogError, NoLogsError
 from adcore.logs.calendar import DAY, Calendar, days_from
 from adcore.logs.database import Connection, column_types, literally, set_variables
-from adcore.logs.roles import as_text
+from adcore.logs.roles import as_items, as_text
 from adcore.logs.sources import Finder, Source, is_dated, on_day
 from adcore.logs.staging import Stage, parquet_rows
 from adcore.logs.survey import Survey
@@ -102,8 +102,7 @@ class Log:
         for alias, column in self.roles.aliases.items():
             value = as_text(alias, types[alias]) if alias in mixed else alias
             if alias in mixed and column.kind == "list":
-                split = f"string_split({value}, getvariable('{alias}_separator'))"
-                value = f"{alias}::VARCHAR[]" if types[alias].endswith("]") else split
+                value = as_items(alias, types[alias])
             columns.append(f", {value} AS {alias}")
         return f"SELECT file, row, time, label, positives, count, rate, key{''.join(columns)} FROM {part}"
 

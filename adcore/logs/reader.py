@@ -16,12 +16,20 @@ from adcore.logs.unpacking import unpack
 
 @contextmanager
 def opened(
-    database: Connection, view: str, path: Path, location: str, dialect: Dialect, scratch: Path | None = None
+    database: Connection,
+    view: str,
+    path: Path,
+    location: str,
+    dialect: Dialect,
+    scratch: Path | None = None,
+    *,
+    skip_blank: bool = False,
 ) -> Iterator[dict[str, str]]:
     """Define the view, and yield its columns' types. Lines that didn't parse are an error on leaving.
 
     `location` is the user's name for the file at `path`. Nested fields and the location's partition values are
     columns too; the view `stored(view)` is without them. A file with no rows may have no columns, and no view.
+    `skip_blank` leaves out the rows of delimited text that are nothing but separators.
     """
     source = stored(view)
     with reading(location), ExitStack() as stack:
@@ -34,7 +42,7 @@ def opened(
         elif file_format == "json":
             has_columns = define_json(database, source, file, location)
         else:
-            has_columns = stack.enter_context(delimited(database, source, file, location, dialect))
+            has_columns = stack.enter_context(delimited(database, source, file, location, dialect, skip_blank))
         yield define_flat(database, view, source, partition_values(location), dialect.lists) if has_columns else {}
 
 

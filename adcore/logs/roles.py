@@ -10,10 +10,10 @@ from typing import Literal
 
 from adcore.config.schema import Config
 from adcore.features.inputs import Input, Inputs
-from adcore.features.values import YEARS, missing_numbers
+from adcore.features.values import YEARS, missing_numbers, with_float32
 from adcore.limits import MAX_COUNT
 from adcore.logs.calendar import instant
-from adcore.logs.columns import find_column, required_column, value_column
+from adcore.logs.columns import find_column, partition_values, required_column, value_column
 from adcore.logs.database import Connection, query, quoted, set_variables
 from adcore.logs.dialect import Dialect
 
@@ -60,7 +60,7 @@ class Roles:
     def declare(self, database: Connection) -> None:
         """Set the variables that `canonical` and the macros read."""
         missing = self.inputs.missing
-        set_variables(database, missing=["", *missing], missing_numbers=[*missing_numbers(missing), None])
+        set_variables(database, missing=["", *missing], missing_numbers=[*missing_numbers(with_float32(missing)), None])
         set_variables(
             database, **{f"{alias}_separator": c.separator for alias, c in self.aliases.items() if c.separator}
         )
@@ -95,7 +95,9 @@ class Roles:
             *(f"{name} AS {alias}" for alias, (name, _) in inputs.items()),
         ]
         # A spreadsheet writes a blank row as nothing but separators.
+        in_path = {quoted(name).casefold() for name in partition_values(location)} if location else set()
         filled = [time, key, *([label] if self.label else []), *inputs.values()]
+        filled = [each for each in filled if each[0].casefold() not in in_path]
         return query(
             "canonical",
             columns=", ".join(columns) + extra,
@@ -163,7 +165,19 @@ def as_text(column: str, kind: str) -> str:
     """The text that `features.values.as_text` gives."""
     if kind in _EXACT_UP_TO:
         return f"CASE WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
+    if kind.startswith("DECIMAL") and not kind.endswith("]"):
+        return f"decimal_text({column})"
     return f"decode({column})" if kind == "BLOB" else f"{column}::VARCHAR"
+
+
+def as_items(alias: str, kind: str) -> str:
+    """The texts that `features.values.as_items` gives, for a list input."""
+    if kind.endswith("]"):
+        item = kind[: kind.rindex("[")]
+        return (
+            f"{alias}::VARCHAR[]" if item == "VARCHAR" else f"list_transform({alias}, lambda x: {as_text('x', item)})"
+        )
+    return f"text_items({as_text(alias, kind)}, getvariable('{alias}_separator'))"
 
 
 def _number(column: str, kind: str) -> str:

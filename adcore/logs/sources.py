@@ -1,25 +1,29 @@
 """Finding log files, on disk or on S3."""
 
 import glob
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
-from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from botocore.exceptions import ClientError
 
 from adcore import s3
 from adcore.errors import LogError
 from adcore.locations import is_s3, resolve, split_s3
+from adcore.logs.columns import partition_values
+from adcore.logs.folders import WILDCARD, is_match, walk
+from adcore.logs.table_formats import MARKER_FOLDERS, refuse_tables
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
-_WILDCARD = re.compile(r"[*?[]")
-_NOT_DATA = ("_", ".")
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ def wildcard_for_date(pattern: str) -> str:
 class Finder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._plain_folders: set[Path] = set()
+        self._s3_markers: dict[tuple[str, str], list[str]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         """A worker reaches S3 with its own keys."""
@@ -57,11 +63,11 @@ class Finder:
         """Each file once, however many patterns match it."""
         partitions = {on_day(pattern, day): day if is_dated(pattern) else None for day in days for pattern in patterns}
         found = {
-            location: Source(location, stamp, size, partition, day)
+            identity: Source(location, stamp, size, partition, day)
             for partition, day in partitions.items()
-            for location, stamp, size in self._matches(partition)
+            for identity, location, stamp, size in self._matches(partition)
         }
-        return [found[location] for location in sorted(found)]
+        return sorted(found.values(), key=lambda source: source.location)
 
     def one(self, path: str) -> Source:
         found = self.find([path], [date.min])
@@ -80,38 +86,57 @@ class Finder:
     def client(self) -> "S3Client":
         return s3.new_client()
 
-    def _matches(self, pattern: str) -> Iterator[tuple[str, str, int]]:
+    def _matches(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
+        """Each file's identity, location, stamp and size."""
         return self._objects(pattern) if is_s3(pattern) else self._files(pattern)
 
-    def _files(self, pattern: str) -> Iterator[tuple[str, str, int]]:
-        pattern = str(Path(pattern).expanduser())
-        if (self._folder / pattern).exists():
-            pattern = glob.escape(pattern)
-        for match in glob.glob(pattern, root_dir=self._folder, recursive=True):  # noqa: PTH207
-            for path in (self._folder / match, *(self._folder / match).rglob("*")):
-                inside = path.relative_to(self._folder / match).parts
-                if path.is_file() and _is_match((*Path(match).parts, *inside), Path(pattern).parts):
-                    status = path.stat()
-                    # A copy can keep the time of modification, but not the time of change.
-                    stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                    yield str(path.resolve()), stamp, status.st_size
+    def _files(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
+        given = Path(pattern).expanduser()
+        start, parts = self._folder / given.anchor, given.parts[bool(given.anchor) :]
+        if os.path.exists(self._folder / given):  # noqa: PTH110  (Path.exists raises where it may not look)
+            start, parts = self._folder / given, ()
+        for path in walk(start.absolute(), parts):
+            real, status = path.resolve(), path.stat()
+            for folder in {*path.parents, *real.parents} - self._plain_folders:
+                markers = (
+                    glob.glob(f"{glob.escape(str(folder / name))}/{end}")
+                    for end in ("", "*")
+                    for name in MARKER_FOLDERS
+                )
+                refuse_tables(chain(*markers), [str(path), str(real)])
+                self._plain_folders.add(folder)
+            # A link's own path counts where it says more about the content.
+            says_more = path != real and (
+                path.suffix != real.suffix or partition_values(str(path)).items() - partition_values(str(real)).items()
+            )
+            # A copy can keep the time of modification, but not the time of change.
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            yield str(real), str(path if says_more else real), stamp, status.st_size
 
-    def _objects(self, pattern: str) -> Iterator[tuple[str, str, int]]:
+    def _objects(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
         bucket, key = split_s3(pattern)
-        wanted = tuple(filter(None, key.split("/")))
+        wanted, prefix = tuple(filter(None, key.split("/"))), WILDCARD.split(key)[0]
         with s3.explaining(pattern, LogError):
-            for entry in s3.list_objects(self.client, bucket, _WILDCARD.split(key)[0]):
-                if not entry["Key"].endswith("/") and _is_match(tuple(entry["Key"].split("/")), wanted):
-                    yield f"s3://{bucket}/{entry['Key']}", entry["ETag"], entry["Size"]
+            listed = {f"s3://{bucket}/{each['Key']}": each for each in s3.list_objects(self.client, bucket, prefix)}
+            matched = {
+                location: each
+                for location, each in listed.items()
+                if not location.endswith("/") and is_match(tuple(each["Key"].split("/")), wanted)
+            }
+            above = [prefix[:end] for end in range(len(prefix)) if not end or prefix[end - 1] == "/"] if matched else []
+            refuse_tables(chain(listed, *(self._markers(bucket, folder) for folder in above)), matched)
+        return ((location, location, each["ETag"], each["Size"]) for location, each in matched.items())
 
-
-def _is_match(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
-    """As a glob, but a folder stands for its files, and only a name spelt out may start with _ or a dot."""
-    if not pattern:
-        return not any(part.startswith(_NOT_DATA) for part in parts)
-    if not parts:
-        return False
-    visible = not parts[0].startswith(_NOT_DATA) or pattern[0].startswith(_NOT_DATA)
-    if pattern[0] == "**":
-        return _is_match(parts, pattern[1:]) or (visible and _is_match(parts[1:], pattern))
-    return visible and fnmatchcase(parts[0], pattern[0]) and _is_match(parts[1:], pattern[1:])
+    def _markers(self, bucket: str, folder: str) -> list[str]:
+        """The first objects of each folder that a table here would have."""
+        if (bucket, folder) not in self._s3_markers:
+            keys = []
+            for name in MARKER_FOLDERS:
+                try:
+                    page = self.client.list_objects_v2(Bucket=bucket, Prefix=f"{folder}{name}/", MaxKeys=20)
+                    keys += [f"s3://{bucket}/{each['Key']}" for each in page.get("Contents", [])]
+                except ClientError as error:
+                    if s3.status_of(error) != 403:  # keys may be good for the logs' prefix only
+                        raise
+            self._s3_markers[bucket, folder] = keys
+        return self._s3_markers[bucket, folder]

@@ -17,9 +17,9 @@ from adcore.locations import is_s3
 from adcore.logs.cache import FileCache
 from adcore.logs.checksums import matches_checksum, write_checksum
 from adcore.logs.columns import find_column
-from adcore.logs.database import Connection, column_types, connect, literally, reading, set_variables
+from adcore.logs.database import Connection, column_types, connect, literally, quoted, reading, set_variables
 from adcore.logs.digests import download_key, staging_key
-from adcore.logs.reader import opened
+from adcore.logs.reader import opened, stored
 from adcore.logs.roles import Roles
 from adcore.logs.sources import Finder, Source
 from adcore.logs.survey import Survey, survey_rows
@@ -107,6 +107,7 @@ class Stage:
             else:
                 with replacing(path := staged) as draft:
                     written = _copy(cursor, canonical, draft)
+                _refuse_all_blank(cursor, path, written, source.location)
                 if roles.sql:
                     survey.filtered = _rows_filtered(cursor, written, source.location)
         try:
@@ -162,6 +163,15 @@ class Stage:
 def _copy(cursor: Connection, rows: str, path: Path) -> int:
     [(written,)] = cursor.execute(f"COPY ({rows}) TO $path (FORMAT parquet)", {"path": str(path)}).fetchall()
     return int(written)
+
+
+def _refuse_all_blank(cursor: Connection, staged: Path, rows: int, location: str) -> None:
+    """A file whose values are all in columns that aren't read is not an empty one."""
+    filled = "FROM read_parquet($path, hive_partitioning = false) WHERE NOT blank LIMIT 1"
+    if rows and not cursor.execute(filled, {"path": literally(staged)}).fetchall():
+        others = " OR ".join(f"{quoted(name)} IS NOT NULL" for name in column_types(cursor, stored("result")))
+        if cursor.execute(f"SELECT 1 FROM {stored('result')} WHERE {others} LIMIT 1").fetchall():
+            raise LogError(f"{location}: none of its {rows:,} rows has a time, a label or a feature")
 
 
 def _rows_filtered(cursor: Connection, written: int, location: str) -> int:

@@ -4,10 +4,12 @@ Each function can be called again after a failure, and changes nothing that it h
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
 from adcore.days.extraction import evict_old_days
+from adcore.days.respelling import with_respellings
 from adcore.errors import StoreError
 from adcore.night.data import CheckedDays
 from adcore.night.describing import describe
@@ -47,11 +49,12 @@ def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Ou
 
 
 def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, judgement: Judgement) -> Outcome:
-    artifact = pack(refit.model, refit.posterior, describe(plan, data, refit, judgement), make_vectors(refit.model))
+    model = replace(refit.model, inputs=with_respellings(refit.model.inputs, data.sound.days))
+    artifact = pack(model, refit.posterior, describe(plan, data, refit, judgement), make_vectors(model))
     upload(plan.store, artifact)
     stored = plan.store.artifact(data.version, posterior=True)
     # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
-    trained = refit.model if stored.files == artifact.files else stored.model()
+    trained = model if stored.files == artifact.files else stored.model()
     try:
         faults = list(check_read_back(Scorer(stored), trained, data.sound.days[-1].probe))
     except StoreError as error:

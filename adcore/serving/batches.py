@@ -8,12 +8,13 @@ import pyarrow as pa
 
 from adcore.compiled import Floats, in_threads
 from adcore.errors import InputError
-from adcore.features import values
 from adcore.features.inputs import Input, Inputs, blaming
 from adcore.model.model import Model, probabilities
+from adcore.serving.nesting import holder, nested_column
 from adcore.serving.requests import absent_input
 
 _PIECE_ROWS = 1 << 15
+_TYPES = {"number": pa.float64(), "list": pa.large_list(pa.large_string()), "time": pa.timestamp("us", "UTC")}
 
 
 def column_names(table: Any) -> list[str]:
@@ -25,10 +26,11 @@ def column_names(table: Any) -> list[str]:
 
 
 def _as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
-    columns = {}
+    columns, names = {}, set(column_names(table))
     for name, column in wanted.items():
         with blaming(name):
-            columns[name] = _column(table[name], column, inputs)
+            split = None if name in names else holder(name, names)
+            columns[name] = _column(nested_column(table[split[0]], split[1]) if split else table[name], column, inputs)
     if len(lengths := set(map(len, columns.values()))) > 1:
         raise InputError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
     return pa.table(columns)
@@ -36,6 +38,7 @@ def _as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Tab
 
 def score_table(model: Model, table: Any) -> Floats:
     names = column_names(table)
+    names += [name for name in model.inputs.names if holder(name, names)]
     if not set(model.inputs.names) <= set(names):
         raise absent_input(model.inputs.names, names)
     used = {factor.input.name: factor.input for factor in model.factors}
@@ -64,15 +67,10 @@ def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedA
         except pa.ArrowException:  # a pandas category of mixed types
             pass
     # Arrow would find a common type for mixed Python values, and change some of them.
-    match column.kind:
-        case "category":
-            return pa.array([v if type(v) is str else values.as_text(v) for v in given], pa.large_string())
-        case "number":
-            return pa.array([values.as_number(value, inputs.missing) for value in given], pa.float64())
-        case "list":
-            return pa.array([values.as_items(v, column.separator) for v in given], pa.large_list(pa.large_string()))
-        case "time":
-            return pa.array([inputs.local_time(value) for value in given], pa.timestamp("us", "UTC"))
+    read = inputs.reader(column)
+    if column.kind == "category":
+        return pa.array([value if type(value) is str else read(value) for value in given], pa.large_string())
+    return pa.array(list(map(read, given)), _TYPES[column.kind])
 
 
 def encode_columns(inputs: Inputs, table: Any) -> dict[str, pa.Array]:

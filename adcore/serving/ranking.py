@@ -1,6 +1,6 @@
 """One request against many ads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from adcore.errors import InputError
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import column_names
 from adcore.serving.exploring import Spreads, draw_seed, normal_quantiles
+from adcore.serving.nesting import LEFT_OUT, flattened, nested_fields
 from adcore.serving.requests import Request, RequestReader, hash_requests
 from adcore.serving.sums import Doubt, add_joint, candidate_scores, members_of, ranked, shared_doubt
 
@@ -52,12 +53,12 @@ class Division:
         table, own, _ = self.doubts(_NO_DRAWS, 0)
         return shared_doubt(*self.hashed(context), self.context_members, table, own)
 
-    def prepare(self, candidates: Sequence[Request]) -> "Hashed":
+    def prepare(self, candidates: Sequence[Request], left_out: Request) -> "Hashed":
         weights = self.model.weights
         hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
         scores = np.full(len(candidates), weights.intercept)
         candidate_scores(hashes, starts, self.candidate_members, weights.table, scores)
-        return Hashed(self, hashes, starts, scores)
+        return Hashed(self, hashes, starts, scores, left_out)
 
 
 class Hashed(NamedTuple):
@@ -65,10 +66,12 @@ class Hashed(NamedTuple):
     hashes: Integers
     starts: Integers
     scores: Floats
+    left_out: Request
+    """The inputs that the candidates' objects lack. They have no value, unless the context gives one."""
 
     def rank(self, context: Request, explore: float = 0, seed: int | None = None) -> Floats:
         division = self.division
-        hashed = division.hashed(context)
+        hashed = division.hashed({**self.left_out, **flattened(context, self.left_out)} if self.left_out else context)
         members, table = (division.context_members, division.joint_members), division.model.weights.table
         scores = ranked(*hashed, *members, self.hashes, self.starts, self.scores, table)
         if explore:
@@ -108,9 +111,20 @@ def as_rows(candidates: Any) -> Sequence[Request]:
 def _scalars(column: Any) -> Any:
     """Python floats would lose the width of a float32, and with it the digits of its text."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
-        return column.to_numpy(zero_copy_only=False) if pa.types.is_floating(column.type) else column.to_pylist()
+        items = getattr(column.type, "value_type", column.type)
+        if not pa.types.is_floating(items):
+            return column.to_pylist()
+        return (column.cast(items) if pa.types.is_dictionary(column.type) else column).to_numpy(zero_copy_only=False)
     return np.asarray(column) if str(getattr(column, "dtype", "")) == "float32" else column
 
 
-def given_by(rows: Sequence[Mapping[str, Any]], inputs: frozenset[str]) -> frozenset[str]:
-    return inputs.intersection(set().union(*rows))
+def flat_rows(rows: Sequence[Request], names: Sequence[str], context: Request) -> tuple[list[Request], dict[str, None]]:
+    """Return candidates with keys for their nested inputs, and the inputs that all their objects lack."""
+    nested = [nested_fields(row, names) for row in rows]
+    given = {name for each in nested for name, value in each.items() if value is not LEFT_OUT}.union(*rows)
+    context = flattened(context, given.intersection(names))
+    flat: list[Request] = [
+        {**row, **{name: context.get(name) if v is LEFT_OUT else v for name, v in each.items() if name in given}}
+        for row, each in zip(rows, nested, strict=True)
+    ]
+    return flat, {name: None for each in nested for name in each if name not in given}

@@ -6,6 +6,7 @@ and a list is its length and then its items.
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import zip_longest
 from operator import itemgetter
 from typing import Any
 
@@ -20,6 +21,7 @@ from adcore.features.hashing import hash_key, hash_value
 from adcore.features.inputs import Input, Inputs, blaming
 from adcore.features.levels import keep_distinct
 from adcore.limits import MAX_VALUE_BYTES
+from adcore.serving.nesting import flattened
 
 Request = Mapping[str, Any]
 
@@ -30,11 +32,13 @@ class RequestReader:
     def __init__(self, inputs: Inputs, factors: Iterable[Factor], required: Sequence[str]) -> None:
         """`required` has the factors' inputs, and any others that a request must hold."""
         self.factors = sorted(factors, key=lambda factor: (factor.input.kind != "category", factor.input.key))
-        self._inputs, self._required = inputs, required
+        self._required, self._dotted = required, [name for name in required if "." in name]
+        self._read = {factor.input.name: inputs.reader(factor.input) for factor in self.factors}
         self._categories = [factor.input.name for factor in self.factors if factor.input.kind == "category"]
         self._others: dict[Input, list[Factor]] = {}
         for factor in self.factors[len(self._categories) :]:
             self._others.setdefault(factor.input, []).append(factor)
+        self._respell = [inputs.respelling(factor.input) for factor in self.factors[: len(self._categories)]]
         self._get_categories = _getter(self._categories)
         self._get_rest = _getter([name for name in required if name not in self._categories])
 
@@ -49,7 +53,10 @@ class RequestReader:
             self._get_rest(request)
             fields = self._get_categories(request)
         except KeyError:
-            raise absent_input(self._required, request) from None
+            request = flattened(request, self._dotted)
+            if not all(name in request for name in self._required):
+                raise absent_input(self._required, request) from None
+            fields = self._get_categories(request)
         if not self._others:
             return fields
         fields = list(fields)
@@ -61,28 +68,31 @@ class RequestReader:
                     raise
         return fields
 
-    def joined(self, fields: Sequence[Any]) -> tuple[bytes, int]:
-        """The fields of one or more requests as UTF-8, and the byte that ends each but the last."""
+    def joined(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
+        """The fields of one or more requests as UTF-8, and the byte that ends each but the last.
+
+        `rows` has the same fields, request by request.
+        """
         try:
             try:
                 data = "\0".join(fields).encode()
             except TypeError:
-                data = "\0".join([v if type(v) is str else values.as_text(v) for v in fields]).encode()
+                data = "\0".join(self._texts(rows)).encode()
         except ValueError:
             return b"", -1
         return (data, 0) if data.count(0) == len(fields) - 1 and len(data) <= MAX_VALUE_BYTES else (b"", -1)
 
     def encoded(self, requests: Sequence[Request]) -> tuple[bytes, int]:
-        fields = [field for request in requests for field in self.fields(request)]
-        data, separator = self.joined(fields)
-        return (data, separator) if separator >= 0 else self.carefully(requests, fields)
+        rows = [self.fields(request) for request in requests]
+        data, separator = self.joined([field for row in rows for field in row], rows)
+        return (data, separator) if separator >= 0 else self.carefully(requests, rows)
 
-    def carefully(self, requests: Sequence[Request], fields: Sequence[Any]) -> tuple[bytes, int]:
+    def carefully(self, requests: Sequence[Request], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
         """For fields that are long, hold a NUL, or are faulty."""
         try:
-            return bytes([_NEVER_IN_UTF8]).join(map(_checked, fields)), _NEVER_IN_UTF8
+            return bytes([_NEVER_IN_UTF8]).join(map(_checked, self._texts(rows))), _NEVER_IN_UTF8
         except ValueError:
-            for request in requests:
+            for request in (flattened(request, self._dotted) for request in requests):
                 for factor in self.factors:
                     value, column = request[factor.input.name], factor.input
                     with blaming(column.name):
@@ -90,15 +100,22 @@ class RequestReader:
                             _checked(text)
             raise
 
+    def _texts(self, rows: Sequence[Sequence[Any]]) -> list[str]:
+        """Only categories, which come first, can be other than text."""
+        as_text, respell = values.as_text, self._respell
+        return [
+            v if type(v) is str else as_text(v, how)
+            for row in rows
+            for v, how in zip_longest(row, respell, fillvalue=values.IN_TRAINING)
+        ]
+
     def _levels(self, column: Input, factors: list[Factor], value: object) -> list[str]:
+        read = self._read[column.name](value)
         if column.kind == "list":
-            items = values.as_items(value, column.separator)
-            return [str(len(items)), *items]
+            return [str(len(read)), *read]
         if column.kind == "number":
-            number = values.as_number(value, self._inputs.missing)
-            return [str(bisect_right(factor.edges, number)) if number == number else "" for factor in factors]
-        time = self._inputs.local_time(value)
-        return [str(time.hour if f.part == "hour_of_day" else time.weekday()) if time else "" for f in factors]
+            return [str(bisect_right(factor.edges, read)) if read == read else "" for factor in factors]
+        return [str(read.hour if f.part == "hour_of_day" else read.weekday()) if read else "" for f in factors]
 
 
 def absent_input(required: Iterable[str], given: Iterable[object]) -> InputError:

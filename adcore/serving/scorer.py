@@ -15,7 +15,8 @@ from adcore.features.levels import feature_name
 from adcore.model.model import Model
 from adcore.serving.batches import encode_columns, score_table
 from adcore.serving.exploring import Spreads
-from adcore.serving.ranking import Candidates, Division, Hashed, as_rows, given_by
+from adcore.serving.nesting import flattened, splits
+from adcore.serving.ranking import Candidates, Division, Hashed, as_rows, flat_rows
 from adcore.serving.requests import Request, RequestReader
 from adcore.serving.sums import members_of, probability
 from adcore.store.artifact import Artifact
@@ -35,6 +36,8 @@ class Loaded:
     def __init__(self, artifact: Artifact, posterior: bool) -> None:
         self.manifest, self.model = artifact.manifest, artifact.model()
         self.inputs = frozenset(self.model.inputs.names)
+        self.dotted = [name for name in self.model.inputs.names if "." in name]
+        self.objects = frozenset(outer for name in self.dotted for outer, _ in splits(name))
         self.reader = RequestReader(self.model.inputs, self.model.factors, self.model.inputs.names)
         self.members = members_of(self.model.features, self.reader.factors)
         self.table, self.intercept = self.model.weights.table, self.model.weights.intercept
@@ -51,16 +54,22 @@ class Loaded:
     def score(self, request: Request) -> float:
         reader = self.reader
         fields = reader.fields(request)
-        data, separator = reader.joined(fields)
+        data, separator = reader.joined(fields, (fields,))
         if separator < 0:
-            data, separator = reader.carefully([request], fields)
+            data, separator = reader.carefully([request], (fields,))
         return probability(data, separator, reader.keys, self.members, self.table, self.intercept)
 
     def hashed(self, rows: Any, context: Request | None = None) -> Hashed:
-        given = given_by(rows, self.inputs)
-        if context is not None and (defaults := {name: context[name] for name in given if name in context}):
-            rows = [{**defaults, **row} for row in rows]
-        return self.division(given if rows else self.inputs).prepare(rows)
+        keys, left_out = set().union(*rows), {}
+        if not self.objects.isdisjoint(keys):
+            rows, left_out = flat_rows(rows, self.dotted, context or {})
+            keys = set().union(*rows)
+        given = self.inputs.intersection(keys)
+        if context is not None:
+            context = flattened(context, given) if self.dotted else context
+            if defaults := {name: context[name] for name in given if name in context}:
+                rows = [{**defaults, **row} for row in rows]
+        return self.division(given if rows else self.inputs).prepare(rows, left_out)
 
 
 class Scorer:
@@ -117,7 +126,10 @@ class Scorer:
         return now() - self._loaded.manifest.trained_until
 
     def score(self, request: Request) -> float:
-        """None is a missing value. An absent input is an error, and extra keys are ignored."""
+        """None is a missing value. An absent input is an error, and extra keys are ignored.
+
+        An input such as `device.os` may come under that key, or nested.
+        """
         return self._loaded.score(request)
 
     def score_batch(self, table: Any) -> Floats:
@@ -156,7 +168,7 @@ class Scorer:
         """The log odds of `score`, as the intercept and each feature's part."""
         loaded = self._loaded
         loaded.score(request)  # for its errors
-        model = loaded.model
+        model, request = loaded.model, flattened(request, loaded.dotted)
         encoded = encode_columns(model.inputs, {name: [request[name]] for name in model.inputs.names})
         weights = (loaded.table[model.weights.slots_of(levels).values] for levels in model.levels(encoded))
         parts = {feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)}

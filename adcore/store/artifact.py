@@ -33,8 +33,9 @@ class Artifact:
     def model(self) -> Model:
         manifest, tensors = self.manifest, safetensors.numpy.load(self.files[WEIGHTS])
         columns = {each.name: Input(each.name, each.kind, each.separator) for each in manifest.inputs}
+        respell = tuple((each.name, frozenset(each.respell)) for each in manifest.inputs)
         return Model(
-            Inputs(tuple(columns.values()), manifest.missing, manifest.timezone, manifest.time_format),
+            Inputs(tuple(columns.values()), manifest.missing, manifest.timezone, manifest.time_format, respell),
             tuple(Factor(each.name, columns[each.input], each.part, each.edges) for each in manifest.factors),
             manifest.features,
             Weights(manifest.bits, manifest.intercept, tensors["slots"], tensors["weights"]),
@@ -69,7 +70,10 @@ def pack(model: Model, posterior: Posterior, description: Description, vectors: 
     }
     manifest = Manifest(
         **dict(description),
-        inputs=[InputRecord(**asdict(column)) for column in model.inputs.columns],
+        inputs=[
+            InputRecord(**asdict(column), respell=tuple(sorted(model.inputs.respelling(column))))
+            for column in model.inputs.columns
+        ],
         missing=model.inputs.missing,
         timezone=model.inputs.timezone,
         time_format=model.inputs.time_format,

@@ -33,6 +33,7 @@ class InputRecord(BaseModel):
     name: str
     kind: Literal["category", "number", "list", "time"]
     separator: str = ""
+    respell: tuple[str, ...] = ()
 
 
 class FactorRecord(BaseModel):
