@@ -1,9 +1,9 @@
 """Finding log files, on disk or on S3."""
 
-import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -53,7 +53,7 @@ class Finder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._plain_folders: set[Path] = set()
-        self._s3_markers: dict[tuple[str, str], list[str]] = {}
+        self._markers: dict[tuple[str, str], list[str]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         """A worker reaches S3 with its own keys."""
@@ -98,12 +98,7 @@ class Finder:
         for path in walk(start.absolute(), parts):
             real, status = path.resolve(), path.stat()
             for folder in {*path.parents, *real.parents} - self._plain_folders:
-                markers = (
-                    glob.glob(f"{glob.escape(str(folder / name))}/{end}")
-                    for end in ("", "*")
-                    for name in MARKER_FOLDERS
-                )
-                refuse_tables(chain(*markers), [str(path), str(real)])
+                refuse_tables(_local_markers(folder), [str(path), str(real)])
                 self._plain_folders.add(folder)
             # A link's own path counts where it says more about the content.
             says_more = path != real and (
@@ -124,12 +119,12 @@ class Finder:
                 if not location.endswith("/") and is_match(tuple(each["Key"].split("/")), wanted)
             }
             above = [prefix[:end] for end in range(len(prefix)) if not end or prefix[end - 1] == "/"] if matched else []
-            refuse_tables(chain(listed, *(self._markers(bucket, folder) for folder in above)), matched)
+            refuse_tables(chain(listed, *(self._s3_markers(bucket, folder) for folder in above)), matched)
         return ((location, location, each["ETag"], each["Size"]) for location, each in matched.items())
 
-    def _markers(self, bucket: str, folder: str) -> list[str]:
+    def _s3_markers(self, bucket: str, folder: str) -> list[str]:
         """The first objects of each folder that a table here would have."""
-        if (bucket, folder) not in self._s3_markers:
+        if (bucket, folder) not in self._markers:
             keys = []
             for name in MARKER_FOLDERS:
                 try:
@@ -138,5 +133,11 @@ class Finder:
                 except ClientError as error:
                     if s3.status_of(error) != 403:  # keys may be good for the logs' prefix only
                         raise
-            self._s3_markers[bucket, folder] = keys
-        return self._s3_markers[bucket, folder]
+            self._markers[bucket, folder] = keys
+        return self._markers[bucket, folder]
+
+
+def _local_markers(folder: Path) -> Iterator[str]:
+    for marker in (folder / name for name in MARKER_FOLDERS):
+        with suppress(OSError):  # most often, there is none
+            yield from [f"{marker}/{name}" for name in ("", *os.listdir(marker))]  # noqa: PTH208

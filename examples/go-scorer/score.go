@@ -34,7 +34,10 @@ func (m *model) slots(request map[string]any) ([]uint32, error) {
 func (m *model) factorHashes(request map[string]any) (map[string][]uint32, error) {
 	hashesByFactor := make(map[string][]uint32)
 	for _, in := range m.Inputs {
-		value, present := request[in.Name]
+		value, present, err := field(request, in.Name)
+		if err != nil {
+			return nil, fmt.Errorf("input %q: %w", in.Name, err)
+		}
 		if !present {
 			return nil, fmt.Errorf("input %q is absent", in.Name)
 		}

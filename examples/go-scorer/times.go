@@ -13,7 +13,7 @@ var (
 		"2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02T15", "2006-01-02",
 		"20060102T150405", "20060102T1504", "20060102T15", "20060102",
 	}
-	isoOffsets = []string{"Z07:00", "Z0700", "Z07", ""}
+	isoOffsets = []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07", ""}
 )
 
 func (m *model) timeOf(value any) (moment time.Time, present bool, err error) {

@@ -2,6 +2,7 @@
 
 import os
 from datetime import date
+from functools import cache
 
 import boto3
 import pytest
@@ -17,8 +18,11 @@ def touch(folder, *names):
         (folder / name).write_text("x")
 
 
+finder_in = cache(Finder)  # an S3 client is slow to make
+
+
 def find(folder, pattern):
-    return [source.location for source in Finder(folder).find([pattern], [date(2026, 3, 2)])]
+    return [source.location for source in finder_in(folder).find([pattern], [date(2026, 3, 2)])]
 
 
 @pytest.fixture(params=["folder", "s3"])

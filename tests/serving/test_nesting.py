@@ -9,17 +9,9 @@ import pytest
 
 from adcore import Scorer
 from adcore.errors import InputError
-from adcore.features.inputs import Input, Inputs
 from adcore.file_scoring import score_file
-from tests.support.rows import MIXED, REQUEST, artifact_of, publish
+from tests.support.rows import DOTTED, NESTED, NESTED_INPUTS, REQUEST, artifact_of, publish
 
-DOTTED = [Input("device.os", "category"), Input("device.geo.cc", "category"), Input("imp.0.cat", "list", ",")]
-INPUTS = Inputs((*MIXED.columns, *DOTTED), MIXED.missing, MIXED.timezone)
-NESTED = [
-    REQUEST | {"device": {"os": "ios", "geo": {"cc": "de"}}, "imp": [{"cat": ["a", "b"]}, {"cat": ["c"]}]},
-    REQUEST | {"device": {"os": "tv"}, "imp": []},
-    REQUEST | {"device": None, "imp": None},
-]
 FLAT = [
     REQUEST | dict(zip((column.name for column in DOTTED), values, strict=True))
     for values in [("ios", "de", ["a", "b"]), ("tv", None, None), (None, None, None)]
@@ -28,7 +20,7 @@ FLAT = [
 
 @pytest.fixture(scope="module")
 def scorer():
-    return Scorer(artifact_of(inputs=INPUTS), posterior=True)
+    return Scorer(artifact_of(inputs=NESTED_INPUTS), posterior=True)
 
 
 def test_every_call_takes_nested_requests(scorer):
@@ -73,7 +65,7 @@ def test_a_faulty_nested_request_names_the_input(scorer, change, message):
 
 
 def test_a_file_is_scored_like_its_requests(project, scorer):
-    publish(project.store, artifact_of(inputs=INPUTS))
+    publish(project.store, artifact_of(inputs=NESTED_INPUTS))
     project.configure(logs={"decimal": ","})
 
     def scores(name, content):

@@ -19,7 +19,7 @@ from adcore import Scorer
 from adcore.errors import InputError, StoreError
 from adcore.serving.mirror import fetch
 from adcore.store.store import Store
-from tests.support.rows import REQUEST, artifact_of, publish
+from tests.support.rows import NESTED, NESTED_INPUTS, REQUEST, artifact_of, publish
 from tests.support.servers import program
 
 REPOSITORY = Path(__file__).parents[2]
@@ -165,7 +165,7 @@ def test_the_scorer_imports_nothing_heavy():
     assert not {"prefect", "duckdb", "boto3"} & set(modules)
 
 
-def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(scorer, tmp_path):
+def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(tmp_path):
     environment = os.environ | {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
     subprocess.run(
         [program("go"), "build", "-o", tmp_path / "go"],
@@ -173,10 +173,12 @@ def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(scorer, tmp
         env=environment,
         check=True,
     )
-    publish(store := Store.open(tmp_path / "store", "ctr"), artifact_of())
+    publish(store := Store.open(tmp_path / "store", "ctr"), artifact := artifact_of(inputs=NESTED_INPUTS))
     fetch(store, "ctr", tmp_path / "copy")
+    scorer = Scorer(artifact)
     rows = [
-        REQUEST | {"ad": f"広告 {number}", "price": number / 7, "tags": [number, "é", None]} for number in range(30)
+        NESTED[n % 3] | {"ad": f"広告 {n}", "price": n / 7, "tags": [n, "é", None], "ts": f"2026-03-02 10:00:00 {zone}"}
+        for n, zone in enumerate(["Z", "-0800", "+05:30", "+01", "-03:00"] * 6)
     ]
     lines = "".join(json.dumps(row) + "\n" for row in rows)
     output = subprocess.run([tmp_path / "go", tmp_path / "copy/current"], input=lines, capture_output=True, text=True)

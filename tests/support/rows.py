@@ -41,6 +41,13 @@ MIXED = Inputs(
     timezone="America/New_York",
 )  # fmt: skip
 REQUEST = {"ad": "a", "site": "s", "unused": None, "tags": "x,y", "price": 1.5, "ts": "2026-03-08T06:59:00Z"}
+DOTTED = [Input("device.os", "category"), Input("device.geo.cc", "category"), Input("imp.0.cat", "list", ",")]
+NESTED_INPUTS = Inputs((*MIXED.columns, *DOTTED), MIXED.missing, MIXED.timezone)
+NESTED = [
+    REQUEST | {"device": {"os": "ios", "geo": {"cc": "de"}}, "imp": [{"cat": ["a", "b"]}, {"cat": ["c"]}]},
+    REQUEST | {"device": {"os": "tv"}, "imp": []},
+    REQUEST | {"device": None, "imp": None},
+]
 
 
 def random_model(seed=0, inputs=MIXED):
