@@ -25,6 +25,8 @@ _BEYOND_THE_PAST, _PAST_DAYS = 2.0, 7
 _SUSPECT_SIGMAS, _MOST_SUSPECTS = 2.0, 200
 """To save passes over the rows, only levels whose whole day is this far out are looked at by the hour."""
 _PRIOR_POSITIVES = 5
+_POSITIVES_TO_SHOW_A_SWING, _ENOUGH_STEPS = 100, 20
+"""In an hour with fewer positives a swing is mostly chance, which the evidence allows for already."""
 _MOST_COLUMNS = 4
 _LIMIT = "the limit for one level is a factor of about 3"
 
@@ -113,10 +115,26 @@ def _in_some_hours(
     hourly = Counts.of(rows.by_hour(now.column, now.table.levels[suspects]), today.sampling_rate)
     others_expected = odds_of(now.days) * (today.hourly_negatives - hourly.negatives)
     others = (today.hourly_positives - hourly.positives + _PRIOR_POSITIVES) / (others_expected + _PRIOR_POSITIVES)
-    runs = over_runs(fault.evidence(hourly, odds[suspects, None] * fault.furthest(others, rest[suspects, None])))
+    usual = odds[suspects, None] * fault.furthest(others, rest[suspects, None])
+    runs = over_runs(fault.evidence(hourly, usual))
+    runs *= _beyond_hourly_swings(hourly.positives, usual * hourly.negatives, needed)
     for at in np.flatnonzero(runs.max(axis=1) > needed):
         finding = _finding(rows, now, suspects[at], Run.numbered(np.argmax(runs[at])), _LIMIT)
         yield _Found(float(runs[at].max()), finding)
+
+
+def _beyond_hourly_swings(positives: Floats, expected: Floats, needed: float) -> np.ndarray:
+    """Return a mask of each level's runs that are further out than these levels swing from hour to hour.
+
+    With millions of rows chance excuses nothing, yet an ad's mix of sites and users still changes with each hour.
+    """
+    is_known = expected >= _POSITIVES_TO_SHOW_A_SWING
+    steps = np.diff(np.log((positives + 0.5) / (expected + 0.5)))[is_known[:, 1:] & is_known[:, :-1]]
+    # A fault adds just two steps. The median step is about one standard deviation of an hour.
+    spread = np.median(np.abs(steps)) if len(steps) >= _ENOUGH_STEPS else 0
+    ratios = np.log((over_runs(positives) + 0.5) / (over_runs(expected) + 0.5))
+    hours = over_runs(expected) ** 2 / (over_runs(expected**2) + 1e-9)
+    return np.asarray(hours * ratios**2 / 2 >= (needed + np.log(HOURS)) * spread**2)
 
 
 def _for_some_days(rows: DayRows, now: Comparison, needed: float) -> Iterator[_Found]:

@@ -13,6 +13,7 @@ from adcore.errors import AdcoreError, LogError, UnreachableError
 from adcore.fitting.objective import Objective
 from benchmarks import faults
 from tests.support import servers
+from tests.support.aggregated import aggregated, project_of
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -51,6 +52,15 @@ def assert_same_as_alone(project, outcome, alone):
     assert (outcome.status, outcome.version in alone[1]) == ("published", True)
     ours, theirs = (each.scorer(outcome.version).score_batch(frame(6, RICH)) for each in (project, alone[0]))
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def test_aggregated_logs_give_one_machines_model(tmp_path, cluster):
+    days = [aggregated(day, 10**6) for day in range(2)]
+    here, there = (project_of(tmp_path / name, days) for name in ("here", "there"))
+    there.configure(cluster={"address": cluster.address})
+    ours, theirs = ([each.night(0).holdout.rows, each.update(1).holdout.rows] for each in (here, there))
+    assert ours == theirs
+    np.testing.assert_allclose(*(each.scorer().score_batch(days[1]) for each in (here, there)), atol=1e-4)
 
 
 def test_logs_on_s3_give_one_machines_model_and_no_rows_reach_the_driver(project, alone, bucket, monkeypatch):
