@@ -20,6 +20,8 @@ LEAKED_SHARE = 0.15
 """Of the positives. A lower one would take a few keen users for a leak."""
 _ENOUGH_POSITIVES = 10
 _LEAST_LIFT, _SIGMAS = 0.5, 3.5
+_LEAST_USUAL_LIFT = 0.2
+"""Less may be the luck of a few days. With billions of rows, the standard error no longer says so."""
 
 
 def check_leaks(rows: DayRows) -> Iterator[DataFinding]:
@@ -107,7 +109,7 @@ def check_lift(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
     days = baseline.latest
     earlier = [_lift(rows.columns, days[at], days[:at])[0] for at in range(max(len(days) - 3, 1), len(days))]
     usual = min(float(np.median(earlier or 0)), 1)
-    if usual > 0 and lift + _SIGMAS * error < _LEAST_LIFT * usual:
+    if usual > _LEAST_USUAL_LIFT and lift + _SIGMAS * error < _LEAST_LIFT * usual:
         yield DataFinding(
             check="lift",
             evidence=f"lift collapses: the levels' past rates find {max(lift, 0):.0%} of the lift that they predict; "

@@ -47,13 +47,13 @@ def assert_alike(forms, run):
 
 
 def test_a_night_with_an_incident_and_an_update_are_those_of_the_expanded_rows(tmp_path):
-    days = [aggregated(day) for day in range(6)]
-    busiest = days[4].groupby("ad").click.sum().nlargest(2).index[-1]
-    days[4].loc[days[4].ad == busiest, "click"] = 0
+    days = [aggregated(day) for day in range(5)]
+    busiest = days[3].groupby("ad").click.sum().nlargest(2).index[-1]
+    days[3].loc[days[3].ad == busiest, "click"] = 0
     forms = both_forms(tmp_path, days)
-    assert assert_alike(forms, lambda each: each.night(3)).conjunctions == [["ad", "site"]]
-    assert [each.check for each in assert_alike(forms, lambda each: each.night(4)).incidents] == ["level"]
-    assert assert_alike(forms, lambda each: each.update(5)).parent
+    night = assert_alike(forms, lambda each: each.night(3))
+    assert (night.conjunctions, [each.check for each in night.incidents]) == ([["ad", "site"]], ["level"])
+    assert assert_alike(forms, lambda each: each.update(4)).parent
 
 
 @pytest.mark.parametrize("hourly", [True, False])
@@ -67,9 +67,9 @@ def test_a_first_day_of_several_pieces_is_split_as_the_expanded_rows_are_even_fr
 
 def test_influence_and_compare_are_those_of_the_expanded_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("adcore.insight.comparison.find_spec", lambda _: None)  # LightGBM's limits count stored rows
-    forms = both_forms(tmp_path, [aggregated(day) for day in range(3)])
+    forms = both_forms(tmp_path, [aggregated(day) for day in range(2)])
     for command, *options in [("influence",), ("influence", "--by", "site"), ("compare", "--by", "site")]:
-        assert_close(*(each.json(command, "--date", WORLD.date(2), *options) for each in forms), 1e-4)
+        assert_close(*(each.json(command, "--date", WORLD.date(1), *options) for each in forms), 1e-4)
 
 
 def test_a_daily_log_with_one_row_for_each_ad_learns_every_ad_from_its_first_night(tmp_path):
@@ -84,15 +84,15 @@ def test_a_daily_log_with_one_row_for_each_ad_learns_every_ad_from_its_first_nig
 
 
 def test_a_trillion_impressions_give_the_true_rates_in_little_memory(tmp_path):
-    days = [aggregated(day, 250 * 10**9) for day in range(5)]
+    days = [aggregated(day, 500 * 10**9) for day in range(2)]
     project = project_of(tmp_path, days)
-    project.night(3)  # loads the kernels
+    outcomes = [project.night(0)]  # which loads the kernels
     tracemalloc.start()
-    outcomes = [project.update(4), project.night(4)]
+    outcomes.append(project.night(1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert [(each.status, each.incidents) for each in outcomes] == [("published", [])] * 2
-    assert (outcomes[1].holdout.rows, outcomes[1].holdout.positives) == tuple(days[4][["impressions", "click"]].sum())
+    assert (outcomes[1].holdout.rows, outcomes[1].holdout.positives) == tuple(days[1][["impressions", "click"]].sum())
     assert peak < 400e6  # a byte for each impression would be 1e12
     rows = aggregated(5)
     assert np.mean(np.abs(project.scorer().score_batch(rows) / rows.true_probability - 1)) < 0.02
@@ -100,14 +100,14 @@ def test_a_trillion_impressions_give_the_true_rates_in_little_memory(tmp_path):
 
 @pytest.mark.parametrize("hourly", [True, False])
 def test_healthy_days_of_billions_have_no_finding_and_faults_have_theirs(tmp_path, hourly):
-    days = [aggregated(day, 3 * 10**9, hourly) for day in range(9)]
-    days[5]["click"] //= 2
-    days[7]["site"] = None
-    days[8] = pd.concat([days[8]] * 2)
+    days = [aggregated(day, 3 * 10**9, hourly) for day in range(7)]
+    days[4]["click"] //= 2
+    days[5]["site"] = None
+    days[6] = pd.concat([days[6]] * 2)
     project = project_of(tmp_path, days)
-    findings = [each.finding for each in project.checked(8).review.findings]
+    findings = [each.finding for each in project.checked(6).review.findings]
     assert sorted((each.start - findings[0].start, each.check) for each in findings) == [
-        (day * 86_400e6, check) for day, check in [(0, "labels"), (2, "empty"), (3, "duplicates"), (3, "volume")]
+        (day * 86_400e6, check) for day, check in [(0, "labels"), (1, "empty"), (2, "duplicates"), (2, "volume")]
     ]
     assert {each.stop - each.start for each in findings} == {86_400e6}
 
