@@ -21,7 +21,7 @@ Sampler = Callable[[int], Integers | slice]
 
 def counts_between(counts: Integers, start: int, stop: int) -> Integers:
     """Return how much of each count lies between two positions."""
-    return np.diff(np.clip(np.cumsum(counts), start, stop), prepend=start)
+    return np.asarray(np.diff(np.clip(np.cumsum(counts), start, stop), prepend=start), np.int64)
 
 
 def with_counts(batch: pa.RecordBatch, counts: Integers) -> pa.RecordBatch:

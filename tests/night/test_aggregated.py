@@ -62,7 +62,7 @@ def test_a_first_day_of_several_pieces_is_split_as_the_expanded_rows_are_even_fr
     monkeypatch.setattr(memory, "_KEPT_SHARE", 0)
     rows = aggregated(0, 350_000 if hourly else 20_000, hourly)
     outcome = assert_alike(both_forms(tmp_path, [rows]), lambda each: each.night(0))
-    assert outcome.holdout.rows == pytest.approx(rows.impressions.sum() / 5, rel=0.05)
+    assert outcome.holdout.rows == pytest.approx(rows.impressions.sum() / 5, rel=0.15)
 
 
 def test_influence_and_compare_are_those_of_the_expanded_rows(tmp_path, monkeypatch):

@@ -35,8 +35,9 @@ CUTS = {
     "by a mask": lambda shard: filtered(shard, lambda piece: piece.columns["ad"].to_numpy() % 3 > 0).slice(9, 450_000),
     "thinned": lambda shard: thinned(shard.slice(3, len(shard)), 10_000),
     "too few to thin": lambda shard: thinned(shard.slice(3, 900), 10_000),
-    "early half of a tie": lambda shard: cut_in_two(shard.slice(5, len(shard)), len(shard) - 10_000)[0],
+    "early half of a tie": lambda shard: cut_in_two(shard.slice(5, len(shard)), len(shard) // 2 + 50_000)[0],
     "late half of a tie": lambda shard: cut_in_two(shard.slice(5, len(shard)), 200_000)[1],
+    "near the end of a tie": lambda shard: cut_in_two(shard, len(shard) - 90_000)[1],
 }
 
 
@@ -67,6 +68,11 @@ def test_a_cut_among_rows_of_one_time_shares_out_every_count():
     np.testing.assert_array_equal(early.counts + late.counts, counts)
     np.testing.assert_allclose(early.counts / counts, 0.8, rtol=1e-4)
     assert 4000 < len(shard.sampler()(len(shard) // 4096)) < 4200
+
+
+def test_a_cut_near_a_change_of_time_moves_there():
+    shard = Shard.of(np.arange(24), np.zeros(24), np.ones(24), {}, np.full(24, 1000))
+    assert [len(part) for part in cut_in_two(shard, 19_200)] == [19_000, 5000]
 
 
 def test_rows_of_one_time_that_all_differ_are_cut_in_their_order():
