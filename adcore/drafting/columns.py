@@ -44,9 +44,9 @@ class Chooser:
     instants: Floats
     labels: Labels
 
-    def features(self, taken: Collection[object], missing: Collection[str]) -> Features:
-        """Judge every column that isn't `taken` for another role. `missing` is the user's setting."""
-        columns = [Column.of(self.sample, name, missing) for name in self.sample.columns if name not in taken]
+    def features(self, taken: Collection[object], key: str | None, missing: Collection[str]) -> Features:
+        """Judge every column that isn't the key or `taken` for another role. `missing` is the user's setting."""
+        columns = [Column.of(self.sample, name, missing) for name in self.sample.columns if name not in (*taken, key)]
         features, kept = Features(), list[Column]()
         for column in columns:
             try:
@@ -59,7 +59,9 @@ class Chooser:
             except (Unusable, InputError) as reason:
                 features.left_out[column.name] = str(reason)
         features.review = [column.name for column in kept if column.is_yes_or_no]
-        features.missing, features.na_columns = _missing(kept, missing)
+        # Rows whose key is "null" would otherwise be repeats of each other.
+        keys = [Column.of(self.sample, key, missing)] if key else []
+        features.missing, features.na_columns = _missing([*kept, *keys], missing)
         return features
 
     def _reason_by_name(self, column: Column) -> str | None:
@@ -81,7 +83,7 @@ class Chooser:
     def _input(self, column: Column) -> Input:
         name = column.name
         if len(pc.unique(column.values)) == 1:
-            raise Unusable("it has one value throughout")
+            raise Unusable(f"it has {'one' if len(column.present) else 'no'} value throughout")
         kind = find_kind(column, self.sample.types[name])
         if reason := leak(column, kind, self.labels):
             raise Unusable(reason)

@@ -78,9 +78,9 @@ def _draft(database: Connection, sampler: Sampler, settings: Settings, folder: P
         count = find_count(numbers, label, settings.logs.get("count"))
         settings, labels = settings.with_label(column=label).with_logs(count=count), numbers[label]
 
-    taken = [time.column, settings.label.get("column"), *map(settings.logs.get, ("key", "count", "negative_rate"))]
+    taken = [time.column, settings.label.get("column"), *map(settings.logs.get, ("count", "negative_rate"))]
     chooser = Chooser(sample, times, time.instants, weigh(numbers, labels, settings))
-    features = chooser.features(taken, given.logs.missing)
+    features = chooser.features(taken, settings.logs.get("key"), given.logs.missing)
     if time.clock in features.left_out:
         del features.left_out[time.clock]
     if not features.inputs:

@@ -21,8 +21,8 @@ _MISSING_AMONG_NUMBERS = re.compile(
 )
 
 _NUMBER = r"^\s*[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:inf(inity)?))\s*$"
-_COMMA_NUMBER = r"^\s*[-+]?(\d+|[1-9]\d?\d?(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*$"
-_THOUSANDS = r"^\s*[-+]?([1-9]\d?\d?,\d{3}|\d{1,3})\s*$"
+_COMMA_NUMBER = r"^\s*[-+]?(\d+|[1-9]\d?\d?([.'\pZ]\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*$"
+_THOUSANDS = r"^\s*[-+]?[1-9]\d?\d?,\d{3}\s*$"
 _BRACKETED = r"^\s*\[.*\]\s*$"
 # With a currency, a percent sign, separators of thousands, or an accountant's minus.
 _DRESSED_NUMBER = (
@@ -81,11 +81,13 @@ class Column:
 
     def has_decimal_comma(self) -> bool | None:
         """Return None if that is ambiguous: `1,2` could also be a list, and `1,234` a thousand."""
-        if self.share(_COMMA_NUMBER) < 1 or not self.share(",") or names.is_list(self.name):
+        with_comma = self.present.filter(pc.match_substring(self.present, ","))
+        are_numbers = pc.all(pc.match_substring_regex(with_comma, _COMMA_NUMBER)).as_py()
+        if not are_numbers or self.share(_COMMA_NUMBER) < _MOST or names.is_list(self.name):
             return False
-        if self.share(_THOUSANDS) == 1:
+        if pc.all(pc.match_substring_regex(with_comma, _THOUSANDS)).as_py():
             return None
-        pairs = pc.split_pattern(self.present.filter(pc.match_substring(self.present, ",")), ",")
+        pairs = pc.split_pattern(with_comma, ",")
         left, right = (pc.list_element(pairs, side) for side in (0, 1))
         is_padded = [pc.any(pc.match_substring_regex(side, r"^0\d")).as_py() for side in (left, right)]
         if names.is_quantity(self.name) or is_padded == [False, True]:
@@ -134,14 +136,13 @@ def find_kind(column: Column, stored_as: str) -> Input:
         raise Unusable("it holds maps, objects or lists of lists; take single values out of it with logs.sql")
     if column.share(_BRACKETED) > _MOST:
         return Input(name, "list", ",")
-    if column.has_decimal_comma():
-        raise Unusable("it has decimal commas, which are read only in delimited text, with logs.decimal")
     is_many = len(column.distinct) > _FEW_NUMBERS and not names.is_id(name)
     measures = is_many and (names.is_quantity(name) or column.share(r"^[^.]*\.\d*[1-9][^.]*$") > 0.1)
     if column.share(_NUMBER) == 1:
         return _number(column) if measures else Input(name, "category")
     is_dressed = column.share(_DRESSED_NUMBER) > _MOST and not names.is_list(name)
-    if is_many and is_dressed and (measures or column.share(r"[\p{Sc}%]") > 0.5):
+    is_amount = is_many and is_dressed and (measures or column.share(r"[\p{Sc}%]") > 0.5)
+    if is_amount or column.has_decimal_comma():  # the reader has respelt the decimal commas that it can
         odd = column.distinct.filter(pc.invert(pc.match_substring_regex(column.distinct, _NUMBER)))
         raise _not_all_numbers(pc.min(odd).as_py())
     separator = _separator(column.present, names.is_list(name))

@@ -1,5 +1,6 @@
 """Finding the label, the count that an aggregated row stands for, and the rate at which negatives were kept."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -45,9 +46,10 @@ def find_label(numbers: Numbers, given: str | None) -> str:
     def is_binary(name: str) -> bool:
         return bool(np.isin(numbers[name], (-1, 0, 1)).mean() > _MOST)
 
-    for wanted in names.LABELS:
-        for name in sorted(sample.columns, key=lambda name: names.snake_case(name) != wanted):
-            if names.stem(name) == wanted and (wanted not in _VAGUE_NAMES or is_binary(name)):
+    # `clicked` comes before `click_count`, which may be the user's past.
+    for spelling, wanted in product((names.without_is, names.stem), names.LABELS):
+        for name in sample.columns:
+            if spelling(name) == wanted and (wanted not in _VAGUE_NAMES or is_binary(name)):
                 return name
     binary = [name for name in sample.columns if is_binary(name) and 0 < np.mean(numbers[name] > 0) < 1]
     outcomes = [name for name in binary if names.is_outcome(name, yes_or_no=True)]

@@ -53,9 +53,13 @@ def snake_case(name: str) -> str:
     return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", "_", name).lower().strip("_")
 
 
+def without_is(name: str) -> str:
+    return re.sub(r"^(is|has|was|did)_", "", snake_case(name))
+
+
 def stem(name: str) -> str:
     """Return the name without the words that only say that it is a flag or a sum."""
-    return re.sub(r"^(is|has|was|did|n|num|total|sum)_|_(count|cnt|sum|total|flag)$", "", snake_case(name))
+    return re.sub(r"^(n|num|total|sum)_|_(count|cnt|sum|total|flag)$", "", without_is(name))
 
 
 def is_time(name: str) -> bool:

@@ -25,9 +25,10 @@ class _Dated(NamedTuple):
 
 
 def find_files(finder: Finder, pattern: str) -> list[Source]:
-    if sources := [source for source in finder.find([wildcard_for_date(pattern)], [date.min]) if source.size]:
+    found = finder.find([wildcard_for_date(pattern)], [date.min])
+    if sources := [source for source in found if source.size]:
         return sources
-    raise LogError(f"{pattern}: no such file")
+    raise LogError(f"{pattern}: {'no rows' if found else 'no such file'}")
 
 
 def day_of(source: Source) -> date | None:

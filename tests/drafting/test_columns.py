@@ -60,6 +60,15 @@ def test_numbers_that_a_night_cannot_read_are_left_out_and_versions_are_not_numb
     assert "'$" in draft.left_out["floor"]
 
 
+def test_decimal_commas_that_a_night_cannot_read_do_not_become_lists():
+    commas = FLOORS.astype(str).str.replace(".", ",")
+    draft = init(ROWS.assign(x=commas.where(ROWS.index != 3, "free"), w=commas.where(ROWS.index % 3 > 0, "1 020,5")))
+    assert draft.features.names == ("ad",)
+    assert "'1 020,5' is not a number" in draft.left_out["w"]
+    ROWS.assign(x=commas).to_parquet("log.parquet")
+    assert "'0,01' is not a number" in init("log.parquet").left_out["x"]
+
+
 def test_ids_that_never_come_back_are_left_out():
     ids = {"visit": ROWS.index // 4, "sessionId": ROWS.index % 150, "user": RANDOM.integers(150, size=len(ROWS))}
     draft = init(ROWS.assign(**ids, article=ROWS.index // 200 * 40 + ROWS.index % 40))
@@ -93,6 +102,10 @@ def test_a_flag_is_not_taken_for_the_label():
     rows = ROWS.rename(columns={"click": "mobile"})
     assert "name it with --label (it could be 'mobile')" in init(rows).error
     assert init(rows.assign(y=ROWS.index, purchased=ROWS.click[::-1].to_numpy())).label.column == "purchased"
+    assert (
+        init(rows.assign(click_count=ROWS.index % 9, is_clicked=ROWS.click[::-1].to_numpy())).label.column
+        == "is_clicked"
+    )
 
 
 class TestCounts:

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+import boto3
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,6 +92,18 @@ def test_a_file_without_a_header_needs_its_columns():
     assert init(rows, header=False, sep="\t").error.endswith("it has no header; name its fields with --columns")
     draft = init("log.csv", "--columns", "ts,ad,click,kind", "--separator", "\\t")
     assert (draft.logs.columns, draft.features.names) == (("ts", "ad", "click", "kind"), ("ad", "kind"))
+
+
+def test_a_keys_own_spelling_of_no_value_is_drafted():
+    assert init(ROWS.assign(id=np.where(ROWS.index % 9, ROWS.index, "null")), "--key", "ID").logs.missing == ("null",)
+
+
+def test_logs_on_s3_are_sampled_and_dated(bucket):
+    for day, rows in ROWS.groupby(ROWS.ts.dt.date):
+        boto3.Session().client("s3").put_object(
+            Bucket=bucket, Key=f"logs/{day:%Y/%m/%d}/0", Body=rows.to_csv(index=False)
+        )
+    assert init(f"s3://{bucket}/logs").logs.path == (f"s3://{bucket}/logs/{{date:%Y/%m/%d}}",)
 
 
 def test_the_users_sql_and_lookups_shape_the_sample():
