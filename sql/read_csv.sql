@@ -20,7 +20,7 @@ FROM read_csv(
 )
 -- Without a header, a writer may leave off a last field that is empty. A line that lacks more was cut short.
 WHERE CASE
-    WHEN ({second} IS NULL OR {last_but_one} IS NULL)
+    WHEN ({second} IS NULL OR {last_but_one} IS NULL OR starts_with({first}, '#Fields:'))
         AND is_comment({first}, getvariable('{view}_comment'), getvariable('{view}_fields')) THEN false
     WHEN {last_but_one} IS NULL AND trim({first}) <> '' THEN error(
         'the line that starts with ' || left({first}, 60) || ' has fewer fields than logs.columns'

@@ -111,7 +111,7 @@ def with_float32(missing: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def as_items(value: object, separator: str, missing: tuple[str, ...], respell: Respell) -> list[str]:
-    if isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
+    if type(value) is list or (isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)):
         items = [item if type(item) is str else as_text(item, respell) for item in value]
     else:
         text = as_text(value, respell)
@@ -153,7 +153,8 @@ def _parse_time(text: str, time_format: str | None) -> datetime | None:
         per_second = 1 if count < 1e11 else 1e3 if count < 1e14 else 1e6 if count < 1e17 else 1e9
         return EPOCH + timedelta(seconds=count / per_second)
     with suppress(ValueError):
-        return datetime.fromisoformat(
-            _SPACED_OFFSET.sub(lambda zone: zone[1] or "Z", text) if " " in text[-7:] else text
-        )
+        return datetime.fromisoformat(text)
+    with suppress(ValueError):  # further forms that the logs may have
+        text = _SPACED_OFFSET.sub(lambda zone: zone[1] or "Z", text)
+        return datetime.fromisoformat(text.replace("/", "-", 2))
     return None

@@ -17,6 +17,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+from duckdb.func import ARROW, SPECIAL
 
 from adcore import memory
 from adcore.compiled import thread_count
@@ -44,8 +45,9 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
         with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
             database.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
-            signature: dict[str, Any] = {"parameters": ["VARCHAR"], "return_type": "VARCHAR[]", "type": "arrow"}
-            database.create_function("printed_items", _printed_items, null_handling="special", **signature)
+            database.create_function(
+                "printed_items", _printed_items, ["VARCHAR"], "VARCHAR[]", type=ARROW, null_handling=SPECIAL
+            )
             database.execute(query("macros"))
             yield database
 

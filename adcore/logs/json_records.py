@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,7 @@ class _Schema:
         return "VARCHAR"
 
 
-def define_json(database: Connection, view: str, text: Path, location: str) -> bool:
+def define_json(database: Connection, view: str, text: Path, location: str, lists: Iterable[str]) -> bool:
     """Return whether there are any records. They are one array, or follow each other with or without line ends."""
     with text.open("rb") as file:
         is_array = file.read(_EDGE_BYTES).lstrip().startswith(b"[")
@@ -58,6 +59,9 @@ def define_json(database: Connection, view: str, text: Path, location: str) -> b
         return False
     if schema.shapes["$"] - {"OBJECT", None} or not (structures := schema.fields("$")):
         raise LogError(f"{location}: each JSON record must be an object with named fields")
+    # logs.sql gets a list input as a list, even from a file in which it never is one.
+    listed = {name.casefold() for name in lists}
+    structures |= {name: "JSON" for name, each in structures.items() if each == "VARCHAR" and name.casefold() in listed}
     types = {name: "VARCHAR" if structure == "VARCHAR" else "JSON" for name, structure in structures.items()}
     set_variables(database, **{f"{view}_columns": types, f"{view}_types": [*map(json.dumps, structures.values())]})
     columns = (

@@ -40,7 +40,7 @@ def opened(
             define_parquet(database, source)
             has_columns = True
         elif file_format == "json":
-            has_columns = define_json(database, source, file, location)
+            has_columns = define_json(database, source, file, location, dialect.lists)
         else:
             has_columns = stack.enter_context(delimited(database, source, file, location, dialect, skip_blank))
         yield define_flat(database, view, source, partition_values(location), dialect.lists) if has_columns else {}

@@ -33,7 +33,8 @@ class RequestReader:
         """`required` has the factors' inputs, and any others that a request must hold."""
         self.factors = sorted(factors, key=lambda factor: (factor.input.kind != "category", factor.input.key))
         self._required, self._dotted = required, [name for name in required if "." in name]
-        self._read = {factor.input.name: inputs.reader(factor.input) for factor in self.factors}
+        self._inputs = inputs
+        self._rules = {f.input.name: (inputs.missing_in(f.input), inputs.respelling(f.input)) for f in self.factors}
         self._categories = [factor.input.name for factor in self.factors if factor.input.kind == "category"]
         self._others: dict[Input, list[Factor]] = {}
         for factor in self.factors[len(self._categories) :]:
@@ -110,12 +111,15 @@ class RequestReader:
         ]
 
     def _levels(self, column: Input, factors: list[Factor], value: object) -> list[str]:
-        read = self._read[column.name](value)
+        missing, respell = self._rules[column.name]
         if column.kind == "list":
-            return [str(len(read)), *read]
+            items = values.as_items(value, column.separator, missing, respell)
+            return [str(len(items)), *items]
         if column.kind == "number":
-            return [str(bisect_right(factor.edges, read)) if read == read else "" for factor in factors]
-        return [str(read.hour if f.part == "hour_of_day" else read.weekday()) if read else "" for f in factors]
+            number = values.as_number(value, missing)
+            return [str(bisect_right(factor.edges, number)) if number == number else "" for factor in factors]
+        time = self._inputs.local_time(value)
+        return [str(time.hour if f.part == "hour_of_day" else time.weekday()) if time else "" for f in factors]
 
 
 def absent_input(required: Iterable[str], given: Iterable[object]) -> InputError:

@@ -60,7 +60,8 @@ class Loaded:
         return probability(data, separator, reader.keys, self.members, self.table, self.intercept)
 
     def hashed(self, rows: Any, context: Request | None = None) -> Hashed:
-        keys, left_out = set().union(*rows), {}
+        left_out: Request = {}
+        keys = set().union(*rows)
         if not self.objects.isdisjoint(keys):
             rows, left_out = flat_rows(rows, self.dotted, context or {})
             keys = set().union(*rows)

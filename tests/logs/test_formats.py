@@ -73,6 +73,7 @@ SAME = {
     "windows-1252": ("a", CSV.encode("cp1252"), {"encoding": "cp1252"}),
     "w3c": ("a", W3C + ROWS, {}),
     "w3c, with columns": ("a", W3C + ROWS, {"columns": NAMES}),
+    "w3c, with tabs in its fields": ("a", W3C.replace("e ts ", "e\tts\t") + ROWS, {"columns": NAMES}),
     "w3c, joined": ("a", W3C + ROWS.replace("\n", "\n" + W3C), {}),
     "w3c, joined, with columns": ("a", W3C + ROWS.replace("\n", "\n" + W3C), {"columns": NAMES}),
     "no header, and a first value with #": ("a", ROWS, {"columns": NAMES, "comment": "#"}),
@@ -159,7 +160,7 @@ def test_decimal_commas_are_numbers_except_in_lists(project):
 
 @pytest.mark.parametrize("times", [("02:00:00 -0800", "11:00:00 Z"), ("15:30:00.000 +05:30", "12:00:00,000 +01")])
 def test_an_offset_may_follow_a_space(project, times):
-    times = [f"2026-03-02 {time}" for time in times]
+    times = [f"2026-03-02 {times[0]}", f"2026/03/02 {times[1]}"]
     write(project.file(0, "a.csv"), f"ts;click\n{times[0]};0\n{times[1]};1\n")
     project.configure(features={"categorical": [], "time": "hour_of_day"}, logs={"timezone": "Asia/Tokyo"})
     assert_extracts(project, {"ts": times})
