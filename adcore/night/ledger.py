@@ -98,4 +98,5 @@ def _records_in(shard: Shard | None, day: Day) -> int:
     kept, selected = (rows_of([each]).sum(by_hour_and_label) for each in (day.shard, shard))
     logged = np.column_stack([np.subtract(day.hourly_rows, day.hourly_positives), day.hourly_positives]).ravel()
     weights = kept if day.kept_counts else logged
-    return round(day.records * (1 - weights @ ((kept - selected) / np.maximum(kept, 1)) / weights.sum()))
+    lost = float(weights @ ((kept - selected) / np.maximum(kept, 1)) / weights.sum())
+    return round(day.records * (1 - lost))
