@@ -1,3 +1,3 @@
-from adcore.flows.cli import main
+from adcore.cli.main import main
 
 main(prog_name="adcore")

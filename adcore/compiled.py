@@ -78,7 +78,7 @@ def limit_threads(most: int) -> None:
     _most_threads = most
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     if len(items) < 2 or thread_count() < 2:
         return [function(item) for item in items]
     return list(_pool(os.getpid(), thread_count()).map(function, items))

@@ -11,13 +11,13 @@ from adcore.compiled import Floats
 from adcore.config.schema import Config
 from adcore.errors import ConfigError, InputError, LogError
 from adcore.features.inputs import first_failure
-from adcore.files import replacing
+from adcore.files import atomic_write
 from adcore.logs.columns import is_single, required_column, value_column
-from adcore.logs.database import batch_rows, column_types, connect, quoted, set_variables
-from adcore.logs.reader import opened, stored
-from adcore.logs.roles import dialect_of
-from adcore.machine import use_machine
-from adcore.serving.nesting import holder
+from adcore.logs.database import batch_rows, column_types, connect, quote_name, set_variables
+from adcore.logs.formats.reader import open_file, raw_view
+from adcore.logs.schema import dialect_of
+from adcore.resources import set_resource_limits
+from adcore.serving.nested_fields import enclosing_key
 from adcore.serving.scorer import Scorer
 from adcore.store.store import Store
 
@@ -28,10 +28,10 @@ def score_file(config: Config, path: Path, out: Path, version: str | None = None
     """Returns the number of rows, and the version that scored them."""
     if out.exists() and out.samefile(path):
         raise ConfigError(f"{out}: --out would overwrite the input")
-    use_machine(config.memory.bytes, out.parent)
+    set_resource_limits(config.memory.bytes, out.parent)
     scorer = Scorer(Store.of(config).artifact(version))
     rows = 0
-    with replacing(out) as draft:
+    with atomic_write(out) as draft:
         writer = pa.parquet.ParquetWriter if out.suffix.lower() in (".parquet", ".pq") else _csv_writer
         with writer(str(draft), _SCHEMA) as file:
             for probabilities in _probabilities(scorer, config, path, out.parent):
@@ -49,19 +49,19 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
     dialect = dialect_of(config, inputs, inputs.names)
     with (
         connect(inputs.timezone, scratch) as database,
-        opened(database, "requests", path, location, dialect, scratch, skip_blank=True) as types,
+        open_file(database, "requests", path, location, dialect, scratch, skip_blank=True) as types,
     ):
         if not types:
             return
         set_variables(database, missing=["", *inputs.missing])
-        own = column_types(database, stored("requests"))
+        own = column_types(database, raw_view("requests"))
         objects = {name for name, kind in own.items() if not is_single(kind)}
 
         def column(name: str) -> str:
             found = value_column(name, types, location, may_be_list=name in dialect.lists)
-            if not found and holder(name, objects):  # a field that every object leaves out, as a bidder's may
+            if not found and enclosing_key(name, objects):  # a field that every object leaves out, as a bidder's may
                 return "NULL::VARCHAR"
-            return quoted(found or required_column(name, types, location))
+            return quote_name(found or required_column(name, types, location))
 
         columns = map(column, inputs.names)
         done = 0

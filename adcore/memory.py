@@ -1,6 +1,6 @@
 """The process's memory budget, and arrays that move to disk to keep it.
 
-A mapped file's pages count against the process only until `relieve` hands them back. So whatever grows with the
+A mapped file's pages count against the process only until `release_pages` hands them back. So whatever grows with the
 rows is mapped once memory runs short, and a pass over it streams from disk with no change to the code that reads it.
 """
 
@@ -21,7 +21,7 @@ from adcore.errors import AdcoreError
 
 Array = TypeVar("Array", bound=np.ndarray)
 
-LIBRARIES = 500e6
+LIBRARY_BYTES = 500e6
 """The bytes that a process takes before it has any rows."""
 
 # Shares of the rest. Kept arrays and the database are never at their largest together with the solver's vectors.
@@ -51,7 +51,7 @@ class _Budget:
     lock: RLock = field(default_factory=RLock)
 
     def share(self, share: float) -> float:
-        return share * (self.total - LIBRARIES)
+        return share * (self.total - LIBRARY_BYTES)
 
 
 _budget = _Budget()
@@ -62,25 +62,25 @@ def set_budget(total: float, folder: Path) -> None:
     _budget.total, _budget.folder, _budget.segment = total, folder, None
 
 
-def for_work() -> float:
+def working_bytes() -> float:
     """The bytes for what a step needs in memory all at once."""
     return _budget.share(_WORK_SHARE)
 
 
-def for_database() -> float:
+def database_bytes() -> float:
     return _budget.share(_DATABASE_SHARE)
 
 
 def require(size: float, job: str, remedy: str) -> None:
-    if size > for_work():
-        needed = LIBRARIES + size / _WORK_SHARE
+    if size > working_bytes():
+        needed = LIBRARY_BYTES + size / _WORK_SHARE
         raise AdcoreError(
             f"{job} needs a memory budget of {needed / 1e9 + 0.05:.1f} GB, and has {_budget.total / 1e9:.1f} GB; "
             f"raise memory.gigabytes, or {remedy}"
         )
 
 
-def kept(array: Array) -> Array:
+def spill_if_needed(array: Array) -> Array:
     """An array that will last: itself while there is room, or else a copy on disk."""
     with _budget.lock:
         if array.nbytes and _budget.kept + array.nbytes > _budget.share(_KEPT_SHARE):
@@ -93,12 +93,12 @@ def kept(array: Array) -> Array:
     return array
 
 
-def mapped(path: Path) -> mmap.mmap:
+def map_file(path: Path) -> mmap.mmap:
     with path.open("rb") as file:
         return _tracked(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def relieve() -> None:
+def release_pages() -> None:
     """Safe at any time: a page that is wanted again is read again."""
     if time.monotonic() < _budget.next_look:
         return

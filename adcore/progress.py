@@ -29,7 +29,7 @@ class _ConsoleHandler(logging.Handler):
 
 
 @contextmanager
-def showing_progress() -> Iterator[None]:
+def show_progress() -> Iterator[None]:
     """For the command line. A program that imports adcore gets log records and nothing else."""
     library, handler = logging.getLogger("adcore"), _ConsoleHandler()
     library.setLevel(logging.INFO)
@@ -57,7 +57,7 @@ def _bar(description: str, total: int | None) -> Iterator[TaskID]:
 
 
 @contextmanager
-def working_on(description: str) -> Iterator[None]:
+def progress_step(description: str) -> Iterator[None]:
     if _bars.disable:
         logger.info("%s ...", description)
     with _bar(description, None):

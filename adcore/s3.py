@@ -45,7 +45,7 @@ def status_of(error: exceptions.ClientError) -> int:
 
 
 @contextmanager
-def explaining(location: str, refusal: type[AdcoreError]) -> Iterator[None]:
+def translate_errors(location: str, refusal: type[AdcoreError]) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:

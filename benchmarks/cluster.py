@@ -6,13 +6,14 @@ from itertools import count
 from unittest.mock import patch
 
 import numpy as np
+from tenacity import retry, retry_if_exception_type
 
 from adcore.cluster import worker
-from adcore.cluster.connection import DaskCluster
+from adcore.cluster.connection import Connection
+from adcore.errors import WorkerLostError
 from adcore.fitting.objective import Objective
 from adcore.model.model import Weights
 from adcore.serving.batches import score_table
-from adcore.tasks.step import step
 from benchmarks.common import REFERENCE, conjunctions, say, table, timed
 from benchmarks.fitting import L2, Workload, objective
 from benchmarks.scale import KEPT
@@ -27,7 +28,7 @@ def run(setting):
 
     def measure(name, workload):
         with (traffic := _Traffic()).counting():
-            seconds, fitted = timed(step("fit", workload.fit))
+            seconds, fitted = timed(retry(retry=retry_if_exception_type(WorkerLostError))(workload.fit))
         predictions.append(score_table(workload.model(fitted), tomorrow))
         times.append(seconds)
         rows.append(
@@ -76,12 +77,12 @@ class _Traffic:
             self.steps += 1
             real_advance(*arguments)
 
-        real_seal, real_results, real_advance = worker.Sealed.__init__, DaskCluster.results, Objective.advance
+        real_seal, real_results, real_advance = worker.PickledPayload.__init__, Connection.results, Objective.take_step
         stack = ExitStack()
         for owner, name, stand_in in (
-            (worker.Sealed, "__init__", seal),
-            (DaskCluster, "results", results),
-            (Objective, "advance", advance),
+            (worker.PickledPayload, "__init__", seal),
+            (Connection, "results", results),
+            (Objective, "take_step", advance),
         ):
             stack.enter_context(patch.object(owner, name, stand_in))
         return stack
@@ -97,8 +98,8 @@ def _killing(process, at_step):
             process.kill()
         real(*arguments)
 
-    real, steps = Objective.advance, count(1)
-    return patch.object(Objective, "advance", advance)
+    real, steps = Objective.take_step, count(1)
+    return patch.object(Objective, "take_step", advance)
 
 
 def _fewer_and_smaller_rounds(setting):

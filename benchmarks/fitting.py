@@ -13,22 +13,21 @@ import numpy as np
 from adcore.config.inputs import configured_inputs
 from adcore.config.loading import load_config
 from adcore.days.extraction import extract
-from adcore.fitting.design import Design
-from adcore.fitting.factoring import learn_factors
-from adcore.fitting.fit import ROUGH, fit
+from adcore.fitting.design import Design, learn_factors
+from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.fitting.objective import total_loss
-from adcore.machine import use_machine
-from adcore.model.model import model_of
-from adcore.rows.sums import rows_of
+from adcore.model.model import build_model
+from adcore.resources import set_resource_limits
+from adcore.rows.shard import rows_of
 
 L2 = 100.0
-TOLERANCE = ROUGH
+TOLERANCE = COARSE_TOLERANCE
 
 
 class Workload:
     def __init__(self, config, night):
         self.inputs = configured_inputs(config)
-        use_machine(config.memory.bytes, config.cache_folder)
+        set_resource_limits(config.memory.bytes, config.cache_folder)
         self.days = extract(config, night).days
         self.shards = [day.shard for day in self.days]
         self.factors = learn_factors(self.inputs, (), rows_of(self.shards))
@@ -41,7 +40,7 @@ class Workload:
         return fit(self.design(shards), self.l2, start, tolerance=tolerance)
 
     def model(self, fitted):
-        return model_of(self.inputs, self.factors, self.l2, fitted.weights)
+        return build_model(self.inputs, self.factors, self.l2, fitted.weights)
 
 
 def objective(fitted):

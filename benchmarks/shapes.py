@@ -18,7 +18,7 @@ SHAPES = {
     "Large: 300,000, millions of levels": (300_000, (50, 10**8, 10**8, 10**8)),
 }
 # LightGBM's time is not adcore's.
-_WITHOUT_LIGHTGBM = "import sys; sys.modules['lightgbm'] = None; from adcore.flows.cli import main; main()"
+_WITHOUT_LIGHTGBM = "import sys; sys.modules['lightgbm'] = None; from adcore.cli.main import main; main()"
 
 
 def run(setting):

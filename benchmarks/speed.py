@@ -11,17 +11,17 @@ import lightgbm
 import numpy as np
 import pyarrow as pa
 
-from adcore.compiled import in_threads, thread_count
+from adcore.compiled import thread_count, thread_map
 from adcore.evaluation.predictions import predict
-from adcore.fitting.carrying import find_carriers
-from adcore.fitting.fit import ROUGH, fit
+from adcore.fitting.fit import COARSE_TOLERANCE, fit
+from adcore.fitting.functional_dependencies import find_dependencies
 from adcore.insight.baselines import Equation2
 from adcore.insight.boosting import boosted
 from adcore.insight.tables import Tabulator
 from adcore.night.split import Split
-from adcore.rows.sums import rows_of
-from adcore.selection.screen import screen
-from adcore.selection.trial import Frozen
+from adcore.rows.shard import rows_of
+from adcore.selection.screening import screen
+from adcore.selection.trial import FrozenScores
 from adcore.serving.batches import score_table
 from adcore.synthetic.exchange import FACTORS
 from benchmarks.common import REFERENCE, REFERENCE_DAYS, conjunctions, measured, row_losses, say, table, timed
@@ -95,9 +95,9 @@ def _against_vowpal_wabbit(setting, project, workload):
 
 def _screen(workload):
     design, pairs = workload.design(workload.shards[:FIT_DAYS]), list(combinations(sorted(FACTORS), 2))
-    base = fit(design, {(name,): 10.0 for name in FACTORS}, tolerance=ROUGH)
+    base = fit(design, {(name,): 10.0 for name in FACTORS}, tolerance=COARSE_TOLERANCE)
     reference = workload.design(workload.shards[FIT_DAYS : FIT_DAYS + 1]).blocks
-    frozen = Frozen.of(base, reference)
+    frozen = FrozenScores.of(base, reference)
     ours = timed(lambda: screen(pairs, replace(frozen)), 3)[0]  # a copy, which has nothing cached
 
     def columns(part):
@@ -144,11 +144,11 @@ def _last_time(train, times, settings, dataset, *arguments, **options):
 def _bandwidth(fitted):
     """The bytes are those of the codes that a pass reads. Its tables are meant to stay in cache."""
     objective, arrays = fitted.objective, [np.ones(1 << 26, np.uint64) for _ in range(thread_count())]
-    machine = sum(each.nbytes for each in arrays) / timed(lambda: in_threads(np.max, arrays), 5)[0]
+    machine = sum(each.nbytes for each in arrays) / timed(lambda: thread_map(np.max, arrays), 5)[0]
     layout = objective.layout
-    read = layout.tables.keys() - {each.feature for each in find_carriers(layout.design, list(layout.tables))}
+    read = layout.tables.keys() - {each.feature for each in find_dependencies(layout.design, list(layout.tables))}
     size = objective.rows.sum(lambda part: sum(part.block.codes[feature].values.nbytes for feature in read))
-    passes = {"Gather": lambda: objective.aim(objective.parameters), "Scatter": objective.gradient}
+    passes = {"Gather": lambda: objective.set_direction(objective.parameters), "Scatter": objective.gradient}
     seconds = {name: timed(work, 5)[0] for name, work in passes.items()}
     non_zeros = len(objective.rows) * len(layout.tables)
     return table(

@@ -1,9 +1,5 @@
-"""Prefect flows and the command line: the order of steps, nothing else."""
+"""The Prefect flows, which give the order of the steps, and what deploys them."""
 
-import os
+from adcore.prefect_defaults import set_prefect_defaults
 
-# Prefect reads these once, on import. A user's own values win.
-os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
-os.environ.setdefault("DO_NOT_TRACK", "1")
-os.environ.setdefault("PREFECT_LOGGING_EXTRA_LOGGERS", "adcore")
-os.environ.setdefault("PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW", "ignore")
+set_prefect_defaults()

@@ -10,9 +10,10 @@ from pydantic import BaseModel
 from adcore.config.loading import load_config
 from adcore.errors import AdcoreError
 from adcore.flows.nightly import night
-from adcore.logs.cache import sole_use_of_cache
+from adcore.flows.states import final_state, run_for_result
+from adcore.logs.cache import cache_lock
 from adcore.night.schedule import backfill_days, live_day_after
-from adcore.tasks import telling
+from adcore.tasks import artifacts, notifications
 
 
 class Night(BaseModel):
@@ -30,8 +31,8 @@ class Night(BaseModel):
 @flow(
     name="adcore-backfill",
     flow_run_name="backfill {start} to {end}",
-    on_failure=[telling.notify_failure],
-    on_crashed=[telling.notify_failure],
+    on_failure=[notifications.notify_failure],
+    on_crashed=[notifications.notify_failure],
 )
 def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any]:
     """Run a range of nights in order. Those already done are quick, so to resume one, run it again.
@@ -43,25 +44,25 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     """
     settings = load_config(config)
     days = backfill_days(settings, start, end)
-    with sole_use_of_cache(settings):
+    with cache_lock(settings):
         nights = [_night(config, day) for day in days]
         # The live model may have learned from these days. If they are as they were, this finds it unchanged.
         if (live_day := live_day_after(settings, end)) and (rebuilt := _night(config, live_day)).status != "unchanged":
             nights.append(rebuilt)
 
-    telling.show_table(settings.name, "backfill", ("night", "status", "version", "reasons"), map(Night.cells, nights))
+    artifacts.show_table(settings.name, "backfill", ("night", "status", "version", "reasons"), map(Night.cells, nights))
     message = ", ".join(f"{each.date} {each.status}" for each in nights)
     status = next((bad for bad in ("failed", "held") if any(each.status == bad for each in nights)), "completed")
     if status == "held":
-        telling.notify(settings, f"the backfill from {start} to {end} has held nights", message)
+        notifications.notify(settings, f"the backfill from {start} to {end} has held nights", message)
     if warnings := [warning for each in nights for warning in each.warnings]:
-        telling.notify(settings, f"the backfill from {start} to {end} has warnings", "\n".join(warnings))
-    return telling.ending(status, message, nights)
+        notifications.notify(settings, f"the backfill from {start} to {end} has warnings", "\n".join(warnings))
+    return final_state(status, message, nights)
 
 
 def _night(config: str, day: datetime.date) -> Night:
     try:
-        outcome = telling.carried_by(night(config, day, return_state=True))
+        outcome = run_for_result(night, config, day)
     except AdcoreError as error:
         return Night(date=day, status="failed", reasons=[str(error)])
     return Night(

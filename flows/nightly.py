@@ -3,33 +3,36 @@
 import datetime
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from prefect import flow, runtime
 from prefect.client.schemas.objects import State
+from prefect.utilities.annotations import quote
 
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
-from adcore.flows.timing import await_logs, run_name, scheduled_time
-from adcore.logs.cache import sole_use_of_cache
-from adcore.night.anchoring import anchored_columns
-from adcore.night.data import CheckedDays, checked_days
+from adcore.flows.scheduling import await_logs, run_name, scheduled_time
+from adcore.flows.states import final_state
+from adcore.logs.cache import cache_lock
+from adcore.night.checked_days import CheckedDays, checked_days
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
 from adcore.night.publishing import holds_before_training
-from adcore.night.schedule import log_day_for, refuse_blind_accept
-from adcore.night.shown import record_announced
+from adcore.night.records import record_announced
+from adcore.night.schedule import log_day_for, require_date_for_accept
+from adcore.tasks import artifacts, notifications
 from adcore.tasks import night as steps
-from adcore.tasks import telling
-from adcore.tasks.step import stopwatch
+from adcore.tasks.timing import stopwatch
+
+Argument = TypeVar("Argument")
 
 
 @flow(
     name="adcore-night",
     flow_run_name=run_name,
-    on_failure=[telling.notify_failure],
-    on_crashed=[telling.notify_failure],
+    on_failure=[notifications.notify_failure],
+    on_crashed=[notifications.notify_failure],
 )
 def night(config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False) -> State[Any]:
     """Train, judge and publish one model.
@@ -46,8 +49,8 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
 @flow(
     name="adcore-update",
     flow_run_name=run_name,
-    on_failure=[telling.notify_failure],
-    on_crashed=[telling.notify_failure],
+    on_failure=[notifications.notify_failure],
+    on_crashed=[notifications.notify_failure],
 )
 def update(config: str, date: datetime.date | None = None, publish: bool = True, accept: bool = False) -> State[Any]:
     """Fold the new rows into the latest model, judge it and publish it.
@@ -65,48 +68,61 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
 def _run(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
     day = date or log_day_for(config, scheduled_time())
     if accept:
-        refuse_blind_accept(config, date)
+        require_date_for_accept(config, date)
     if not date:
         await_logs(config, day, scheduled_time() + config.schedule.wait)
     # A backfill speaks for its nights.
-    tell = partial(telling.announce, config) if publish and not runtime.flow_run.parent_flow_run_id else None
-    outcome = run_steps(config, day, tell, publish=publish, accept=accept, update=update, scheduled=not date)
-    telling.show_outcome(config.name, outcome, outcome.plots)
-    return telling.ending(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
+    notify = partial(notifications.announce, config) if publish and not runtime.flow_run.parent_flow_run_id else None
+    outcome = run_steps(config, day, notify, publish=publish, accept=accept, update=update, scheduled=not date)
+    artifacts.show_outcome(config.name, outcome, outcome.plots)
+    return final_state(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
 
 
 def run_steps(
-    config: Config, day: datetime.date, tell: Callable[[Outcome], None] | None = None, **request: bool
+    config: Config,
+    day: datetime.date,
+    notify: Callable[[Outcome], None] | None = None,
+    *,
+    publish: bool = True,
+    accept: bool = False,
+    update: bool = False,
+    scheduled: bool = False,
 ) -> Outcome:
-    """Run a night or an update. `tell` notifies people of its outcome, and `request` has the options of `plan_run`."""
-    with sole_use_of_cache(config), stopwatch(steps.COUNT) as seconds:
-        plan = steps.plan(config, day, **request)
-        data = checked_days(plan, steps.extract, steps.check)
+    """Run a night or an update. `notify` is called with its outcome, and the options are those of `plan_run`."""
+    with cache_lock(config), stopwatch(steps.STEPS_IN_A_NIGHT) as seconds:
+        plan = steps.plan(config, day, publish, accept, update, scheduled)
+        data = checked_days(plan, steps.extract, lambda plan, window: steps.check(plan, _quoted(window)))
         outcome = _train_and_publish(plan, data).model_copy(update={"seconds": seconds})
-        outcome = steps.report(plan, data, outcome)
-        if tell:
-            tell(outcome)
+        outcome = steps.report(plan, _quoted(data), outcome)
+        if notify:
+            notify(outcome)
         record_announced(plan.store, day)
         return outcome
 
 
 def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
-    config = plan.config
+    """Run the steps from the data checks to the pointer."""
+    config, days = plan.config, _quoted(data)
     if holds_before_training(plan, data):
-        return steps.hold(plan, data)
+        return steps.hold(plan, days)
     if data.verdict:
-        return steps.finish_earlier_run(plan, data, data.verdict)
+        return steps.finish_earlier_run(plan, days, data.verdict)
 
     if data.parent:
-        inherited = steps.inherit(plan, data, data.parent)
-        rows, candidate = inherited.rows, steps.fit_early_rows(inherited)
-        refit = steps.fit_all_rows(inherited, candidate, data)
+        parent = steps.load_parent(plan, days, data.parent)
+        rows, candidate = parent.rows, steps.fit_early_rows(parent)
+        refit = steps.fit_all_rows(parent, candidate, days)
     else:
-        rows = steps.split(*data.sound, config.gate.holdout_days, plan.calendar)
-        candidate = steps.fit(config, rows, steps.select(config, rows, anchored_columns(data)), data.changes)
-        refit = steps.refit(config, rows, candidate, data)
+        rows = steps.split(plan, days)
+        candidate = steps.fit(config, rows, steps.select(config, rows, days), days)
+        refit = steps.refit(config, rows, candidate, days)
     if broken := [*check_weights(candidate.model), *check_weights(refit.model)]:
-        return steps.hold(plan, data, broken)
+        return steps.hold(plan, days, broken)
 
-    judgement = steps.gate(plan, data, rows, candidate.model, refit.model)
-    return steps.publish(plan, data, refit, judgement)
+    validation = steps.gate(plan, days, rows, candidate.model, refit.model)
+    return steps.publish(plan, days, refit, validation)
+
+
+def _quoted(argument: Argument) -> Argument:
+    """Mark a task's argument so that Prefect doesn't search it for futures. It has a record for every log file."""
+    return cast(Argument, quote(argument))

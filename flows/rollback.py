@@ -6,13 +6,14 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from adcore.config.loading import load_config
-from adcore.night.shown import rollback_warnings
+from adcore.flows.states import final_state
+from adcore.night.records import rollback_warnings
 from adcore.store import pointer
 from adcore.store.store import Store
-from adcore.tasks import telling
+from adcore.tasks import notifications
 
 
-@flow(name="adcore-rollback", on_failure=[telling.notify_failure])
+@flow(name="adcore-rollback", on_failure=[notifications.notify_failure])
 def rollback(config: str, to: str | None = None) -> State[Any]:
     """Make an earlier version live, and pin it until the resume deployment is run.
 
@@ -23,10 +24,10 @@ def rollback(config: str, to: str | None = None) -> State[Any]:
     settings = load_config(config)
     version = pointer.rollback(Store.of(settings), to).version
     message = " ".join([f"{version} is live, and pinned until resumed.", *rollback_warnings(settings).values()])
-    return telling.ending("rolled back", message, version)
+    return final_state("rolled back", message, version)
 
 
-@flow(name="adcore-resume", on_failure=[telling.notify_failure])
+@flow(name="adcore-resume", on_failure=[notifications.notify_failure])
 def resume(config: str) -> State[Any]:
     """Lift a rollback's pin, so that nights publish again.
 
@@ -36,4 +37,4 @@ def resume(config: str) -> State[Any]:
     settings = load_config(config)
     was_pinned = pointer.resume(Store.of(settings))
     message = " ".join(["Nights publish again.", *rollback_warnings(settings).values()])
-    return telling.ending("resumed", message if was_pinned else "Nothing was pinned.", was_pinned)
+    return final_state("resumed", message if was_pinned else "Nothing was pinned.", was_pinned)

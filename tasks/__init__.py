@@ -1,1 +1,5 @@
-"""Prefect tasks: retries, progress and artifacts round one call into the library."""
+"""What flows call: the steps as Prefect tasks, and their timing, artifacts and notifications."""
+
+from adcore.prefect_defaults import set_prefect_defaults
+
+set_prefect_defaults()

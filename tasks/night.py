@@ -1,26 +1,156 @@
-"""The steps of a night."""
+"""The steps of a night or an update, as Prefect tasks. Each is one call into the library."""
 
-from adcore.night import data, judging, publishing, training, updating
-from adcore.night import split as splitting
-from adcore.night.plan import plan_run
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+
+from adcore.config.schema import Config
+from adcore.errors import UnreachableError
+from adcore.model.model import Model
+from adcore.night import checked_days, publishing, training, updating
+from adcore.night.anchoring import anchored_columns
+from adcore.night.checked_days import CheckedDays, ExtractedWindow
+from adcore.night.outcome import Outcome
+from adcore.night.plan import RunPlan, plan_run
+from adcore.night.predecessors import StoredModel
+from adcore.night.split import Split, split_by_time
+from adcore.night.training import Candidate, Hyperparameters, RefitModel
+from adcore.night.updating import ParentState
+from adcore.night.validation import Validation, validate
 from adcore.report.page import write_report
-from adcore.tasks.step import step
+from adcore.store.findings import Finding
+from adcore.store.records import Verdict
+from adcore.tasks.timing import timed
 
-logs_are_late = step("wait", data.logs_are_late)
-plan = step("plan", plan_run)
-extract = step("extract", data.extract_days)
-check = step("check", data.check_data)
-split = step("split", splitting.split)
-select = step("select", training.choose)
-fit = step("fit", training.fit_candidate)
-gate = step("gate", judging.judge)
-refit = step("refit", training.refit)
-inherit = step("fit", updating.inherit)
-fit_early_rows = step("fit", updating.fit_early_rows)
-fit_all_rows = step("refit", updating.fit_all_rows)
-hold = step("publish", publishing.hold)
-publish = step("publish", publishing.publish)
-finish_earlier_run = step("publish", publishing.finish_earlier_run)
-report = step("report", write_report)
+STEPS_IN_A_NIGHT = 10
 
-COUNT = 10
+
+def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
+    """Return whether a task failed because a server didn't answer, or a Dask worker was lost."""
+    return isinstance(state.data, UnreachableError)
+
+
+# A step's result depends on its arguments alone, so a retry gives the same model.
+OPTIONS: dict[str, Any] = {
+    "retries": 3,
+    "retry_delay_seconds": [0, 2, 10],
+    "retry_condition_fn": _is_transient,
+    "cache_policy": NO_CACHE,
+    "persist_result": False,
+}
+
+
+@task(name="wait", task_run_name="wait", **OPTIONS)
+def logs_are_late(config: Config, day: date) -> bool:
+    """Return whether the day has a fault that logs still on their way could mend."""
+    with timed("wait"):
+        return checked_days.logs_are_late(config, day)
+
+
+@task(name="plan", task_run_name="plan", **OPTIONS)
+def plan(config: Config, day: date, publish: bool, accept: bool, update: bool, scheduled: bool) -> RunPlan:
+    """Resolve the run's window, and the versions that it is compared with."""
+    with timed("plan"):
+        return plan_run(config, day, publish, accept, update, scheduled)
+
+
+@task(name="extract", task_run_name="extract", **OPTIONS)
+def extract(plan: RunPlan, earlier: Sequence[date] = ()) -> ExtractedWindow:
+    """Bring the window's days, and these earlier ones, from the logs into the cache."""
+    with timed("extract"):
+        return checked_days.extract_days(plan, earlier)
+
+
+@task(name="check", task_run_name="check", **OPTIONS)
+def check(plan: RunPlan, window: ExtractedWindow) -> CheckedDays:
+    """Run the data checks, and leave out the rows of incidents."""
+    with timed("check"):
+        return checked_days.check_data(plan, window)
+
+
+@task(name="split", task_run_name="split", **OPTIONS)
+def split(plan: RunPlan, data: CheckedDays) -> Split:
+    """Split the sound rows by time into fit, reference and holdout rows."""
+    with timed("split"):
+        return split_by_time(*data.sound, plan.config.gate.holdout_days, plan.calendar)
+
+
+@task(name="select", task_run_name="select", **OPTIONS)
+def select(config: Config, rows: Split, data: CheckedDays) -> Hyperparameters:
+    """Select the factors and conjunctions, and learn each one's λ."""
+    with timed("select"):
+        return training.select_hyperparameters(config, rows, anchored_columns(data))
+
+
+@task(name="fit", task_run_name="fit", **OPTIONS)
+def fit(config: Config, rows: Split, hyperparameters: Hyperparameters, data: CheckedDays) -> Candidate:
+    """Fit the candidate, on all the rows before the holdout."""
+    with timed("fit"):
+        return training.fit_candidate(config, rows, hyperparameters, data.changes)
+
+
+@task(name="refit", task_run_name="refit", **OPTIONS)
+def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) -> RefitModel:
+    """Fit the model to publish, on the holdout too."""
+    with timed("refit"):
+        return training.refit(config, rows, candidate, data)
+
+
+@task(name="fit", task_run_name="fit", **OPTIONS)
+def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
+    """Load the posterior that an update builds on, and split the new rows."""
+    with timed("fit"):
+        return updating.load_parent(plan, data, parent)
+
+
+@task(name="fit", task_run_name="fit", **OPTIONS)
+def fit_early_rows(parent: ParentState) -> Candidate:
+    """Fit an update's candidate, on the new rows before the holdout."""
+    with timed("fit"):
+        return updating.fit_early_rows(parent)
+
+
+@task(name="refit", task_run_name="refit", **OPTIONS)
+def fit_all_rows(parent: ParentState, candidate: Candidate, data: CheckedDays) -> RefitModel:
+    """Fit the update to publish, on all the new rows."""
+    with timed("refit"):
+        return updating.fit_all_rows(parent, candidate, data)
+
+
+@task(name="gate", task_run_name="gate", **OPTIONS)
+def gate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Validation:
+    """Validate the model on the holdout, and measure how it would move bids."""
+    with timed("gate"):
+        return validate(plan, data, rows, candidate, refit)
+
+
+@task(name="publish", task_run_name="publish", **OPTIONS)
+def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
+    """Record why a run ends without a model."""
+    with timed("publish"):
+        return publishing.hold(plan, data, findings)
+
+
+@task(name="publish", task_run_name="publish", **OPTIONS)
+def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Outcome:
+    """Store the version and its verdict, and make it live if it passed."""
+    with timed("publish"):
+        return publishing.publish(plan, data, refit, validation)
+
+
+@task(name="publish", task_run_name="publish", **OPTIONS)
+def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Outcome:
+    """Publish or hold a version that an earlier run has already stored."""
+    with timed("publish"):
+        return publishing.finish_earlier_run(plan, data, verdict)
+
+
+@task(name="report", task_run_name="report", **OPTIONS)
+def report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
+    """Write the run's HTML report to the store."""
+    with timed("report"):
+        return write_report(plan, data, outcome)

@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
+from adcore.cli.main import main
 from adcore.config.loading import _keys
 from adcore.config.schema import Config
-from adcore.flows.cli import main
 from tests.support.project import Project, frame, invoke
 
 ROOT = Path(__file__).parents[1]

@@ -8,47 +8,47 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from adcore.checks.incidents import ON_A_COLUMN, ON_LABELS, ON_TRAFFIC, Change, DataFinding
+from adcore.checks.incidents import COLUMN_CHECKS, LABEL_CHECKS, TRAFFIC_CHECKS, Change, DataFinding
 from adcore.checks.profile import Profile, odds_of
 from adcore.compiled import Floats
-from adcore.days.tables import Table
+from adcore.days.contingency import ContingencyTable
 from adcore.features.inputs import Input
 from adcore.logs.calendar import DAY, DAY_LENGTH
 
-RECENT_DAYS, MOST_DAYS = 14, 28
+RECENT_DAYS, MAX_DAYS = 14, 28
 """Days are compared with the recent ones. The older part is there to catch a slow slide."""
-LONG_CHANGE = MOST_DAYS * DAY_LENGTH
+LONG_CHANGE = MAX_DAYS * DAY_LENGTH
 _PRIOR_POSITIVES = 2
 """Each level's odds are drawn towards the overall odds by this many."""
 _LEAST_SHARE = 0.05
 """A level is familiar if it had this much of its present share of the traffic. One stray hour doesn't make it so."""
 
-Topic = Callable[[DataFinding], bool]
+ChangeFilter = Callable[[DataFinding], bool]
 """Says which accepted findings move the baseline of a check."""
 
 
-def traffic(finding: DataFinding) -> bool:
-    return finding.check in ON_TRAFFIC
+def affects_traffic(finding: DataFinding) -> bool:
+    return finding.check in TRAFFIC_CHECKS
 
 
-def overall_rate(finding: DataFinding) -> bool:
-    return finding.check in ON_LABELS
+def affects_overall_rate(finding: DataFinding) -> bool:
+    return finding.check in LABEL_CHECKS
 
 
-def level_rates(finding: DataFinding) -> bool:
+def affects_level_rates(finding: DataFinding) -> bool:
     """Columns overlap, so a change in one moves the rates of the others' levels too."""
-    return finding.check not in ON_TRAFFIC
+    return finding.check not in TRAFFIC_CHECKS
 
 
-def values_of(column: Input) -> Topic:
-    return lambda finding: finding.check in ON_A_COLUMN and finding.column == column.name
+def affects_column(column: Input) -> ChangeFilter:
+    return lambda finding: finding.check in COLUMN_CHECKS and finding.column == column.name
 
 
-def topic_of(accepted: DataFinding) -> Topic:
+def change_filter_of(accepted: DataFinding) -> ChangeFilter:
     """Return the topic of the check that made a finding."""
-    if accepted.check in ON_A_COLUMN:
-        return values_of(Input(accepted.column or "", "category"))
-    return next(topic for topic in (traffic, overall_rate, level_rates) if topic(accepted))
+    if accepted.check in COLUMN_CHECKS:
+        return affects_column(Input(accepted.column or "", "category"))
+    return next(topic for topic in (affects_traffic, affects_overall_rate, affects_level_rates) if topic(accepted))
 
 
 @dataclass(frozen=True)
@@ -62,15 +62,15 @@ class Baseline:
         """The recent days whatever has changed, oldest first. They show how far this log's days usually differ."""
         return list(islice(self.sound_days(), RECENT_DAYS))[::-1]
 
-    def days(self, topic: Topic, most: int = RECENT_DAYS) -> list[Profile]:
+    def days(self, topic: ChangeFilter, most: int = RECENT_DAYS) -> list[Profile]:
         """Return the latest days that are as things are now, oldest first. Until there is one, any day stands in."""
         return self._like_now(topic, most) or self.latest
 
     def has_followed(self, change: Change) -> bool:
         """Whether there is a sound day since the change."""
-        return bool(self._like_now(topic_of(change.finding), 1))
+        return bool(self._like_now(change_filter_of(change.finding), 1))
 
-    def week_before(self, today: date, topic: Topic) -> Profile | None:
+    def week_before(self, today: date, topic: ChangeFilter) -> Profile | None:
         """Return the same day of last week, even if it was a change that has ended: weekends recur."""
         days = (day for day in self.latest if day.date == today - 7 * DAY and day.start >= self._since(topic))
         return next(days, None)
@@ -78,10 +78,10 @@ class Baseline:
     def with_changes(self, changes: Sequence[Change]) -> "Baseline":
         return replace(self, changes=changes)
 
-    def _since(self, topic: Topic) -> int:
+    def _since(self, topic: ChangeFilter) -> int:
         return max((each.finding.start for each in self.changes if topic(each.finding) and not each.ended), default=0)
 
-    def _like_now(self, topic: Topic, most: int) -> list[Profile]:
+    def _like_now(self, topic: ChangeFilter, most: int) -> list[Profile]:
         changes, since = [each for each in self.changes if topic(each.finding)], self._since(topic)
         # Days from before a long change are stale, and stand in only until there is one from after it.
         if newest := next(self.sound_days(), None):
@@ -98,7 +98,7 @@ def days_since(today: date, days: Sequence[Profile]) -> int:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ColumnComparison:
     """One column of a day, beside what the same levels had on earlier days."""
 
     column: Input
@@ -108,7 +108,7 @@ class Comparison:
     """A level that has changed counts only on the days that are as it is now."""
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> ContingencyTable:
         return self.today.table(self.column)
 
     @cached_property
@@ -117,7 +117,7 @@ class Comparison:
         counts = np.zeros((2, len(self.days), len(self.table.levels)))
         for index, day in enumerate(self.days):
             table = day.table(self.column)
-            places = table.at(self.table.levels)
+            places = table.indices_of(self.table.levels)
             counts[:, index] = np.append(table.positives, 0)[places], np.append(table.negatives, 0)[places]
             for scope in (change.superseded for change in self.changes):
                 if scope.column == self.column.name and scope.overlap(day.start, day.stop):
@@ -150,7 +150,7 @@ class Comparison:
         now = (self.table.positives + self.table.negatives) / max(self.today.positives + self.today.negatives, 1)
         return np.asarray(then >= _LEAST_SHARE * now)
 
-    def earlier(self, most: int) -> list["Comparison"]:
+    def earlier(self, most: int) -> list["ColumnComparison"]:
         """Return the same comparison as it came out on the latest of the earlier days."""
-        days = [day for day in self.days if self.column.key in day.counts]
-        return [Comparison(self.column, days[at], days[:at]) for at in range(max(len(days) - most, 1), len(days))]
+        days = [day for day in self.days if self.column.encoded_name in day.counts]
+        return [ColumnComparison(self.column, days[at], days[:at]) for at in range(max(len(days) - most, 1), len(days))]

@@ -7,18 +7,17 @@ import numpy as np
 from scipy.special import expit
 
 from adcore.checks.incidents import Change
-from adcore.checks.scope import Scope, outside
-from adcore.checks.segments import Segment, against_the_rest, large_segments, sum_by_segment, worst_first
+from adcore.checks.scope import Scope, outside_mask
+from adcore.checks.segments import Segment, large_segments, log_ratios_to_rest, sum_by_segment, worst_first
 from adcore.compiled import Floats
 from adcore.config.schema import Label
 from adcore.days.day import Day
-from adcore.evaluation.predictions import Predicted, by_model, predict
+from adcore.evaluation.predictions import PredictedRows, model_predictor, predict
 from adcore.features.inputs import Inputs
 from adcore.model.model import Model
-from adcore.rows.cuts import thinned
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
-from adcore.store.findings import Finding, moving_bids
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import systematic_sample
+from adcore.store.findings import Finding, describe_bid_impact
 from adcore.store.records import Manifest
 
 _OVERALL, _IN_A_SEGMENT = 1.3, 1.5
@@ -29,7 +28,7 @@ _ENOUGH_REQUESTS, _EVIDENCE_DAYS = 50_000, 7
 _LEAST_SHARE = _SAME_POSITIVES = 0.01
 
 
-class Earlier(NamedTuple):
+class EarlierVersion(NamedTuple):
     """A version that bids must not jump from."""
 
     manifest: Manifest
@@ -42,27 +41,30 @@ class Earlier(NamedTuple):
     """Those accepted since, or ended."""
 
 
-class Shift(NamedTuple):
+class BidShift(NamedTuple):
     overall: float
     """The new model's mean prediction over the earlier one's."""
     findings: list[Finding]
 
 
-def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
+def measure_shift(new: Model, earlier: EarlierVersion, requests: Shard) -> BidShift:
     """Score the same requests with both models, on the levels that the earlier one knows."""
     old, days = earlier.model, earlier.days[-_EVIDENCE_DAYS:]
     accepted = [each.finding for each in earlier.changes]
     changed = [Scope(column=each.column, level=each.level) for each in accepted if each.level is not None]
 
-    def terms(part: Predicted) -> Floats:
-        traffic = part.shard.weights * _is_known(old, part.shard) * outside(changed, part.shard)
+    def terms(part: PredictedRows) -> Floats:
+        traffic = part.shard.weights * _is_known(old, part.shard) * outside_mask(changed, part.shard)
         ours, theirs = (traffic * expit(part.scores[name]) for name in ("new", "old"))
         return np.array([traffic, ours, theirs, ours * ours, ours * theirs, theirs * theirs])
 
     segments = large_segments(new.inputs.columns, days[-1:])
-    scored = predict(rows_of([thinned(requests, _ENOUGH_REQUESTS)]), {"new": by_model(new), "old": by_model(old)})
+    scored = predict(
+        rows_of([systematic_sample(requests, _ENOUGH_REQUESTS)]),
+        {"new": model_predictor(new), "old": model_predictor(old)},
+    )
     totals = sum_by_segment(scored, terms, segments)
-    new_means, old_means = (against_the_rest(totals[:, at], totals[:, 0]) for at in (1, 2))
+    new_means, old_means = (log_ratios_to_rest(totals[:, at], totals[:, 0]) for at in (1, 2))
     shifts = new_means - old_means
 
     positives, traffic = _logged(days, segments)
@@ -77,11 +79,11 @@ def measure_shift(new: Model, earlier: Earlier, requests: Shard) -> Shift:
     excused |= any(each.level is None for each in accepted)
     if _are_as_learned(days, earlier.manifest):
         # Where the earlier model misfitted the very rows that it learned from, coming nearer to them undoes a fault.
-        observed = against_the_rest(positives + 0.5, traffic + 1)
+        observed = log_ratios_to_rest(positives + 0.5, traffic + 1)
         excused[1:] |= (np.abs(new_means - observed) < np.abs(old_means - observed) / 2)[1:]
     beyond = worst_first(np.where(excused, 0, np.abs(shifts) - limits), segments)
     findings = [_finding(segment, shifts[at], limits[at], earlier.manifest.version) for at, segment in beyond]
-    return Shift(float(np.exp(shifts[0])), findings)
+    return BidShift(float(np.exp(shifts[0])), findings)
 
 
 def check_inputs(inputs: Inputs, agreed: Sequence[Manifest]) -> Iterator[Finding]:
@@ -123,7 +125,7 @@ def _finding(segment: Segment | None, shift: float, limit: float, version: str) 
         column=segment.column.name if segment else None,
         level=segment.level if segment else None,
         measured=factor,
-        impact=moving_bids(factor, "its bids" if segment else "bids"),
+        impact=describe_bid_impact(factor, "its bids" if segment else "bids"),
     )
 
 
@@ -144,7 +146,7 @@ def _is_known(model: Model, shard: Shard) -> np.ndarray:
     known = np.ones(shard.stored_rows, bool)
     for factor in model.factors:
         if factor.input.kind == "category" and (factor.name,) in model.features:
-            levels = factor.levels(shard.columns[factor.input.key], model.inputs.timezone)
+            levels = factor.levels(shard.columns[factor.input.encoded_name], model.inputs.timezone)
             known &= model.weights.table[model.weights.slots_of(levels).values] != 0
     return known
 
@@ -156,6 +158,6 @@ def _logged(days: Sequence[Day], segments: Sequence[Segment]) -> tuple[Floats, F
         counts[0] += day.positives, sum(day.hourly_negatives)
         for at, (column, level, _) in enumerate(segments, 1):
             table = day.tables[column.name]
-            if (place := table.at(np.array([level], np.uint32))[0]) >= 0:
+            if (place := table.indices_of(np.array([level], np.uint32))[0]) >= 0:
                 counts[at] += table.positives[place], table.negatives[place]
     return counts[:, 0], counts.sum(axis=1)

@@ -8,8 +8,8 @@ from scipy.special import expit, ndtri
 
 from adcore.checks.segments import Segment, sum_by_segment, worst_first
 from adcore.compiled import Floats
-from adcore.evaluation.metrics import log_loss, paired
-from adcore.evaluation.predictions import Predicted, Predictions
+from adcore.evaluation.metrics import log_loss, paired_difference
+from adcore.evaluation.predictions import PredictedRows, Predictions
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import encode_columns
 from adcore.serving.ranking import as_rows
@@ -42,7 +42,7 @@ def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_
         return
     rivals = log_loss(holdout, rival)
     margin = max(_SHARE_OF_LOSS * rivals, _SHARE_OF_GAIN * (log_loss(holdout, CONSTANT) - rivals))
-    difference = paired(holdout, name, rival)
+    difference = paired_difference(holdout, name, rival)
     low, high = difference.interval(_SIGMAS)
     if low > margin:
         yield Finding(
@@ -110,7 +110,7 @@ def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]
     It is taken on the rows as they were sampled. Scaled up to traffic, a few negatives would decide it.
     """
 
-    def terms(part: Predicted) -> Floats:
+    def terms(part: PredictedRows) -> Floats:
         labels, predicted = part.shard.labels, expit(part.scores[name] + part.shard.offsets)
         return np.array([labels, 1.0 - labels, predicted, 1 - predicted]) * part.shard.counts
 

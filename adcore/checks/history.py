@@ -16,7 +16,7 @@ from adcore.store.records import FORMAT_VERSION, Record
 from adcore.store.store import Store
 
 
-class Totals(BaseModel, frozen=True):
+class DayTotals(BaseModel, frozen=True):
     """A day as it was logged, whatever the checks made of it."""
 
     date: datetime.date
@@ -32,7 +32,7 @@ class Totals(BaseModel, frozen=True):
     """Whether it has all of its hours, and all of their events."""
 
     @classmethod
-    def of(cls, day: Day, calendar: Calendar) -> "Totals":
+    def of(cls, day: Day, calendar: Calendar) -> "DayTotals":
         return cls(
             date=day.date,
             start=day.start,
@@ -52,7 +52,7 @@ class DayRecord(Record):
     remedy = "delete the file; the next night checks the day again if it is still in the window"
 
     format_version: int = FORMAT_VERSION
-    totals: Totals
+    totals: DayTotals
     fingerprint: str
     """A digest of all that it depends on: the day's rows, the rulings, and the record of the day before."""
     had_baseline: bool = False

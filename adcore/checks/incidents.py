@@ -10,10 +10,10 @@ from adcore.logs.calendar import DAY_LENGTH
 from adcore.store.findings import Check, Finding
 from adcore.store.records import now
 
-ON_TRAFFIC: tuple[Check, ...] = ("volume", "partial", "duplicates")
-ON_LABELS: tuple[Check, ...] = ("labels", "lift")
-ON_A_RATE: tuple[Check, ...] = ("labels", "level")
-ON_A_COLUMN: tuple[Check, ...] = ("empty", "recoded", "rescaled", "leak")
+TRAFFIC_CHECKS: tuple[Check, ...] = ("volume", "partial", "duplicates")
+LABEL_CHECKS: tuple[Check, ...] = ("labels", "lift")
+RATE_CHECKS: tuple[Check, ...] = ("labels", "level")
+COLUMN_CHECKS: tuple[Check, ...] = ("empty", "recoded", "rescaled", "leak")
 
 
 class DataFinding(Finding, frozen=True):
@@ -28,7 +28,7 @@ class DataFinding(Finding, frozen=True):
 
     @property
     def is_a_rise(self) -> bool:
-        return self.check in (*ON_A_RATE, "volume") and (self.measured or 0) > (self.usual or 0)
+        return self.check in (*RATE_CHECKS, "volume") and (self.measured or 0) > (self.usual or 0)
 
     @property
     def kind(self) -> tuple[Check, str | None, int | None, bool]:
@@ -123,4 +123,4 @@ class Change(BaseModel, frozen=True):
 
     @property
     def moves_bids(self) -> bool:
-        return self.finding.check not in ON_TRAFFIC
+        return self.finding.check not in TRAFFIC_CHECKS

@@ -9,16 +9,15 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
-from adcore.checks.scope import Scope, outside, touching
+from adcore.checks.scope import Scope, outside_mask, scopes_overlapping
 from adcore.compiled import Floats, Integers
+from adcore.days.contingency import ContingencyTable, add_tables
 from adcore.days.day import HOURS, Day
-from adcore.days.tables import Table, added
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import Levels
 from adcore.logs.calendar import HOUR_LENGTH, Calendar
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import Shard, rows_of
 
 _MOST_LEVELS = 5000
 """Of each column, the most frequent. More would test rarer levels, and make every stored day larger."""
@@ -47,7 +46,7 @@ class Profile(BaseModel):
     sampling_rate: float
     """Traffic times this is about the number of negatives that were really seen, which is what chance depends on."""
     counts: dict[str, bytes]
-    """By `Input.key`: levels in order, with their positives and negatives."""
+    """By `Input.encoded_name`: levels in order, with their positives and negatives."""
 
     @property
     def positives(self) -> float:
@@ -65,12 +64,14 @@ class Profile(BaseModel):
     def rows(self) -> float:
         return self.positives + self.sampling_rate * self.negatives
 
-    def table(self, column: Input) -> Table:
+    def table(self, column: Input) -> ContingencyTable:
         """Return a column's counts, with `rows` for those that were really seen. It is empty if there are none."""
-        counts = np.frombuffer(self.counts.get(column.key, b""), _COUNTS)
+        counts = np.frombuffer(self.counts.get(column.encoded_name, b""), _COUNTS)
         positives, negatives = counts["positives"].astype(float), counts["negatives"].astype(float)
         texts = pa.nulls(len(counts), pa.large_string())
-        return Table(counts["level"].copy(), positives + self.sampling_rate * negatives, positives, negatives, texts)
+        return ContingencyTable(
+            counts["level"].copy(), positives + self.sampling_rate * negatives, positives, negatives, texts
+        )
 
 
 def odds_of(profiles: Sequence[Profile]) -> float:
@@ -100,7 +101,7 @@ class DayRows:
         return Calendar(self.inputs.timezone)
 
     def without(self, scopes: Sequence[Scope]) -> "DayRows":
-        more = touching(scopes, self.day)
+        more = scopes_overlapping(scopes, self.day)
         return DayRows(self.day, self.inputs, (*self.excluded, *more)) if more else self
 
     @cached_property
@@ -134,7 +135,7 @@ class DayRows:
             hourly_positives=hourly[0].tolist(),
             hourly_negatives=hourly[1].tolist(),
             sampling_rate=traffic / squares if squares else 1.0,
-            counts={column.key: _packed(table) for column, table in tables.items()},
+            counts={column.encoded_name: _packed(table) for column, table in tables.items()},
         )
 
     def by_hour(self, column: Input, levels: Integers) -> Floats:
@@ -145,16 +146,16 @@ class DayRows:
             found = _levels(column, shard)
             places = np.searchsorted(levels, found.values)
             wanted = np.append(levels, -1)[places] == found.values
-            cells = (places * HOURS + found.spread((shard.times - start) // HOUR_LENGTH))[wanted]
-            weights = (found.spread(each)[wanted] for each in _weights(shard, excluded))
+            cells = (places * HOURS + found.repeat_per_value((shard.times - start) // HOUR_LENGTH))[wanted]
+            weights = (found.repeat_per_value(each)[wanted] for each in _weights(shard, excluded))
             return np.array([np.bincount(cells, each, len(levels) * HOURS) for each in weights], float)
 
         return rows_of([self.day.shard]).sum(sums).reshape(2, len(levels), HOURS)
 
-    def shown(self, column: Input, level: int) -> str:
+    def describe_level(self, column: Input, level: int) -> str:
         """Word a level for a message. The day's tables have no text for a rare one."""
         table = self.day.tables[column.name]
-        [place] = table.at(np.array([level], np.uint32))
+        [place] = table.indices_of(np.array([level], np.uint32))
         text = table.texts[place].as_py() if place >= 0 else None
         return f"{column.name} = {'a rare value' if text is None else repr(text[:60])}"
 
@@ -163,20 +164,20 @@ class DayRows:
 class _Tables:
     """Tables by column, which add up over pieces of a shard."""
 
-    tables: dict[Input, Table]
+    tables: dict[Input, ContingencyTable]
 
     def __add__(self, other: "_Tables") -> "_Tables":
-        return _Tables({c: _largest(added([table, other.tables[c]]), 20) for c, table in self.tables.items()})
+        return _Tables({c: _largest(add_tables([table, other.tables[c]]), 20) for c, table in self.tables.items()})
 
 
 def _weights(shard: Shard, excluded: Sequence[Scope]) -> tuple[Floats, Floats]:
     """Return what each row adds to the positives, and to the negatives."""
-    weights = shard.weights * outside(excluded, shard)
+    weights = shard.weights * outside_mask(excluded, shard)
     return weights * shard.labels, weights * (1.0 - shard.labels)
 
 
 def _levels(column: Input, shard: Shard) -> Levels:
-    encoded = shard.columns[column.key]
+    encoded = shard.columns[column.encoded_name]
     if column.kind != "number":
         return Factor(column.name, column).levels(encoded, "UTC")
     numbers = np.nan_to_num(encoded.to_numpy())
@@ -185,20 +186,22 @@ def _levels(column: Input, shard: Shard) -> Levels:
     return Levels(np.where(numbers == 0, NO_NUMBER, levels).astype(np.uint32))
 
 
-def _table(levels: Levels, counts: Integers, positives: Floats, negatives: Floats) -> Table:
-    positives, negatives = levels.spread(positives), levels.spread(negatives)
-    rows = (positives + negatives > 0) * levels.spread(counts).astype(float)
-    table = added([Table(levels.values, rows, positives, negatives, pa.nulls(len(rows), pa.large_string()))])
-    return table.taken(table.rows > 0)
+def _table(levels: Levels, counts: Integers, positives: Floats, negatives: Floats) -> ContingencyTable:
+    positives, negatives = levels.repeat_per_value(positives), levels.repeat_per_value(negatives)
+    rows = (positives + negatives > 0) * levels.repeat_per_value(counts).astype(float)
+    table = add_tables(
+        [ContingencyTable(levels.values, rows, positives, negatives, pa.nulls(len(rows), pa.large_string()))]
+    )
+    return table.filter(table.rows > 0)
 
 
-def _largest(table: Table, times: int = 1) -> Table:
+def _largest(table: ContingencyTable, times: int = 1) -> ContingencyTable:
     chosen = np.zeros(len(table.levels), bool)
     chosen[np.argsort(-table.rows, kind="stable")[: times * _MOST_LEVELS]] = True
-    return table.taken(chosen)
+    return table.filter(chosen)
 
 
-def _packed(table: Table) -> bytes:
+def _packed(table: ContingencyTable) -> bytes:
     table = _largest(table)
     counts = np.empty(len(table.levels), _COUNTS)
     counts["level"], counts["positives"], counts["negatives"] = table.levels, table.positives, table.negatives

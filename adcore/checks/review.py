@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from adcore.checks.history import History, Totals
+from adcore.checks.data.first_days import FirstDays, check_first_days
+from adcore.checks.history import DayTotals, History
 from adcore.checks.incidents import Change, Incident
 from adcore.checks.legacy import LegacyRecord
-from adcore.checks.opening import Opening, judge_opening
 from adcore.checks.rulings import Rulings
 from adcore.checks.scope import Scope
 from adcore.checks.tracking import IncidentTracker
@@ -81,13 +81,13 @@ def review(
     )
 
 
-def _opening(days: Mapping[date, Day], dates: Sequence[date], history: History, calendar: Calendar) -> Opening:
+def _opening(days: Mapping[date, Day], dates: Sequence[date], history: History, calendar: Calendar) -> FirstDays:
     recorded = [each for each in history.dates() if each <= dates[-1] and each not in days]
     if len(recorded) > _OPENING_MATTERS_FOR:
-        return Opening()
+        return FirstDays()
     totals = [record.totals for record in map(history.get, recorded) if record]
-    totals += [Totals.of(day, calendar) for day in days.values()]
-    return judge_opening(sorted(totals, key=lambda each: each.date))
+    totals += [DayTotals.of(day, calendar) for day in days.values()]
+    return check_first_days(sorted(totals, key=lambda each: each.date))
 
 
 def _without_logs(day: date, cutoff: int, calendar: Calendar) -> Day:

@@ -11,9 +11,9 @@ from adcore.checks.incidents import Accept, DataFinding, Incident
 from adcore.checks.scope import Scope
 from adcore.logs.calendar import Calendar
 from adcore.store.pointer import learned_by
-from adcore.store.records import FORMAT_VERSION, Learned, Record
+from adcore.store.records import FORMAT_VERSION, Record, TrainingScope
 from adcore.store.store import Store
-from adcore.store.uploading import amend
+from adcore.store.uploading import update_record
 
 _ACCEPTS = "accepts.json"
 
@@ -28,8 +28,8 @@ class _Accepts(Record):
 class _Rollback(NamedTuple):
     id: str
     at: datetime
-    live: Learned
-    target: Learned
+    live: TrainingScope
+    target: TrainingScope
 
     def incident(self, calendar: Calendar) -> Incident:
         """Return the rows that the live version had learned and the target hadn't."""
@@ -97,7 +97,7 @@ def record_accepts(store: Store, accepts: Sequence[Accept]) -> None:
         return _Accepts(accepts=earlier + new) if new else None
 
     if accepts:
-        amend(store, _Accepts, _ACCEPTS, with_the_new)
+        update_record(store, _Accepts, _ACCEPTS, with_the_new)
 
 
 def _rollbacks(store: Store, calendar: Calendar) -> list[_Rollback]:

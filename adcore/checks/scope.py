@@ -8,8 +8,8 @@ import numpy as np
 
 from adcore.days.day import Day
 from adcore.features.inputs import Input
-from adcore.rows.cuts import filtered
 from adcore.rows.shard import Shard
+from adcore.rows.slicing import filter_rows
 
 FOREVER = 2**62
 
@@ -31,11 +31,11 @@ class Scope(NamedTuple):
         inside = (shard.times >= self.start) & (shard.times < self.stop)
         if self.column is None:
             return inside
-        levels = shard.columns.get(Input(self.column, "category").key)
+        levels = shard.columns.get(Input(self.column, "category").encoded_name)
         return np.asarray(inside & (levels is not None and levels.to_numpy() == self.level))
 
 
-def outside(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
+def outside_mask(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
     """Return a mask of the rows that are in none of the scopes."""
     mask = np.ones(shard.stored_rows, bool)
     for scope in scopes:
@@ -43,16 +43,16 @@ def outside(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
     return mask
 
 
-def touching(scopes: Iterable[Scope], day: Day) -> list[Scope]:
+def scopes_overlapping(scopes: Iterable[Scope], day: Day) -> list[Scope]:
     return [scope for scope in scopes if scope.overlap(day.start, day.stop)]
 
 
 def rows_outside(scopes: Iterable[Scope], day: Day) -> Shard:
     """Return the day's rows that are in none of the scopes."""
-    scopes = touching(scopes, day)
+    scopes = scopes_overlapping(scopes, day)
     if any(scope.column is None and scope.start <= day.start and day.stop <= scope.stop for scope in scopes):
         return day.shard.slice(0, 0)
-    return filtered(day.shard, partial(outside, scopes)) if scopes else day.shard
+    return filter_rows(day.shard, partial(outside_mask, scopes)) if scopes else day.shard
 
 
 def time_covered(scopes: Iterable[Scope], start: int, stop: int) -> float:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from adcore.compiled import Floats
+from adcore.days.contingency import add_tables
 from adcore.days.day import Day
-from adcore.days.tables import added
-from adcore.evaluation.predictions import Predicted, Predictions
+from adcore.evaluation.predictions import PredictedRows, Predictions
 from adcore.features.inputs import Input
 
 _LARGE_SHARE = 0.05
@@ -31,27 +31,27 @@ def large_segments(columns: Iterable[Input], days: Sequence[Day]) -> list[Segmen
     """Return the levels that have a twentieth of these days' rows, and leave as much to the others."""
     segments, least = [], _LARGE_SHARE * sum(day.rows for day in days)
     for column in (column for column in columns if column.kind == "category"):
-        table = added(day.tables[column.name].common() for day in days)
-        table = table.taken((table.rows >= least) & (table.rows <= least / _LARGE_SHARE - least))
+        table = add_tables(day.tables[column.name].without_rare() for day in days)
+        table = table.filter((table.rows >= least) & (table.rows <= least / _LARGE_SHARE - least))
         texts = table.texts.to_pylist()
         segments += [Segment(column, int(level), text or "") for level, text in zip(table.levels, texts, strict=True)]
     return segments
 
 
 def sum_by_segment(
-    predictions: Predictions, terms: Callable[[Predicted], Floats], segments: Sequence[Segment]
+    predictions: Predictions, terms: Callable[[PredictedRows], Floats], segments: Sequence[Segment]
 ) -> Floats:
     """Add up terms of the shape (terms, rows): over all rows first, and then over each segment."""
 
-    def sums(part: Predicted) -> Floats:
+    def sums(part: PredictedRows) -> Floats:
         values, columns = terms(part), part.shard.columns
-        inside = (np.flatnonzero(columns[each.column.key].to_numpy() == each.level) for each in segments)
+        inside = (np.flatnonzero(columns[each.column.encoded_name].to_numpy() == each.level) for each in segments)
         return np.array([values.sum(axis=1), *(values[:, rows].sum(axis=1) for rows in inside)])
 
     return predictions.sum(sums)
 
 
-def against_the_rest(amounts: Floats, bases: Floats) -> Floats:
+def log_ratios_to_rest(amounts: Floats, bases: Floats) -> Floats:
     """Return the log of amounts over their bases: for all rows, and then for each segment less that of the others."""
     amounts, bases = amounts + 1e-12, bases + 1e-9
     others = np.maximum(amounts[0] - amounts[1:], 1e-12) / np.maximum(bases[0] - bases[1:], 1e-9)

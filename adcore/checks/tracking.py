@@ -19,13 +19,13 @@ from functools import partial
 import numpy as np
 
 from adcore.checks.baseline import LONG_CHANGE, Baseline
-from adcore.checks.examination import examine, level_scopes
-from adcore.checks.history import DayRecord, History, Totals
-from adcore.checks.incidents import ON_A_RATE, Accept, Change, DataFinding, Incident
+from adcore.checks.data.first_days import FirstDays
+from adcore.checks.data.pipeline import level_scopes, run_data_checks
+from adcore.checks.data.rates import MAX_STEP_RATIO, RETURN_RATIO
+from adcore.checks.history import DayRecord, DayTotals, History
+from adcore.checks.incidents import RATE_CHECKS, Accept, Change, DataFinding, Incident
 from adcore.checks.legacy import LegacyRecord
-from adcore.checks.opening import Opening
 from adcore.checks.profile import DayRows
-from adcore.checks.rates import RETURN, STEP
 from adcore.checks.rulings import Rulings
 from adcore.checks.scope import Scope
 from adcore.days.day import Day
@@ -46,13 +46,13 @@ class IncidentTracker:
     history: History
     rulings: Rulings
     legacy: Mapping[date, LegacyRecord]
-    opening: Opening
+    opening: FirstDays
     declared: Sequence[Scope]
     """Of the incidents that no day's checks found."""
 
     def record(self, day: Day) -> DayRecord:
         """Return the day's stored record, or a new one if anything that it follows from has changed."""
-        previous, totals = next(self.history.before(day.date), None), Totals.of(day, Calendar(self.inputs.timezone))
+        previous, totals = next(self.history.before(day.date), None), DayTotals.of(day, Calendar(self.inputs.timezone))
         # A rollback may have withdrawn an accept since the earlier record was made.
         changes = [each for each in (previous.changes if previous else []) if each.incident in self.rulings.accepted]
         fingerprint = digest(
@@ -121,7 +121,7 @@ class IncidentTracker:
         if not day.content:
             evidence = "missing day: its logs have no rows"
             return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]
-        findings = [self._reaching_back(each) for each in examine(rows, baseline, ongoing)]
+        findings = [self._reaching_back(each) for each in run_data_checks(rows, baseline, ongoing)]
         if legacy := self.legacy.get(day.date):
             # What was accepted stays a change. What was held stays so where its baseline is gone.
             ruled = [each.incident.finding for each in legacy.accepts] + ([] if baseline else legacy.held)
@@ -131,7 +131,7 @@ class IncidentTracker:
 
     def _reaching_back(self, finding: DataFinding) -> DataFinding:
         """Events that go missing belong to rows of up to a window earlier."""
-        if finding.check not in ON_A_RATE or finding.is_a_rise or not self.window:
+        if finding.check not in RATE_CHECKS or finding.is_a_rise or not self.window:
             return finding
         return finding.model_copy(update={"reaches_back_to": finding.scope.start - self.window})
 
@@ -152,7 +152,9 @@ def _can_show(finding: DataFinding, rows: DayRows) -> bool:
     if finding.level is None:
         return True
     column = Input(finding.column or "", "category")
-    return column in rows.columns and rows.day.tables[column.name].at(np.array([finding.level], np.uint32))[0] >= 0
+    return (
+        column in rows.columns and rows.day.tables[column.name].indices_of(np.array([finding.level], np.uint32))[0] >= 0
+    )
 
 
 def _stays_open(incident: Incident, day: Day) -> bool:
@@ -188,7 +190,7 @@ def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseli
             changes[index] = change.model_copy(update={"ended": finding.start})
             earlier = baseline.with_changes(list(changes))
             if _may_end(change, finding) and not any(
-                (each.subject, each.stop) == (finding.subject, finding.stop) for each in examine(rows, earlier)
+                (each.subject, each.stop) == (finding.subject, finding.stop) for each in run_data_checks(rows, earlier)
             ):
                 return earlier
     return None
@@ -196,9 +198,9 @@ def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseli
 
 def _may_end(change: Change, finding: DataFinding) -> bool:
     """Whether a rate stops at the one from before a change. A fall long after is likelier a new fault."""
-    if finding.check not in ON_A_RATE or not change.finding.usual:
+    if finding.check not in RATE_CHECKS or not change.finding.usual:
         return True
     if not finding.is_a_rise and finding.start - change.finding.start > LONG_CHANGE:
         return False
     overshoot = np.log((finding.measured or 1e-12) / change.finding.usual) * (1 if finding.is_a_rise else -1)
-    return bool(overshoot <= np.log(RETURN if finding.level is None else STEP) + 2 * finding.error)
+    return bool(overshoot <= np.log(RETURN_RATIO if finding.level is None else MAX_STEP_RATIO) + 2 * finding.error)

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -18,12 +18,11 @@ import cloudpickle
 import numpy as np
 from filelock import FileLock, Timeout
 
-from adcore.cluster.totals import packed
+from adcore.cluster.reduction import compress
 from adcore.errors import WorkerLostError
-from adcore.machine import use_machine
 from adcore.package import source_digest
-from adcore.rows.shard import Shard
-from adcore.rows.sums import LocalShards, Shards
+from adcore.resources import set_resource_limits
+from adcore.rows.map_reduce import LocalShards, Shards
 from adcore.rows.workers import become_worker
 
 # Dask pauses a worker at four fifths of its limit.
@@ -31,17 +30,17 @@ _SHARE_OF_LIMIT = 0.7
 
 _LIBRARIES = ("distributed", "duckdb", "numba", "numpy", "pyarrow")
 
-Family = dict[int, Shards[Any]]
+PartitionCache = dict[int, Shards[Any]]
 """Some pieces of shards, as number 0, and what has been derived from them."""
-Order = Callable[[Family], Any]
+Task = Callable[[PartitionCache], Any]
 
-_families: dict[str, dict[int, Family]] = defaultdict(dict)
+_families: dict[str, dict[int, PartitionCache]] = defaultdict(dict)
 """By the client that they are for."""
 _one_at_a_time = Lock()
 
 
 @cache
-def software() -> dict[str, str]:
+def software_versions() -> dict[str, str]:
     """Functions travel by name or as bytecode, so both ends need the very same code."""
     code = source_digest()[:8]
     own = {"Python": "{}.{}".format(*sys.version_info), "adcore": f"{version('adcore')} (code {code})"}
@@ -53,7 +52,7 @@ def prepare(dask_worker: Any, clients: Sequence[str]) -> str:
     folder = _claim_folder(Path(dask_worker.local_directory).parent)[0]
     limit = dask_worker.memory_manager.memory_limit
     become_worker(folder)
-    use_machine(limit and _SHARE_OF_LIMIT * limit, folder, dask_worker.state.nthreads)
+    set_resource_limits(limit and _SHARE_OF_LIMIT * limit, folder, dask_worker.state.nthreads)
     for gone in _families.keys() - clients:
         del _families[gone]
     return f"{gethostname()}:{folder}"
@@ -71,7 +70,7 @@ def _claim_folder(parent: Path) -> tuple[Path, FileLock]:
     raise AssertionError
 
 
-class Sealed:
+class PickledPayload:
     """An object as it is now, pickled, with its arrays beside it so that they are copied just once."""
 
     def __init__(self, content: object) -> None:
@@ -80,30 +79,30 @@ class Sealed:
         self._buffers = [np.array(buffer.raw()) for buffer in buffers]
         self.nbytes = len(self._header) + sum(map(len, self._buffers))
 
-    def opened(self) -> Any:
+    def load(self) -> Any:
         return pickle.loads(self._header, buffers=self._buffers)
 
 
-def run(job: Sealed) -> Any:
+def run_job(job: PickledPayload) -> Any:
     """A job has all of the worker's threads."""
     with _one_at_a_time:
-        return job.opened()()
+        return job.load()()
 
 
-def hold(client: str, family: int, pieces: Sequence[Shard]) -> None:
+def store_pieces(client: str, family: int, pieces: Sequence[Sized]) -> None:
     _families[client][family] = {0: LocalShards(pieces, [len(piece) for piece in pieces])}
 
 
 @dataclass(frozen=True)
-class Round:
+class RoundRequest:
     client: str
     family: int
     in_use: Collection[int]
     """The client's other families can go."""
-    orders: Sequence[Sealed]
+    orders: Sequence[PickledPayload]
 
 
-def carry_out(round_: Round) -> Any:
+def run_tasks(round_: RoundRequest) -> Any:
     """Returns what the last order does."""
     with _one_at_a_time:
         families = _families[round_.client]
@@ -111,4 +110,4 @@ def carry_out(round_: Round) -> Any:
             del families[unused]
         if round_.family not in families:
             raise WorkerLostError("a worker has restarted, and lost its shards")
-        return packed([order.opened()(families[round_.family]) for order in round_.orders][-1])
+        return compress([order.load()(families[round_.family]) for order in round_.orders][-1])

@@ -1,7 +1,7 @@
 """The digest of a model's settings, and the rules for every digest that is stored.
 
-A stored digest is taken of a record: plain values and text, spelt out field by field here, in `logs/digests.py` or
-in `days/digests.py`. These are version 1 of each record. Their text looks like `repr()` because release 0.1.0 hashed
+A stored digest is taken of a record: plain values and text, spelt out field by field here, in `logs/cache_keys.py` or
+in `days/cache_keys.py`. These are version 1 of each record. Their text looks like `repr()` because release 0.1.0 hashed
 that, but it no longer follows the classes. If it changed, days whose logs have expired would leave the window, and
 `update` would refuse its parent. So:
 

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from adcore import memory
-from adcore.days.day import FILES, FORMAT, PROBE, RECORD, SHARD, TABLES, Day, Part, stored_days
-from adcore.days.digests import day_content, day_key, part_key
-from adcore.days.labelling import DayRows
+from adcore.days.cache_keys import day_content, day_key, part_key
+from adcore.days.contingency import day_table, read_tables, write_tables
+from adcore.days.day import FILES, FORMAT, RAW_SAMPLE, RECORD, SHARD, TABLES, Day, Part, stored_days
+from adcore.days.labelling import LabelledRows
 from adcore.days.parts import Span, cut_into_parts, extract_part
-from adcore.days.plan import Plan
-from adcore.days.tables import day_table, read_tables, write_tables
+from adcore.days.plan import DayPlan
 from adcore.days.verification import is_intact
 from adcore.errors import LogError
-from adcore.files import remove, replacing
+from adcore.files import atomic_write, remove
 from adcore.logs.cache import FileCache
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.checksums import matches_checksum, write_checksum
-from adcore.logs.database import Connection, reading
+from adcore.logs.database import Connection, translate_errors
 from adcore.rows.shard import PIECE_ROWS, read_rows
 
 
@@ -32,17 +32,17 @@ class _StoredPart:
     first_row: int
     """Its place in that file."""
     tables: Path
-    probe: pa.Table
+    raw_sample: pa.Table
 
 
-def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, folder: Path, cache: FileCache) -> Day:
+def extract_day(cursor: Connection, plan: DayPlan, negative_rate: float | None, folder: Path, cache: FileCache) -> Day:
     """Write the planned day to the cache, in a folder under that of its date and settings."""
     place = plan.own[0].location + (" and others" if len(plan.own) > 1 else "")
     stored, target = stored_days(folder), folder / day_key(plan.day)
-    with reading(place), replacing(target) as draft:
+    with translate_errors(place), atomic_write(target) as draft:
         draft.mkdir()
         cursor.execute("SET preserve_insertion_order = false")
-        builder = _PartBuilder(cursor, plan, DayRows(cursor, plan), folder.name, cache)
+        builder = _PartBuilder(cursor, plan, LabelledRows(cursor, plan), folder.name, cache)
         parts = builder.parts([day for day in stored.values() if day], negative_rate, draft)
         day = _with_counts(builder.rows.day, [each.part for each in parts], plan, place)
         day.negative_rate = negative_rate or day.negative_rate
@@ -64,8 +64,8 @@ def extract_day(cursor: Connection, plan: Plan, negative_rate: float | None, fol
 @dataclass(frozen=True)
 class _PartBuilder:
     cursor: Connection
-    plan: Plan
-    rows: DayRows
+    plan: DayPlan
+    rows: LabelledRows
     settings: str
     cache: FileCache
 
@@ -81,9 +81,9 @@ class _PartBuilder:
         for span in spans or [(day.start, day.stop)] * (not parts):
             key = self._key(span)
             part, tables, probe = extract_part(
-                self.cursor, self.rows, self.plan.logs.roles, span, key, negative_rate, draft / key
+                self.cursor, self.rows, self.plan.logs.schema, span, key, negative_rate, draft / key
             )
-            with replacing(path := self._tables(key)) as file:
+            with atomic_write(path := self._tables(key)) as file:
                 write_tables(tables, file)
             write_checksum(path)
             parts.append(_StoredPart(part, draft / key, 0, path, probe))
@@ -91,7 +91,7 @@ class _PartBuilder:
 
     def _current(self, copy: Day) -> Iterator[_StoredPart]:
         """Yield the parts of a cached copy that would come out the same now."""
-        stop, first_rows = self.plan.day.stop, accumulate((part.kept for part in copy.parts), initial=0)
+        stop, first_rows = self.plan.day.stop, accumulate((part.stored_rows for part in copy.parts), initial=0)
         current = [
             (part, first_row)
             for part, first_row in zip(copy.parts, first_rows, strict=False)
@@ -100,8 +100,8 @@ class _PartBuilder:
             and part.key == self._key((part.start, part.stop))
             and matches_checksum(self._tables(part.key))
         ]
-        if current and copy.format == FORMAT and is_intact(copy, self.plan.logs.roles):
-            probe = pa.ipc.open_file((copy.folder / PROBE).read_bytes()).read_all()
+        if current and copy.format == FORMAT and is_intact(copy, self.plan.logs.schema):
+            probe = pa.ipc.open_file((copy.folder / RAW_SAMPLE).read_bytes()).read_all()
             for part, first_row in current:
                 yield _StoredPart(part, copy.folder / SHARD, first_row, self._tables(part.key), probe)
 
@@ -115,13 +115,13 @@ class _PartBuilder:
         return self.cache.path(f"{key}.tables")
 
 
-def _with_counts(day: Day, parts: list[Part], plan: Plan, place: str) -> Day:
+def _with_counts(day: Day, parts: list[Part], plan: DayPlan, place: str) -> Day:
     """Return the day's record with the sums of its parts' counts, or raise if those can't be right."""
 
     def hourly(name: str) -> np.ndarray:
         return np.asarray(np.sum([part.hourly[name] for part in parts], axis=0))
 
-    roles, negatives = plan.logs.roles, hourly("rows") - hourly("positives")
+    schema, negatives = plan.logs.schema, hourly("rows") - hourly("positives")
     dropped = sum(
         np.subtract(p.hourly["rows"], p.hourly["positives"]) @ np.subtract(1, p.hourly["rate"]) for p in parts
     )
@@ -129,9 +129,9 @@ def _with_counts(day: Day, parts: list[Part], plan: Plan, place: str) -> Day:
     day.hourly_rows, day.hourly_positives = (hourly(name).astype(int).tolist() for name in ("rows", "positives"))
     day.hourly_negatives = hourly("negatives").tolist()
     day.negative_rate = float(1 - dropped / max(negatives.sum(), 1))
-    day.kept = sum(part.kept for part in parts)
+    day.stored_rows = sum(part.stored_rows for part in parts)
     day.identical_positives = sum(part.identical_positives for part in parts)
-    day.multiple_positives = 0 if roles.count else int(hourly("multiple_positives").sum())
+    day.multiple_positives = 0 if schema.count else int(hourly("multiple_positives").sum())
 
     if day.records_read != sum(plan.logs.files[source].days[day.date] for source in plan.own):
         raise LogError(f"{place}: the day's files changed while they were being read")
@@ -139,7 +139,7 @@ def _with_counts(day: Day, parts: list[Part], plan: Plan, place: str) -> Day:
     # The chance that every positive falls where nothing is sampled, were positives spread like negatives.
     if not hourly("sampled_positives").any() and (1 - sampled) ** day.positives < 1e-3:
         raise LogError(
-            f"{place}: {roles.rate} is 1 on every positive but below 1 on negatives; on a positive it must be "
+            f"{place}: {schema.rate} is 1 on every positive but below 1 on negatives; on a positive it must be "
             "the rate that a negative like it would have had"
         )
     return day
@@ -153,26 +153,26 @@ def _write_files(day: Day, parts: Sequence[_StoredPart], folder: Path) -> None:
         _join_shards(parts, folder / SHARD)
     for each in parts:
         remove(folder / each.part.key)
-    by_part = [read_tables(pa.py_buffer(memory.mapped(each.tables))) for each in parts]
+    by_part = [read_tables(pa.py_buffer(memory.map_file(each.tables))) for each in parts]
     write_tables({name: day_table([tables[name] for tables in by_part]) for name in by_part[0]}, folder / TABLES)
-    probe = max((each.probe for each in parts), key=len)
-    with pa.ipc.new_file(str(folder / PROBE), probe.schema) as file:
+    probe = max((each.raw_sample for each in parts), key=len)
+    with pa.ipc.new_file(str(folder / RAW_SAMPLE), probe.schema) as file:
         file.write_table(probe)
-    shard = pa.ipc.open_file(pa.py_buffer(memory.mapped(folder / SHARD)))
+    shard = pa.ipc.open_file(pa.py_buffer(memory.map_file(folder / SHARD)))
     if "count" in shard.schema.names:
-        day.kept_counts = [int(shard.get_batch(i)["count"].to_numpy().sum()) for i in range(shard.num_record_batches)]
+        day.piece_counts = [int(shard.get_batch(i)["count"].to_numpy().sum()) for i in range(shard.num_record_batches)]
     day.content = day_content(day, folder / SHARD)
 
 
 def _join_shards(parts: Sequence[_StoredPart], path: Path) -> None:
     """Write the parts' rows one after another, in whole pieces."""
-    starts = list(accumulate((each.part.kept for each in parts), initial=0))
+    starts = list(accumulate((each.part.stored_rows for each in parts), initial=0))
     with pa.ipc.new_file(str(path), read_rows(parts[0].shard, 0, 0).schema) as file:
         for piece in range(0, starts[-1], PIECE_ROWS):
             cuts = (
-                (each, max(piece - start, 0), min(piece + PIECE_ROWS - start, each.part.kept))
+                (each, max(piece - start, 0), min(piece + PIECE_ROWS - start, each.part.stored_rows))
                 for each, start in zip(parts, starts, strict=False)
             )
             slices = [read_rows(p.shard, p.first_row + low, p.first_row + high) for p, low, high in cuts if low < high]
             file.write_batch(pa.concat_batches(slices))
-            memory.relieve()
+            memory.release_pages()

@@ -12,15 +12,15 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 
 from adcore import memory
 from adcore.compiled import Floats
-from adcore.days.delays import Delays
-from adcore.days.tables import Table, read_tables
+from adcore.days.contingency import ContingencyTable, read_tables
+from adcore.days.delays import DelayDistribution
 from adcore.logs.calendar import HOUR_LENGTH
-from adcore.logs.sources import Source
+from adcore.logs.finding import LogFile
 from adcore.rows.shard import Shard, read_rows
-from adcore.rows.workers import Home
+from adcore.rows.workers import Placement
 
-RECORD, SHARD, TABLES, PROBE = "day.json", "shard.arrow", "tables.arrow", "probe.arrow"
-FILES = RECORD, SHARD, TABLES, PROBE
+RECORD, SHARD, TABLES, RAW_SAMPLE = "day.json", "shard.arrow", "tables.arrow", "probe.arrow"
+FILES = RECORD, SHARD, TABLES, RAW_SAMPLE
 HOURS = 26
 """Room for the longest day."""
 FORMAT = 2
@@ -37,7 +37,7 @@ class Origin(BaseModel, frozen=True):
     """Whether it has rows of the day, rather than events or the keys of the day before."""
 
     @classmethod
-    def of(cls, source: Source, last: int, *, own: bool) -> "Origin":
+    def of(cls, source: LogFile, last: int, *, own: bool) -> "Origin":
         return cls(
             location=source.location, stamp=source.stamp, partition=source.partition, day=source.day, last=last, own=own
         )
@@ -50,7 +50,7 @@ class Part(BaseModel, frozen=True):
     stop: int
     key: str
     """A digest of all that its rows depend on."""
-    kept: int
+    stored_rows: int
     records: int
     """The log's rows in it, whatever their counts."""
     hourly: dict[str, list[float]]
@@ -58,7 +58,7 @@ class Part(BaseModel, frozen=True):
     identical_positives: int
 
 
-class Day(BaseModel):
+class Day(BaseModel, serialize_by_alias=True):
     format: int = 1
     date: datetime.date
     start: int
@@ -76,9 +76,9 @@ class Day(BaseModel):
     earlier_content: str | None = None
     """That digest, as an older format gave it for the same files."""
     parts: list[Part] = []
-    kept: int = 0
+    stored_rows: int = Field(default=0, alias="kept")
     """The rows stored in its shard."""
-    kept_counts: list[int] = []
+    piece_counts: list[int] = []
     """With logs.count: the sum of the counts in each piece of its shard."""
     copies: dict[str, str] = {}
     """The files left out for having the very rows of another, with that other."""
@@ -102,18 +102,18 @@ class Day(BaseModel):
     folder: Path = Field(default=Path(), exclude=True)
     """In the process that made it."""
     _locate: Callable[[], Path] = PrivateAttr()
-    _home: Home | None = None
-    _open: Delays | None = None
+    _home: Placement | None = None
+    _open: DelayDistribution | None = None
 
-    def keep_at(self, home: Home | None, locate: Callable[[], Path]) -> None:
+    def place(self, home: Placement | None, locate: Callable[[], Path]) -> None:
         """`locate` gives its folder, when it is called at its home."""
         self._home, self._locate = home, locate
 
-    def allow_for(self, delays: Delays) -> None:
+    def correct_for_delays(self, delays: DelayDistribution) -> None:
         """For a day with open rows. Its negatives then count only as far as their events could have shown."""
         self._open = delays
         minutes = self.start + (np.arange(HOURS * 60) + 0.5) * (HOUR_LENGTH / 60)
-        seen = delays.seen(self.labelled_at - minutes).reshape(HOURS, 60).mean(axis=1)
+        seen = delays.cdf(self.labelled_at - minutes).reshape(HOURS, 60).mean(axis=1)
         traffic = seen * np.add(self.hourly_negatives, self.hourly_positives)
         self.hourly_negatives = np.maximum(traffic - self.hourly_positives, 0).tolist()
 
@@ -151,25 +151,27 @@ class Day(BaseModel):
     @cached_property
     def shard(self) -> Shard:
         locate = self._locate
-        shard = Shard.reading(lambda start, stop: read_rows(locate() / SHARD, start, stop), self.kept, self.kept_counts)
-        shard = replace(shard, home=self._home, is_open=self.is_open)
-        return shard.changed(partial(self._open.corrected, self.labelled_at)) if self._open else shard
+        shard = Shard.from_reader(
+            lambda start, stop: read_rows(locate() / SHARD, start, stop), self.stored_rows, self.piece_counts
+        )
+        shard = replace(shard, placement=self._home, is_open=self.is_open)
+        return shard.transformed(partial(self._open.first_order_correction, self.labelled_at)) if self._open else shard
 
     @cached_property
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, ContingencyTable]:
         """By input name."""
         return read_tables(self._content(TABLES))
 
     @property
-    def probe(self) -> pa.Table:
+    def raw_sample(self) -> pa.Table:
         """A few rows as they were logged, by input name."""
-        return pa.ipc.open_file(self._content(PROBE)).read_all()
+        return pa.ipc.open_file(self._content(RAW_SAMPLE)).read_all()
 
     def _content(self, name: str) -> pa.Buffer:
         locate = self._locate
         if self._home:
-            return pa.py_buffer(memory.kept(self._home.run(lambda: np.fromfile(locate() / name, np.uint8))))
-        return pa.py_buffer(memory.mapped(locate() / name))
+            return pa.py_buffer(memory.spill_if_needed(self._home.run(lambda: np.fromfile(locate() / name, np.uint8))))
+        return pa.py_buffer(memory.map_file(locate() / name))
 
 
 def stored_days(folder: Path) -> dict[Path, Day | None]:

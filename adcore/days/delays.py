@@ -22,7 +22,7 @@ _SEEN = "seen"
 
 
 @dataclass(frozen=True, eq=False)
-class Delays:
+class DelayDistribution:
     events: int
     edges: Floats
     """In microseconds."""
@@ -30,7 +30,7 @@ class Delays:
     """Of the events that come, those that have by each edge."""
 
     @classmethod
-    def of(cls, histograms: Iterable[Mapping[int, int]], window: int) -> "Delays":
+    def of(cls, histograms: Iterable[Mapping[int, int]], window: int) -> "DelayDistribution":
         counts = sum(map(Counter, histograms), Counter[int]())
         bins = np.arange(max(counts, default=0) + 1)
         edges = np.minimum(1e6 * 2 ** ((bins + 1) / BINS_PER_DOUBLING), window)
@@ -38,23 +38,23 @@ class Delays:
         so_far = 0.5 + np.cumsum([0, *(counts[each] for each in bins.tolist())])
         return cls(counts.total(), np.append(0, edges), so_far / so_far[-1])
 
-    def seen(self, ages: Integers | Floats) -> Floats:
+    def cdf(self, ages: Integers | Floats) -> Floats:
         return np.interp(ages, self.edges, self.shares)
 
     def quantile(self, share: float) -> timedelta:
         return timedelta(seconds=round(np.interp(share, self.shares, self.edges) / 1e6))
 
-    def corrected(self, now: int, shard: Shard) -> Shard:
-        """Right where events are rare. `settled` adds the part that depends on the odds."""
-        seen = self.seen(now - shard.times)
+    def first_order_correction(self, now: int, shard: Shard) -> Shard:
+        """Right where events are rare. `delay_corrected` adds the part that depends on the odds."""
+        seen = self.cdf(now - shard.times)
         return shard.with_rates(shard.rates / seen, **{_SEEN: pa.array(seen)})
 
 
-def settled(shards: Iterable[Shard], model: Model) -> list[Shard]:
+def delay_corrected(shards: Iterable[Shard], model: Model) -> list[Shard]:
     """With the correction for open rows completed, from the odds that this model gives them."""
 
     def settle(shard: Shard) -> Shard:
         odds = np.exp(model.scores(shard.columns, shard.stored_rows))
         return shard.with_rates(shard.rates * (1 + (1 - shard.columns[_SEEN].to_numpy()) * odds))
 
-    return [shard.changed(settle) if shard.is_open else shard for shard in shards]
+    return [shard.transformed(settle) if shard.is_open else shard for shard in shards]

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from adcore.days.contingency import ContingencyTable, count_tables
 from adcore.days.day import HOURS, Part
-from adcore.days.labelling import DayRows
-from adcore.days.sampling import negative_rates
-from adcore.days.sharding import Encoder, Sampling, read_probe, write_shard
-from adcore.days.tables import Table, count_tables
+from adcore.days.labelling import LabelledRows
+from adcore.days.sharding import Encoder, Sampling, read_raw_sample, write_shard
+from adcore.days.subsampling import negative_rates
 from adcore.errors import LogError
 from adcore.logs.calendar import HOUR_LENGTH
-from adcore.logs.database import Connection, query
-from adcore.logs.roles import Roles
+from adcore.logs.database import Connection, load_query
+from adcore.logs.schema import LogSchema
 
 PART_ROWS = 500_000
 """Smaller parts make a late file cheaper, but each part costs a query for every column."""
@@ -28,10 +28,10 @@ _OWN_SHARE = 2 / 3
 Span = tuple[int, int]
 
 
-class Extracted(NamedTuple):
+class ExtractedPart(NamedTuple):
     part: Part
-    tables: dict[str, Table]
-    probe: pa.Table
+    tables: dict[str, ContingencyTable]
+    raw_sample: pa.Table
 
 
 def cut_into_parts(files: Sequence[Mapping[int, int]], day: Span, taken: Sequence[Span]) -> Iterator[Span]:
@@ -61,8 +61,14 @@ def _is_in(hour: int, spans: Sequence[Span]) -> bool:
 
 
 def extract_part(
-    cursor: Connection, rows: DayRows, roles: Roles, span: Span, key: str, negative_rate: float | None, shard: Path
-) -> Extracted:
+    cursor: Connection,
+    rows: LabelledRows,
+    schema: LogSchema,
+    span: Span,
+    key: str,
+    negative_rate: float | None,
+    shard: Path,
+) -> ExtractedPart:
     """Count the rows of these hours, and write those that are kept to a shard."""
     files, records = rows.define(*span)
     hourly = _count_hours(cursor, rows.day.start)
@@ -71,23 +77,23 @@ def extract_part(
     hourly["rate"] = np.full(HOURS, negative_rate) if negative_rate else chosen
     sampled = int(hourly["negative_records"][hourly["rate"] < 1].sum())
     sampling = Sampling(rows.day.start, hourly["rate"], sampled if hourly["keyless"].any() else None)
-    counted = count_tables(cursor, roles)
-    kept, identical = write_shard(cursor, Encoder(roles, files, counted.vocabularies), sampling, shard)
+    counted = count_tables(cursor, schema)
+    kept, identical = write_shard(cursor, Encoder(schema, files, counted.vocabularies), sampling, shard)
     if counted.fault:  # in a negative that subsampling passed over, or the shard would have named its row
         raise LogError(f"{files[0].location}{' and others' * (len(files) > 1)}: {counted.fault}")
     part = Part(
         start=span[0],
         stop=span[1],
         key=key,
-        kept=kept,
+        stored_rows=kept,
         records=int(hourly["rows"].sum()) if records is None else records,
         hourly={name: counts.tolist() for name, counts in hourly.items()},
         identical_positives=identical,
     )
-    return Extracted(part, counted.tables, read_probe(cursor, roles))
+    return ExtractedPart(part, counted.tables, read_raw_sample(cursor, schema))
 
 
 def _count_hours(cursor: Connection, start: int) -> dict[str, np.ndarray]:
-    counts = cursor.execute(query("hours"), {"start": start}).fetchnumpy()
+    counts = cursor.execute(load_query("hours"), {"start": start}).fetchnumpy()
     hours = counts.pop("hour")
     return {name: np.bincount(hours, column, HOURS) for name, column in counts.items()}

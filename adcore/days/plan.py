@@ -6,22 +6,22 @@ from datetime import date
 
 from adcore.days.day import FORMAT, Day, Origin
 from adcore.logs.calendar import DAY, Calendar, days_from
+from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
-from adcore.logs.sources import Source
 
 
 @dataclass(frozen=True)
-class Plan:
+class DayPlan:
     day: Day
     """As yet without rows."""
     logs: Log
-    own: list[Source]
-    recent: list[Source]
+    own: list[LogFile]
+    recent: list[LogFile]
     """Its own files and, where rows have keys, those of the day before."""
     events: Log | None
-    event_files: list[Source]
+    event_files: list[LogFile]
     window: int
-    lookups: list[Source]
+    lookups: list[LogFile]
 
     def cached(self, stored: Sequence[Day]) -> Day | None:
         """Return the stored copy that can stand for this day."""
@@ -61,36 +61,36 @@ class Plan:
             return False
         return not any(
             source.location == origin.location
-            or (source.partition == origin.partition and survey.days and survey.first < origin.last)
+            or (source.partition == origin.partition and stats.days and stats.first < origin.last)
             for log in logs
-            for source, survey in log.files.items()
+            for source, stats in log.files.items()
         )
 
 
 def plan_day(
-    day: date, cutoff: int, now: int, logs: Log, events: Log | None, window: int, lookups: list[Source]
-) -> Plan:
-    calendar = Calendar(logs.roles.inputs.timezone)
+    day: date, cutoff: int, now: int, logs: Log, events: Log | None, window: int, lookups: list[LogFile]
+) -> DayPlan:
+    calendar = Calendar(logs.schema.inputs.timezone)
     start, stop = calendar.start(day), min(calendar.end(day), cutoff)
     labelled_at = min(stop + window, now)
-    own = logs.holding(day, day)
-    recent = logs.holding(day - DAY, day) if logs.roles.key else own
+    own = logs.files_with_rows(day, day)
+    recent = logs.files_with_rows(day - DAY, day) if logs.schema.key else own
     origins = [*_origins(logs, recent, own), *(Origin.of(source, 0, own=False) for source in lookups)]
     event_files, gaps = [], []
     if events:
         last = calendar.day_of(labelled_at - 1)
-        event_files = events.holding(day, last)
+        event_files = events.files_with_rows(day, last)
         origins += _origins(events, event_files, ())
         missing = [
             events.span(each)
             for each in days_from(day - DAY, min(last + DAY, events.last_partition))
-            if events.lacks(each)
+            if events.lacks_partition(each)
         ]
         gaps = [(first - window, end) for first, end in missing if first - window < stop and end > start]
     absent = sorted(set.intersection(*(set(logs.files[source].absent) for source in own))) if own else []
     record = Day(date=day, start=start, stop=stop, labelled_at=labelled_at, gaps=gaps, origins=origins, absent=absent)
-    return Plan(record, logs, own, recent, events, event_files, window, lookups)
+    return DayPlan(record, logs, own, recent, events, event_files, window, lookups)
 
 
-def _origins(log: Log, sources: Sequence[Source], own: Sequence[Source]) -> list[Origin]:
+def _origins(log: Log, sources: Sequence[LogFile], own: Sequence[LogFile]) -> list[Origin]:
     return [Origin.of(source, log.files[source].last, own=source in own) for source in sources]

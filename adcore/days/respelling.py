@@ -19,7 +19,7 @@ _DAYS_LOOKED_AT = 7
 def with_respellings(inputs: Inputs, days: Sequence[Day]) -> Inputs:
     """Return the inputs as they are published."""
     latest = days[-_DAYS_LOOKED_AT:]
-    tables, probe = [day.tables for day in latest], days[-1].probe
+    tables, probe = [day.tables for day in latest], days[-1].raw_sample
 
     def logged(name: str) -> Iterator[pa.Array]:
         yield from (each[name].texts for each in tables if name in each)

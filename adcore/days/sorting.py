@@ -21,7 +21,7 @@ _KEYS = pa.schema(
 )
 
 
-class Sorter(AbstractContextManager["Sorter"]):
+class ExternalSorter(AbstractContextManager["ExternalSorter"]):
     """By time. Rows of the same time go by their tickets, so that the order depends on their content alone."""
 
     def __init__(self, path: Path, schema: pa.Schema) -> None:
@@ -40,7 +40,7 @@ class Sorter(AbstractContextManager["Sorter"]):
     def finish(self, cursor: Connection) -> int:
         """Returns the number of rows."""
         self._writer.close()
-        batches = list(pa.ipc.open_stream(pa.py_buffer(memory.mapped(self._spool))))
+        batches = list(pa.ipc.open_stream(pa.py_buffer(memory.map_file(self._spool))))
         keys = pa.Table.from_batches((batch.select(_KEYS.names) for batch in batches), _KEYS)
         order = cursor.from_arrow(keys).order("time, ticket, label, rate").project("place")
         with pa.ipc.new_file(str(self._path), self._schema) as file:
@@ -54,7 +54,7 @@ class Sorter(AbstractContextManager["Sorter"]):
         for batch, start, share in zip(batches, self._starts, shares, strict=False):
             if len(share):
                 parts.append(batch.select(self._schema.names).take(share - start))
-                memory.relieve()
+                memory.release_pages()
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))
         return pa.concat_batches(parts).take(ranks)

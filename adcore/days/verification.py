@@ -4,17 +4,17 @@ import numpy as np
 import pyarrow as pa
 
 from adcore import memory
-from adcore.days.day import FILES, PROBE, SHARD, TABLES, Day
-from adcore.days.digests import day_content
-from adcore.days.tables import Table, level_key, read_tables
+from adcore.days.cache_keys import day_content
+from adcore.days.contingency import ContingencyTable, level_key, read_tables
+from adcore.days.day import FILES, RAW_SAMPLE, SHARD, TABLES, Day
 from adcore.features.inputs import Input, Inputs, hash_column
 from adcore.logs.checksums import matches_checksum, write_checksum
-from adcore.logs.roles import Roles
+from adcore.logs.schema import LogSchema
 
 _ROUNDING = 1e-6
 
 
-def is_intact(day: Day, roles: Roles) -> bool:
+def is_intact(day: Day, schema: LogSchema) -> bool:
     """Return whether the day's files match their checksums.
 
     Release 0.1.0 wrote none. A day without them is checked against its own record instead, and then gets them.
@@ -23,47 +23,47 @@ def is_intact(day: Day, roles: Roles) -> bool:
     if False in matches.values():
         return False
     unrecorded = [path for path, match in matches.items() if match is None]
-    if unrecorded and not _is_consistent(day, roles):
+    if unrecorded and not _is_consistent(day, schema):
         return False
     for path in unrecorded:
         write_checksum(path)
     return True
 
 
-def _is_consistent(day: Day, roles: Roles) -> bool:
+def _is_consistent(day: Day, schema: LogSchema) -> bool:
     """The content digest covers the shard. The tables and the probe can be held only to what every day satisfies."""
-    columns = {column.name: column for column in roles.aliases.values()}
+    columns = {column.name: column for column in schema.aliases.values()}
     try:
-        tables = read_tables(pa.py_buffer(memory.mapped(day.folder / TABLES)))
-        probe = pa.ipc.open_file(pa.py_buffer(memory.mapped(day.folder / PROBE))).read_all()
+        tables = read_tables(pa.py_buffer(memory.map_file(day.folder / TABLES)))
+        probe = pa.ipc.open_file(pa.py_buffer(memory.map_file(day.folder / RAW_SAMPLE))).read_all()
         return (
             day_content(day, day.folder / SHARD) == day.content
             and tables.keys() == columns.keys()
-            and all(_table_is_consistent(tables[name], column, day, roles) for name, column in columns.items())
-            and _probe_is_consistent(probe, tables, day, roles.inputs)
+            and all(_table_is_consistent(tables[name], column, day, schema) for name, column in columns.items())
+            and _probe_is_consistent(probe, tables, day, schema.inputs)
         )
     except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):  # all come of reading damaged Arrow
         return False
 
 
-def _table_is_consistent(table: Table, column: Input, day: Day, roles: Roles) -> bool:
+def _table_is_consistent(table: ContingencyTable, column: Input, day: Day, schema: LogSchema) -> bool:
     levels, rows, positives, negatives, texts = table
     texts.validate(full=True)
     named = texts.is_valid().to_numpy(zero_copy_only=False)
     # Each logged negative stands for at least itself, and for exactly 1 / rate unless the rate is a column.
-    constant = not isinstance(roles.rate, str)
-    excess = negatives * (float(roles.rate) if constant else 1.0) - (rows - positives)
+    constant = not isinstance(schema.rate, str)
+    excess = negatives * (float(schema.rate) if constant else 1.0) - (rows - positives)
     return bool(
         bool(len(levels)) == bool(day.rows)
         and np.all(levels[1:] > levels[:-1])
         and np.all(rows >= np.maximum(positives, 1))
         and np.all((-np.abs(excess) if constant else excess) >= -_ROUNDING * rows)
         and (not _has_every_row(table, column, day) or positives.sum() == day.positives)
-        and np.array_equal(hash_column(texts.drop_null(), level_key(column, roles.inputs)), levels[named])
+        and np.array_equal(hash_column(texts.drop_null(), level_key(column, schema.inputs)), levels[named])
     )
 
 
-def _probe_is_consistent(probe: pa.Table, tables: dict[str, Table], day: Day, inputs: Inputs) -> bool:
+def _probe_is_consistent(probe: pa.Table, tables: dict[str, ContingencyTable], day: Day, inputs: Inputs) -> bool:
     probe.validate(full=True)
     if set(probe.column_names) != set(inputs.names) or bool(len(probe)) != bool(day.rows):
         return False
@@ -77,6 +77,6 @@ def _probe_is_consistent(probe: pa.Table, tables: dict[str, Table], day: Day, in
     return True
 
 
-def _has_every_row(table: Table, column: Input, day: Day) -> bool:
+def _has_every_row(table: ContingencyTable, column: Input, day: Day) -> bool:
     """A table may lack its rarest levels, and a list's counts a row once for each item."""
     return column.kind != "list" and bool(table.rows.sum() == day.rows)

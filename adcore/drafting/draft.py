@@ -24,9 +24,9 @@ from adcore.drafting.writing import as_toml
 from adcore.errors import LogError
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY, Calendar
-from adcore.logs.database import Connection, connect, quoted, set_variables
-from adcore.logs.roles import Roles
-from adcore.logs.sources import Finder, Source
+from adcore.logs.database import Connection, connect, quote_name, set_variables
+from adcore.logs.finding import FileFinder, LogFile
+from adcore.logs.schema import LogSchema
 
 _FILES, _ROWS = 12, 120_000
 
@@ -43,7 +43,7 @@ class Draft:
 def draft_config(settings: Settings, folder: Path) -> Draft:
     """Guess the settings that weren't given. `folder` is where the config will be."""
     with naming_options(), TemporaryDirectory() as scratch:
-        given, finder = settings.provisional(), Finder(Path.cwd())
+        given, finder = settings.provisional(), FileFinder(Path.cwd())
         sampler = Sampler(finder, {name: finder.one(path) for name, path in given.logs.lookups.items()}, Path(scratch))
         with connect(given.logs.timezone, sampler.scratch) as database:
             set_variables(database, missing=["", *given.logs.missing])
@@ -90,10 +90,14 @@ def _draft(database: Connection, sampler: Sampler, settings: Settings, folder: P
 
     text = as_toml(settings, features)
     config, day = parse_config(tomllib.loads(text), folder.absolute()), last_full_day(time, calendar)
-    _try_files(sampler, Roles.of_logs(config, configured_inputs(config)), sample.sources, day - config.train.days * DAY)
+    _try_files(
+        sampler, LogSchema.of_logs(config, configured_inputs(config)), sample.sources, day - config.train.days * DAY
+    )
     if join:
         with naming_options(events=True):
-            _try_files(sampler, Roles.of_events(config), join.sample.sources[:_FILES], day - config.train.days * DAY)
+            _try_files(
+                sampler, LogSchema.of_events(config), join.sample.sources[:_FILES], day - config.train.days * DAY
+            )
     return Draft(text, config, day, features.left_out, features.review)
 
 
@@ -103,11 +107,11 @@ def _sample(database: Connection, sampler: Sampler, settings: Settings) -> tuple
     sources = files_to_sample([source for path in logs.path for source in find_files(sampler.finder, path)], _FILES)
 
     def read(decimal: str, lists: dict[str, str]) -> Sample:
-        roles = Roles.of_logs(
+        schema = LogSchema.of_logs(
             settings.with_logs(decimal=decimal).provisional(), Inputs((), logs.missing, logs.timezone)
         )
-        roles = replace(roles, dialect=replace(roles.dialect, lists=lists))
-        return sampler.sample(database, roles, sources, " and ".join(logs.path), _ROWS)
+        schema = replace(schema, dialect=replace(schema.dialect, lists=lists))
+        return sampler.sample(database, schema, sources, " and ".join(logs.path), _ROWS)
 
     # Only text as it was written shows which commas are decimal marks, but the user's SQL may count on numbers.
     sample = read(logs.decimal if logs.sql else ".", {})
@@ -117,7 +121,7 @@ def _sample(database: Connection, sampler: Sampler, settings: Settings) -> tuple
 
 
 def _paths(
-    finder: Finder, paths: Sequence[str], sample: Sample, time: Time, calendar: Calendar, folder: Path
+    finder: FileFinder, paths: Sequence[str], sample: Sample, time: Time, calendar: Calendar, folder: Path
 ) -> list[str]:
     rows = {source: (sample.files == place) & np.isfinite(time.instants) for place, source in enumerate(sample.sources)}
     spans = {source: days_spanned(time, each, calendar) for source, each in rows.items() if each.any()}
@@ -131,7 +135,9 @@ def _unused_name(name: str, sample: Sample) -> str:
 def _sql(settings: Settings, time: Time, features: Features) -> str | None:
     """Return the user's SQL, inside any that joins a date to its clock or blanks a column's own missing values."""
     given: str | None = settings.logs.get("sql")
-    blanked = ", ".join(f"nullif({quoted(name)}::VARCHAR, 'NA') AS {quoted(name)}" for name in features.na_columns)
+    blanked = ", ".join(
+        f"nullif({quote_name(name)}::VARCHAR, 'NA') AS {quote_name(name)}" for name in features.na_columns
+    )
     added = (f" REPLACE ({blanked})" if blanked else "") + (
         f", {time.sql} AS {settings.logs['time']}" if time.sql else ""
     )
@@ -139,11 +145,11 @@ def _sql(settings: Settings, time: Time, features: Features) -> str | None:
     return f"SELECT *{added} FROM {source}" if added else given
 
 
-def _try_files(sampler: Sampler, roles: Roles, sources: Sequence[Source], since: date) -> None:
+def _try_files(sampler: Sampler, schema: LogSchema, sources: Sequence[LogFile], since: date) -> None:
     """Read the sampled files in full with the draft, and raise what a night would."""
-    numbers = tuple(column for column in roles.inputs.columns if column.kind == "number")  # any text is a category
-    stage = sampler.stage(replace(roles, inputs=replace(roles.inputs, columns=numbers)))
+    numbers = tuple(column for column in schema.inputs.columns if column.kind == "number")  # any text is a category
+    stage = sampler.stage(replace(schema, inputs=replace(schema.inputs, columns=numbers)))
     for source in sources:
-        for day, fault in stage.survey(source).faults.items():
+        for day, fault in stage.file_stats(source).faults.items():
             if day > since:
                 raise LogError(fault)

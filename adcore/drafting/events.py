@@ -16,8 +16,8 @@ from adcore.drafting.sample import NoHeaderError, Sample, Sampler
 from adcore.drafting.times import Time, Times
 from adcore.errors import ConfigError, LogError
 from adcore.logs.calendar import MICROSECOND
-from adcore.logs.database import Connection, query
-from adcore.logs.roles import Roles
+from adcore.logs.database import Connection, load_query
+from adcore.logs.schema import LogSchema
 
 _FILES, _ROWS = 200, 400_000
 _DISTINCT_SHARE = 0.8
@@ -42,7 +42,7 @@ def draft_join(database: Connection, sampler: Sampler, settings: Settings, logs:
         "shown", pa.table({"key": logs.values(key), "time": time.instants, "row": range(len(logs.table))})
     )
     database.register("followed", pa.table({"key": events.values(events_key), "time": own.instants}))
-    joined = database.execute(query("sample_delays")).fetchnumpy()
+    joined = database.execute(load_query("sample_delays")).fetchnumpy()
     rows, delays = np.asarray(joined["row"]), np.asarray(joined["delay"])
     if len(delays) and np.mean(delays < 0) > 0.5:
         raise LogError(
@@ -74,8 +74,8 @@ def _sample(database: Connection, sampler: Sampler, settings: Settings) -> tuple
     sources = files_to_sample([source for path in paths for source in find_files(sampler.finder, path)], _FILES)
 
     def read(columns: Sequence[str]) -> tuple[Sample, Sequence[str]]:
-        roles = Roles.of_events(settings.with_label(columns=columns).provisional())
-        return sampler.sample(database, roles, sources, " and ".join(paths), _ROWS), columns
+        schema = LogSchema.of_events(settings.with_label(columns=columns).provisional())
+        return sampler.sample(database, schema, sources, " and ".join(paths), _ROWS), columns
 
     try:
         return read(settings.label.get("columns", ()))

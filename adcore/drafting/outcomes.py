@@ -4,8 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from adcore.checks.association import LEAKED_SHARE, LEAKS_FROM, share_explained, share_on_certain_levels
-from adcore.days.tables import Table, added
+from adcore.checks.data.association import (
+    LEAK_ENTROPY_SHARE,
+    LEAK_POSITIVES_SHARE,
+    share_explained,
+    share_on_certain_levels,
+)
+from adcore.days.contingency import ContingencyTable, add_tables
 from adcore.drafting.kinds import Column
 from adcore.drafting.labels import Labels
 from adcore.features.inputs import Input, Inputs
@@ -21,11 +26,11 @@ def leak(column: Column, kind: Input, labels: Labels) -> str | None:
     rows, positives, negatives = (float(each.sum()) for each in labels)
     if not positives or not negatives:
         return None
-    if (share := share_explained(kind, table, positives, rows - positives)) >= LEAKS_FROM:
+    if (share := share_explained(kind, table, positives, rows - positives)) >= LEAK_ENTROPY_SHARE:
         return f"it gives the label away: it explains {share:.0%} of it"
     if reason := _other_outcome(column, labels):
         return f"it looks like another outcome: {reason}"
-    if (share := share_on_certain_levels(kind, table, positives, negatives)) >= LEAKED_SHARE:
+    if (share := share_on_certain_levels(kind, table, positives, negatives)) >= LEAK_POSITIVES_SHARE:
         return f"it gives the label away: {share:.0%} of the positives are on values that nearly always are"
     return None
 
@@ -56,7 +61,7 @@ def _other_outcome(column: Column, labels: Labels) -> str | None:
     return None
 
 
-def _table(column: Column, kind: Input, labels: Labels) -> Table:
+def _table(column: Column, kind: Input, labels: Labels) -> ContingencyTable:
     """Return the column's levels as the night's checks have them: a list's items, and numbers to two digits."""
     values, rows = column.values, np.arange(len(column.values))
     if kind.kind == "number":
@@ -66,4 +71,6 @@ def _table(column: Column, kind: Input, labels: Labels) -> Table:
     if kind.kind == "list":
         levels, rows = levels.flatten(), pc.list_parent_indices(levels).to_numpy()
     texts = pa.nulls(len(rows), pa.large_string())
-    return added([Table(levels.to_numpy(), labels.rows[rows], labels.positives[rows], labels.negatives[rows], texts)])
+    return add_tables(
+        [ContingencyTable(levels.to_numpy(), labels.rows[rows], labels.positives[rows], labels.negatives[rows], texts)]
+    )

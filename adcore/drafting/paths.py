@@ -11,7 +11,7 @@ from typing import NamedTuple
 from adcore.errors import LogError
 from adcore.locations import is_s3
 from adcore.logs.calendar import DAY
-from adcore.logs.sources import Finder, Source, is_dated, wildcard_for_date
+from adcore.logs.finding import FileFinder, LogFile, is_dated, wildcard_for_date
 
 _DATE = re.compile(r"(?<!\d)(20\d\d)(-|_|/|/month=|)([01]\d)(\2|/day=)([0-3]\d)(?!\d)")
 _WILDCARD = re.compile(r"[*?[]")
@@ -24,18 +24,18 @@ class _Dated(NamedTuple):
     """The path up to the file or folder whose name completes the date, with {date} in it."""
 
 
-def find_files(finder: Finder, pattern: str) -> list[Source]:
+def find_files(finder: FileFinder, pattern: str) -> list[LogFile]:
     found = finder.find([wildcard_for_date(pattern)], [date.min])
     if sources := [source for source in found if source.size]:
         return sources
     raise LogError(f"{pattern}: {'no rows' if found else 'no such file'}")
 
 
-def day_of(source: Source) -> date | None:
+def day_of(source: LogFile) -> date | None:
     return dated.day if (dated := _dated(source.location)) else None
 
 
-def files_to_sample(sources: Sequence[Source], most: int) -> list[Source]:
+def files_to_sample(sources: Sequence[LogFile], most: int) -> list[LogFile]:
     """Return a few recent files, the newest first. The last of the day before shows how late a whole day goes."""
     ordered = sorted(set(sources), key=lambda source: (day_of(source) or date.min, source.location), reverse=True)
     days = list(dict.fromkeys(map(day_of, ordered)))[:_RECENT_DAYS]
@@ -43,14 +43,14 @@ def files_to_sample(sources: Sequence[Source], most: int) -> list[Source]:
     lasts = [next(source for source in recent if day_of(source) == day) for day in days[:2]]
     # At random, since even steps could meet the same hour or partition every time.
     others = [source for source in random.Random(0).sample(recent, len(recent)) if source not in lasts]
-    chosen: list[Source] = []
+    chosen: list[LogFile] = []
     for source in (lasts + others)[:most]:
         if len(chosen) < _FEWEST_FILES or sum(each.size for each in chosen) + source.size <= _MOST_BYTES:
             chosen.append(source)
     return chosen
 
 
-def dated_paths(finder: Finder, paths: Sequence[str], spans: Mapping[Source, tuple[date, date]]) -> list[str]:
+def dated_paths(finder: FileFinder, paths: Sequence[str], spans: Mapping[LogFile, tuple[date, date]]) -> list[str]:
     """Return the paths with {date} where it finds the same files, so that a night needn't look at them all.
 
     `spans` has the first and last day of each sampled file's rows. A date in a path may be only that of an export.
@@ -79,7 +79,7 @@ def from_folder(path: str, folder: Path) -> str:
     return str(absolute.relative_to(folder.absolute()) if absolute.is_relative_to(folder.absolute()) else absolute)
 
 
-def _pattern(path: str, sources: Sequence[Source]) -> str | None:
+def _pattern(path: str, sources: Sequence[LogFile]) -> str | None:
     patterns = {dated.pattern if (dated := _dated(source.location)) else None for source in sources}
     if is_dated(path) or len(patterns) > 1 or not (pattern := patterns.pop()) or _WILDCARD.search(pattern):
         return None

@@ -17,10 +17,10 @@ from adcore.drafting.paths import day_of
 from adcore.errors import LogError
 from adcore.logs.cache import FileCache
 from adcore.logs.columns import is_list, required_column
-from adcore.logs.database import Connection, query, quoted, reading
-from adcore.logs.roles import Roles, as_text
-from adcore.logs.sources import Finder, Source
-from adcore.logs.staging import Stage
+from adcore.logs.database import Connection, load_query, quote_name, translate_errors
+from adcore.logs.finding import FileFinder, LogFile
+from adcore.logs.schema import LogSchema, as_text
+from adcore.logs.staging import Stager
 
 _USUAL_NAMES = (*names.TIMES, *names.COUNTS, *(name for name in names.LABELS if name != "y"))
 _LIKE_DATA = re.compile(r"\[?\d+[-/.]\w+[-/.]\d+.*|\d{8,}(\.\d+)?")
@@ -35,7 +35,7 @@ class NoHeaderError(LogError):
 class Sample:
     location: str
     """The user's name for the logs."""
-    sources: list[Source]
+    sources: list[LogFile]
     """The files with rows, the newest first."""
     table: pa.Table
     """As text, with commas between the items of an array."""
@@ -71,21 +71,23 @@ class Sample:
 class Sampler:
     """Reads files through a night's own stage, with a cache that lasts as long as `scratch`."""
 
-    finder: Finder
-    lookups: Mapping[str, Source]
+    finder: FileFinder
+    lookups: Mapping[str, LogFile]
     scratch: Path
 
-    def stage(self, roles: Roles) -> Stage:
-        return Stage(roles, self.finder, self.lookups, FileCache(self.scratch, np.inf))
+    def stage(self, schema: LogSchema) -> Stager:
+        return Stager(schema, self.finder, self.lookups, FileCache(self.scratch, np.inf))
 
-    def sample(self, database: Connection, roles: Roles, sources: Sequence[Source], location: str, rows: int) -> Sample:
-        given = tuple(name for name in roles.dialect.expected if UNKNOWN not in name)
+    def sample(
+        self, database: Connection, schema: LogSchema, sources: Sequence[LogFile], location: str, rows: int
+    ) -> Sample:
+        given = tuple(name for name in schema.dialect.expected if UNKNOWN not in name)
         # A night knows the header by the config's names. The usual ones stand in, unless they turn up in a row of data.
-        attempts = [roles.dialect.columns] if roles.dialect.columns else [(*given, *_USUAL_NAMES), given]
-        parts: dict[Source, _Part] = {}
+        attempts = [schema.dialect.columns] if schema.dialect.columns else [(*given, *_USUAL_NAMES), given]
+        parts: dict[LogFile, _Part] = {}
         for source in sources:
             for expected in attempts:
-                stage = self.stage(replace(roles, dialect=replace(roles.dialect, expected=expected)))
+                stage = self.stage(replace(schema, dialect=replace(schema.dialect, expected=expected)))
                 if part := _read(database, stage, source, rows // len(sources)):
                     break
             else:
@@ -104,15 +106,15 @@ class _Part:
     rare_words: dict[str, list[str]]
 
 
-def _read(database: Connection, stage: Stage, source: Source, rows: int) -> _Part | None:
+def _read(database: Connection, stage: Stager, source: LogFile, rows: int) -> _Part | None:
     """Return some of a file's rows, or None if what was taken for its header is data."""
-    with reading(source.location), stage.opened(database, source) as (cursor, types):
+    with translate_errors(source.location), stage.opened(database, source) as (cursor, types):
         if any(_LIKE_DATA.fullmatch(name) for name in types) and not any(map(names.is_time, types)):
             return None
         if not types:
             return _Part(pa.table({}), {}, {})
-        columns = ", ".join(f"nullif({_text(name, kind)}, '') AS {quoted(name)}" for name, kind in types.items())
-        table = cursor.sql(query("sample", columns=columns, rows=str(rows))).to_arrow_table()
+        columns = ", ".join(f"nullif({_text(name, kind)}, '') AS {quote_name(name)}" for name, kind in types.items())
+        table = cursor.sql(load_query("sample", columns=columns, rows=str(rows))).to_arrow_table()
         # A spreadsheet writes a blank row as nothing but separators.
         table = table.filter(np.any([column.is_valid().to_numpy() for column in table.columns], axis=0))
         return _Part(table, types, _rare_words(cursor, table, types) if len(table) > rows / 2 else {})
@@ -120,9 +122,9 @@ def _read(database: Connection, stage: Stage, source: Source, rows: int) -> _Par
 
 def _text(name: str, kind: str) -> str:
     if is_list(kind):
-        items = f"json_items({quoted(name)}, ',')" if kind == "JSON" else f"{quoted(name)}::VARCHAR[]"
+        items = f"json_items({quote_name(name)}, ',')" if kind == "JSON" else f"{quote_name(name)}::VARCHAR[]"
         return f"array_to_string({items}, ',')"
-    return as_text(quoted(name), kind)
+    return as_text(quote_name(name), kind)
 
 
 def _rare_words(cursor: Connection, table: pa.Table, types: Mapping[str, str]) -> dict[str, list[str]]:
@@ -135,11 +137,11 @@ def _rare_words(cursor: Connection, table: pa.Table, types: Mapping[str, str]) -
     numbers = [name for name, kind in types.items() if kind == "VARCHAR" and is_numbers(table[name])]
     if not numbers:
         return {}
-    words = cursor.execute(query("rare_words", columns=", ".join(map(quoted, numbers))), {"digits": _DIGITS})
+    words = cursor.execute(load_query("rare_words", columns=", ".join(map(quote_name, numbers))), {"digits": _DIGITS})
     return {name: found or [] for name, found in zip(numbers, words.fetchall()[0], strict=True)}
 
 
-def _joined(parts: Mapping[Source, _Part], location: str) -> Sample:
+def _joined(parts: Mapping[LogFile, _Part], location: str) -> Sample:
     """Columns are matched whatever their letter case, as in a night."""
     spellings, types, rare_words = dict[str, str](), dict[str, str](), dict[str, set[str]]()
     tables = []

@@ -17,7 +17,7 @@ from adcore.drafting.sample import Sample
 from adcore.errors import ConfigError, LogError
 from adcore.features.values import YEARS
 from adcore.logs.calendar import DAY, DAY_LENGTH, HOUR_LENGTH, Calendar, instant
-from adcore.logs.database import Connection, query, quoted, reading
+from adcore.logs.database import Connection, load_query, quote_name, translate_errors
 
 _COMPACT = {
     6: ("%y%m%d",),
@@ -156,7 +156,7 @@ class Times:
 
     def _joined(self, time: Time, clock: str) -> Time | None:
         minutes = " || ':00'" if self._is_hour(clock) else ""
-        sql = f"{quoted(time.column)}::VARCHAR || ' ' || {quoted(clock)}::VARCHAR{minutes}"
+        sql = f"{quote_name(time.column)}::VARCHAR || ' ' || {quote_name(clock)}::VARCHAR{minutes}"
         values = self._database.from_arrow(self._sample.table).select(sql).to_arrow_table()[0].combine_chunks()
         formats = [each for each in _formats(values) if (each or "").startswith(time.format or "")]
         times = self._best(time.column, values, formats)
@@ -180,10 +180,12 @@ class Times:
     def _instants(self, texts: pa.Array, time_format: str | None) -> Floats:
         self._database.register("texts", pa.table({"text": texts}))
         parsed = "from_format(as_key(text), $format)" if time_format else "from_iso(text)"
-        with reading(f"{self._option}-format"):
+        with translate_errors(f"{self._option}-format"):
             parameters = {"format": time_format} if time_format else None
             instants = (
-                self._database.sql(query("instants", parsed=parsed), params=parameters).to_arrow_table()[0].to_numpy()
+                self._database.sql(load_query("instants", parsed=parsed), params=parameters)
+                .to_arrow_table()[0]
+                .to_numpy()
             )
         earliest, latest = datetime(YEARS.start, 1, 1, tzinfo=UTC), datetime(YEARS.stop, 1, 1, tzinfo=UTC)
         if not time_format or "%y" in time_format:  # these can turn anything into some time

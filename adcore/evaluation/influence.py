@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import rel_entr
 
 from adcore.compiled import Floats
-from adcore.days.tables import RARE, Table
+from adcore.days.contingency import MAX_RARE_ROWS, ContingencyTable
 
 
-def pooled(table: Table, positives: float, negatives: float) -> tuple[Floats, Floats]:
+def pool_rare_levels(table: ContingencyTable, positives: float, negatives: float) -> tuple[Floats, Floats]:
     """With rare levels as one, the last. It also gets whatever the table lacks of these totals."""
-    common = table.rows > RARE
+    common = table.rows > MAX_RARE_ROWS
 
     def with_pool(counts: Floats, total: float) -> Floats:
         return np.append(counts[common], max(total - counts[common].sum(), counts[~common].sum()))
@@ -38,13 +38,13 @@ def renyi(positives: Floats, negatives: Floats, order: float) -> float:
     return float(np.log2(np.sum(joint[seen] ** order * independent[seen] ** (1 - order))))
 
 
-def reference_information(learned: Table, judged: Table, rate: float, traffic: float) -> float:
+def reference_information(learned: ContingencyTable, judged: ContingencyTable, rate: float, traffic: float) -> float:
     """The bits that a row of `judged` gains from the rates in `learned`. An unseen level gains nothing.
 
     A level's rate is smoothed towards the overall `rate`, by one positive's worth of rows or whichever larger
     amount does best. `traffic` is the judged rows' total.
     """
-    places = learned.at(judged.levels)
+    places = learned.indices_of(judged.levels)
     seen = places >= 0
     positives, negatives = learned.positives[places[seen]], learned.negatives[places[seen]]
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import entr, expit
 
 from adcore.compiled import Floats
-from adcore.evaluation.predictions import Predicted, Predictions
+from adcore.evaluation.predictions import PredictedRows, Predictions
 
 _LOWEST, _HIGHEST, _BINS = -24.0, 16.0, 1 << 18
 _WIDTH = (_HIGHEST - _LOWEST) / _BINS
@@ -18,7 +18,7 @@ _WIDTH = (_HIGHEST - _LOWEST) / _BINS
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
-class Point(NamedTuple):
+class VolumePoint(NamedTuple):
     """What bidding on just the best requests buys."""
 
     share: float
@@ -29,7 +29,7 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ranking:
+class ScoreHistogram:
     """The occupied bins, best first."""
 
     floors: Floats
@@ -37,8 +37,8 @@ class Ranking:
     negatives: Floats
 
     @classmethod
-    def of(cls, predictions: Predictions, name: str) -> "Ranking":
-        def add(part: Predicted, histogram: Floats) -> None:
+    def of(cls, predictions: Predictions, name: str) -> "ScoreHistogram":
+        def add(part: PredictedRows, histogram: Floats) -> None:
             bins = np.clip((part.scores[name] - _LOWEST) / _WIDTH, 0, _BINS - 1).astype(np.intp)
             np.add.at(histogram, 2 * bins + part.shard.labels, part.shard.weights)
 
@@ -55,7 +55,7 @@ class Ranking:
         precision = np.cumsum(self.positives) / np.cumsum(self.positives + self.negatives)
         return float(precision @ self.positives / self.positives.sum()) if self.positives.any() else None
 
-    def curve(self, shares: tuple[float, ...] = SHARES) -> list[Point]:
+    def curve(self, shares: tuple[float, ...] = SHARES) -> list[VolumePoint]:
         traffic = self.positives + self.negatives
         bought, won, expected = (
             np.concatenate([[0], np.cumsum(each)])
@@ -64,7 +64,7 @@ class Ranking:
         volumes = np.array(shares) * bought[-1]
         thresholds = expit(self.floors[np.searchsorted(bought[1:], volumes * (1 - 1e-12))])
         rates, predicted = (np.interp(volumes, bought, each) / volumes for each in (won, expected))
-        return [Point(*map(float, point)) for point in zip(shares, thresholds, rates, predicted, strict=True)]
+        return [VolumePoint(*map(float, point)) for point in zip(shares, thresholds, rates, predicted, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -82,15 +82,15 @@ class Metrics:
     """By what share each is better than the constant's."""
 
 
-def measure(predictions: Predictions, name: str) -> Metrics:
-    def sums(part: Predicted) -> Floats:
+def compute_metrics(predictions: Predictions, name: str) -> Metrics:
+    def sums(part: PredictedRows) -> Floats:
         scores, labels = part.scores[name], part.shard.labels
         p = expit(scores)
         terms = (np.ones_like(p), labels, p, row_losses(scores, labels), np.square(p - labels))
         return np.array([np.sum(term * part.shard.weights) for term in terms])
 
     traffic, positives, predicted, loss, squares = predictions.sum(sums).tolist()
-    rate, ranking = positives / traffic, Ranking.of(predictions, name)
+    rate, ranking = positives / traffic, ScoreHistogram.of(predictions, name)
     own = {
         "log_loss": loss / traffic,
         "rmse": (squares / traffic) ** 0.5,
@@ -113,7 +113,7 @@ def measure(predictions: Predictions, name: str) -> Metrics:
     )
 
 
-class Difference(NamedTuple):
+class LossDifference(NamedTuple):
     """One model's mean log loss less another's, on the same rows."""
 
     mean: float
@@ -123,8 +123,8 @@ class Difference(NamedTuple):
         return self.mean - z * self.standard_error, self.mean + z * self.standard_error
 
 
-def paired(predictions: Predictions, name: str, other: str) -> Difference:
-    def sums(part: Predicted) -> Floats:
+def paired_difference(predictions: Predictions, name: str, other: str) -> LossDifference:
+    def sums(part: PredictedRows) -> Floats:
         labels, w = part.shard.labels, part.shard.weights
         d = row_losses(part.scores[name], labels) - row_losses(part.scores[other], labels)
         ww = w * w / part.shard.counts  # each expanded row is a draw of its own
@@ -132,7 +132,7 @@ def paired(predictions: Predictions, name: str, other: str) -> Difference:
 
     traffic, total, squares, cross, moment = predictions.sum(sums).tolist()
     mean = total / traffic
-    return Difference(mean, max(moment - 2 * mean * cross + mean * mean * squares, 0) ** 0.5 / traffic)
+    return LossDifference(mean, max(moment - 2 * mean * cross + mean * mean * squares, 0) ** 0.5 / traffic)
 
 
 def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
@@ -140,7 +140,7 @@ def row_losses(scores: Floats, labels: np.ndarray) -> Floats:
 
 
 def log_loss(predictions: Predictions, name: str) -> float:
-    def sums(part: Predicted) -> tuple[float, float]:
+    def sums(part: PredictedRows) -> tuple[float, float]:
         weights = part.shard.weights
         return float(np.sum(weights * row_losses(part.scores[name], part.shard.labels))), float(weights.sum())
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from adcore.compiled import Floats
-from adcore.memory import kept
+from adcore.memory import spill_if_needed
 from adcore.model.model import Model
-from adcore.rows.shard import Shard
-from adcore.rows.sums import Rows, Shards
+from adcore.rows.map_reduce import Shards
+from adcore.rows.shard import Rows, Shard
 
 _LEVELLING_ROUNDS = 3
 
@@ -19,22 +19,24 @@ Predictor = Callable[[Shard], Floats]
 
 
 @dataclass(frozen=True)
-class Predicted:
+class PredictedRows:
     shard: Shard
     scores: Mapping[str, Floats]
 
 
-Predictions = Shards[Predicted]
+Predictions = Shards[PredictedRows]
 
 
 def predict(rows: Rows, predictors: Mapping[str, Predictor]) -> Predictions:
-    return rows.map(lambda shard: Predicted(shard, {name: kept(score(shard)) for name, score in predictors.items()}))
+    return rows.map(
+        lambda shard: PredictedRows(shard, {name: spill_if_needed(score(shard)) for name, score in predictors.items()})
+    )
 
 
-def levelled(predictions: Predictions) -> Predictions:
+def recalibrated(predictions: Predictions) -> Predictions:
     """With each model's scores moved so that they add up to the positives. That leaves only how they rank."""
 
-    def sums(part: Predicted) -> Floats:
+    def sums(part: PredictedRows) -> Floats:
         each = (part.shard.labels, *(expit(part.scores[name]) for name in names))
         return np.array([(np.sum(part.shard.weights * p), np.sum(part.shard.weights * (1 - p))) for p in each])
 
@@ -49,14 +51,14 @@ def levelled(predictions: Predictions) -> Predictions:
 
 def _shifted(predictions: Predictions, shifts: Mapping[str, float]) -> Predictions:
     return predictions.map(
-        lambda p: Predicted(p.shard, {name: kept(p.scores[name] + by) for name, by in shifts.items()})
+        lambda p: PredictedRows(p.shard, {name: spill_if_needed(p.scores[name] + by) for name, by in shifts.items()})
     )
 
 
-def by_model(model: Model) -> Predictor:
+def model_predictor(model: Model) -> Predictor:
     return lambda shard: model.scores(shard.columns, shard.stored_rows)
 
 
-def by_constant(rate: float) -> Predictor:
+def constant_predictor(rate: float) -> Predictor:
     score = logit(np.clip(rate, 1e-12, 1 - 1e-12))
     return lambda shard: np.full(shard.stored_rows, score)

@@ -54,10 +54,10 @@ class Factor:
                 local = encoded.cast(pa.timestamp("us", timezone))
                 counts = pc.hour(local) if self.part == "hour_of_day" else pc.day_of_week(local)
                 counts = counts.fill_null(-1).to_numpy()
-        return Levels(_frozen(self.count_hashes[counts]))
+        return Levels(_frozen(self.level_hashes[counts]))
 
     @cached_property
-    def count_hashes(self) -> Integers:
+    def level_hashes(self) -> Integers:
         """The hashes of the levels "0", "1", ... of a number or a time, and last that of "no value"."""
         counts = range(len(self.edges) + 1 if self.part is None else 24)
         return hash_column(pa.array([*map(str, counts), ""]), hash_key(self.name))
@@ -70,10 +70,10 @@ def _frozen(hashes: Integers) -> Integers:
 
 
 def factor_levels(factors: Iterable[Factor], encoded: Mapping[str, pa.Array], timezone: str) -> dict[str, Levels]:
-    return {factor.name: factor.levels(encoded[factor.input.key], timezone) for factor in factors}
+    return {factor.name: factor.levels(encoded[factor.input.encoded_name], timezone) for factor in factors}
 
 
-def bucketings(column: Input, sample: Floats) -> list[Factor]:
+def bucket_factors(column: Input, sample: Floats) -> list[Factor]:
     """A number as several factors, from coarse to fine. Each earns its own λ, or is dropped."""
     sample = np.sort(sample[np.isfinite(sample)])
     factors: dict[tuple[float, ...], Factor] = {}

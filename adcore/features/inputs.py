@@ -16,7 +16,7 @@ from adcore.compiled import Floats, Integers
 from adcore.errors import InputError
 from adcore.features import values
 from adcore.features.hashing import hash_key, hash_values
-from adcore.features.levels import as_sets
+from adcore.features.levels import deduplicate_lists
 from adcore.features.lists import PRINTED_START
 from adcore.limits import MAX_VALUE_BYTES
 
@@ -28,7 +28,7 @@ class Input:
     separator: str = ""
 
     @property
-    def key(self) -> str:
+    def encoded_name(self) -> str:
         """Names the encoded column. Two models may read the same log column in different ways."""
         return f"{self.kind}{self.separator}:{self.name}"
 
@@ -48,7 +48,7 @@ class Inputs:
 
     def including(self, others: Iterable[Input]) -> "Inputs":
         """Sorted, so that the order in which columns are listed changes nothing."""
-        return replace(self, columns=tuple(sorted({*self.columns, *others}, key=lambda column: column.key)))
+        return replace(self, columns=tuple(sorted({*self.columns, *others}, key=lambda column: column.encoded_name)))
 
     def respelling(self, column: Input) -> values.Respell:
         if self.respell is None:
@@ -74,7 +74,7 @@ class Inputs:
                 return self.local_time
 
     def encode(self, column: Input, array: pa.Array) -> pa.Array:
-        with blaming(column.name):
+        with input_errors(column.name):
             if pa.types.is_dictionary(array.type):
                 return _per_distinct(array, lambda distinct: self.encode(column, distinct))
             match column.kind:
@@ -103,7 +103,9 @@ class Inputs:
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         values.check_list_length(int(lengths.max(initial=0)))
         bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        hashes, starts = as_sets(hash_column(text_column(pc.list_flatten(array), respell), key), bounds, key[1])
+        hashes, starts = deduplicate_lists(
+            hash_column(text_column(pc.list_flatten(array), respell), key), bounds, key[1]
+        )
         return pa.LargeListArray.from_arrays(starts, hashes)
 
     def _times(self, array: pa.Array) -> pa.Array:
@@ -116,7 +118,7 @@ class Inputs:
 
 
 @contextmanager
-def blaming(input_name: str) -> Iterator[None]:
+def input_errors(input_name: str) -> Iterator[None]:
     try:
         yield
     except InputError:

@@ -24,7 +24,7 @@ class Levels(NamedTuple):
     starts: Integers | None = None
     """Row i has values[starts[i]:starts[i + 1]]. None when every row has exactly one value."""
 
-    def spread(self, per_row: np.ndarray) -> np.ndarray:
+    def repeat_per_value(self, per_row: np.ndarray) -> np.ndarray:
         """Repeat each row's entry for each of the row's values."""
         return per_row if self.starts is None else np.repeat(per_row, np.diff(self.starts), axis=0)
 
@@ -109,7 +109,7 @@ def scatter_run(
 
 
 @inlined
-def keep_distinct(hashes: Integers, start: int, stop: int, into: int, no_value: Any) -> int:
+def sort_and_deduplicate(hashes: Integers, start: int, stop: int, into: int, no_value: Any) -> int:
     """Move a list's distinct, present items to hashes[into:], in order of hash. Returns where they end.
 
     A list without any has the single item "no value", so the caller leaves room for one.
@@ -137,7 +137,7 @@ def keep_distinct(hashes: Integers, start: int, stop: int, into: int, no_value: 
 
 
 @kernel
-def as_sets(items: Integers, bounds: Integers, no_value: Any) -> tuple[Integers, Integers]:
+def deduplicate_lists(items: Integers, bounds: Integers, no_value: Any) -> tuple[Integers, Integers]:
     rows = len(bounds) - 1
     # The items sit behind one spare place a row, so that writing never overtakes reading.
     hashes = np.empty(rows + len(items), np.uint32)
@@ -146,5 +146,5 @@ def as_sets(items: Integers, bounds: Integers, no_value: Any) -> tuple[Integers,
     starts = np.zeros(rows + 1, np.int64)
     for row in range(rows):
         start, stop = rows + bounds[row], rows + bounds[row + 1]
-        starts[row + 1] = keep_distinct(hashes, start, stop, starts[row], no_value)
+        starts[row + 1] = sort_and_deduplicate(hashes, start, stop, starts[row], no_value)
     return hashes[: starts[rows]], starts

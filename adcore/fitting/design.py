@@ -9,13 +9,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from adcore.compiled import Floats, Integers
-from adcore.features.factors import Factor, factor_levels
+from adcore.features.factors import Factor, TimePart, bucket_factors, factor_levels
+from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import Feature, Levels, conjoin, scatter
-from adcore.fitting.slots import Numbering, SlotSet
-from adcore.memory import kept
+from adcore.fitting.slots import SlotIndex, SlotSet
+from adcore.memory import spill_if_needed
 from adcore.rows.counts import Sampler
-from adcore.rows.shard import Shard
-from adcore.rows.sums import Rows, Shards
+from adcore.rows.map_reduce import Shards
+from adcore.rows.shard import Rows, Shard
 
 _SLOTS_IN_A_PASS = 1 << 27
 
@@ -42,7 +43,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Column:
+class FeatureColumn:
     slots: Integers
     hits: Integers
     """By expanded rows."""
@@ -62,16 +63,18 @@ class Design:
             levels = factor_levels(factors, shard.columns, timezone)
             for factor in factors:  # a shard's own arrays are on disk already
                 hashes, starts = levels[factor.name]
-                levels[factor.name] = Levels(kept(hashes) if factor.is_derived else hashes, _kept_if_any(starts))
+                levels[factor.name] = Levels(
+                    spill_if_needed(hashes) if factor.is_derived else hashes, _kept_if_any(starts)
+                )
             day = datetime.fromtimestamp(shard.times[0] // 1_000_000, ZoneInfo(timezone)).toordinal()
-            labels, offsets = (kept(each.astype(np.float32)) for each in (shard.labels, shard.offsets))
-            counts = kept(shard.counts.copy()) if shard.has_counts else None
+            labels, offsets = (spill_if_needed(each.astype(np.float32)) for each in (shard.labels, shard.offsets))
+            counts = spill_if_needed(shard.counts.copy()) if shard.has_counts else None
             return Block(labels, offsets, counts, shard.sampler(), levels, day)
 
         self.blocks = rows.map(block)
         self.bits = bits
         self._lists = {factor.name for factor in factors if factor.input.kind == "list"}
-        self._columns: dict[Feature, Column] = {}
+        self._columns: dict[Feature, FeatureColumn] = {}
         self._extended: set[Feature] = set()
 
     @cached_property
@@ -79,7 +82,7 @@ class Design:
         """What a pass costs. Anything that shapes the model goes by `len(blocks)`, the expanded rows."""
         return self.blocks.sum(lambda block: len(block.labels))
 
-    def weigh(self, discount: float) -> None:
+    def set_day_weights(self, discount: float) -> None:
         """Each day counts `discount` times as much as the next."""
 
         def weigh(block: Block) -> None:
@@ -88,10 +91,10 @@ class Design:
         newest = max(self.blocks.sum(lambda block: [block.day]))
         self.blocks.map(weigh)
 
-    def column(self, feature: Feature) -> Column:
+    def column(self, feature: Feature) -> FeatureColumn:
         return self._columns.get(feature) or self.columns([feature])[0]
 
-    def columns(self, features: Sequence[Feature]) -> list[Column]:
+    def columns(self, features: Sequence[Feature]) -> list[FeatureColumn]:
         """Several are laid out in each pass, since on a cluster every pass is a round."""
         new = [feature for feature in dict.fromkeys(features) if feature not in self._columns]
         at_once = max(1, _SLOTS_IN_A_PASS >> self.bits)
@@ -104,25 +107,25 @@ class Design:
         columns = zip(features, self.columns(features), strict=True)
         return {feature: int(column.hits.sum()) / len(self.blocks) for feature, column in columns}
 
-    def coder(self, feature: Feature) -> Callable[[Block], Levels]:
+    def encoder(self, feature: Feature) -> Callable[[Block], Levels]:
         """Gives other rows these rows' codes. A level that these lack gets the code after the last."""
 
         def codes(block: Block) -> Levels:
             hashes, starts = conjoin(block.factors, feature)
             return Levels(numbering.codes_or_none(hashes), starts)
 
-        numbering = Numbering(SlotSet.of(self.column(feature).slots, self.bits))
+        numbering = SlotIndex(SlotSet.of(self.column(feature).slots, self.bits))
         return codes
 
-    def extend_codes(self, feature: Feature, others: Shards[Block]) -> None:
+    def encode_reference(self, feature: Feature, others: Shards[Block]) -> None:
         """The same, kept with one other set of rows."""
 
         def extend(block: Block) -> None:
             codes, starts = coder(block)
-            block.codes[feature] = Levels(kept(codes), _kept_if_any(starts))
+            block.codes[feature] = Levels(spill_if_needed(codes), _kept_if_any(starts))
 
         if feature not in self._extended:
-            coder = self.coder(feature)
+            coder = self.encoder(feature)
             others.map(extend)
             self._extended.add(feature)
 
@@ -146,17 +149,37 @@ class Design:
         def number(block: Block, hits: tuple[Integers, ...]) -> None:
             for feature, numbering, counts in zip(features, numberings, hits, strict=True):
                 hashes, starts = conjoin(block.factors, feature)
-                block.codes[feature] = Levels(kept(numbering.codes(hashes, counts)), _kept_if_any(starts))
+                block.codes[feature] = Levels(spill_if_needed(numbering.codes(hashes, counts)), _kept_if_any(starts))
                 if block.counts is not None:  # each stored row has been counted once
                     scatter(*block.codes[feature], block.counts - 1, counts)
 
         bits = self.bits
         used = self.blocks.accumulate(mark, lambda: tuple(SlotSet.empty(bits) for _ in features))
-        numberings = [Numbering(slots) for slots in used]
+        numberings = [SlotIndex(slots) for slots in used]
         hits = self.blocks.accumulate(number, lambda: tuple(np.zeros(len(each), np.int64) for each in numberings))
         for feature, slots, counts in zip(features, used, hits, strict=True):
-            self._columns[feature] = Column(kept(slots.members()), kept(counts), not self._lists.isdisjoint(feature))
+            self._columns[feature] = FeatureColumn(
+                spill_if_needed(slots.members()), spill_if_needed(counts), not self._lists.isdisjoint(feature)
+            )
 
 
 def _kept_if_any(starts: Integers | None) -> Integers | None:
-    return starts if starts is None else kept(starts)
+    return starts if starts is None else spill_if_needed(starts)
+
+
+_SAMPLE_ROWS = 200_000
+
+
+def learn_factors(inputs: Inputs, time_parts: Iterable[TimePart], rows: Rows) -> list[Factor]:
+    """Only a number has anything to learn: its buckets."""
+
+    def factors_of(column: Input) -> list[Factor]:
+        if column.kind == "time":
+            return [Factor(part, column, part) for part in sorted(time_parts)]
+        if column.kind != "number":
+            return [Factor(column.name, column)]
+        stride = len(rows) // _SAMPLE_ROWS + 1
+        pieces = rows.sum(lambda shard: [shard.columns[column.encoded_name].to_numpy()[shard.sampler()(stride)]])
+        return bucket_factors(column, np.concatenate(pieces))
+
+    return [factor for column in inputs.columns for factor in factors_of(column)]

@@ -22,9 +22,8 @@ from adcore.features.hashing import hash_key
 from adcore.features.levels import Feature, Levels, conjoin
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.rows.cuts import thinned
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import systematic_sample
 
 _SAMPLE_ROWS = 16_000
 """More rows cost time, and give rarer levels of a conjunction their own imputed weight."""
@@ -58,11 +57,11 @@ def impute_missing(model: Model, posterior: Posterior, shards: Sequence[Shard]) 
     if not changes:
         return posterior
     # Each insertion copies a posterior, so they go into a small one.
-    places = posterior.places(np.concatenate([slots for slots, _, _ in changes]))
-    changed = posterior.at(np.unique(places[places >= 0]))
+    places = posterior.indices_of(np.concatenate([slots for slots, _, _ in changes]))
+    changed = posterior.take(np.unique(places[places >= 0]))
     for slots, values, feature in changes:
         changed = changed.with_weights(slots, values, feature)
-    return posterior.revised(changed)
+    return posterior.updated_with(changed)
 
 
 @dataclass(frozen=True)
@@ -82,11 +81,11 @@ class _Cells:
 
 
 class _Imputer:
-    """A scored sample of the traffic, and the weights imputed so far. Columns go by `Input.key`."""
+    """A scored sample of the traffic, and the weights imputed so far. Columns go by `Input.encoded_name`."""
 
     def __init__(self, model: Model, posterior: Posterior, shards: Sequence[Shard]) -> None:
         self._posterior, self._weights = posterior, replace(model.weights)  # a copy, whose table gets imputed weights
-        self._column = {factor.name: factor.input.key for factor in model.factors}
+        self._column = {factor.name: factor.input.encoded_name for factor in model.factors}
         self.members = {feature: {self._column[name] for name in feature} for feature in model.features}
         self._traffic, encoded = _recent_sample(shards, sorted(set(self._column.values())))
         rows = len(self._traffic)
@@ -102,7 +101,9 @@ class _Imputer:
         for feature, effect in self._effects.items():
             levels = conjoin(self._levels, feature)
             self._weights.add(levels, effect)
-            self._taken[self._weights.slots_of(levels).values[levels.spread(self._have(self.members[feature]))]] = True
+            self._taken[
+                self._weights.slots_of(levels).values[levels.repeat_per_value(self._have(self.members[feature]))]
+            ] = True
         self._scores = sum(self._effects.values(), np.full(rows, model.weights.intercept))
         self._probabilities = expit(self._scores)
 
@@ -205,6 +206,6 @@ def _recent_sample(shards: Sequence[Shard], keys: Sequence[str]) -> tuple[Floats
         return [(int(piece.times[0]), piece.weights, piece.batch.select(keys).take(np.arange(piece.stored_rows)))]
 
     recent = [shard for shard in shards if len(shard)][-_SAMPLE_DAYS:]
-    pieces = rows_of(thinned(shard, _SAMPLE_ROWS // len(recent)) for shard in recent).sum(fetch)
+    pieces = rows_of(systematic_sample(shard, _SAMPLE_ROWS // len(recent)) for shard in recent).sum(fetch)
     _, traffic, batches = zip(*sorted(pieces, key=lambda piece: piece[0]), strict=True)
     return np.concatenate(traffic), dict(zip(keys, pa.concat_batches(batches).columns, strict=True))

@@ -10,19 +10,19 @@ import numpy as np
 
 from adcore import memory
 from adcore.compiled import Floats, Integers, kernel
-from adcore.features.levels import Feature, gather, scatter
-from adcore.fitting import carrying
-from adcore.fitting.carrying import Carried, find_carriers
-from adcore.fitting.design import Block, Column, Design
-from adcore.fitting.fours import Four, gather_four, in_fours, scatter_four
-from adcore.fitting.slots import SMALL_TABLE, concatenate, shared_slots
+from adcore.features.levels import Feature
+from adcore.fitting import functional_dependencies
+from adcore.fitting.design import Design
+from adcore.fitting.functional_dependencies import find_dependencies
+from adcore.fitting.products import DesignProducts
+from adcore.fitting.slots import concatenate, shared_slots
 from adcore.model.model import Weights
 
 _BYTES_PER_ENTRY = 64
 """What a fit holds in memory at once. Its other vectors can go to disk."""
 
 
-class Layout:
+class ParameterLayout:
     """Where each of some features sits in a parameter vector."""
 
     def __init__(self, design: Design, features: Sequence[Feature]) -> None:
@@ -32,23 +32,23 @@ class Layout:
         memory.require(_BYTES_PER_ENTRY * ends[-1], job, "use fewer conjunctions, days or bits")
         self.design = design
         self.tables = {feature: slice(*ends[index : index + 2]) for index, feature in enumerate(features)}
-        self.slots = memory.kept(concatenate([column.slots for column in columns], np.uint32))
+        self.slots = memory.spill_if_needed(concatenate([column.slots for column in columns], np.uint32))
         self.size = len(self.slots) + 1
         self.copies, self.originals = shared_slots(self.slots, [column.hits for column in columns], design.bits)
-        self._carried = find_carriers(design, features)
-        self.products = Products(self.tables, dict(zip(features, columns, strict=True)), self._carried)
+        self._carried = find_dependencies(design, features)
+        self.products = DesignProducts(self.tables, dict(zip(features, columns, strict=True)), self._carried)
 
-    def for_rows(self, parameters: Floats) -> Floats:
+    def expand(self, parameters: Floats) -> Floats:
         """The entries that `Products.gather` takes."""
         entries = self.with_copies(parameters)
         for carrier, feature, codes in self._carried:
-            carrying.push_down(codes, entries[self.tables[feature]], entries[self.tables[carrier]])
+            functional_dependencies.push_down(codes, entries[self.tables[feature]], entries[self.tables[carrier]])
         return entries
 
-    def from_rows(self, sums: Floats) -> Floats:
+    def collect(self, sums: Floats) -> Floats:
         """Complete what `Products.scatter` has added up, in place."""
         for carrier, feature, codes in self._carried:
-            carrying.pull_up(codes, sums[self.tables[carrier]], sums[self.tables[feature]])
+            functional_dependencies.pull_up(codes, sums[self.tables[carrier]], sums[self.tables[feature]])
         return sums
 
     def with_copies(self, parameters: Floats) -> Floats:
@@ -75,46 +75,6 @@ class Layout:
 
     def weights(self, parameters: Floats) -> Weights:
         return Weights(self.design.bits, float(parameters[-1]), self.by_slot(self.slots), self.by_slot(parameters))
-
-
-class Products:
-    """The part of a layout that goes to the rows."""
-
-    def __init__(
-        self, tables: Mapping[Feature, slice], columns: Mapping[Feature, Column], carried: Sequence[Carried]
-    ) -> None:
-        self._tables, self._carriers = tables, {each.feature: each.carrier for each in carried}
-        own = {feature: column for feature, column in columns.items() if feature not in self._carriers}
-        # Large tables go singly, to stay in cache. So do lists.
-        self._fours = in_fours(
-            {f: len(c.slots) for f, c in own.items() if len(c.slots) <= SMALL_TABLE and not c.has_lists}
-        )
-        self._singles = [feature for feature in own if not any(feature in four for four in self._fours)]
-
-    def gather(self, block: Block, entries: Floats, per_row: Floats) -> None:
-        """per_row += X · entries"""
-        per_row += entries[-1]
-        for four in self._fours:
-            gather_four(*self._codes_and_tables(four, block, entries), per_row)
-        for feature in self._singles:
-            gather(*block.codes[feature], entries[self._tables[feature]], per_row)
-        for feature, carrier in self._carriers.items():
-            if len(exceptions := block.exceptions[carrier, feature]):
-                carrying.gather_exceptions(exceptions, entries[self._tables[feature]], per_row)
-
-    def scatter(self, block: Block, per_row: Floats, entries: Floats) -> None:
-        """entries += Xᵀ · per_row"""
-        entries[-1] += per_row.sum(dtype=np.float64)
-        for four in self._fours:
-            scatter_four(*self._codes_and_tables(four, block, entries), per_row)
-        for feature in self._singles:
-            scatter(*block.codes[feature], per_row, entries[self._tables[feature]])
-        for feature, carrier in self._carriers.items():
-            if len(exceptions := block.exceptions[carrier, feature]):
-                carrying.scatter_exceptions(exceptions, per_row, entries[self._tables[feature]])
-
-    def _codes_and_tables(self, four: Sequence[Feature], block: Block, entries: Floats) -> tuple[Four, Four]:
-        return tuple(block.codes[f].values for f in four), tuple(entries[self._tables[f]] for f in four)
 
 
 @kernel

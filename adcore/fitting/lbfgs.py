@@ -8,7 +8,7 @@ import numpy as np
 from adcore.compiled import Floats, kernel
 from adcore.fitting.objective import Objective, add_scaled
 from adcore.fitting.preconditioner import Preconditioner
-from adcore.memory import kept, relieve
+from adcore.memory import release_pages, spill_if_needed
 
 _MEMORY = 6
 _PATIENCE = 3
@@ -31,16 +31,16 @@ def minimise(objective: Objective, precondition: Preconditioner, enough: float, 
         slope = dot(gradient, direction)
         if not slope < 0:
             break
-        objective.aim(direction)
+        objective.set_direction(direction)
         step = _line_minimum(objective, slope)
-        objective.advance(step)
+        objective.take_step(step)
         gains.append(-step * slope / 2)
         if steps == max_steps or (len(gains) == _PATIENCE and sum(gains) < enough):
             break
         change, gradient = gradient, objective.gradient()
         np.subtract(gradient, change, out=change)
         if (curvature := dot(direction, change)) > 0:
-            pairs.append(_Pair(kept(direction), step, kept(change), curvature))
+            pairs.append(_Pair(spill_if_needed(direction), step, spill_if_needed(change), curvature))
         del direction, change  # they may have gone to disk
     return steps
 
@@ -52,11 +52,11 @@ def _direction(gradient: Floats, pairs: deque[_Pair], precondition: Precondition
     for pair in reversed(pairs):
         shares.append(dot(pair.direction, direction) / pair.curvature)
         add_scaled(direction, -shares[-1], pair.gradient_change)
-        relieve()
+        release_pages()
     direction = precondition(direction)
     for pair, share in zip(pairs, reversed(shares), strict=True):
         add_scaled(direction, share * pair.step - dot(pair.gradient_change, direction) / pair.curvature, pair.direction)
-        relieve()
+        release_pages()
     return direction
 
 

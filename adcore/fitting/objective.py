@@ -13,15 +13,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from adcore.compiled import Floats, Integers, kernel
-from adcore.fitting import series
+from adcore.fitting import fast_math
 from adcore.fitting.design import Block
-from adcore.fitting.layout import Layout
-from adcore.memory import kept
-from adcore.rows.sums import Shards
+from adcore.fitting.layout import ParameterLayout
+from adcore.memory import spill_if_needed
+from adcore.rows.map_reduce import Shards
 
 
 @dataclass
-class Scored:
+class ScoredBlock:
     block: Block
     scores: Floats
     direction: Floats | None = None
@@ -31,18 +31,18 @@ class Scored:
         return _probabilities(self.scores, self.direction if step else None, np.float32(step))
 
 
-def at_offsets(blocks: Shards[Block]) -> Shards[Scored]:
-    return blocks.map(lambda block: Scored(block, block.offsets))
+def offset_scores(blocks: Shards[Block]) -> Shards[ScoredBlock]:
+    return blocks.map(lambda block: ScoredBlock(block, block.offsets))
 
 
-def total_loss(rows: Shards[Scored]) -> float:
+def total_loss(rows: Shards[ScoredBlock]) -> float:
     """The rows' part of the objective."""
     return rows.sum(lambda part: part.block.weight * _loss(part.scores, part.block.labels, part.block.counts))
 
 
-def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
+def refit_intercept(rows: Shards[ScoredBlock]) -> tuple[Shards[ScoredBlock], float]:
     """The scores moved by the constant that suits these rows best, and that constant."""
-    level = rows.map(lambda part: Scored(part.block, part.scores))
+    level = rows.map(lambda part: ScoredBlock(part.block, part.scores))
     shift = 0.0
     for _ in range(20):
         slope, curvature = _loss_derivatives(level, shift)
@@ -50,11 +50,11 @@ def recentred(rows: Shards[Scored]) -> tuple[Shards[Scored], float]:
         shift += step
         if abs(step) < 1e-2:
             break
-    return rows.map(lambda part: Scored(part.block, kept(part.scores + np.float32(shift)))), shift
+    return rows.map(lambda part: ScoredBlock(part.block, spill_if_needed(part.scores + np.float32(shift)))), shift
 
 
-def _loss_derivatives(rows: Shards[Scored], step: float) -> tuple[float, float]:
-    def derivatives(part: Scored) -> tuple[float, float]:
+def _loss_derivatives(rows: Shards[ScoredBlock], step: float) -> tuple[float, float]:
+    def derivatives(part: ScoredBlock) -> tuple[float, float]:
         slope, curvature = _loss_along(part.probabilities(step), part.block.labels, part.block.counts, part.direction)
         return part.block.weight * slope, part.block.weight * curvature
 
@@ -62,20 +62,20 @@ def _loss_derivatives(rows: Shards[Scored], step: float) -> tuple[float, float]:
 
 
 class Objective:
-    def __init__(self, layout: Layout, parameters: Floats, base: Shards[Scored] | None = None) -> None:
+    def __init__(self, layout: ParameterLayout, parameters: Floats, base: Shards[ScoredBlock] | None = None) -> None:
         """`base` holds scores to add to, where those aren't just the subsampling offsets."""
 
-        def score(start: Scored) -> Scored:
+        def score(start: ScoredBlock) -> ScoredBlock:
             scores = start.scores.copy()
             if entries is not None:
                 products.gather(start.block, entries, scores)
-            return Scored(start.block, kept(scores))
+            return ScoredBlock(start.block, spill_if_needed(scores))
 
-        products, entries = layout.products, layout.for_rows(parameters) if parameters.any() else None
+        products, entries = layout.products, layout.expand(parameters) if parameters.any() else None
         self.layout = layout
         self.parameters = parameters
         self.precision: Floats = np.zeros_like(parameters)
-        self.rows = (base or at_offsets(layout.design.blocks)).map(score)
+        self.rows = (base or offset_scores(layout.design.blocks)).map(score)
 
     def gradient(self) -> Floats:
         sums = self._sum_by_entry(lambda rows: rows.probabilities() - rows.block.labels)
@@ -86,21 +86,21 @@ class Objective:
         return self._sum_by_entry(lambda rows: (p := rows.probabilities()) * (1 - p)).astype(np.float32)
 
     def times_hessian(self, vector: Floats) -> Floats:
-        def change(rows: Scored) -> Floats:
+        def change(rows: ScoredBlock) -> Floats:
             products.gather(rows.block, entries, moved := np.zeros_like(rows.scores))
             return moved * (p := rows.probabilities()) * (1 - p)
 
-        products, entries = self.layout.products, self.layout.for_rows(vector)
+        products, entries = self.layout.products, self.layout.expand(vector)
         return _plus_product(self.layout.without_copies(self._sum_by_entry(change)), self.precision, vector)
 
-    def aim(self, direction: Floats) -> None:
-        def project(rows: Scored) -> None:
+    def set_direction(self, direction: Floats) -> None:
+        def project(rows: ScoredBlock) -> None:
             if rows.direction is None:
-                rows.direction = kept(np.zeros_like(rows.scores))
+                rows.direction = spill_if_needed(np.zeros_like(rows.scores))
             rows.direction[:] = 0
             products.gather(rows.block, entries, rows.direction)
 
-        products, entries = self.layout.products, self.layout.for_rows(direction)
+        products, entries = self.layout.products, self.layout.expand(direction)
         self.rows.map(project)
         self._direction = direction
         self._penalty = _penalty_along(self.precision, self.parameters, direction)
@@ -110,17 +110,17 @@ class Objective:
         slope, curvature = _loss_derivatives(self.rows, step)
         return slope + self._penalty[0] + step * self._penalty[1], curvature + self._penalty[1]
 
-    def advance(self, step: float) -> None:
+    def take_step(self, step: float) -> None:
         self.rows.map(lambda rows: add_scaled(rows.scores, step, rows.direction))  # type: ignore[arg-type]
         add_scaled(self.parameters, step, self._direction)
         del self._direction
 
-    def _sum_by_entry(self, per_row: Callable[[Scored], Floats]) -> Floats:
-        def add(rows: Scored, sums: Floats) -> None:
+    def _sum_by_entry(self, per_row: Callable[[ScoredBlock], Floats]) -> Floats:
+        def add(rows: ScoredBlock, sums: Floats) -> None:
             products.scatter(rows.block, rows.block.weight * rows.block.times_counts(per_row(rows)), sums)
 
         products, size = self.layout.products, self.layout.size
-        return self.layout.from_rows(self.rows.accumulate(add, lambda: np.zeros(size)))
+        return self.layout.collect(self.rows.accumulate(add, lambda: np.zeros(size)))
 
 
 @kernel
@@ -134,7 +134,9 @@ def _loss(scores: Floats, labels: Floats, counts: Integers | None) -> float:
     total = 0.0
     for row in range(len(scores)):
         score = scores[row]
-        loss = series.log(np.float32(1) + series.exp(-abs(score))) + (max(score, np.float32(0)) - labels[row] * score)
+        loss = fast_math.log(np.float32(1) + fast_math.exp(-abs(score))) + (
+            max(score, np.float32(0)) - labels[row] * score
+        )
         total += loss if counts is None else np.float64(loss) * counts[row]
     return total
 
@@ -144,7 +146,7 @@ def _probabilities(scores: Floats, direction: Floats | None, step: np.float32) -
     result = np.empty_like(scores)
     for row in range(len(scores)):
         change = step if direction is None else step * direction[row]
-        result[row] = np.float32(1) / (np.float32(1) + series.exp(-(scores[row] + change)))
+        result[row] = np.float32(1) / (np.float32(1) + fast_math.exp(-(scores[row] + change)))
     return result
 
 

@@ -15,16 +15,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from adcore.compiled import Floats, Integers, kernel
-from adcore.fitting.layout import Layout
-from adcore.fitting.nesting import nestings, parent_codes
-from adcore.memory import kept, relieve
+from adcore.fitting.hierarchies import child_parent_pairs, parent_codes
+from adcore.fitting.layout import ParameterLayout
+from adcore.memory import release_pages, spill_if_needed
 
 _LEAST_SHARE = 0.1
 _FLOOR = 1e-9
 
 
 class Preconditioner:
-    def __init__(self, layout: Layout, information: Floats, precision: Floats) -> None:
+    def __init__(self, layout: ParameterLayout, information: Floats, precision: Floats) -> None:
         diagonal = layout.with_copies(layout.without_copies(information.copy()) + precision) + np.float32(_FLOOR)
         owners = np.arange(layout.size, dtype=np.uint32)
         owners[layout.copies] = layout.originals
@@ -42,21 +42,21 @@ class Preconditioner:
             if len(children):
                 inverse = np.where(flat, 1 / curvature, 0).astype(np.float32)
                 term = owners[table].copy(), inverse, owners[children], parents.view(np.uint32), shares[children]
-                self._terms.append(tuple(map(kept, term)))
-            relieve()
+                self._terms.append(tuple(map(spill_if_needed, term)))
+            release_pages()
 
     def __call__(self, gradient: Floats) -> Floats:
         direction = gradient * self._inverse
         for term in self._terms:
             _add_term(*term, gradient, direction)  # type: ignore[call-arg]
-            relieve()
+            release_pages()
         return direction
 
 
-def _families(layout: Layout, well_known: np.ndarray) -> Iterator[tuple[Integers, Integers, slice]]:
+def _families(layout: ParameterLayout, well_known: np.ndarray) -> Iterator[tuple[Integers, Integers, slice]]:
     """Children's entries, the code of each one's parent, and the parents' table."""
     known = {feature: np.flatnonzero(well_known[table]).astype(np.int32) for feature, table in layout.tables.items()}
-    pairs = list(nestings(layout.design, list(layout.tables)))
+    pairs = list(child_parent_pairs(layout.design, list(layout.tables)))
     for (child, parent), parents in zip(pairs, parent_codes(layout.design, pairs), strict=True):
         codes = known[child][parents[known[child]] >= 0]
         yield codes + layout.tables[child].start, parents[codes], layout.tables[parent]

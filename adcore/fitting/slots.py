@@ -8,7 +8,7 @@ import numpy as np
 from numpy import uint32, uint64
 
 from adcore.compiled import Floats, Integers, inlined, kernel
-from adcore.memory import kept
+from adcore.memory import spill_if_needed
 
 SMALL_TABLE = 2**16 - 1
 """Up to this many slots, a code takes two bytes."""
@@ -45,7 +45,7 @@ class SlotSet:
         _set_bits(self.words, hashes)
 
 
-class Numbering:
+class SlotIndex:
     """Gives each slot of a set its rank in the set."""
 
     def __init__(self, used: SlotSet) -> None:
@@ -56,7 +56,7 @@ class Numbering:
         return self._size
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Numbering, (SlotSet(self._words),)
+        return SlotIndex, (SlotSet(self._words),)
 
     def codes(self, hashes: Integers, hits: Integers) -> Integers:
         """Also counts them into `hits`."""
@@ -78,12 +78,12 @@ def shared_slots(slots: Integers, hits: Sequence[Integers], bits: int) -> tuple[
     """
     repeated = SlotSet.empty(bits)
     _mark_repeats(slots, SlotSet.empty(bits).words, repeated.words)
-    numbering = Numbering(repeated)
+    numbering = SlotIndex(repeated)
     entries = _entries_in(repeated.words, slots)
     groups = numbering.codes(slots[entries], np.zeros(len(numbering), np.int64))
     leaders = _leaders(entries, groups, concatenate(hits, np.float32), len(numbering))[groups]
     gives_way = leaders != entries
-    return kept(entries[gives_way]), kept(leaders[gives_way])
+    return spill_if_needed(entries[gives_way]), spill_if_needed(leaders[gives_way])
 
 
 def concatenate(arrays: Sequence[np.ndarray], dtype: type) -> np.ndarray:

@@ -9,14 +9,14 @@ import numpy as np
 from adcore import memory
 from adcore.compiled import Floats
 from adcore.fitting.design import Design
-from adcore.fitting.fit import FINE, MAX_STEPS, descend, posterior_at
-from adcore.fitting.layout import Layout
+from adcore.fitting.fit import FINE_TOLERANCE, MAX_STEPS, posterior_at, run_solver
+from adcore.fitting.layout import ParameterLayout
 from adcore.fitting.objective import Objective, total_loss
 from adcore.model.posterior import Posterior
 
 DRIFTS = (0.0003, 0.002, 0.01, 0.05)
 """None is zero, or a model would in time stop learning."""
-USUAL_DRIFT = 0.002
+DEFAULT_DRIFT = 0.002
 
 _BYTES_PER_SLOT = 64
 
@@ -41,7 +41,7 @@ class Update:
 
     def posterior(self) -> Posterior:
         earlier, means = self.earlier(), self.means + self.objective.parameters
-        return earlier.revised(posterior_at(self.objective, means, self.information, self.prior, earlier.l2))
+        return earlier.updated_with(posterior_at(self.objective, means, self.information, self.prior, earlier.l2))
 
 
 class Updater:
@@ -50,31 +50,31 @@ class Updater:
     def __init__(self, design: Design, earlier: Posterior, days: float) -> None:
         job = f"updating {len(earlier.prior):,} weights"
         memory.require(_BYTES_PER_SLOT * len(earlier.prior), job, "retrain with fewer conjunctions, days or bits")
-        self._layout = layout = Layout(design, list(earlier.l2))
+        self._layout = layout = ParameterLayout(design, list(earlier.l2))
         self._earlier, self._days = earlier, days
-        places = earlier.places(layout.slots)
+        places = earlier.indices_of(layout.slots)
         places[layout.copies] = -1
         self._known = np.flatnonzero(places >= 0)
-        self._touched = earlier.at(places[self._known])
+        self._touched = earlier.take(places[self._known])
 
     def fit(self, drift: float) -> Update:
-        layout, aged = self._layout, self._touched.aged(drift, self._days)
+        layout, aged = self._layout, self._touched.with_drift(drift, self._days)
         means, prior = np.zeros(layout.size, np.float32), layout.by_feature(aged.l2)
         means[self._known], means[-1] = aged.weights.values, aged.weights.intercept
         prior[self._known] = aged.prior
         precision = prior.copy()
         precision[self._known], precision[-1] = aged.precision, aged.intercept_precision
         objective = Objective(layout, np.zeros_like(means), Objective(layout, means).rows)
-        descend(objective, precision, FINE * total_loss(objective.rows), MAX_STEPS)
+        run_solver(objective, precision, FINE_TOLERANCE * total_loss(objective.rows), MAX_STEPS)
         return Update(
             objective,
-            partial(self._earlier.aged, drift, self._days),
+            partial(self._earlier.with_drift, drift, self._days),
             means,
             prior,
             layout.without_copies(objective.information()),
         )
 
-    def likeliest(self, first: float) -> tuple[float, Update]:
+    def best_drift(self, first: float) -> tuple[float, Update]:
         """The drift that best explains the rows, found by walking from the first, and the fit with it."""
         best = int(np.argmin(np.abs(np.log(np.array(DRIFTS) / first))))
         update, origin = self.fit(DRIFTS[best]), best

@@ -7,16 +7,15 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from adcore.compiled import Floats, Integers
-from adcore.days.tables import Table
-from adcore.evaluation.influence import pooled, shannon
+from adcore.days.contingency import ContingencyTable
+from adcore.evaluation.influence import pool_rare_levels, shannon
 from adcore.evaluation.metrics import row_losses
 from adcore.evaluation.predictions import Predictor
 from adcore.features.levels import Feature, Levels
 from adcore.insight.tables import Tabulator
 from adcore.night.split import Split
-from adcore.rows.cuts import Count
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import RowCount
 
 _TINY = 1e-9
 _FEEDBACK_PRIOR_POSITIVES = 4
@@ -28,13 +27,15 @@ class Equation2:
     An average pulls every request towards the overall rate. So it ranks, but it is no probability.
     """
 
-    def __init__(self, tables: Mapping[str, Table], totals: Count, levels: Callable[[Feature, Shard], Levels]) -> None:
+    def __init__(
+        self, tables: Mapping[str, ContingencyTable], totals: RowCount, levels: Callable[[Feature, Shard], Levels]
+    ) -> None:
         self._levels, self._rates, self.influences = levels, {}, {}
         for name, table in tables.items():
-            positives, negatives = pooled(table, totals.positives, totals.traffic - totals.positives)
+            positives, negatives = pool_rare_levels(table, totals.positives, totals.traffic - totals.positives)
             rows = positives + negatives
             rates = np.divide(positives, rows, out=np.full(len(rows), totals.rate), where=rows > 0)
-            self._rates[name] = table.common(), rates  # an unseen level is a rare one
+            self._rates[name] = table.without_rare(), rates  # an unseen level is a rare one
             self.influences[name] = shannon(positives, negatives) + _TINY
 
     def predictor(self, least_share: float = 0.0) -> Predictor:
@@ -83,7 +84,7 @@ def click_feedback(tabulator: Tabulator, features: Sequence[Feature], rows: Spli
     return lambda shard: weights @ latest(shard)
 
 
-def _mean(levels: Levels, table: Table, values: Floats) -> Floats:
+def _mean(levels: Levels, table: ContingencyTable, values: Floats) -> Floats:
     """Each row's mean value over its levels. The last value is for a level that the table lacks."""
-    each = values[table.at(levels.values)]
+    each = values[table.indices_of(levels.values)]
     return each if levels.starts is None else np.add.reduceat(each, levels.starts[:-1]) / np.diff(levels.starts)

@@ -20,14 +20,16 @@ _MOST_LIST_ITEMS = 64
 
 
 def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
-    tables = {name: table.common() for name, table in tabulator.tables(rows.before_holdout).items()}
+    tables = {name: table.without_rare() for name, table in tabulator.tables(rows.before_holdout).items()}
     plain = [name for name, factor in tabulator.factors.items() if factor.input.kind in ("category", "time")]
-    numbers = [factor.input.key for factor in tabulator.factors.values() if factor.input.kind == "number"]
+    numbers = [factor.input.encoded_name for factor in tabulator.factors.values() if factor.input.kind == "number"]
     lists = [name for name, factor in tabulator.factors.items() if factor.input.kind == "list"]
     start = np.log(tabulator.totals(rows.before_holdout).rate)
 
     def matrix(shard: Shard) -> Floats:
-        columns: list[np.ndarray] = [tables[name].at(tabulator.levels((name,), shard).values) + 1 for name in plain]
+        columns: list[np.ndarray] = [
+            tables[name].indices_of(tabulator.levels((name,), shard).values) + 1 for name in plain
+        ]
         columns += [shard.columns[key].to_numpy() for key in numbers]
         for name in lists:
             items, table = tabulator.levels((name,), shard), tables[name]

@@ -8,20 +8,19 @@ from importlib.util import find_spec
 from adcore.config.schema import Config
 from adcore.days.extraction import extract
 from adcore.errors import ConfigError, LogError, did_you_mean
-from adcore.evaluation.metrics import SHARES, Metrics, Point, Ranking, measure, paired
-from adcore.evaluation.predictions import Predictor, by_constant, by_model, predict
+from adcore.evaluation.metrics import SHARES, Metrics, ScoreHistogram, VolumePoint, compute_metrics, paired_difference
+from adcore.evaluation.predictions import Predictor, constant_predictor, model_predictor, predict
 from adcore.insight.baselines import Equation2, click_feedback
 from adcore.insight.influence import OVERALL
 from adcore.insight.tables import Tabulator, groups, with_grouping
 from adcore.model.model import Model
-from adcore.night.data import CheckedDays, SoundDays, checked_days
+from adcore.night.checked_days import CheckedDays, SoundDays, checked_days
 from adcore.night.outcome import IncidentSummary
 from adcore.night.plan import plan_run
-from adcore.night.split import Split, split
-from adcore.night.training import choose, fit_candidate
-from adcore.progress import working_on
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.night.split import Split, split_by_time
+from adcore.night.training import fit_candidate, select_hyperparameters
+from adcore.progress import progress_step
+from adcore.rows.shard import Shard, rows_of
 
 OURS = "adcore"
 _SPARSE_SHARE = 0.25
@@ -33,7 +32,7 @@ class Entry:
     metrics: Metrics
     log_loss_above_ours: tuple[float, float]
     """The 95% interval of the paired difference."""
-    curve: list[Point]
+    curve: list[VolumePoint]
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def compare(
         used = {day.date for day in data.sound.days}
         wider = extract(config, night, with_grouping(config, by), earlier=sorted(used))
         data = replace(data, sound=SoundDays.of([day for day in wider.days if day.date in used], data.review.scopes))
-    rows = split(*data.sound, config.gate.holdout_days, plan.calendar)
+    rows = split_by_time(*data.sound, config.gate.holdout_days, plan.calendar)
     predictors = dict(_predictors(config, data, rows, without, notes))
 
     def entries(shards: list[Shard]) -> list[Entry]:
@@ -70,9 +69,9 @@ def compare(
         return [
             Entry(
                 name,
-                measure(holdout, name),
-                paired(holdout, name, OURS).interval(),
-                Ranking.of(holdout, name).curve(points),
+                compute_metrics(holdout, name),
+                paired_difference(holdout, name, OURS).interval(),
+                ScoreHistogram.of(holdout, name).curve(points),
             )
             for name in predictors
         ]
@@ -87,30 +86,33 @@ def _predictors(
     config: Config, data: CheckedDays, rows: Split, without: Sequence[Sequence[str]], notes: list[str]
 ) -> Iterator[tuple[str, Predictor]]:
     def trained(settings: Config, name: str) -> Model:
-        with working_on(f"training {name}"):
-            return fit_candidate(settings, rows, choose(settings, rows), data.changes).model
+        with progress_step(f"training {name}"):
+            return fit_candidate(settings, rows, select_hyperparameters(settings, rows), data.changes).model
 
     ours, tabulator = trained(config, OURS), Tabulator.of(config, data.sound.days, rows.fit)
-    yield OURS, by_model(ours)
+    yield OURS, model_predictor(ours)
     totals = tabulator.totals(rows.before_holdout)
-    yield "constant", by_constant(totals.rate)
+    yield "constant", constant_predictor(totals.rate)
     tables = tabulator.tables(rows.before_holdout)
     equation = Equation2(tables, totals, tabulator.levels)
     yield "equation 2", equation.predictor()
     yield "equation 2, sparse", equation.predictor(_SPARSE_SHARE)
     notes.append("equation 2 only ranks: its log loss shows the bias that keeps it from being published")
-    with working_on("training the click-feedback model"):
+    with progress_step("training the click-feedback model"):
         yield "click feedback", click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows)
     if find_spec("lightgbm"):
         from adcore.insight.boosting import boosted
 
-        with working_on("training LightGBM"):
+        with progress_step("training LightGBM"):
             yield "LightGBM", boosted(tabulator, rows)
     else:
         notes.append("LightGBM is not installed; adcore's extra `lightgbm` has it")
     for group in without:
         name, reduced = f"without {', '.join(group)}", _without(config, set(group))
-        yield name, by_model(trained(reduced, name)) if reduced.features.names else by_constant(totals.rate)
+        yield (
+            name,
+            model_predictor(trained(reduced, name)) if reduced.features.names else constant_predictor(totals.rate),
+        )
 
 
 def _without(config: Config, names: set[str]) -> Config:

@@ -11,14 +11,13 @@ import numpy as np
 from adcore.compiled import Floats
 from adcore.days.day import Day
 from adcore.errors import StoreError
-from adcore.evaluation.metrics import Difference, log_loss, paired
-from adcore.evaluation.predictions import by_model, predict
+from adcore.evaluation.metrics import LossDifference, log_loss, paired_difference
+from adcore.evaluation.predictions import model_predictor, predict
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY
 from adcore.night.predecessors import StoredModel
-from adcore.rows.cuts import between, thinned
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import rows_between, systematic_sample
 from adcore.store.records import log_day
 from adcore.store.store import Store
 
@@ -66,7 +65,7 @@ def _survival(lives: np.ndarray, ended: np.ndarray) -> Floats:
     return np.cumprod(1 - endings[1:][at_risk[1:] > 0] / at_risk[1:][at_risk[1:] > 0])
 
 
-def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[int, Difference]:
+def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[int, LossDifference]:
     """Return, by age in days, the share by which earlier versions' loss on a day's rows exceeds the youngest's."""
     recent = takewhile(lambda each: log_day(each) >= day.date - max(_AGES) * DAY, store.trusted_before(day.date))
     by_age = {(day.date - log_day(version)).days: version for version in reversed(list(recent))}
@@ -76,9 +75,11 @@ def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[in
             artifact = store.artifact(by_age[age])
             if (earlier := StoredModel(artifact.manifest, artifact.model())).can_score(inputs):
                 versions[age] = earlier
-    if len(versions) < 2 or not (unseen := between([shard], versions[min(versions)].manifest.cutoff)):
+    if len(versions) < 2 or not (unseen := rows_between([shard], versions[min(versions)].manifest.cutoff)):
         return {}
-    predictors = {str(age): by_model(each.model) for age, each in versions.items()}
-    rows, youngest = predict(rows_of([thinned(unseen[0], _ENOUGH_ROWS)]), predictors), str(min(versions))
+    predictors = {str(age): model_predictor(each.model) for age, each in versions.items()}
+    rows, youngest = predict(rows_of([systematic_sample(unseen[0], _ENOUGH_ROWS)]), predictors), str(min(versions))
     loss = log_loss(rows, youngest)
-    return {age: Difference(*np.divide(paired(rows, str(age), youngest), loss).tolist()) for age in versions}
+    return {
+        age: LossDifference(*np.divide(paired_difference(rows, str(age), youngest), loss).tolist()) for age in versions
+    }

@@ -8,16 +8,15 @@ from itertools import combinations
 import numpy as np
 
 from adcore.config.schema import Config
+from adcore.days.contingency import ContingencyTable, add_tables
 from adcore.days.extraction import extract
-from adcore.days.tables import Table, added
 from adcore.errors import LogError
-from adcore.evaluation.influence import dispersion, pooled, reference_information, renyi, shannon
+from adcore.evaluation.influence import dispersion, pool_rare_levels, reference_information, renyi, shannon
 from adcore.features.levels import Feature, feature_name
 from adcore.insight.tables import Tabulator, groups, with_grouping
-from adcore.machine import use_machine
-from adcore.rows.cuts import Count, count
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.resources import set_resource_limits
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import RowCount, count_rows
 
 OVERALL = "all rows"
 _PAIRED_FACTORS, _PAIRS_SHOWN = 8, 5
@@ -39,7 +38,7 @@ def influence(
     config: Config, night: date, by: str | None, order: float, most_groups: int
 ) -> dict[str, list[Influence]]:
     """For all rows or for each group: every factor, most influential first, and then the best pairs."""
-    use_machine(config.memory.bytes, config.cache_folder)
+    set_resource_limits(config.memory.bytes, config.cache_folder)
     days = [day for day in extract(config.closed_and_local(), night, with_grouping(config, by)).days if day.rows]
     shards = [day.shard for day in days]
     if not _has_both_labels(shards):
@@ -61,7 +60,7 @@ def rank_factors(
     def measured(feature: Feature) -> Influence:
         parts = [tabulator.table(feature, part) for part in (shards[:-1], shards[-1:]) if part]
         reference = before and reference_information(parts[0], parts[1], before.rate, totals.traffic - before.traffic)
-        return influence_of(feature_name(feature), added(parts), totals, order, reference)
+        return influence_of(feature_name(feature), add_tables(parts), totals, order, reference)
 
     def best_first(measures: list[Influence]) -> list[Influence]:
         return sorted(measures, key=lambda each: -(each.shannon if each.reference_mi is None else each.reference_mi))
@@ -71,9 +70,11 @@ def rank_factors(
     return singles + best_first([measured(pair) for pair in combinations(leaders, 2)])[:pairs]
 
 
-def influence_of(name: str, table: Table, totals: Count, order: float, reference: float | None = None) -> Influence:
+def influence_of(
+    name: str, table: ContingencyTable, totals: RowCount, order: float, reference: float | None = None
+) -> Influence:
     positives, negatives = totals.positives, totals.traffic - totals.positives
-    counts = pooled(table, positives, negatives)
+    counts = pool_rare_levels(table, positives, negatives)
     # Levels too rare for the daily tables are taken to be single rows, each all positive or all negative.
     lacking = [
         max(total - each.sum(), 0) for total, each in ((positives, table.positives), (negatives, table.negatives))
@@ -83,4 +84,4 @@ def influence_of(name: str, table: Table, totals: Count, order: float, reference
 
 
 def _has_both_labels(shards: Sequence[Shard]) -> bool:
-    return bool(rows := rows_of(shards)) and 0 < count(rows).positives < len(rows)
+    return bool(rows := rows_of(shards)) and 0 < count_rows(rows).positives < len(rows)

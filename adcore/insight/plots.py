@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from adcore.errors import ConfigError
-from adcore.evaluation.metrics import Point
-from adcore.files import replacing
+from adcore.evaluation.metrics import VolumePoint
+from adcore.files import atomic_write
 from adcore.insight.influence import Influence
 
 _MEASURES = {"dispersion": "dispersion", "shannon": "Shannon", "renyi": "Rényi", "reference_mi": "reference MI"}
@@ -38,7 +38,7 @@ def plot_influence(by_group: Mapping[str, Sequence[Influence]], path: Path) -> N
         _save(figure, path)
 
 
-def plot_curves(by_group: Mapping[str, Mapping[str, Sequence[Point]]], path: Path) -> None:
+def plot_curves(by_group: Mapping[str, Mapping[str, Sequence[VolumePoint]]], path: Path) -> None:
     with panels(len(by_group), 4.5) as (figure, axes):
         for panel, (group, curves) in zip(axes, by_group.items(), strict=True):
             draw_curves(panel, curves)
@@ -58,7 +58,7 @@ def draw_influence(panel: Axes, influences: Sequence[Influence], most: int = 20)
     panel.legend(frameon=False, loc="lower right")
 
 
-def draw_curves(panel: Axes, curves: Mapping[str, Sequence[Point]]) -> None:
+def draw_curves(panel: Axes, curves: Mapping[str, Sequence[VolumePoint]]) -> None:
     for name, curve in curves.items():
         panel.plot([point.share for point in curve], [point.rate for point in curve], marker=".", label=name)
     panel.set(xlabel="share of requests bought, best first", ylabel="response rate", ylim=(0, None))
@@ -70,5 +70,5 @@ def draw_curves(panel: Axes, curves: Mapping[str, Sequence[Point]]) -> None:
 def _save(figure: Figure, path: Path) -> None:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ConfigError(f"{path}: a plot is a .png, .svg or .pdf file")
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)

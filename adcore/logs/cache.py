@@ -17,7 +17,7 @@ from adcore.config.schema import Config
 from adcore.files import remove
 from adcore.logs.checksums import checksum_path
 from adcore.logs.database import Connection, connect
-from adcore.rows.workers import here
+from adcore.rows.workers import local_folder
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class FileCache:
 
     @property
     def folder(self) -> Path:
-        return here(self.configured)
+        return local_folder(self.configured)
 
     def path(self, name: str) -> Path:
         """Asking for a file counts as using it."""
@@ -87,7 +87,7 @@ class FileCache:
 
 
 @contextmanager
-def sole_use_of_cache(config: Config) -> Iterator[None]:
+def cache_lock(config: Config) -> Iterator[None]:
     """Runs of one model queue here. The system frees the lock of one that is killed."""
     config.cache_folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False)

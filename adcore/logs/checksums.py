@@ -7,7 +7,7 @@ import re
 import zlib
 from pathlib import Path
 
-from adcore.files import replacing
+from adcore.files import atomic_write
 
 _CHUNK_BYTES = 1 << 18
 _RECORD = re.compile(rb"\d+ [0-9a-f]{8}\n")
@@ -18,7 +18,7 @@ def checksum_path(path: Path) -> Path:
 
 
 def write_checksum(path: Path) -> None:
-    with replacing(checksum_path(path)) as draft:
+    with atomic_write(checksum_path(path)) as draft:
         draft.write_bytes(_size_and_crc(path))
 
 

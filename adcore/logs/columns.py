@@ -8,7 +8,7 @@ from duckdb.sqltypes import DuckDBPyType
 
 from adcore.errors import LogError, did_you_mean
 from adcore.locations import is_s3
-from adcore.logs.database import Connection, quoted, set_variables
+from adcore.logs.database import Connection, quote_name, set_variables
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -29,7 +29,7 @@ def define_flat(
     A column of the source's own wins over those. Objects stay in the view, for logs.sql, but aren't returned.
     """
     stored = database.sql(f"FROM {source}")
-    own = {name: (quoted(name), kind) for name, kind in zip(stored.columns, stored.types, strict=True)}
+    own = {name: (quote_name(name), kind) for name, kind in zip(stored.columns, stored.types, strict=True)}
     added = {name: value for column, (sql, kind) in own.items() for name, value in _fields(column, sql, kind)}
     if partition:
         set_variables(database, **{f"{view}_partition": list(partition.values())})
@@ -45,7 +45,7 @@ def define_flat(
         if str(kind) == "JSON" and name.casefold() in separators:  # an array in some rows, and text in others
             set_variables(database, **{f"{view}_separator_{index}": separators[name.casefold()]})
             columns[name] = f"json_items({sql}, getvariable('{view}_separator_{index}'))", DuckDBPyType("VARCHAR[]")
-    selected = ", ".join(f"{sql} AS {quoted(name)}" for name, (sql, _) in columns.items())
+    selected = ", ".join(f"{sql} AS {quote_name(name)}" for name, (sql, _) in columns.items())
     database.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS SELECT {selected} FROM {source}")
     return {name: str(kind) for name, (_, kind) in columns.items() if not _members(kind)}
 

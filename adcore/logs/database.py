@@ -40,7 +40,7 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
             "temp_directory": spill,
             "threads": thread_count(),
         }
-        if math.isfinite(room := memory.for_database() / JOBS_AT_ONCE):
+        if math.isfinite(room := memory.database_bytes() / JOBS_AT_ONCE):
             settings["memory_limit"] = f"{room:.0f}B"
         with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
@@ -48,7 +48,7 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
             database.create_function(
                 "printed_items", _printed_items, ["VARCHAR"], "VARCHAR[]", type=ARROW, null_handling=SPECIAL
             )
-            database.execute(query("macros"))
+            database.execute(load_query("macros"))
             yield database
 
 
@@ -68,7 +68,7 @@ def batch_rows(inputs: Inputs) -> int:
     return min(max(_VALUES_IN_A_BATCH // width, 2048), 1 << 17)
 
 
-def query(name: str, /, **fields: str) -> str:
+def load_query(name: str, /, **fields: str) -> str:
     return _text(name).format(**fields)
 
 
@@ -82,11 +82,11 @@ def set_variables(database: Connection, **values: object) -> None:
         database.execute(f"SET VARIABLE {name} = $value", {"value": value})
 
 
-def quoted(name: str) -> str:
+def quote_name(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def literally(path: Path | str) -> str:
+def escape_glob(path: Path | str) -> str:
     """DuckDB takes every path that it reads for a glob."""
     return glob.escape(str(path))
 
@@ -96,7 +96,7 @@ def column_types(database: Connection, view: str) -> dict[str, str]:
 
 
 @contextmanager
-def reading(location: str) -> Iterator[None]:
+def translate_errors(location: str) -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException as error:

@@ -12,18 +12,26 @@ from weakref import WeakValueDictionary
 from pydantic import ValidationError
 
 from adcore.errors import LogError
-from adcore.files import remove, replacing
+from adcore.files import atomic_write, remove
 from adcore.locations import is_s3
 from adcore.logs.cache import FileCache
+from adcore.logs.cache_keys import download_key, staging_key
 from adcore.logs.checksums import matches_checksum, write_checksum
 from adcore.logs.columns import find_column
-from adcore.logs.database import Connection, column_types, connect, literally, quoted, reading, set_variables
-from adcore.logs.digests import download_key, staging_key
-from adcore.logs.reader import opened, stored
-from adcore.logs.roles import Roles
-from adcore.logs.sources import Finder, Source
-from adcore.logs.survey import Survey, survey_rows
-from adcore.logs.unpacking import is_parquet
+from adcore.logs.database import (
+    Connection,
+    column_types,
+    connect,
+    escape_glob,
+    quote_name,
+    set_variables,
+    translate_errors,
+)
+from adcore.logs.file_stats import FileStats, collect_stats
+from adcore.logs.finding import FileFinder, LogFile
+from adcore.logs.formats.detection import is_parquet
+from adcore.logs.formats.reader import open_file, raw_view
+from adcore.logs.schema import LogSchema
 from adcore.logs.user_sql import apply_sql, define_lookup
 
 _DAYS_WORTH_SORTING = 4
@@ -31,55 +39,55 @@ _DAYS_WORTH_SORTING = 4
 _locks: WeakValueDictionary[str, RLock] = WeakValueDictionary()
 
 
-def parquet_rows(roles: Roles, variable: str, survey: Survey, first_file: int = 0) -> str:
+def parquet_rows(schema: LogSchema, variable: str, stats: FileStats, first_file: int = 0) -> str:
     """A query for the canonical rows of the like files that a variable lists."""
     source = f"read_parquet(getvariable('{variable}'), hive_partitioning = false)"
     file = f"{first_file} + file_index AS file"
-    if survey.direct:
-        return roles.canonical(source, survey.types, "", f", {file}, file_row_number AS row")
-    return f"SELECT *, {file}{'' if survey.is_sorted else ', file_row_number AS row'} FROM {source}"
+    if stats.direct:
+        return schema.canonical_query(source, stats.types, "", f", {file}, file_row_number AS row")
+    return f"SELECT *, {file}{'' if stats.is_sorted else ', file_row_number AS row'} FROM {source}"
 
 
-class Stage:
-    def __init__(self, roles: Roles, finder: Finder, lookups: Mapping[str, Source], cache: FileCache) -> None:
-        self.roles, self.lookups = roles, lookups
+class Stager:
+    def __init__(self, schema: LogSchema, finder: FileFinder, lookups: Mapping[str, LogFile], cache: FileCache) -> None:
+        self.schema, self.lookups = schema, lookups
         self._finder, self._cache = finder, cache
         self._verified: set[Path] = set()
 
-    def survey(self, source: Source) -> Survey:
+    def file_stats(self, source: LogFile) -> FileStats:
         record = self._cache.folder / "surveys" / f"{self._key(source)}.json"
         with suppress(OSError, ValidationError):  # a damaged record is as good as none
-            survey = Survey.model_validate_json(record.read_bytes())
+            stats = FileStats.model_validate_json(record.read_bytes())
             record.touch()
-            return survey
-        with self._cache.database(self.roles.inputs.timezone) as database:
-            survey = self._stage(database, source) if source.size else Survey()
-        with replacing(record) as draft:
-            draft.write_text(survey.model_dump_json(), "utf-8")
-        return survey
+            return stats
+        with self._cache.database(self.schema.inputs.timezone) as database:
+            stats = self._stage(database, source) if source.size else FileStats()
+        with atomic_write(record) as draft:
+            draft.write_text(stats.model_dump_json(), "utf-8")
+        return stats
 
-    def path(self, database: Connection, source: Source, survey: Survey) -> Path:
+    def path(self, database: Connection, source: LogFile, stats: FileStats) -> Path:
         """The file to query. One that the cache has let go, or that is damaged, is made again."""
         with _locks.setdefault(source.location, RLock()):
-            if survey.direct:
+            if stats.direct:
                 return self._local(source)
             if not self._is_intact(self._staged(source)):
                 self._stage(database, source)
             return self._staged(source)
 
-    def _key(self, source: Source) -> str:
-        return staging_key(self.roles, self.lookups, source)
+    def _key(self, source: LogFile) -> str:
+        return staging_key(self.schema, self.lookups, source)
 
-    def _staged(self, source: Source) -> Path:
+    def _staged(self, source: LogFile) -> Path:
         return self._cache.path(f"{self._key(source)}.parquet")
 
-    def _local(self, source: Source) -> Path:
+    def _local(self, source: LogFile) -> Path:
         if not is_s3(source.location):
             return Path(source.location)
         copy = self._cache.path(download_key(source))
         with _locks.setdefault(str(copy), RLock()):
             if not self._is_intact(copy):
-                with replacing(copy) as draft:
+                with atomic_write(copy) as draft:
                     self._finder.download(source, draft)
                 self._record_checksum(copy)
         return copy
@@ -94,69 +102,69 @@ class Stage:
         write_checksum(path)
         self._verified.add(path)
 
-    def _stage(self, database: Connection, source: Source) -> Survey:
-        roles, staged = self.roles, self._staged(source)
-        with reading(source.location), self.opened(database, source) as (cursor, types):
+    def _stage(self, database: Connection, source: LogFile) -> FileStats:
+        schema, staged = self.schema, self._staged(source)
+        with translate_errors(source.location), self.opened(database, source) as (cursor, types):
             if not types:
-                return Survey()
-            survey = Survey(types=types, absent=roles.absent(types, source.location))
-            canonical = roles.canonical("result", types, source.location)
+                return FileStats()
+            stats = FileStats(types=types, absent=schema.absent(types, source.location))
+            canonical = schema.canonical_query("result", types, source.location)
             path = self._local(source)
             if self._reads_in_place(cursor, path, types, source.location):
-                survey.direct = True
+                stats.direct = True
             else:
-                with replacing(path := staged) as draft:
+                with atomic_write(path := staged) as draft:
                     written = _copy(cursor, canonical, draft)
                 _refuse_all_blank(cursor, path, written, source.location)
-                if roles.sql:
-                    survey.filtered = _rows_filtered(cursor, written, source.location)
+                if schema.sql:
+                    stats.filtered = _rows_filtered(cursor, written, source.location)
         try:
-            survey = self._surveyed(database, source, path, survey)
+            stats = self._surveyed(database, source, path, stats)
         except BaseException:
             remove(staged)
             raise
-        if not survey.direct:
+        if not stats.direct:
             self._record_checksum(staged)
-        return survey
+        return stats
 
-    def _surveyed(self, database: Connection, source: Source, path: Path, survey: Survey) -> Survey:
-        with reading(source.location), database.cursor() as cursor:
-            self.roles.declare(cursor)
-            set_variables(cursor, surveyed=literally(path))
-            rows = parquet_rows(self.roles, "surveyed", survey)
-            survey_rows(cursor, rows, self.roles, source.location, survey)
-            if len(survey.days) >= _DAYS_WORTH_SORTING:  # so that reading one day skips the others
-                with replacing(self._staged(source)) as draft:
+    def _surveyed(self, database: Connection, source: LogFile, path: Path, stats: FileStats) -> FileStats:
+        with translate_errors(source.location), database.cursor() as cursor:
+            self.schema.declare(cursor)
+            set_variables(cursor, surveyed=escape_glob(path))
+            rows = parquet_rows(self.schema, "surveyed", stats)
+            collect_stats(cursor, rows, self.schema, source.location, stats)
+            if len(stats.days) >= _DAYS_WORTH_SORTING:  # so that reading one day skips the others
+                with atomic_write(self._staged(source)) as draft:
                     _copy(cursor, f"SELECT * EXCLUDE (file) FROM ({rows}) ORDER BY time", draft)
-                survey.direct, survey.is_sorted = False, True
-        return survey
+                stats.direct, stats.is_sorted = False, True
+        return stats
 
     @contextmanager
-    def opened(self, database: Connection, source: Source) -> Iterator[tuple[Connection, dict[str, str]]]:
+    def opened(self, database: Connection, source: LogFile) -> Iterator[tuple[Connection, dict[str, str]]]:
         """A connection with the view `result`: the file, after the user's SQL if there is any."""
-        roles, scratch = self.roles, self._cache.folder
+        schema, scratch = self.schema, self._cache.folder
         with ExitStack() as stack:
-            cursor = stack.enter_context(connect(roles.inputs.timezone, scratch) if roles.sql else database.cursor())
-            roles.declare(cursor)
-            view = "logs" if roles.sql else "result"
+            cursor = stack.enter_context(connect(schema.inputs.timezone, scratch) if schema.sql else database.cursor())
+            schema.declare(cursor)
+            view = "logs" if schema.sql else "result"
             types = stack.enter_context(
-                opened(cursor, view, self._local(source), source.location, roles.dialect, scratch)
+                open_file(cursor, view, self._local(source), source.location, schema.dialect, scratch)
             )
-            if roles.sql and types:
+            if schema.sql and types:
                 for name, lookup in self.lookups.items():
-                    define_lookup(cursor, name, self._local(lookup), lookup.location, roles.dialect, scratch)
-                types = apply_sql(cursor, roles.sql, self._local(source), source.location, roles.dialect, scratch)
+                    define_lookup(cursor, name, self._local(lookup), lookup.location, schema.dialect, scratch)
+                types = apply_sql(cursor, schema.sql, self._local(source), source.location, schema.dialect, scratch)
             yield cursor, types
 
     def _reads_in_place(self, cursor: Connection, path: Path, types: Mapping[str, str], location: str) -> bool:
         """Whether a file is Parquet that stores each column just as it is wanted."""
-        roles = self.roles
-        if roles.sql or not is_parquet(path) or not roles.reads_quickly(types, location):
+        schema = self.schema
+        if schema.sql or not is_parquet(path) or not schema.has_cheap_time(types, location):
             return False
-        set_variables(cursor, in_place=literally(path))
+        set_variables(cursor, in_place=escape_glob(path))
         own = column_types(cursor, "FROM read_parquet(getvariable('in_place'), hive_partitioning = false)")
-        time = find_column(roles.time, types, location)
-        wanted = {find_column(name, types, location) for name in roles.dialect.expected}
+        time = find_column(schema.time, types, location)
+        wanted = {find_column(name, types, location) for name in schema.dialect.expected}
         return time in own and all(own.get(name) == types[name] for name in wanted if name and name != time)
 
 
@@ -168,9 +176,9 @@ def _copy(cursor: Connection, rows: str, path: Path) -> int:
 def _refuse_all_blank(cursor: Connection, staged: Path, rows: int, location: str) -> None:
     """A file whose values are all in columns that aren't read is not an empty one."""
     filled = "FROM read_parquet($path, hive_partitioning = false) WHERE NOT blank LIMIT 1"
-    if rows and not cursor.execute(filled, {"path": literally(staged)}).fetchall():
-        others = " OR ".join(f"{quoted(name)} IS NOT NULL" for name in column_types(cursor, stored("result")))
-        if cursor.execute(f"SELECT 1 FROM {stored('result')} WHERE {others} LIMIT 1").fetchall():
+    if rows and not cursor.execute(filled, {"path": escape_glob(staged)}).fetchall():
+        others = " OR ".join(f"{quote_name(name)} IS NOT NULL" for name in column_types(cursor, raw_view("result")))
+        if cursor.execute(f"SELECT 1 FROM {raw_view('result')} WHERE {others} LIMIT 1").fetchall():
             raise LogError(f"{location}: none of its {rows:,} rows has a time, a label or a feature")
 
 

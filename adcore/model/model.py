@@ -32,7 +32,7 @@ class Weights:
         """Workers get the slots in use, and build their own table."""
         return Weights, (self.bits, self.intercept, self.slots, self.values)
 
-    def folded(self, bits: int) -> "Weights":
+    def fold_into(self, bits: int) -> "Weights":
         """A start for a fit in a smaller table. Of weights that come to share a slot, one survives."""
         slots, first = np.unique(self.slots & np.uint32((1 << bits) - 1), return_index=True)
         return Weights(bits, self.intercept, slots, self.values[first])
@@ -81,7 +81,7 @@ def probabilities(scores: Floats) -> Floats:
     return result
 
 
-def model_of(inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights) -> Model:
+def build_model(inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights) -> Model:
     """With only those factors that the features use."""
     features = tuple(features)
     used = {name for feature in features for name in feature}

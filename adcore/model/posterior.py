@@ -30,29 +30,29 @@ class Posterior:
     ) -> "Posterior":
         """From slots in any order."""
         order = np.argsort(weights.slots, kind="stable")
-        return cls(weights, precision.astype(np.float32), prior, intercept, l2).at(order)
+        return cls(weights, precision.astype(np.float32), prior, intercept, l2).take(order)
 
-    def places(self, slots: Integers) -> Integers:
+    def indices_of(self, slots: Integers) -> Integers:
         """Each slot's index here, or -1."""
         places = np.searchsorted(self.weights.slots, slots)
         return np.where(np.append(self.weights.slots, -1)[places] == slots, places, -1)
 
-    def at(self, places: Integers) -> "Posterior":
+    def take(self, places: Integers) -> "Posterior":
         """Of just these slots, which stay in the order given."""
         weights = replace(self.weights, slots=self.weights.slots[places], values=self.weights.values[places])
         return replace(self, weights=weights, precision=self.precision[places], prior=self.prior[places])
 
     def with_weights(self, slots: Integers, values: Floats, feature: Feature) -> "Posterior":
         """Return a copy with these means at these distinct slots. A new slot gets the feature's prior precision."""
-        places = self.places(slots)
+        places = self.indices_of(slots)
         known = places >= 0
         prior = np.full(len(slots), self.l2[feature], np.float32)
         precision = prior.copy()
         prior[known], precision[known] = self.prior[places[known]], self.precision[places[known]]
         weights = replace(self.weights, slots=slots.astype(np.uint32), values=values.astype(np.float32))
-        return self.revised(replace(self, weights=weights, precision=precision, prior=prior))
+        return self.updated_with(replace(self, weights=weights, precision=precision, prior=prior))
 
-    def aged(self, drift: float, days: float) -> "Posterior":
+    def with_drift(self, drift: float, days: float) -> "Posterior":
         """Each day, this share of every effect's variance is drawn afresh from its prior.
 
         So a level with much traffic is soon as uncertain as one with less, and follows its latest days.
@@ -63,10 +63,10 @@ class Posterior:
         weights = replace(self.weights, values=np.sqrt(lasting) * self.weights.values)
         return replace(self, weights=weights, precision=precision, intercept_precision=intercept)
 
-    def revised(self, newer: "Posterior") -> "Posterior":
+    def updated_with(self, newer: "Posterior") -> "Posterior":
         """The newer one, and this one's slots that it lacks."""
         others = np.ones(len(self.prior) + 1, bool)
-        others[self.places(newer.weights.slots)] = False
+        others[self.indices_of(newer.weights.slots)] = False
 
         def joined(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
             return np.concatenate([mine[others[:-1]], theirs])

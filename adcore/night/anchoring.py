@@ -14,15 +14,14 @@ from scipy.special import expit
 
 from adcore.checks.scope import Scope
 from adcore.compiled import Floats
-from adcore.days.delays import settled
-from adcore.evaluation.predictions import Predicted, by_model, predict
+from adcore.days.delays import delay_corrected
+from adcore.evaluation.predictions import PredictedRows, model_predictor, predict
 from adcore.features.levels import Levels
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.night.data import CheckedDays
-from adcore.rows.cuts import thinned
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.night.checked_days import CheckedDays
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import systematic_sample
 
 _DAYS, _ENOUGH_ROWS = 7, 100_000
 _NEWTON_STEPS = 6
@@ -37,13 +36,13 @@ def anchored_columns(data: CheckedDays) -> set[str]:
 def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
     """Keep the last sound effect of each level in doubt, and give each changed level the rate that it has had since."""
     for scope in _with_weights(model, _changed(data)):
-        shards = settled(data.sound.since(scope.start).shards[-_DAYS:], model)
+        shards = delay_corrected(data.sound.since(scope.start).shards[-_DAYS:], model)
         posterior = _moved(
             posterior, scope, _step_to_observed(shards, scope, replace(model, weights=posterior.weights))
         )
     earlier, scopes = data.lineage.last_sound, _with_weights(model, _in_doubt(data))
     if earlier and earlier.can_score(model.inputs) and scopes:
-        requests = [thinned(day.shard, _ENOUGH_ROWS) for day in data.extracted[-_DAYS:] if day.kept]
+        requests = [systematic_sample(day.shard, _ENOUGH_ROWS) for day in data.extracted[-_DAYS:] if day.stored_rows]
         steps = _steps_to_earlier(requests, scopes, earlier.model, replace(model, weights=posterior.weights))
         for scope, step in zip(scopes, steps, strict=True):
             posterior = _moved(posterior, scope, step)
@@ -75,13 +74,13 @@ def _moved(posterior: Posterior, scope: Scope, step: float) -> Posterior:
 def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
     """Return the step in log odds at which the scope's predictions add up to its positives."""
 
-    def sums(part: Predicted, step: float) -> Floats:
+    def sums(part: PredictedRows, step: float) -> Floats:
         inside = scope.contains(part.shard)
         p = expit((part.scores[""] + part.shard.offsets)[inside] + step)
         counts = part.shard.counts[inside]
         return np.array([counts @ part.shard.labels[inside], np.sum(counts * p), counts.sum()])
 
-    step, scored = 0.0, predict(rows_of(shards), {"": by_model(model)})
+    step, scored = 0.0, predict(rows_of(shards), {"": model_predictor(model)})
     for _ in range(_NEWTON_STEPS if shards else 0):
         observed, predicted, rows = scored.sum(partial(sums, step=step))
         step += np.log((observed + 0.5) / (predicted + 0.5) * (rows - predicted + 0.5) / (rows - observed + 0.5))
@@ -91,11 +90,13 @@ def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> fl
 def _steps_to_earlier(requests: Sequence[Shard], scopes: Sequence[Scope], earlier: Model, model: Model) -> Floats:
     """Return the steps in log odds at which the scopes stand against the other rows as they do in the earlier model."""
 
-    def sums(part: Predicted) -> tuple[Floats, Floats]:
+    def sums(part: PredictedRows) -> tuple[Floats, Floats]:
         rows = [np.ones(part.shard.stored_rows, bool), *(scope.contains(part.shard) for scope in scopes)]
         members = csr_array(np.array(rows), dtype=float)
         return (members @ members.T).toarray(), members @ (part.scores["earlier"] - part.scores["new"])
 
     # By least squares, since scopes of different columns share rows. The first unknown is the gap on all rows.
-    gram, gaps = predict(rows_of(requests), {"new": by_model(model), "earlier": by_model(earlier)}).sum(sums)
+    gram, gaps = predict(rows_of(requests), {"new": model_predictor(model), "earlier": model_predictor(earlier)}).sum(
+        sums
+    )
     return np.linalg.lstsq(gram, gaps)[0][1:]

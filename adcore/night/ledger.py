@@ -11,8 +11,7 @@ from pydantic import BaseModel
 from adcore.days.day import FORMAT, HOURS, Day
 from adcore.days.extraction import Extraction
 from adcore.logs.calendar import HOUR_LENGTH
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import Shard, rows_of
 
 Reason = Literal[
     "another_day", "repeat", "sql", "open_window", "incident", "missing_events", "excluded", "blank", "learned_before"
@@ -56,10 +55,10 @@ def make_ledger(
     """
     aside, used = Counter[Reason](), 0
     days, by_date = {day.date: day for day in extraction.days}, Counter[date]()
-    for survey in extraction.files.values():
-        by_date.update(survey.days)
-        aside.update({"sql": survey.filtered, "blank": survey.blank})
-    read = sum(survey.rows_read for survey in extraction.files.values())
+    for stats in extraction.files.values():
+        by_date.update(stats.days)
+        aside.update({"sql": stats.filtered, "blank": stats.blank})
+    read = sum(stats.rows_read for stats in extraction.files.values())
     from_cache = [day for day in extraction.days if day.date in extraction.expired or day.format < FORMAT]
     read += sum(day.records_read - by_date[day.date] for day in from_cache)
     for day in by_date.keys() - days.keys():
@@ -86,7 +85,7 @@ def _records_in(shard: Shard | None, day: Day) -> int:
 
     That is exact for whole hours, and where nothing is subsampled or aggregated. Otherwise it goes by the rows kept.
     """
-    if not day.kept or (shard is not None and len(shard) == len(day.shard)):
+    if not day.stored_rows or (shard is not None and len(shard) == len(day.shard)):
         return day.records
     if shard is None:
         return 0
@@ -97,6 +96,6 @@ def _records_in(shard: Shard | None, day: Day) -> int:
 
     kept, selected = (rows_of([each]).sum(by_hour_and_label) for each in (day.shard, shard))
     logged = np.column_stack([np.subtract(day.hourly_rows, day.hourly_positives), day.hourly_positives]).ravel()
-    weights = kept if day.kept_counts else logged
+    weights = kept if day.piece_counts else logged
     lost = float(weights @ ((kept - selected) / np.maximum(kept, 1)) / weights.sum())
     return round(day.records * (1 - lost))

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from adcore.checks.review import Review
-from adcore.checks.scope import time_covered, touching
+from adcore.checks.scope import scopes_overlapping, time_covered
 from adcore.config.digests import model_settings
 from adcore.days.day import Day
 from adcore.files import digest
@@ -47,7 +47,7 @@ def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Li
     record = {
         "trainer": version("adcore"),
         "settings": [model_settings(config), config.train.discount, config.gate.holdout_days],
-        "days": [[day.content, sorted(map(list, touching(review.scopes, day)), key=str)] for day in days],
+        "days": [[day.content, sorted(map(list, scopes_overlapping(review.scopes, day)), key=str)] for day in days],
         "changes": [[each.incident, each.finding.start, each.ended] for each in review.changes if each.moves_bids],
         "parent": lineage.parent and lineage.parent.version,
         "anchor": lineage.last_sound.version if lineage.last_sound and anchored else None,

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import date
 
-from adcore.checks.opening import UNCHECKED_DAYS
+from adcore.checks.data.first_days import UNCHECKED_DAYS
 from adcore.checks.review import Review
 from adcore.config.schema import Config
 from adcore.days.day import Day
@@ -53,7 +53,7 @@ def _extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
         )
     if config.label.use_open_rows and not days[-1].is_open:
         yield "open rows are left out, since the closed days have too few events to measure their delays"
-    if extraction.event_fates and (total := sum(fates := extraction.event_fates)):
+    if extraction.event_matches and (total := sum(fates := extraction.event_matches)):
         yield (
             f"of the {total:,} keys with an event on {extraction.night}, {fates.outside_window / total:.1%} fall "
             f"outside the window and {fates.without_row / total:.1%} match no row"
@@ -74,9 +74,9 @@ def file_notices(extraction: Extraction) -> Iterator[tuple[str, str]]:
 def _stray_rows(extraction: Extraction) -> dict[date, tuple[int, Counter[date]]]:
     """Return each partition's number of rows and, by date, those over a day from it and outside the night's days."""
     by_partition = defaultdict[date, Counter[date]](Counter)
-    for source, survey in extraction.files.items():
+    for source, stats in extraction.files.items():
         if source.day:
-            by_partition[source.day].update(survey.days)
+            by_partition[source.day].update(stats.days)
     first, last = extraction.dates[0], extraction.night
     return {
         day: (rows.total(), Counter({d: n for d, n in rows.items() if abs(d - day) > DAY and not first <= d <= last}))

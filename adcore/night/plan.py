@@ -10,10 +10,10 @@ from adcore.errors import StoreError
 from adcore.features.inputs import Inputs
 from adcore.files import digest
 from adcore.logs.calendar import Calendar
-from adcore.machine import use_machine
 from adcore.night.predecessors import StoredModel, first_readable, why_no_update
-from adcore.night.shown import Shown, read_shown
-from adcore.store.overlay import Overlay
+from adcore.night.records import NightRecord, read_night_record
+from adcore.resources import set_resource_limits
+from adcore.store.backends.overlay import OverlayBackend
 from adcore.store.store import Store
 
 
@@ -31,7 +31,7 @@ class RunPlan:
     """The latest version of an earlier day that passed and wasn't rolled back."""
     parent: StoredModel | None
     """For an update, the version to build on."""
-    overruled: Shown
+    overruled: NightRecord
     """What held this night when it last ran, if the run was asked to accept that."""
     notes: list[str]
 
@@ -47,7 +47,7 @@ class RunPlan:
 
     @property
     def is_dry_run(self) -> bool:
-        return isinstance(self.store.backend, Overlay)
+        return isinstance(self.store.backend, OverlayBackend)
 
     @property
     def events(self) -> str | None:
@@ -76,9 +76,9 @@ def plan_run(
 
     With nobody there to ask, a scheduled update that has nothing to build on becomes a full night.
     """
-    use_machine(config.memory.bytes, config.cache_folder)
+    set_resource_limits(config.memory.bytes, config.cache_folder)
     store = Store.of(config)
-    store = store if publish else Store(Overlay(store.backend))
+    store = store if publish else Store(OverlayBackend(store.backend))
     live = incumbent = first_readable(store, store.trusted_before(day))
     pointer = store.last_pointer()
     if not (pointer and incumbent and pointer.version == incumbent.version):
@@ -89,9 +89,9 @@ def plan_run(
         if not scheduled:
             raise StoreError(f"{store.location}: can't update: {reason}; use `adcore run`")
         notes, parent = [f"trained in full, since {reason}"], None
-    shown = read_shown(store, day) if accept else Shown()
+    shown = read_night_record(store, day) if accept else NightRecord()
     if accept and not (shown and shown.is_held):
         why = "it wasn't held when it last ran" if shown else "nothing has been shown for it yet"
         notes.append(f"--accept overrules nothing on this run of {day}, since {why}")
     inputs, window = configured_inputs(config), window_dates(config, day)
-    return RunPlan(config, day, store, inputs, window, live, incumbent, parent, shown or Shown(), notes)
+    return RunPlan(config, day, store, inputs, window, live, incumbent, parent, shown or NightRecord(), notes)

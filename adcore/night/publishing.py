@@ -8,28 +8,31 @@ from dataclasses import replace
 
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
+from adcore.config.digests import model_settings
 from adcore.days.extraction import evict_old_days
 from adcore.days.respelling import with_respellings
 from adcore.errors import StoreError
-from adcore.night.data import CheckedDays
-from adcore.night.describing import describe
-from adcore.night.judging import Judgement, contract_changes
+from adcore.features.levels import feature_name
+from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
-from adcore.night.shown import Shown, current_user
+from adcore.night.records import NightRecord, current_user
 from adcore.night.summary import summarise
 from adcore.night.training import RefitModel
+from adcore.night.validation import Validation, contract_changes
+from adcore.rows.slicing import last_time
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
 from adcore.store.findings import Finding
 from adcore.store.pointer import promote, restore
-from adcore.store.records import Manifest, Verdict
+from adcore.store.provenance import SelectionRound, Training, TrainingDay
+from adcore.store.records import Description, Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
 
 
 def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
-    return bool(data.holding or _not_overruled(plan, data, data.late_events))
+    return bool(data.blocking or _not_overruled(plan, data, data.late_events))
 
 
 def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
@@ -48,19 +51,19 @@ def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Ou
     return _conclude(plan, data, plan.store.artifact(data.version).manifest, verdict)
 
 
-def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, judgement: Judgement) -> Outcome:
+def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Outcome:
     model = replace(refit.model, inputs=with_respellings(refit.model.inputs, data.sound.days))
-    artifact = pack(model, refit.posterior, describe(plan, data, refit, judgement), make_vectors(model))
+    artifact = pack(model, refit.posterior, describe(plan, data, refit, validation), make_vectors(model))
     upload(plan.store, artifact)
     stored = plan.store.artifact(data.version, posterior=True)
     # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
     trained = model if stored.files == artifact.files else stored.model()
     try:
-        faults = list(check_read_back(Scorer(stored), trained, data.sound.days[-1].probe))
+        faults = list(check_read_back(Scorer(stored), trained, data.sound.days[-1].raw_sample))
     except StoreError as error:
         faults = [Finding(check="read_back", evidence=f"read back: {error}")]
-    findings = [*judgement.findings, *faults]
-    verdict = Verdict(verdict="held" if findings else "passed", findings=findings, warnings=judgement.warnings)
+    findings = [*validation.findings, *faults]
+    verdict = Verdict(verdict="held" if findings else "passed", findings=findings, warnings=validation.warnings)
     return _conclude(plan, data, stored.manifest, verdict)
 
 
@@ -97,7 +100,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
 
 def _not_overruled(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> list[Finding]:
     """Return those that neither this run accepts, nor an earlier one did for the same version."""
-    earlier = Shown(findings=data.verdict.findings if data.verdict and data.verdict.passed else [])
+    earlier = NightRecord(findings=data.verdict.findings if data.verdict and data.verdict.passed else [])
     return [each for each in findings if not (plan.overruled.includes(each) or earlier.includes(each))]
 
 
@@ -105,3 +108,39 @@ def _save_checks(plan: RunPlan, data: CheckedDays) -> None:
     restore(plan.store)
     record_accepts(plan.store, data.accepts)
     data.history.save()
+
+
+def describe(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Description:
+    return Description(
+        name=plan.config.name,
+        version=data.version,
+        meaning=plan.meaning,
+        trained_until=plan.calendar.local(last_time(data.sound.shards[-1])),
+        metrics=validation.metrics,
+        thresholds={f"{point.share:g}": point.threshold for point in validation.curve},
+        parent=data.parent.version if data.parent else None,
+        training=_training(plan, data, refit),
+    )
+
+
+def _training(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
+    days, chosen = data.fitted.days, refit.hyperparameters
+    inherited = data.parent.manifest.training.learned if data.parent else {}
+    whole = {day.date: day.positives if day.stop == plan.calendar.end(day.date) else None for day in days}
+    return Training(
+        slots=len(refit.model.weights.slots),
+        days=[TrainingDay.model_validate(day, from_attributes=True) for day in days],
+        learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
+        cutoff=days[-1].stop,
+        settings=model_settings(plan.config),
+        events=plan.events,
+        left_out=[each.id for each in data.review.incidents],
+        changes=[change.last_step for change in data.changes],
+        accepted=[change.incident for change in data.changes],
+        bits=chosen.bits,
+        l2={feature_name(feature): round(l2, 2) for feature, l2 in chosen.l2.items()},
+        selection=[SelectionRound(**vars(each)) for each in chosen.rounds],
+        dropped=chosen.dropped,
+        discount=chosen.discount,
+        drift=chosen.drift,
+    )

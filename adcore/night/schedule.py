@@ -5,7 +5,7 @@ from datetime import date, datetime
 from adcore.config.schema import Config
 from adcore.errors import ConfigError
 from adcore.logs.calendar import DAY, Calendar, days_from, instant
-from adcore.night.shown import held_days
+from adcore.night.records import held_days
 from adcore.store.records import log_day
 from adcore.store.store import Store
 
@@ -25,7 +25,7 @@ def refuse_unfinished(config: Config, day: date) -> None:
         )
 
 
-def refuse_blind_accept(config: Config, day: date | None) -> None:
+def require_date_for_accept(config: Config, day: date | None) -> None:
     """Refuse an accept that names no day, as when a form has dropped a malformed one, or a day that isn't over."""
     if not day:
         held = ", ".join(map(str, held_days(Store.of(config))[-_DAYS_NAMED:]))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from adcore.night.data import CheckedDays
+from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import IncidentSummary, Outcome, hold_reasons
 from adcore.night.plan import RunPlan
-from adcore.night.shown import Shown, already_announced, record_shown
+from adcore.night.records import NightRecord, already_announced, write_night_record
 from adcore.store.findings import Finding
 
 _FAR_OUT = 1.6
@@ -16,10 +16,10 @@ def summarise(
     plan: RunPlan, data: CheckedDays, holds: Sequence[Finding], weaknesses: Sequence[Finding] = ()
 ) -> Outcome:
     """Record what the night shows, and return that as the outcome of a held night."""
-    incidents, holding = data.review.incidents, [each.id for each in data.holding]
+    incidents, holding = data.review.incidents, [each.id for each in data.blocking]
     notices, known = dict(_notices(plan, data, weaknesses)), already_announced(plan.store, plan.date, incidents)
-    shown = Shown(incidents=incidents, holding=holding, findings=list(holds), notices=list(notices))
-    record_shown(plan.store, plan.date, shown)
+    shown = NightRecord(incidents=incidents, holding=holding, findings=list(holds), notices=list(notices))
+    write_night_record(plan.store, plan.date, shown)
 
     summaries = [IncidentSummary.of(each, plan.calendar) for each in incidents]
     others = [each for each in summaries if each.id not in holding]
@@ -28,7 +28,7 @@ def summarise(
     return Outcome(
         status="held",
         date=plan.date,
-        reasons=hold_reasons(data.holding, holds, plan.calendar),
+        reasons=hold_reasons(data.blocking, holds, plan.calendar),
         warnings=[*news, *(each for each in standing if each not in news)],
         incidents=summaries,
         new_incidents=[each.id for each in summaries if each.id not in known],

@@ -6,23 +6,21 @@ from dataclasses import dataclass, field, replace
 from adcore.checks.incidents import Change
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
-from adcore.days.delays import settled
+from adcore.days.delays import delay_corrected
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature
-from adcore.fitting.design import Design
-from adcore.fitting.factoring import learn_factors
-from adcore.fitting.fit import FINE, FIRST_L2, ROUGH, Fit, fit
+from adcore.fitting.design import Design, learn_factors
+from adcore.fitting.fit import COARSE_TOLERANCE, FINE_TOLERANCE, INITIAL_L2, Fit, fit
 from adcore.fitting.imputation import impute_missing
-from adcore.model.model import Model, Weights, model_of
+from adcore.model.model import Model, Weights, build_model
 from adcore.model.posterior import Posterior
 from adcore.night.anchoring import anchor
-from adcore.night.changes import Indicator
-from adcore.night.data import CheckedDays
-from adcore.night.split import FEWEST_POSITIVES, Split
-from adcore.rows.cuts import count
-from adcore.rows.shard import Shard
-from adcore.rows.sums import Rows, rows_of
-from adcore.selection.candidates import Rules
+from adcore.night.change_indicator import ChangeIndicator
+from adcore.night.checked_days import CheckedDays
+from adcore.night.split import MIN_POSITIVES, Split
+from adcore.rows.shard import Rows, Shard, rows_of
+from adcore.rows.slicing import count_rows
+from adcore.selection.candidates import SelectionRules
 from adcore.selection.forward import select
 from adcore.selection.recency import choose_discount
 from adcore.selection.rounds import Round
@@ -61,20 +59,20 @@ class RefitModel(Candidate):
     posterior: Posterior
 
 
-def choose(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperparameters:
+def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperparameters:
     """Select the features and their λs. `keep` names columns that must stay, besides the config's."""
     inputs, train = configured_inputs(config), config.train
     factors = learn_factors(inputs, config.features.time, rows_of(rows.fit))
     kept = (*((name,) for name in sorted({*config.selection.keep, *keep})), *sorted(set(config.features.conjunctions)))
     fit_rows, reference_rows = rows_of(rows.fit), rows_of(rows.reference)
-    if count(fit_rows).positives < FEWEST_POSITIVES or not count(reference_rows).positives:
+    if count_rows(fit_rows).positives < MIN_POSITIVES or not count_rows(reference_rows).positives:
         features = [*((factor.name,) for factor in factors), *kept]
-        return Hyperparameters(factors, dict.fromkeys(features, train.l2 or FIRST_L2), train.bits or _MOST_BITS)
+        return Hyperparameters(factors, dict.fromkeys(features, train.l2 or INITIAL_L2), train.bits or _MOST_BITS)
 
     def design(part: Rows) -> Design:
         return Design(part, factors, inputs.timezone, max(train.bits or 0, _MOST_BITS))
 
-    rules = Rules(kept, config.selection.forbidden, config.selection.max_conjunctions)
+    rules = SelectionRules(kept, config.selection.forbidden, config.selection.max_conjunctions)
     reference = design(reference_rows).blocks
     selection = select(design(fit_rows), reference, factors, rules, train.l2)
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
@@ -85,18 +83,18 @@ def choose(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperpara
 
 def fit_candidate(config: Config, rows: Split, chosen: Hyperparameters, changes: Sequence[Change]) -> Candidate:
     rounds = 0 if config.train.l2 else 1 if chosen.start else 3
-    return _train(config, rows.before_holdout, chosen, changes, ROUGH / 3, rounds)[0]
+    return _train(config, rows.before_holdout, chosen, changes, COARSE_TOLERANCE / 3, rounds)[0]
 
 
 def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) -> RefitModel:
     """Fit on all the rows. The correction of open rows depends a little on the model, so the two then take turns."""
     for _ in range(_SETTLING_ROUNDS if config.label.use_open_rows else 1):
-        shards = settled(rows.everything, candidate.model)
-        candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE, 0)
-    return finished(candidate, fitted.posterior(), data)
+        shards = delay_corrected(rows.everything, candidate.model)
+        candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE_TOLERANCE, 0)
+    return finalise(candidate, fitted.posterior(), data)
 
 
-def finished(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
+def finalise(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
     """Return the model to publish: a fit, with the weights that its rows can't decide filled in."""
     posterior = anchor(candidate.model, posterior, data)
     posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.fitted.shards)
@@ -114,14 +112,14 @@ def _train(
     inputs, features = configured_inputs(config), list(chosen.l2)
     factors = list(chosen.factors)
     absorbing: dict[Feature, float] = {}
-    for indicator in [each for each in dict.fromkeys(map(Indicator.of, changes)) if each.divides(shards)]:
-        shards = [shard.changed(indicator.marked) for shard in shards]
+    for indicator in [each for each in dict.fromkeys(map(ChangeIndicator.of, changes)) if each.divides(shards)]:
+        shards = [shard.transformed(indicator.marked) for shard in shards]
         factors.append(indicator.factor)
         absorbing |= dict.fromkeys(indicator.features(chosen.factors, features), _CHANGE_L2)
     design = Design(rows_of(shards), factors, inputs.timezone, chosen.bits)
-    design.weigh(chosen.discount)
+    design.set_day_weights(chosen.discount)
     l2 = chosen.l2 | absorbing
     fitted = fit(design, l2, chosen.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
     l2 = {feature: fitted.l2[feature] for feature in features}
-    model = model_of(inputs, chosen.factors, features, fitted.weights)
+    model = build_model(inputs, chosen.factors, features, fitted.weights)
     return Candidate(model, replace(chosen, l2=l2, start=fitted.weights)), fitted

@@ -4,21 +4,20 @@ from dataclasses import dataclass, replace
 
 from adcore.errors import LogError
 from adcore.fitting.design import Design
-from adcore.fitting.updating import USUAL_DRIFT, Updater
+from adcore.fitting.updating import DEFAULT_DRIFT, Updater
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.night.data import CheckedDays
+from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_new_rows
-from adcore.night.training import Candidate, Hyperparameters, RefitModel, finished
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.night.training import Candidate, Hyperparameters, RefitModel, finalise
+from adcore.rows.shard import Shard, rows_of
 
 
 @dataclass(frozen=True)
-class Inheritance:
+class ParentState:
     parent: StoredModel
     posterior: Posterior
     rows: Split
@@ -34,22 +33,22 @@ class Inheritance:
         return replace(self.parent.model, weights=posterior.weights)
 
 
-def inherit(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> Inheritance:
+def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
     days, shards = data.fitted
     if sum(map(len, shards)) < 2:
         raise LogError(f"the logs up to {plan.date} have no sound rows after those of {parent.version}")
     posterior = plan.store.artifact(parent.version, posterior=True).posterior()
-    return Inheritance(parent, posterior, split_new_rows(shards), (days[-1].stop - parent.manifest.cutoff) / DAY_LENGTH)
+    return ParentState(parent, posterior, split_new_rows(shards), (days[-1].stop - parent.manifest.cutoff) / DAY_LENGTH)
 
 
-def fit_early_rows(inherited: Inheritance) -> Candidate:
+def fit_early_rows(inherited: ParentState) -> Candidate:
     parent, rows = inherited.parent, inherited.rows
-    drift, update = inherited.updater(rows.before_holdout).likeliest(parent.manifest.training.drift or USUAL_DRIFT)
+    drift, update = inherited.updater(rows.before_holdout).best_drift(parent.manifest.training.drift or DEFAULT_DRIFT)
     chosen = Hyperparameters(parent.model.factors, dict(inherited.posterior.l2), parent.model.weights.bits, drift=drift)
     return Candidate(inherited.model(update.posterior()), chosen)
 
 
-def fit_all_rows(inherited: Inheritance, candidate: Candidate, data: CheckedDays) -> RefitModel:
+def fit_all_rows(inherited: ParentState, candidate: Candidate, data: CheckedDays) -> RefitModel:
     """Fit from the parent again, and not from the candidate, so that each row counts once."""
-    drift = candidate.hyperparameters.drift or USUAL_DRIFT
-    return finished(candidate, inherited.updater(inherited.rows.everything).fit(drift).posterior(), data)
+    drift = candidate.hyperparameters.drift or DEFAULT_DRIFT
+    return finalise(candidate, inherited.updater(inherited.rows.everything).fit(drift).posterior(), data)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, DateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from adcore.evaluation.metrics import Difference, Point
+from adcore.evaluation.metrics import LossDifference, VolumePoint
 from adcore.insight.freshness import Turnover
 from adcore.insight.plots import panels
 
@@ -24,7 +24,7 @@ def drawn(draw: Callable[[Axes], None], height: float = 3.0) -> str:
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def draw_calibration(panel: Axes, curve: Sequence[Point]) -> None:
+def draw_calibration(panel: Axes, curve: Sequence[VolumePoint]) -> None:
     """The curve is cumulative, so the differences between its points are bands of score."""
     shares, rates, predicted = np.array([(0, 0, 0), *((p.share, p.rate, p.predicted) for p in curve)]).T
     observed, expected = (np.diff(shares * each) / np.diff(shares) for each in (rates, predicted))
@@ -66,7 +66,7 @@ def draw_lifetimes(panel: Axes, columns: Sequence[Turnover]) -> None:
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def draw_loss_by_age(panel: Axes, losses: Mapping[int, Difference]) -> None:
+def draw_loss_by_age(panel: Axes, losses: Mapping[int, LossDifference]) -> None:
     means, errors = np.array(list(losses.values())).T
     panel.axhline(0, color=RIVAL, linewidth=1)
     panel.errorbar(list(losses), means, 1.96 * errors, fmt="o-", color=OURS, capsize=3)

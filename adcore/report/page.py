@@ -11,13 +11,13 @@ import jinja2
 
 from adcore.checks.incidents import Incident
 from adcore.checks.scope import time_covered
-from adcore.evaluation.metrics import Point
+from adcore.evaluation.metrics import VolumePoint
 from adcore.features.levels import feature_name
 from adcore.insight.freshness import loss_by_age, turnover
 from adcore.insight.influence import rank_factors
 from adcore.insight.plots import draw_curves, draw_influence
 from adcore.insight.tables import Tabulator
-from adcore.night.data import CheckedDays
+from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import METRIC_NAMES, Outcome
 from adcore.night.plan import RunPlan
 from adcore.report import figures
@@ -74,7 +74,7 @@ def _plots(plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Man
     yield "rate", figures.drawn(lambda panel: figures.draw_days(panel, rates, broken, "% positive"), 2.2)
     if not (holdout := outcome.holdout):
         return
-    curve = [Point(**dict(point)) for point in holdout.curve]
+    curve = [VolumePoint(**dict(point)) for point in holdout.curve]
     yield "calibration", figures.drawn(lambda panel: figures.draw_calibration(panel, curve))
     expected = [point._replace(rate=point.predicted) for point in curve]
     yield "curve", figures.drawn(lambda panel: draw_curves(panel, {"observed": curve, "predicted": expected}))

@@ -13,7 +13,7 @@ COUNT = "count"
 PIECE_ROWS = 1 << 17
 """Stored rows: few enough that a piece's scores stay in cache. Fixed, so that sums round alike on every machine."""
 
-Source = Callable[[int, int], pa.RecordBatch]
+RowReader = Callable[[int, int], pa.RecordBatch]
 """Gives the rows from one position to another."""
 Sampler = Callable[[int], Integers | slice]
 """Gives an index of every so many rows."""
@@ -30,7 +30,9 @@ def with_counts(batch: pa.RecordBatch, counts: Integers) -> pa.RecordBatch:
     return batch if index < 0 else batch.set_column(index, COUNT, pa.array(counts))
 
 
-def read_between(stored: Source, stored_rows: int, piece_ends: Sequence[int], start: int, stop: int) -> pa.RecordBatch:
+def read_between(
+    stored: RowReader, stored_rows: int, piece_ends: Sequence[int], start: int, stop: int
+) -> pa.RecordBatch:
     """Return the stored rows between two expanded positions. The first and the last may lose some of their count."""
     if start == stop:
         return stored(0, 1).slice(0, 0)
@@ -43,12 +45,12 @@ def read_between(stored: Source, stored_rows: int, piece_ends: Sequence[int], st
     return with_counts(batch.slice(inside[0], len(inside)), counts[inside])
 
 
-def stored_at(counts: Integers, positions: Integers) -> Integers:
+def stored_row_at(counts: Integers, positions: Integers) -> Integers:
     """Return the index of the stored row at each expanded position."""
     return np.searchsorted(np.cumsum(counts), positions, side="right")
 
 
-def strided(counts: Integers | None, start: int, origin: int, stride: int) -> Integers | slice:
+def strided_sample(counts: Integers | None, start: int, origin: int, stride: int) -> Integers | slice:
     """Return an index of every so many expanded rows of a piece. It may name a stored row several times.
 
     The piece begins at `start`, and was cut from rows that begin at `origin`. The stride starts afresh wherever the
@@ -59,4 +61,6 @@ def strided(counts: Integers | None, start: int, origin: int, stride: int) -> In
     period, stop = max(PIECE_ROWS, stride), start + int(counts.sum())
     periods = np.arange(start // period * period, stop, period)[:, None]
     positions = np.maximum(periods, origin) + np.arange(0, period, stride)
-    return stored_at(counts, positions[(start <= positions) & (positions < np.minimum(periods + period, stop))] - start)
+    return stored_row_at(
+        counts, positions[(start <= positions) & (positions < np.minimum(periods + period, stop))] - start
+    )

@@ -7,7 +7,7 @@ A stored row of an aggregated log stands for a count of identical rows. Lengths 
 expanded rows, so a cut may divide a count. Only a shard's arrays go by stored rows, and a sum over them needs `counts`.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
@@ -20,19 +20,20 @@ import pyarrow as pa
 
 from adcore import memory
 from adcore.compiled import Floats, Integers
-from adcore.rows.counts import COUNT, Sampler, Source, read_between, strided
+from adcore.rows.counts import COUNT, RowReader, Sampler, read_between, strided_sample
 from adcore.rows.counts import PIECE_ROWS as PIECE_ROWS
-from adcore.rows.workers import Home
+from adcore.rows.map_reduce import LocalShards, Shards
+from adcore.rows.workers import Placement
 
 _NOT_INPUTS = ("time", "label", "rate", COUNT)
 
 
 @dataclass(frozen=True)
 class Shard:
-    source: Source
+    source: RowReader
     start: int
     stop: int
-    home: Home | None = None
+    placement: Placement | None = None
     """None when the rows are in reach of this process."""
     is_open: bool = False
     """Whether some of its rows may yet get an event."""
@@ -52,16 +53,16 @@ class Shard:
     ) -> "Shard":
         own = {"time": times.astype(np.int64), "label": labels.astype(np.uint8), "rate": rates.astype(float)}
         counted = {} if counts is None else {COUNT: counts.astype(np.int64)}
-        return cls.holding(pa.record_batch(own | dict(sorted(columns.items())) | counted))
+        return cls.from_batch(pa.record_batch(own | dict(sorted(columns.items())) | counted))
 
     @classmethod
-    def holding(cls, batch: pa.RecordBatch) -> "Shard":
+    def from_batch(cls, batch: pa.RecordBatch) -> "Shard":
         firsts = range(0, len(batch) if COUNT in batch.schema.names else 0, PIECE_ROWS)
         piece_counts = [int(np.sum(batch[COUNT].slice(first, PIECE_ROWS).to_numpy())) for first in firsts]
-        return cls.reading(lambda start, stop: batch.slice(start, stop - start), len(batch), piece_counts)
+        return cls.from_reader(lambda start, stop: batch.slice(start, stop - start), len(batch), piece_counts)
 
     @classmethod
-    def reading(cls, stored: Source, stored_rows: int, piece_counts: Sequence[int]) -> "Shard":
+    def from_reader(cls, stored: RowReader, stored_rows: int, piece_counts: Sequence[int]) -> "Shard":
         """Make one from a source that goes by stored rows, and the sum of each piece's counts if they have any."""
         if not (ends := tuple(accumulate(piece_counts))):
             return cls(stored, 0, stored_rows)
@@ -73,12 +74,12 @@ class Shard:
 
     @cached_property
     def batch(self) -> pa.RecordBatch:
-        assert not self.home, "rows stay with their worker"
+        assert not self.placement, "rows stay with their worker"
         return self.source(self.start, self.stop)
 
     @cached_property
     def columns(self) -> dict[str, pa.Array]:
-        """Encoded inputs, by `Input.key`."""
+        """Encoded inputs, by `Input.encoded_name`."""
         return {name: self.batch[name] for name in self.batch.schema.names if name not in _NOT_INPUTS}
 
     @property
@@ -127,7 +128,7 @@ class Shard:
     def sampler(self) -> Sampler:
         """Return a piece's sampler, which holds on to nothing but the counts."""
         origin = self.start if self.origin is None else self.origin
-        return partial(strided, self.counts if self.has_counts else None, self.start, origin)
+        return partial(strided_sample, self.counts if self.has_counts else None, self.start, origin)
 
     def slice(self, start: int, stop: int) -> "Shard":
         return replace(self, start=self.start + start, stop=self.start + stop, origin=None)
@@ -137,7 +138,7 @@ class Shard:
         cuts = pairwise([self.start, *(end for end in ends if self.start < end < self.stop), self.stop])
         return (replace(self, start=start, stop=stop, origin=self.start) for start, stop in cuts if start < stop)
 
-    def changed(self, change: Callable[["Shard"], "Shard"]) -> "Shard":
+    def transformed(self, change: Callable[["Shard"], "Shard"]) -> "Shard":
         """The same rows with other columns. The change is made to each piece when it is read."""
         return replace(self, source=partial(_changed, self.source, change))
 
@@ -147,10 +148,23 @@ class Shard:
 
     def take(self, rows: Integers) -> "Shard":
         """Return these stored rows, with their counts."""
-        return Shard.holding(self.batch.take(rows))
+        return Shard.from_batch(self.batch.take(rows))
 
 
-def _changed(source: Source, change: Callable[[Shard], Shard], start: int, stop: int) -> pa.RecordBatch:
+Rows = Shards[Shard]
+
+
+def rows_of(shards: Iterable[Shard]) -> Rows:
+    """Return the shards' pieces, ready to be mapped over in this process or on the workers that have them."""
+    pieces = [piece for shard in shards for piece in shard.pieces()]
+    if pieces and (placement := pieces[0].placement):
+        numbers = [piece.placement.number for piece in pieces if piece.placement]
+        local = (replace(piece, placement=None) for piece in pieces)
+        return placement.cluster.distribute(list(zip(numbers, local, strict=True)))
+    return LocalShards(pieces, [len(piece) for piece in pieces])
+
+
+def _changed(source: RowReader, change: Callable[[Shard], Shard], start: int, stop: int) -> pa.RecordBatch:
     return change(Shard(source, start, stop)).batch
 
 
@@ -160,7 +174,7 @@ _open_files: WeakValueDictionary[tuple[Path, int], mmap] = WeakValueDictionary()
 def read_rows(path: Path, start: int, stop: int) -> pa.RecordBatch:
     """Return stored rows, from an Arrow file with a batch for each piece. A single piece is mapped, not copied."""
     identity = path, path.stat().st_ino
-    mapping = _open_files.get(identity) or _open_files.setdefault(identity, memory.mapped(path))
+    mapping = _open_files.get(identity) or _open_files.setdefault(identity, memory.map_file(path))
     file, first = pa.ipc.open_file(pa.py_buffer(mapping)), start // PIECE_ROWS
     batches = [file.get_batch(index) for index in range(first, -(-stop // PIECE_ROWS))]
     whole = (

@@ -8,7 +8,7 @@ from math import prod
 from adcore.features.levels import Feature
 from adcore.fitting.design import Block, Design
 from adcore.limits import MAX_CANDIDATES
-from adcore.rows.sums import Shards
+from adcore.rows.map_reduce import Shards
 
 _LEAST_RECURRENCE = 0.01
 _CHANCE_RECURRENCES = 2
@@ -17,15 +17,15 @@ _MOST_CROSSED_ITEMS = 64
 
 
 @dataclass(frozen=True)
-class Rules:
-    kept: tuple[Feature, ...] = ()
+class SelectionRules:
+    required: tuple[Feature, ...] = ()
     """Factors and conjunctions that stay, whatever they earn."""
     forbidden: tuple[Feature, ...] = ()
     """No candidate has all the members of one of these."""
     max_conjunctions: int = 50
 
 
-def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
+def has_recurring_levels(design: Design, reference: Shards[Block], factor: str) -> bool:
     """Whether the factor varies, and the reference rows have levels seen before. A row id has none."""
 
     def seen_and_all(block: Block) -> tuple[int, int]:
@@ -33,17 +33,19 @@ def recurs(design: Design, reference: Shards[Block], factor: str) -> bool:
         known = levels.values < size
         if block.counts is None:
             return int(known.sum()), len(known)
-        counts = levels.spread(block.counts)
+        counts = levels.repeat_per_value(block.counts)
         return int(counts @ known), int(counts.sum())
 
-    design.extend_codes((factor,), reference)
+    design.encode_reference((factor,), reference)
     size = len(design.column((factor,)).slots)
     seen, values = reference.sum(seen_and_all)
     by_chance = size / 2**design.bits
     return size > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
 
 
-def candidates(factors: Mapping[str, float], chosen: Collection[Feature], rules: Rules) -> list[Feature]:
+def candidate_conjunctions(
+    factors: Mapping[str, float], chosen: Collection[Feature], rules: SelectionRules
+) -> list[Feature]:
     """Every pair, and each chosen pair with a third factor. `factors` gives each one's mean levels a row."""
 
     def is_affordable(feature: Feature) -> bool:

@@ -5,21 +5,20 @@ from collections.abc import Collection
 from adcore.features.levels import Feature
 from adcore.fitting.design import Block, Design
 from adcore.fitting.fit import Fit
-from adcore.fitting.nesting import covering, nestings
+from adcore.fitting.hierarchies import child_parent_pairs, determination_test
 from adcore.fitting.objective import total_loss
-from adcore.rows.sums import Shards
-from adcore.selection.rounds import confirmed
-from adcore.selection.screen import screen
-from adcore.selection.support import EARNS_ITS_PLACE, REFUTED
-from adcore.selection.trial import Frozen, shifted
+from adcore.rows.map_reduce import Shards
+from adcore.selection.rounds import confirm
+from adcore.selection.screening import screen
+from adcore.selection.trial import MIN_REFERENCE_GAIN, MIN_SELECTION_SCORE, FrozenScores, add_features
 
 
-def overlapping(design: Design, features: Collection[Feature], kept: Collection[Feature]) -> list[Feature]:
+def overlapping_conjunctions(design: Design, features: Collection[Feature], kept: Collection[Feature]) -> list[Feature]:
     """The conjunctions that refine another, or that another refines, latest first.
 
     Two such share their weight, so only a refit shows whether one would do.
     """
-    covers = covering(design, list(features))
+    covers = determination_test(design, list(features))
     conjunctions = [feature for feature in features if len(feature) > 1]
     return [
         feature
@@ -28,27 +27,29 @@ def overlapping(design: Design, features: Collection[Feature], kept: Collection[
     ]
 
 
-def is_missed(conjunction: Feature, model: Fit, without: Fit, reference: Shards[Block]) -> bool:
+def is_needed(conjunction: Feature, model: Fit, without: Fit, reference: Shards[Block]) -> bool:
     """By the reference rows, or by its support when it is tried again on top of the rest."""
-    frozen = Frozen.of(without, reference)
-    if frozen.reference_loss - Frozen.of(model, reference).reference_loss >= EARNS_ITS_PLACE:
+    frozen = FrozenScores.of(without, reference)
+    if frozen.reference_loss - FrozenScores.of(model, reference).reference_loss >= MIN_SELECTION_SCORE:
         return True
-    return confirmed(frozen, screen([conjunction], frozen)[0]).support >= EARNS_ITS_PLACE
+    return confirm(frozen, screen([conjunction], frozen)[0]).selection_score >= MIN_SELECTION_SCORE
 
 
-def idle(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
+def useless_features(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
     """The features that neither the fit rows nor the reference rows would miss, or that the latter refute."""
-    rows, evidence = Frozen.of(model, reference).reference, model.evidence()
+    rows, evidence = FrozenScores.of(model, reference).reference, model.evidence()
     factors = [feature for feature in model.l2 if len(feature) == 1]
     # The fit rows understate a factor whose parent has taken its weight, so they get no say against one.
-    for child, _ in nestings(model.objective.layout.design, factors):
-        evidence[child] = max(evidence[child], EARNS_ITS_PLACE)
+    for child, _ in child_parent_pairs(model.objective.layout.design, factors):
+        evidence[child] = max(evidence[child], MIN_SELECTION_SCORE)
     loss, unused = total_loss(rows), []
     for feature in sorted(evidence.keys() - kept, key=lambda feature: (evidence[feature], feature)):
         needed = -max(evidence[feature], 0)
-        if len(feature) > 1 or evidence[feature] <= EARNS_ITS_PLACE:
-            without = shifted(rows, model.weights, [feature], sign=-1)
-            if (loss_without := total_loss(without)) - loss < (max(needed, REFUTED) if len(feature) > 1 else needed):
+        if len(feature) > 1 or evidence[feature] <= MIN_SELECTION_SCORE:
+            without = add_features(rows, model.weights, [feature], sign=-1)
+            if (loss_without := total_loss(without)) - loss < (
+                max(needed, MIN_REFERENCE_GAIN) if len(feature) > 1 else needed
+            ):
                 rows, loss = without, loss_without
                 unused.append(feature)
     return unused

@@ -10,29 +10,32 @@ import numpy as np
 
 from adcore.compiled import Floats, Integers, inlined, kernel
 from adcore.fitting.design import Block
-from adcore.fitting.objective import Scored
-from adcore.memory import kept
-from adcore.rows.sums import Shards
+from adcore.fitting.objective import ScoredBlock
+from adcore.memory import spill_if_needed
+from adcore.rows.map_reduce import Shards
 
 # Short of 2^31, since the items of a list may share a cell.
 _LARGEST_SUM = 2.0**29
 
 
-class Part(NamedTuple):
+class BlockResiduals(NamedTuple):
     block: Block
     words: Integers
 
 
 class Residuals(NamedTuple):
-    rows: Shards[Part]
+    rows: Shards[BlockResiduals]
     unit: float
 
     @classmethod
-    def of(cls, rows: Shards[Scored]) -> "Residuals":
-        def packed(part: Scored) -> Part:
-            return Part(part.block, kept(_packed(part.block.labels, part.block.counts, part.probabilities(), 1 / unit)))
+    def of(cls, rows: Shards[ScoredBlock]) -> "Residuals":
+        def packed(part: ScoredBlock) -> BlockResiduals:
+            return BlockResiduals(
+                part.block,
+                spill_if_needed(_packed(part.block.labels, part.block.counts, part.probabilities(), 1 / unit)),
+            )
 
-        def absolute_errors(part: Scored) -> float:
+        def absolute_errors(part: ScoredBlock) -> float:
             return float(part.block.times_counts(np.abs(part.block.labels - part.probabilities())).sum())
 
         unit = (rows.sum(absolute_errors) + 1) / _LARGEST_SUM  # |y − p| is never less than p(1−p)
@@ -40,7 +43,7 @@ class Residuals(NamedTuple):
 
 
 @inlined
-def unpacked(word: np.int64, unit: np.float32) -> tuple[np.float32, np.float32]:
+def unpack_residual(word: np.int64, unit: np.float32) -> tuple[np.float32, np.float32]:
     return np.float32(np.int32(word >> 32)) * unit, np.float32(np.int32(word)) * unit
 
 

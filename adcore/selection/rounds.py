@@ -7,8 +7,8 @@ from math import log
 from typing import NamedTuple
 
 from adcore.features.levels import Feature, feature_name
-from adcore.selection.screen import Estimate, screen
-from adcore.selection.trial import Frozen
+from adcore.selection.screening import ScreeningResult, screen
+from adcore.selection.trial import FrozenScores
 
 _RUNNERS_UP = 3
 _WORTH_RETRYING = 2.0
@@ -27,56 +27,68 @@ class Round:
     runners_up: dict[str, float]
 
 
-class Confirmed(NamedTuple):
-    support: float
-    estimate: Estimate
-    after: Frozen
+class ConfirmedCandidate(NamedTuple):
+    selection_score: float
+    estimate: ScreeningResult
+    after: FrozenScores
 
 
-def needed_support(candidates: int) -> float:
+def score_threshold(candidates: int) -> float:
     """Noise reaches t nats with a chance far below e^−t. This level aims at under one night in twenty."""
     return log(candidates) + 1
 
 
-def rescreened(frozen: Frozen, features: list[Feature], earlier: Mapping[Feature, Estimate]) -> dict[Feature, Estimate]:
+def rescreen(
+    frozen: FrozenScores, features: list[Feature], earlier: Mapping[Feature, ScreeningResult]
+) -> dict[Feature, ScreeningResult]:
     """A candidate that showed nothing before isn't tried again: other features only take gains away."""
-    open_ = [feature for feature in features if feature not in earlier or earlier[feature].hope > _WORTH_RETRYING]
+    open_ = [
+        feature for feature in features if feature not in earlier or earlier[feature].screening_score > _WORTH_RETRYING
+    ]
     fresh = {each.feature: each for each in screen(open_, frozen)}
     return {feature: fresh.get(feature) or earlier[feature] for feature in features}
 
 
-def winners(frozen: Frozen, estimates: dict[Feature, Estimate], room: int) -> Iterator[tuple[Round, float]]:
+def select_winners(
+    frozen: FrozenScores, estimates: dict[Feature, ScreeningResult], room: int
+) -> Iterator[tuple[Round, float]]:
     """Confirm the best candidates one by one, each on top of those before it. Yields each with its λ."""
 
-    def promising(among: Iterable[Estimate]) -> list[Estimate]:
-        hopeful = (each for each in among if each.hope > _HOPEFUL * needed)
-        return sorted(hopeful, key=lambda each: (-each.hope, each.feature))[:_SHORTLIST]
+    def promising(among: Iterable[ScreeningResult]) -> list[ScreeningResult]:
+        hopeful = (each for each in among if each.screening_score > _HOPEFUL * needed)
+        return sorted(hopeful, key=lambda each: (-each.screening_score, each.feature))[:_SHORTLIST]
 
-    needed = needed_support(max(len(estimates), 1))
+    needed = score_threshold(max(len(estimates), 1))
     queue, misses = promising(estimates.values()), 0
     while queue and room and misses < _MISSES_IN_A_ROW:
-        rivals = [confirmed(frozen, each) for each in queue[:_RIVALS] if each.hope >= _CLOSE * queue[0].hope]
-        support, best, after = max(rivals, key=lambda each: each.support)
-        settled = {best, *(each.estimate for each in rivals if each.support <= needed)}
+        rivals = [
+            confirm(frozen, each)
+            for each in queue[:_RIVALS]
+            if each.screening_score >= _CLOSE * queue[0].screening_score
+        ]
+        support, best, after = max(rivals, key=lambda each: each.selection_score)
+        settled = {best, *(each.estimate for each in rivals if each.selection_score <= needed)}
         queue = [each for each in queue if each not in settled]
         if support > needed:
             support -= _support_of_members(frozen, best.feature)
         if support <= needed:
             misses += 1
             continue
-        runners_up = {feature_name(each.feature): round(each.hope, 1) for each in queue[:_RUNNERS_UP]}
+        runners_up = {feature_name(each.feature): round(each.screening_score, 1) for each in queue[:_RUNNERS_UP]}
         yield Round(best.feature, support, needed, runners_up), best.l2
         frozen, room, misses = after, room - 1, 0
         queue = promising(screen([each.feature for each in queue], frozen))
 
 
-def confirmed(frozen: Frozen, estimate: Estimate) -> Confirmed:
+def confirm(frozen: FrozenScores, estimate: ScreeningResult) -> ConfirmedCandidate:
     trial = frozen.trial(estimate.feature, estimate.l2)
-    return Confirmed(float(frozen.scale.support(trial.gain, estimate.promise, trial.evidence)), estimate, trial.after)
+    return ConfirmedCandidate(
+        float(frozen.scale.selection_score(trial.gain, estimate.expected_gain, trial.evidence)), estimate, trial.after
+    )
 
 
-def _support_of_members(frozen: Frozen, candidate: Feature) -> float:
+def _support_of_members(frozen: FrozenScores, candidate: Feature) -> float:
     """An underfitted or drifting factor makes all its conjunctions look good, and so does a chosen conjunction."""
     related = (feature for feature in frozen.l2 if len(feature) > 1 and not set(feature).isdisjoint(candidate))
     members = [*combinations(candidate, len(candidate) - 1), *related]
-    return max(0.0, *(each.hope for each in screen(members, frozen, benefit_of_doubt=0)))
+    return max(0.0, *(each.screening_score for each in screen(members, frozen, benefit_of_doubt=0)))

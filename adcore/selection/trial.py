@@ -1,4 +1,9 @@
-"""The exact worth of one candidate, on top of frozen scores."""
+"""A candidate's selection score, from fitting it alone on top of the model's frozen scores.
+
+The score is in nats: what the candidate gains on the reference rows, plus the evidence of the fit rows. One reference
+day can't confirm a weak effect, which all the days together can. But the fit rows are also misled by a burst from one
+session, or by an effect that has ended. So they count only as far as the reference rows allow.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -6,22 +11,39 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature, conjoin, gather
 from adcore.fitting.design import Block, Design
-from adcore.fitting.fit import ROUGH, Fit, fit
-from adcore.fitting.nesting import parent_codes
-from adcore.fitting.objective import Scored, at_offsets, recentred, total_loss
-from adcore.memory import kept
+from adcore.fitting.fit import COARSE_TOLERANCE, Fit, fit
+from adcore.fitting.hierarchies import parent_codes
+from adcore.fitting.objective import ScoredBlock, offset_scores, refit_intercept, total_loss
+from adcore.memory import spill_if_needed
 from adcore.model.model import Weights
-from adcore.rows.sums import Shards
+from adcore.rows.map_reduce import Shards
 from adcore.selection.residuals import Residuals
-from adcore.selection.support import Scale
+
+MIN_SELECTION_SCORE = 3.0
+"""In nats: twenty to one."""
+MIN_REFERENCE_GAIN = -2.0
+"""A gain on the reference rows below this, which no evidence makes up for."""
+
+
+class SelectionScorer(NamedTuple):
+    ratio: float
+    """The fit rows' loss over the reference rows'."""
+    slack: float
+    """Fits are rough, so this much evidence may be just that of a few more steps."""
+
+    def selection_score(self, gain: ArrayLike, promise: ArrayLike, evidence: ArrayLike) -> Floats:
+        """`promise` is the gain if the fitted weights were right. It is 0 where no level recurs."""
+        credit = np.clip(np.subtract(evidence, self.slack), 0, np.multiply(promise, self.ratio))
+        return np.asarray(gain + np.where(np.less(gain, MIN_REFERENCE_GAIN), 0, credit))
 
 
 class Trial(NamedTuple):
-    after: "Frozen"
+    after: "FrozenScores"
     gain: float
     """In nats on the reference rows: the conditional mutual information."""
     evidence: float
@@ -29,17 +51,17 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frozen:
+class FrozenScores:
     """A model's scores on the fit rows and on the reference rows."""
 
     design: Design
     l2: Mapping[Feature, float]
-    fitted: Shards[Scored]
-    reference: Shards[Scored]
+    fitted: Shards[ScoredBlock]
+    reference: Shards[ScoredBlock]
 
     @classmethod
-    def of(cls, model: Fit, reference: Shards[Block]) -> "Frozen":
-        rows = shifted(at_offsets(reference), model.weights, model.l2)
+    def of(cls, model: Fit, reference: Shards[Block]) -> "FrozenScores":
+        rows = add_features(offset_scores(reference), model.weights, model.l2)
         return cls(model.objective.layout.design, model.l2, model.rows, rows)
 
     @cached_property
@@ -55,16 +77,16 @@ class Frozen:
         return Residuals.of(self.fitted), Residuals.of(self.reference)
 
     @property
-    def scale(self) -> Scale:
-        return Scale(self.fitted_loss / max(self.reference_loss, 1), ROUGH * self.fitted_loss)
+    def scale(self) -> SelectionScorer:
+        return SelectionScorer(self.fitted_loss / max(self.reference_loss, 1), COARSE_TOLERANCE * self.fitted_loss)
 
-    def trial(self, feature: Feature, l2: float, tolerance: float = ROUGH / 10) -> Trial:
+    def trial(self, feature: Feature, l2: float, tolerance: float = COARSE_TOLERANCE / 10) -> Trial:
         """Fit this feature alone."""
         alone = fit(self.design, {feature: l2}, tolerance=tolerance, base=self.fitted)
-        coder = self.design.coder(feature)
+        coder = self.design.encoder(feature)
         table = np.append(alone.objective.parameters[:-1], np.float32(0))  # an unseen level has the last code
         reference = _changed(self.reference, lambda block, scores: gather(*coder(block), table, scores))
-        after = Frozen(self.design, {**self.l2, feature: l2}, alone.rows, reference)
+        after = FrozenScores(self.design, {**self.l2, feature: l2}, alone.rows, reference)
         information, weights = alone.objective.information()[:-1].astype(float), alone.weights.values.astype(float)
         cost = l2 * np.sum(weights**2) + np.sum(np.log1p(information / l2) * self._new_share(feature, information))
         return Trial(
@@ -82,7 +104,9 @@ class Frozen:
         return share
 
 
-def shifted(rows: Shards[Scored], weights: Weights, features: Iterable[Feature], sign: int = 1) -> Shards[Scored]:
+def add_features(
+    rows: Shards[ScoredBlock], weights: Weights, features: Iterable[Feature], sign: int = 1
+) -> Shards[ScoredBlock]:
     """Add these features' weights, or take them away."""
 
     def shift(block: Block, scores: Floats) -> None:
@@ -94,11 +118,11 @@ def shifted(rows: Shards[Scored], weights: Weights, features: Iterable[Feature],
     return _changed(rows, shift)
 
 
-def _changed(rows: Shards[Scored], change: Callable[[Block, Floats], None]) -> Shards[Scored]:
+def _changed(rows: Shards[ScoredBlock], change: Callable[[Block, Floats], None]) -> Shards[ScoredBlock]:
     """The intercept is fitted afresh: a day's overall rate moves, and no feature should get credit for that."""
 
-    def changed(part: Scored) -> Scored:
+    def changed(part: ScoredBlock) -> ScoredBlock:
         change(part.block, scores := part.scores.copy())
-        return Scored(part.block, kept(scores))
+        return ScoredBlock(part.block, spill_if_needed(scores))
 
-    return recentred(rows.map(changed))[0]
+    return refit_intercept(rows.map(changed))[0]

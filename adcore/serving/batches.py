@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from adcore.compiled import Floats, in_threads
+from adcore.compiled import Floats, thread_map
 from adcore.errors import InputError
-from adcore.features.inputs import Input, Inputs, blaming
+from adcore.features.inputs import Input, Inputs, input_errors
 from adcore.model.model import Model, probabilities
-from adcore.serving.nesting import holder, nested_column
+from adcore.serving.nested_fields import enclosing_key, nested_column
 from adcore.serving.requests import absent_input
 
 _PIECE_ROWS = 1 << 15
@@ -28,8 +28,8 @@ def column_names(table: Any) -> list[str]:
 def _as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
     columns, names = {}, set(column_names(table))
     for name, column in wanted.items():
-        with blaming(name):
-            split = None if name in names else holder(name, names)
+        with input_errors(name):
+            split = None if name in names else enclosing_key(name, names)
             columns[name] = _column(nested_column(table[split[0]], split[1]) if split else table[name], column, inputs)
     if len(lengths := set(map(len, columns.values()))) > 1:
         raise InputError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
@@ -38,7 +38,7 @@ def _as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Tab
 
 def score_table(model: Model, table: Any) -> Floats:
     names = column_names(table)
-    names += [name for name in model.inputs.names if holder(name, names)]
+    names += [name for name in model.inputs.names if enclosing_key(name, names)]
     if not set(model.inputs.names) <= set(names):
         raise absent_input(model.inputs.names, names)
     used = {factor.input.name: factor.input for factor in model.factors}
@@ -46,10 +46,10 @@ def score_table(model: Model, table: Any) -> Floats:
 
     def score(start: int) -> Floats:
         piece = arrow.slice(start, _PIECE_ROWS)
-        encoded = {c.key: model.inputs.encode(c, _whole(piece[name])) for name, c in used.items()}
+        encoded = {c.encoded_name: model.inputs.encode(c, _whole(piece[name])) for name, c in used.items()}
         return probabilities(model.scores(encoded, len(piece)))
 
-    return np.concatenate([np.empty(0), *in_threads(score, range(0, len(arrow), _PIECE_ROWS))])
+    return np.concatenate([np.empty(0), *thread_map(score, range(0, len(arrow), _PIECE_ROWS))])
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:
@@ -74,6 +74,6 @@ def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedA
 
 
 def encode_columns(inputs: Inputs, table: Any) -> dict[str, pa.Array]:
-    """Every input of a small table, by `Input.key`."""
+    """Every input of a small table, by `Input.encoded_name`."""
     arrow = _as_arrow(table, inputs, {column.name: column for column in inputs.columns})
-    return {column.key: inputs.encode(column, _whole(arrow[column.name])) for column in inputs.columns}
+    return {column.encoded_name: inputs.encode(column, _whole(arrow[column.name])) for column in inputs.columns}

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from adcore.errors import AdcoreError, StoreError
-from adcore.files import remove, replacing
+from adcore.files import atomic_write, remove
 from adcore.serving.scorer import Scorer
 from adcore.store.records import Pointer
 from adcore.store.store import POINTER, Store, version_key
@@ -33,7 +33,7 @@ def fetch(store: Store, name: str, folder: Path, version: str | None = None, pos
     target = Path(name, "versions", version)
     if link.resolve() != (folder / target).resolve():
         copy.backend.put(POINTER, Pointer(version=version).encoded())
-        with replacing(link) as draft:
+        with atomic_write(link) as draft:
             draft.symlink_to(target)
         # The one before stays, since a bidder may be in the middle of reading it.
         for old in set(copy.versions()) - {version, previous}:

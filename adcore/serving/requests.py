@@ -18,10 +18,10 @@ from adcore.errors import InputError, did_you_mean
 from adcore.features import values
 from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key, hash_value
-from adcore.features.inputs import Input, Inputs, blaming
-from adcore.features.levels import keep_distinct
+from adcore.features.inputs import Input, Inputs, input_errors
+from adcore.features.levels import sort_and_deduplicate
 from adcore.limits import MAX_VALUE_BYTES
-from adcore.serving.nesting import flattened
+from adcore.serving.nested_fields import flatten_request
 
 Request = Mapping[str, Any]
 
@@ -31,7 +31,7 @@ _NEVER_IN_UTF8 = 0xFF
 class RequestReader:
     def __init__(self, inputs: Inputs, factors: Iterable[Factor], required: Sequence[str]) -> None:
         """`required` has the factors' inputs, and any others that a request must hold."""
-        self.factors = sorted(factors, key=lambda factor: (factor.input.kind != "category", factor.input.key))
+        self.factors = sorted(factors, key=lambda factor: (factor.input.kind != "category", factor.input.encoded_name))
         self._required, self._dotted = required, [name for name in required if "." in name]
         self._inputs = inputs
         self._rules = {f.input.name: (inputs.missing_in(f.input), inputs.respelling(f.input)) for f in self.factors}
@@ -54,7 +54,7 @@ class RequestReader:
             self._get_rest(request)
             fields = self._get_categories(request)
         except KeyError:
-            request = flattened(request, self._dotted)
+            request = flatten_request(request, self._dotted)
             if not all(name in request for name in self._required):
                 raise absent_input(self._required, request) from None
             fields = self._get_categories(request)
@@ -65,11 +65,11 @@ class RequestReader:
             try:
                 fields += self._levels(column, factors, request[column.name])
             except ValueError:
-                with blaming(column.name):
+                with input_errors(column.name):
                     raise
         return fields
 
-    def joined(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
+    def join_fields(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
         """The fields of one or more requests as UTF-8, and the byte that ends each but the last.
 
         `rows` has the same fields, request by request.
@@ -85,18 +85,18 @@ class RequestReader:
 
     def encoded(self, requests: Sequence[Request]) -> tuple[bytes, int]:
         rows = [self.fields(request) for request in requests]
-        data, separator = self.joined([field for row in rows for field in row], rows)
-        return (data, separator) if separator >= 0 else self.carefully(requests, rows)
+        data, separator = self.join_fields([field for row in rows for field in row], rows)
+        return (data, separator) if separator >= 0 else self.encode_checked(requests, rows)
 
-    def carefully(self, requests: Sequence[Request], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
+    def encode_checked(self, requests: Sequence[Request], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
         """For fields that are long, hold a NUL, or are faulty."""
         try:
             return bytes([_NEVER_IN_UTF8]).join(map(_checked, self._texts(rows))), _NEVER_IN_UTF8
         except ValueError:
-            for request in (flattened(request, self._dotted) for request in requests):
+            for request in (flatten_request(request, self._dotted) for request in requests):
                 for factor in self.factors:
                     value, column = request[factor.input.name], factor.input
-                    with blaming(column.name):
+                    with input_errors(column.name):
                         for text in [value] if column.kind == "category" else self._levels(column, [factor], value):
                             _checked(text)
             raise
@@ -167,5 +167,7 @@ def hash_requests(data: bytes, separator: int, count: int, keys: Integers) -> tu
                 hashes[first + item] = hash_value(data, position, end, key)
                 position = end + 1
             cell += 1
-            starts[cell] = keep_distinct(hashes, first, first + items, first, key[1]) if keys[factor, 0] else first + 1
+            starts[cell] = (
+                sort_and_deduplicate(hashes, first, first + items, first, key[1]) if keys[factor, 0] else first + 1
+            )
     return hashes[: starts[cell]], starts

@@ -1,83 +1,37 @@
 """What a bidder calls."""
 
+import logging
 import math
+import os
 from collections.abc import Iterable
 from datetime import timedelta
-from functools import lru_cache, partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any, Self
 
 from adcore.compiled import Floats
 from adcore.errors import StoreError
 from adcore.features.levels import feature_name
 from adcore.model.model import Model
 from adcore.serving.batches import encode_columns, score_table
-from adcore.serving.exploring import Spreads
-from adcore.serving.nesting import flattened, splits
-from adcore.serving.ranking import Candidates, Division, Hashed, as_rows, flat_rows
-from adcore.serving.requests import Request, RequestReader
-from adcore.serving.sums import members_of, probability
+from adcore.serving.loaded_model import LoadedModel
+from adcore.serving.nested_fields import flatten_request
+from adcore.serving.polling import Poller
+from adcore.serving.ranking import Candidates, as_rows
+from adcore.serving.requests import Request
 from adcore.store.artifact import Artifact
 from adcore.store.records import Manifest, now
 from adcore.store.store import Store
 
-if TYPE_CHECKING:
-    from adcore.serving.following import FollowingScorer
+logger = logging.getLogger(__name__)
 
 INTERCEPT = "(intercept)"
-_VECTOR_TOLERANCE = 1e-9
-
-
-class Loaded:
-    """One version, ready to score. Nothing in it changes, so a call that holds it needs no lock."""
-
-    def __init__(self, artifact: Artifact, posterior: bool) -> None:
-        self.manifest, self.model = artifact.manifest, artifact.model()
-        self.inputs = frozenset(self.model.inputs.names)
-        self.dotted = [name for name in self.model.inputs.names if "." in name]
-        self.objects = frozenset(outer for name in self.dotted for outer, _ in splits(name))
-        self.reader = RequestReader(self.model.inputs, self.model.factors, self.model.inputs.names)
-        self.members = members_of(self.model.features, self.reader.factors)
-        self.table, self.intercept = self.model.weights.table, self.model.weights.intercept
-        spreads = Spreads(artifact.posterior()) if posterior else None
-        self.division = lru_cache(64)(partial(Division, self.model, spreads))
-        # This also compiles the kernels now, and not during the first auction.
-        for vector in artifact.vectors():
-            scored = self.score(vector["request"]), *self.hashed([vector["request"]]).rank({})
-            if not np.allclose(scored, vector["probability"], _VECTOR_TOLERANCE, 0):
-                raise StoreError(f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}")
-            if posterior:
-                self.hashed([vector["request"]]).rank({}, explore=1)
-
-    def score(self, request: Request) -> float:
-        reader = self.reader
-        fields = reader.fields(request)
-        data, separator = reader.joined(fields, (fields,))
-        if separator < 0:
-            data, separator = reader.carefully([request], (fields,))
-        return probability(data, separator, reader.keys, self.members, self.table, self.intercept)
-
-    def hashed(self, rows: Any, context: Request | None = None) -> Hashed:
-        left_out: Request = {}
-        keys = set().union(*rows)
-        if not self.objects.isdisjoint(keys):
-            rows, left_out = flat_rows(rows, self.dotted, context or {})
-            keys = set().union(*rows)
-        given = self.inputs.intersection(keys)
-        if context is not None:
-            context = flattened(context, given) if self.dotted else context
-            if defaults := {name: context[name] for name in given if name in context}:
-                rows = [{**defaults, **row} for row in rows]
-        return self.division(given if rows else self.inputs).prepare(rows, left_out)
 
 
 class Scorer:
     """Probabilities from a published model. Safe to share between threads, and to use after a fork."""
 
     def __init__(self, artifact: Artifact, posterior: bool = False) -> None:
-        self._loaded = Loaded(artifact, posterior)
+        self._loaded = LoadedModel(artifact, posterior)
 
     @staticmethod
     def load(store: str | PathLike[str], name: str, version: str | None = None, *, posterior: bool = False) -> "Scorer":
@@ -101,8 +55,6 @@ class Scorer:
         `inputs` are those that the caller sends, by default those of the first version. One that needs
         others is not taken.
         """
-        from adcore.serving.following import FollowingScorer
-
         return FollowingScorer(store, name, interval, inputs, posterior)
 
     @property
@@ -157,20 +109,67 @@ class Scorer:
         if not isinstance(candidates, Candidates):
             return loaded.hashed(as_rows(candidates), context).rank(context, explore, seed)
         hashed = candidates.hashed
-        if hashed is None or hashed.division.model is not loaded.model:
+        if hashed is None or hashed.feature_split.model is not loaded.model:
             hashed = candidates.hashed = loaded.hashed(candidates.rows)
         return hashed.rank(context, explore, seed)
 
     def uncertainty(self, request: Request) -> float:
         """The standard deviation of the log odds of `score`, relative to the overall rate."""
-        return math.sqrt(self._loaded.division(frozenset()).variance(request))
+        return math.sqrt(self._loaded.feature_split(frozenset()).variance(request))
 
     def explain(self, request: Request) -> dict[str, float]:
         """The log odds of `score`, as the intercept and each feature's part."""
         loaded = self._loaded
         loaded.score(request)  # for its errors
-        model, request = loaded.model, flattened(request, loaded.dotted)
+        model, request = loaded.model, flatten_request(request, loaded.dotted)
         encoded = encode_columns(model.inputs, {name: [request[name]] for name in model.inputs.names})
         weights = (loaded.table[model.weights.slots_of(levels).values] for levels in model.levels(encoded))
         parts = {feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)}
         return {INTERCEPT: loaded.intercept} | parts
+
+
+class FollowingScorer(Scorer):
+    """A new version is loaded and checked on a thread of its own, then swapped in by one assignment."""
+
+    def __init__(
+        self, store: str | PathLike[str], name: str, interval: float, inputs: Iterable[str] | None, posterior: bool
+    ) -> None:
+        self._place, self._posterior = (store, name), posterior
+        self._store, self._process_id = Store.open(store, name), os.getpid()
+        super().__init__(self._store.artifact(posterior=posterior), posterior)
+        self._sent = self._loaded.inputs if inputs is None else frozenset(inputs)
+        self._refuse_new_inputs(self.version, self.inputs)
+        self.problem: str | None = None
+        """Why the last look at the store left this scorer behind, if it did."""
+        self._poller = Poller(self.refresh, interval)
+
+    def refresh(self) -> None:
+        """Look now. Whatever goes wrong, the last good model stays."""
+        try:
+            if self._process_id != os.getpid():  # a forked child mustn't share its parent's connections
+                self._store, self._process_id = Store.open(*self._place), os.getpid()
+            store = self._store
+            if (version := store.live().version) != self.version:
+                if manifest := store.manifest(version):  # spares fetching weights that won't be used
+                    self._refuse_new_inputs(version, [column.name for column in manifest.inputs])
+                self._loaded = LoadedModel(store.artifact(version, self._posterior), self._posterior)
+                logger.info("now scoring with %s", version)
+            self.problem = None
+        except Exception as error:
+            if str(error) != self.problem:
+                logger.warning("still scoring with %s: %s", self.version, error)
+            self.problem = str(error)
+
+    def close(self) -> None:
+        """Stop following. The scorer still works."""
+        self._poller.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _refuse_new_inputs(self, version: str, needed: Iterable[str]) -> None:
+        if new := sorted(set(needed) - self._sent):
+            raise StoreError(f"{version} needs the new inputs {new}; send them, and name them in follow(inputs=...)")

@@ -48,6 +48,6 @@ class Finding(BaseModel, frozen=True):
         return self.subject == other.subject and self.is_near(other.measured)
 
 
-def moving_bids(factor: float, which: str = "bids") -> str:
+def describe_bid_impact(factor: float, which: str = "bids") -> str:
     """Word a finding's `impact`."""
     return f"Accepting would move {which} by about {factor - 1:+.0%}"

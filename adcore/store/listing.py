@@ -10,7 +10,7 @@ from adcore.store.records import now
 from adcore.store.store import Store
 
 
-class Listed(BaseModel):
+class VersionSummary(BaseModel):
     version: str
     state: str
     log_loss: float | None = None
@@ -23,24 +23,24 @@ class Listing(BaseModel):
     pinned: bool
     age_seconds: float | None
     """Since the last rows that the live version learned from."""
-    versions: list[Listed]
+    versions: list[VersionSummary]
 
 
 def list_versions(store: Store) -> Listing:
     pointer = store.last_pointer()
     live = pointer.version if pointer and store.pointer() else None
 
-    def listed(version: str) -> Listed:
+    def listed(version: str) -> VersionSummary:
         try:
             manifest, verdict = store.manifest(version), store.verdict(version)
         except StoreError as error:
-            return Listed(version=version, state="corrupt", reasons=[str(error)])
+            return VersionSummary(version=version, state="corrupt", reasons=[str(error)])
         state: str = verdict.verdict if verdict else "unfinished"
         if pointer and version == live:
             state = "live, pinned" if pointer.pinned else "live"
         elif pointer and version in pointer.rolled_back and state != "held":
             state = "rolled back"
-        return Listed(
+        return VersionSummary(
             version=version,
             state=state,
             log_loss=manifest.metrics.log_loss if manifest else None,

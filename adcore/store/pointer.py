@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from adcore.errors import StoreError
-from adcore.store.records import Learned, Move, Pointer, log_day
+from adcore.store.records import Move, Pointer, TrainingScope, log_day
 from adcore.store.store import POINTER, POINTER_BACKUP, Store
-from adcore.store.uploading import amend
+from adcore.store.uploading import update_record
 
 _HISTORY = 500
 
@@ -84,18 +84,18 @@ def resume(store: Store) -> bool:
     return _move(store, "resume", unpin)[0]
 
 
-def learned_by(store: Store, live: str, target: str) -> tuple[Learned, Learned] | None:
+def learned_by(store: Store, live: str, target: str) -> tuple[TrainingScope, TrainingScope] | None:
     """Return what the two versions of a rollback had learned. A damaged one may be why it is made."""
     try:
         first, second = store.manifest(live), store.manifest(target)
     except StoreError:
         return None
-    return (Learned.of(first), Learned.of(second)) if first and second else None
+    return (TrainingScope.of(first), TrainingScope.of(second)) if first and second else None
 
 
 def restore(store: Store) -> None:
     """Put back a pointer that has been deleted, with its pin and what was rolled back."""
-    amend(store, Pointer, POINTER, lambda current: None if current else store.read(Pointer, POINTER_BACKUP))
+    update_record(store, Pointer, POINTER, lambda current: None if current else store.read(Pointer, POINTER_BACKUP))
 
 
 def _move(
@@ -116,6 +116,8 @@ def _move(
         wanted.history = [*wanted.history, move][-_HISTORY:]
         return wanted
 
-    pointer = amend(store, Pointer, POINTER, change) or store.live()
-    amend(store, Pointer, POINTER_BACKUP, lambda old: None if old and old.revision >= pointer.revision else pointer)
+    pointer = update_record(store, Pointer, POINTER, change) or store.live()
+    update_record(
+        store, Pointer, POINTER_BACKUP, lambda old: None if old and old.revision >= pointer.revision else pointer
+    )
     return has_moved(pointer), pointer

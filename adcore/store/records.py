@@ -94,7 +94,7 @@ class Verdict(Record):
         return self.verdict != "held"
 
 
-class Learned(BaseModel, frozen=True):
+class TrainingScope(BaseModel, frozen=True):
     """What a version had learned, for a record that must outlast it."""
 
     version: str
@@ -103,7 +103,7 @@ class Learned(BaseModel, frozen=True):
     left_out: list[str]
 
     @classmethod
-    def of(cls, manifest: Manifest) -> "Learned":
+    def of(cls, manifest: Manifest) -> "TrainingScope":
         training, cutoff = manifest.training, manifest.cutoff
         return cls(
             version=manifest.version, cutoff=cutoff, accepted=training.accepted or [], left_out=training.left_out
@@ -116,7 +116,7 @@ class Move(BaseModel):
     id: str
     """Lets a writer whose reply was lost recognise its own move."""
     at: datetime = Field(default_factory=now)
-    between: tuple[Learned, Learned] | None = None
+    between: tuple[TrainingScope, TrainingScope] | None = None
     """For a rollback: the version that was live, and the target."""
 
 

@@ -21,8 +21,8 @@ from typing import TYPE_CHECKING
 from adcore.errors import StoreError, did_you_mean
 from adcore.locations import MODEL_NAME, is_s3
 from adcore.store.artifact import MANIFEST, Artifact, Document, parse, unpack
-from adcore.store.backend import Backend
-from adcore.store.folder import Folder
+from adcore.store.backends.base import Backend
+from adcore.store.backends.folder import FolderBackend
 from adcore.store.records import VERSION_NAME, Manifest, Pointer, Verdict, log_day
 
 if TYPE_CHECKING:
@@ -41,10 +41,10 @@ class Store:
         if not re.fullmatch(MODEL_NAME, name):
             raise StoreError(f"{name!r} is not a model's name")
         if is_s3(str(location)):
-            from adcore.store.bucket import Bucket  # boto3 is slow to import
+            from adcore.store.backends.s3 import S3Backend  # boto3 is slow to import
 
-            return cls(Bucket(f"{str(location).rstrip('/')}/{name}", single_writer))
-        return cls(Folder(Path(location).expanduser().absolute() / name))
+            return cls(S3Backend(f"{str(location).rstrip('/')}/{name}", single_writer))
+        return cls(FolderBackend(Path(location).expanduser().absolute() / name))
 
     @classmethod
     def of(cls, config: "Config") -> "Store":

@@ -8,13 +8,13 @@ from zipfile import ZipFile
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from adcore.store.artifact import Artifact, parse, unpack
-from adcore.store.backend import LostRaceError, OutcomeUnknownError
+from adcore.store.backends.base import LostRaceError, OutcomeUnknownError
 from adcore.store.records import Record, Verdict
 from adcore.store.store import Store, upload_key, verdict_key, version_key
 
 Kept = TypeVar("Kept", bound=Record)
 
-until_settled = retry(
+retry_on_conflict = retry(
     retry=retry_if_exception_type((LostRaceError, OutcomeUnknownError)),
     stop=stop_after_attempt(20),
     wait=wait_random_exponential(0.01, 1),
@@ -23,7 +23,7 @@ until_settled = retry(
 """For a function that reads, decides and writes on a condition. Reading again settles both faults."""
 
 
-@until_settled
+@retry_on_conflict
 def upload(store: Store, artifact: Artifact) -> None:
     """Make the version complete, with these files or with a rival's.
 
@@ -44,8 +44,10 @@ def upload(store: Store, artifact: Artifact) -> None:
                 backend.put(version_key(version, name), content)
 
 
-@until_settled
-def amend(store: Store, kind: type[Kept], key: str, change: Callable[[Kept | None], Kept | None]) -> Kept | None:
+@retry_on_conflict
+def update_record(
+    store: Store, kind: type[Kept], key: str, change: Callable[[Kept | None], Kept | None]
+) -> Kept | None:
     """Write what `change` makes of the stored document, unless that is None. Returns the one that stands."""
     stored = store.backend.get(key)
     current = parse(kind, stored.content, f"{store.location}/{key}") if stored else None
@@ -62,7 +64,7 @@ def record_verdict(store: Store, version: str, verdict: Verdict) -> Verdict:
     def first_or_overruled(standing: Verdict | None) -> Verdict | None:
         return verdict if standing is None or (verdict.verdict == "accepted" and not standing.passed) else None
 
-    standing = amend(store, Verdict, verdict_key(version), first_or_overruled)
+    standing = update_record(store, Verdict, verdict_key(version), first_or_overruled)
     store.backend.delete(upload_key(version))
     return standing or verdict
 

@@ -7,16 +7,15 @@ from functools import cached_property
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.days.extraction import extract
-from adcore.evaluation.metrics import measure
-from adcore.evaluation.predictions import by_model, predict
+from adcore.evaluation.metrics import compute_metrics
+from adcore.evaluation.predictions import model_predictor, predict
 from adcore.fitting.design import Design
-from adcore.fitting.fit import ROUGH, fit
+from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.insight.tables import Tabulator
 from adcore.logs.calendar import Calendar
-from adcore.model.model import model_of
-from adcore.night.split import split
-from adcore.night.training import choose, fit_candidate
-from adcore.rows.sums import rows_of
+from adcore.model.model import build_model
+from adcore.night.training import fit_candidate, select_hyperparameters
+from adcore.rows.shard import rows_of
 from adcore.synthetic.exchange import Exchange
 from benchmarks import real_logs
 from tests.support.project import Project
@@ -46,12 +45,12 @@ class Logs:
 
     @cached_property
     def rows(self):
-        return split(self.days, [day.shard for day in self.days], 1, Calendar("UTC"))
+        return split_by_time(self.days, [day.shard for day in self.days], 1, Calendar("UTC"))
 
     @cached_property
     def ours(self):
         """The night's own model, which hasn't seen the test day."""
-        return fit_candidate(self.config, self.rows, choose(self.config, self.rows), [])
+        return fit_candidate(self.config, self.rows, select_hyperparameters(self.config, self.rows), [])
 
     @cached_property
     def tabulator(self):
@@ -63,16 +62,18 @@ class Logs:
         )
 
     def model(self, features, weights, factors=None):
-        return model_of(configured_inputs(self.config), factors or self.ours.hyperparameters.factors, features, weights)
+        return build_model(
+            configured_inputs(self.config), factors or self.ours.hyperparameters.factors, features, weights
+        )
 
     def trained(self, l2, design=None, l2_rounds=0):
-        fitted = fit(design or self.design(), l2, tolerance=ROUGH / 10, l2_rounds=l2_rounds, probing=True)
+        fitted = fit(design or self.design(), l2, tolerance=COARSE_TOLERANCE / 10, l2_rounds=l2_rounds, probing=True)
         return self.model(l2, fitted.weights)
 
     def metrics(self, model, shards=None):
         """Of a model or a predictor, by default on the test day."""
-        predictor = model if callable(model) else by_model(model)
-        return measure(predict(rows_of(shards or self.rows.holdout), {"": predictor}), "")
+        predictor = model if callable(model) else model_predictor(model)
+        return compute_metrics(predict(rows_of(shards or self.rows.holdout), {"": predictor}), "")
 
     def gain(self, model, shards=None):
         """The share by which its log loss is below the best constant's."""

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from adcore.fitting.fit import first_l2
+from adcore.fitting.fit import initial_l2
 from benchmarks.common import table
 from benchmarks.studies.common import Logs
 
@@ -27,4 +27,4 @@ def run(setting):
 
 
 def _with_learned_l2(logs, design, features):
-    return logs.trained(first_l2(design, features), design, l2_rounds=4)
+    return logs.trained(initial_l2(design, features), design, l2_rounds=4)

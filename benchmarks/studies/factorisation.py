@@ -13,13 +13,15 @@ SETTINGS = ((0.05, 1e-4), (0.02, 1e-4), (0.02, 1e-2), (0.005, 1e-3))
 def factorised(logs, earlier_base, base, fields=None):
     """Settings and epochs are chosen on the reference day, on top of scores that haven't seen it."""
     rows = logs.rows
-    tables = {name: table.common() for name, table in logs.tabulator.tables(rows.before_holdout).items()}
+    tables = {name: table.without_rare() for name, table in logs.tabulator.tables(rows.before_holdout).items()}
     tables = {name: tables[name] for name in fields or tables}
     starts = np.cumsum([1, *(len(table.levels) + 1 for table in tables.values())])
 
     def codes(shard):
         return (
-            np.column_stack([table.at(logs.tabulator.levels((name,), shard).values) for name, table in tables.items()])
+            np.column_stack(
+                [table.indices_of(logs.tabulator.levels((name,), shard).values) for name, table in tables.items()]
+            )
             + starts[:-1]
         )
 

@@ -7,8 +7,8 @@ from scipy.special import xlogy
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input
 from adcore.features.levels import Levels, conjoin
-from adcore.fitting.fit import ROUGH, descend, fit
-from adcore.fitting.layout import Layout
+from adcore.fitting.fit import COARSE_TOLERANCE, fit, run_solver
+from adcore.fitting.layout import ParameterLayout
 from adcore.fitting.objective import Objective, total_loss
 from benchmarks.common import table
 from benchmarks.studies.common import Logs
@@ -41,7 +41,7 @@ class _Dictionaries:
 
     def __init__(self, logs):
         self._logs, l2 = logs, logs.ours.hyperparameters.l2
-        self._layout = layout = Layout(logs.design(bits=24), list(l2))
+        self._layout = layout = ParameterLayout(logs.design(bits=24), list(l2))
         self._l2 = layout.by_feature(l2)
         self.rows, self._positives = (self._sums(each) for each in (np.ones_like, np.copy))
 
@@ -70,7 +70,7 @@ class _Dictionaries:
     def _fit(self, precision, start=None):
         objective = Objective(self._layout, np.zeros_like(precision) if start is None else start.copy())
         for steps in (3, 100) if start is None else (4,):
-            descend(objective, precision, ROUGH / 30 * total_loss(objective.rows), steps)
+            run_solver(objective, precision, COARSE_TOLERANCE / 30 * total_loss(objective.rows), steps)
         return objective.parameters
 
     def _gain(self, parameters):
@@ -81,7 +81,7 @@ class _Dictionaries:
             layout.products.scatter(block, of_labels(block.labels), sums)
 
         layout = self._layout
-        return layout.from_rows(layout.design.blocks.accumulate(add, lambda: np.zeros(layout.size)))
+        return layout.collect(layout.design.blocks.accumulate(add, lambda: np.zeros(layout.size)))
 
 
 def _with_hash_functions(logs, count):
@@ -103,7 +103,7 @@ def _with_hash_functions(logs, count):
     }
     factors = [Factor(name, Input(name, "category")) for (name,) in l2]
     train, test = (
-        [shard.changed(with_copies) for shard in part] for part in (logs.rows.before_holdout, logs.rows.holdout)
+        [shard.transformed(with_copies) for shard in part] for part in (logs.rows.before_holdout, logs.rows.holdout)
     )
-    weights = fit(logs.design(train, CROWDED_BITS, factors), l2, tolerance=ROUGH / 10).weights
+    weights = fit(logs.design(train, CROWDED_BITS, factors), l2, tolerance=COARSE_TOLERANCE / 10).weights
     return logs.gain(logs.model(l2, weights, factors), test)

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import logit
 from scipy.stats import spearmanr
 
-from adcore.evaluation.metrics import Ranking
-from adcore.evaluation.predictions import by_constant, by_model, predict
+from adcore.evaluation.metrics import ScoreHistogram
+from adcore.evaluation.predictions import constant_predictor, model_predictor, predict
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import hash_column
 from adcore.insight.baselines import Equation2
 from adcore.insight.boosting import boosted
 from adcore.insight.influence import rank_factors
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import rows_of
 from benchmarks.common import table
 from benchmarks.studies.common import DAYS, WORLD, Logs
 from benchmarks.studies.factorisation import factorised
@@ -38,7 +38,7 @@ def _agreement(logs):
 def _rows(logs):
     for name, predictor in _predictors(logs):
         metrics = logs.metrics(predictor)
-        [best] = Ranking.of(predict(rows_of(logs.rows.holdout), {"": predictor}), "").curve((0.1,))
+        [best] = ScoreHistogram.of(predict(rows_of(logs.rows.holdout), {"": predictor}), "").curve((0.1,))
         yield f"{logs.name}, {name}", f"{metrics.auroc:.3f}", f"{best.rate:.1%}", f"{metrics.gain['log_loss']:.2%}"
 
 
@@ -47,13 +47,13 @@ def _predictors(logs):
     totals = tabulator.totals(shards)
     yield "equation 2", Equation2(tabulator.tables(shards), totals, tabulator.levels).predictor()
     yield "LightGBM", boosted(tabulator, logs.rows)
-    yield "factorisation machine", factorised(logs, by_constant(totals.rate), by_constant(totals.rate))
-    yield "adcore", by_model(logs.ours.model)
+    yield "factorisation machine", factorised(logs, constant_predictor(totals.rate), constant_predictor(totals.rate))
+    yield "adcore", model_predictor(logs.ours.model)
     l2 = logs.ours.hyperparameters.l2
     yield "adcore with that machine on top", _on_top(logs, l2)
     if logs.world and logs.world.low_rank:
         others = {feature: each for feature, each in l2.items() if len(feature) == 1 or feature in logs.world.planted}
-        yield "adcore without site × campaign", by_model(logs.trained(others))
+        yield "adcore without site × campaign", model_predictor(logs.trained(others))
         yield "the same, with a machine for just those two", _on_top(logs, others, ("site", "campaign"))
     if logs.world:
         yield "the true probabilities", _truth(logs)
@@ -61,7 +61,7 @@ def _predictors(logs):
 
 def _on_top(logs, l2, fields=None):
     earlier, latest = (
-        by_model(logs.trained(l2, logs.design(rows))) for rows in (logs.rows.fit, logs.rows.before_holdout)
+        model_predictor(logs.trained(l2, logs.design(rows))) for rows in (logs.rows.fit, logs.rows.before_holdout)
     )
     return factorised(logs, earlier, latest, fields)
 

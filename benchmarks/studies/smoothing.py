@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from adcore.fitting.factoring import learn_factors
+from adcore.fitting.design import learn_factors
 from adcore.fitting.fit import fit
-from adcore.model.model import model_of
-from adcore.rows.sums import rows_of
+from adcore.model.model import build_model
+from adcore.rows.shard import rows_of
 from adcore.serving.batches import score_table
 from benchmarks.common import table
 from tests.support.rows import categories, design_of, shard_of
@@ -40,5 +40,5 @@ def _rate(names, l2, counts, asked):
     labels = np.concatenate([np.arange(rows) < clicks for clicks, rows in counts.values()])
     shard, features = shard_of(dict(zip(names, levels.T, strict=True)), inputs, labels), [(name,) for name in names]
     weights = fit(design_of([shard], inputs), dict.fromkeys(features, float(l2)), tolerance=1e-9).weights
-    model = model_of(inputs, learn_factors(inputs, (), rows_of([shard])), features, weights)
+    model = build_model(inputs, learn_factors(inputs, (), rows_of([shard])), features, weights)
     return score_table(model, {name: [level] for name, level in zip(names, asked, strict=True)})[0]

@@ -199,7 +199,7 @@ def test_a_rate_that_follows_from_the_traffic_mix_is_no_fault(project):
 
 def test_a_broken_day_with_too_little_past_is_found_by_the_days_after_it(project):
     data = project.write_days(7, change=lambda rows: rows.assign(click=rows.click * (rows.ts[0].day != 3))).checked(6)
-    assert (data.holding, days_of(data)) == ([], [0, 2, 3, 4, 5, 6])
+    assert (data.blocking, days_of(data)) == ([], [0, 2, 3, 4, 5, 6])
 
 
 def test_a_column_that_older_files_lack_is_no_fault(project):

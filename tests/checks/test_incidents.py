@@ -471,7 +471,7 @@ def test_events_that_stop_cost_the_rows_of_a_whole_window_before(tmp_path):
     for day in range(12, 16):
         project.write(day, pd.DataFrame({"request_id": ["none"], "converted_at": frame(day).ts[:1]}), log="events")
     data = project.checked(14)
-    assert (len(data.holding), data.sound.days[-1].date < WORLD.date(10)) == (1, True)
+    assert (len(data.blocking), data.sound.days[-1].date < WORLD.date(10)) == (1, True)
 
 
 @pytest.mark.parametrize("folder", ["days", "nights", "verdicts", "latest.json"])

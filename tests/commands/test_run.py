@@ -6,15 +6,18 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import Mock
 
 import httpx
 import psutil
 import pytest
-from prefect import flow
+from prefect.exceptions import CancelledRun
 from prefect.settings import temporary_settings
 
 from adcore.errors import LogError, UnreachableError
-from adcore.tasks.step import step
+from adcore.flows.nightly import night
+from adcore.flows.states import run_for_result
+from adcore.tasks import night as steps
 from tests.support.project import WORLD, adcore, frame
 from tests.support.servers import free_port
 
@@ -76,18 +79,22 @@ def test_a_fault_is_one_line_and_leaves_the_store_alone(project, run, bucket, ch
 
 def test_only_a_server_that_does_not_answer_is_retried(project, prefect_server, monkeypatch):
     def attempts(fault):
-        calls = []
+        monkeypatch.setattr(steps, "plan_run", failing := Mock(side_effect=fault("made up")))
+        with pytest.raises(fault):
+            run_for_result(night, str(project.path), WORLD.date(3))
+        return failing.call_count
 
-        def failing():
-            calls.append(fault)
-            raise fault("made up")
-
-        flow(lambda: step("failing", failing)(), name="retrying")(return_state=True)
-        return len(calls)
-
-    monkeypatch.setattr("adcore.tasks.step._RETRY_SECONDS", [0.1, 0.1])
+    monkeypatch.setattr(steps, "plan", steps.plan.with_options(retry_delay_seconds=0))
     with temporary_settings({"PREFECT_API_URL": prefect_server}):
-        assert [attempts(UnreachableError), attempts(LogError)] == [3, 1]
+        assert [attempts(UnreachableError), attempts(LogError)] == [4, 1]
+
+
+def test_a_flow_returns_its_outcome_and_raises_prefects_own_error_for_a_hold(project, prefect_server):
+    project.write_days(4).write(4, frame(4).assign(click=0))
+    with temporary_settings({"PREFECT_API_URL": prefect_server}):
+        assert night(str(project.path), WORLD.date(3)).version == project.scorer().version
+        with pytest.raises(CancelledRun, match="labels stop"):
+            night(str(project.path), WORLD.date(4))
 
 
 def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_path):
@@ -106,7 +113,7 @@ def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_p
 
 
 def test_a_hosted_server_stops_when_its_parent_is_killed():
-    hosting = "from adcore.flows.hosting import hosted\nwith hosted('127.0.0.1', 0): print(flush=True); input()"
+    hosting = "from adcore.hosting.process import hosted\nwith hosted('127.0.0.1', 0): print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", hosting], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         assert psutil.Process(parent.pid).children()

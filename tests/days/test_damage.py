@@ -9,8 +9,8 @@ import boto3
 import pyarrow as pa
 import pytest
 
-from adcore.days.day import FILES, PROBE, SHARD, TABLES
-from adcore.logs.sources import Finder
+from adcore.days.day import FILES, RAW_SAMPLE, SHARD, TABLES
+from adcore.logs.finding import FileFinder
 from tests.support import servers
 from tests.support.project import WORLD, frame
 
@@ -52,7 +52,12 @@ def cached(project, name, day=0):
 
 def everything_in(extraction):
     return [
-        (day.content, day.shard.batch.to_pydict(), len(day.probe), [each.tolist() for each in day.tables["position"]])
+        (
+            day.content,
+            day.shard.batch.to_pydict(),
+            len(day.raw_sample),
+            [each.tolist() for each in day.tables["position"]],
+        )
         for day in extraction.days
     ]
 
@@ -118,7 +123,7 @@ def test_damage_to_a_released_cache_is_found(released, name, damage):
     assert (after.damaged, len(after.days)) == ([WORLD.date(0)], 8)
 
 
-@pytest.mark.parametrize("name", [TABLES, PROBE])
+@pytest.mark.parametrize("name", [TABLES, RAW_SAMPLE])
 def test_no_zeroed_sector_of_released_tables_or_probes_goes_unseen(released, name):
     path = cached(released, name, 7)
     sound = path.read_bytes()
@@ -137,7 +142,7 @@ def test_a_released_day_gets_checksums_which_then_see_every_byte(released):
 @pytest.mark.parametrize("rate", [0.3, "rate"])
 @pytest.mark.parametrize("most_levels", [100_000, 20])
 def test_a_sound_day_without_checksums_is_kept_whatever_its_inputs(project, monkeypatch, caplog, rate, most_levels):
-    monkeypatch.setattr("adcore.days.tables.MOST_LEVELS", most_levels)
+    monkeypatch.setattr("adcore.days.contingency.MAX_LEVELS", most_levels)
     rows = frame(0, SMALL)
     spellings = pa.array(["7", "7.0", None, "", "NA", "true", "True", "größe"] * 250)
     rows = rows.assign(odd=spellings.to_pandas(), whole=rows.index % 7, rate=0.1 + rows.index % 9 / 10)
@@ -174,8 +179,8 @@ def test_a_damaged_download_is_fetched_again_and_a_sound_one_is_not(project, buc
     before = everything_in(project.configure(logs={"path": f"s3://{bucket}/a.parquet"}).extract(0))
     [path] = [path for path in project.config.cache_folder.glob("files/*") if not path.suffix]
     damage(path)
-    fetched, download = [], Finder.download
-    monkeypatch.setattr(Finder, "download", lambda *call: (fetched.append(call[1]), download(*call)))
+    fetched, download = [], FileFinder.download
+    monkeypatch.setattr(FileFinder, "download", lambda *call: (fetched.append(call[1]), download(*call)))
     for _ in range(2):
         shutil.rmtree(project.config.cache_folder / "days")
         assert everything_in(project.extract(0)) == before
@@ -184,8 +189,8 @@ def test_a_damaged_download_is_fetched_again_and_a_sound_one_is_not(project, buc
 
 def test_workers_verify_their_own_caches_also_when_they_take_over_a_day(project, tmp_path):
     def clicks(day):
-        shard = replace(day.shard, home=None)
-        return day.shard.home.run(lambda: int(shard.labels.sum()))
+        shard = replace(day.shard, placement=None)
+        return day.shard.placement.run(lambda: int(shard.labels.sum()))
 
     expected = [frame(day, SMALL).click.sum() for day in range(4)]
     with servers.dask(tmp_path / "dask", 2) as cluster:
@@ -209,7 +214,7 @@ def test_workers_verify_their_own_caches_also_when_they_take_over_a_day(project,
         assert [clicks(day) for day in after.days] == expected[1:]
 
         newest = after.days[-1]
-        home = newest.shard.home
+        home = newest.shard.placement
         [other] = set(cluster.client.nthreads()) - {home.cluster._places[home.number]}
         home.cluster._places[home.number] = other
         assert clicks(newest) == expected[3]

@@ -12,7 +12,7 @@ import pytest
 
 from adcore.days.extraction import extract
 from adcore.errors import LogError
-from adcore.logs.sources import Finder
+from adcore.logs.finding import FileFinder
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 
@@ -180,8 +180,8 @@ def test_s3_logs_are_listed_in_pages_fetched_once_and_kept_to_a_size(project, bu
     keys = [str(project.file(day).relative_to(project.folder)) for day in range(3)]
     for key in keys:
         client.upload_file(str(project.folder / key), bucket, key)
-    fetched, download = [], Finder.download
-    monkeypatch.setattr(Finder, "download", lambda *call: (fetched.append(call[1].day), download(*call)))
+    fetched, download = [], FileFinder.download
+    monkeypatch.setattr(FileFinder, "download", lambda *call: (fetched.append(call[1].day), download(*call)))
 
     project.configure(logs={"path": f"s3://{bucket}/logs/date={{date}}/*"})
     assert contents(project.extract(2)) == contents(project.extract(2)) == local

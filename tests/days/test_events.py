@@ -36,7 +36,7 @@ def test_an_event_counts_once_from_zero_to_the_window(project):
     extraction = project.extract(2)
     assert extraction.days[0].shard.labels.tolist() == [1, 1, 0, 0, 1, 0]
     assert extraction.days[0].delays == {0: 1, 133: 1, 139: 1}
-    assert extraction.event_fates == (2, 1, 1)
+    assert extraction.event_matches == (2, 1, 1)
 
 
 def test_rows_wait_until_their_window_has_closed(project):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adcore.days import assembly, parts, sampling
+from adcore.days import assembly, parts, subsampling
 from adcore.days.parts import cut_into_parts
 from adcore.logs.calendar import HOUR_LENGTH
 from tests.support.project import COLUMNS, WORLD, Project, frame
@@ -21,14 +21,14 @@ def extracted(monkeypatch):
     """The hours at which each part that gets extracted starts and stops. Parts are small, and hours are subsampled."""
     spans, extract_part = [], assembly.extract_part
 
-    def noting(cursor, rows, roles, span, *others):
+    def noting(cursor, rows, schema, span, *others):
         spans.append(tuple((each - rows.day.start) / HOUR_LENGTH for each in span))
-        return extract_part(cursor, rows, roles, span, *others)
+        return extract_part(cursor, rows, schema, span, *others)
 
     monkeypatch.setattr(assembly, "extract_part", noting)
     monkeypatch.setattr(parts, "PART_ROWS", 1000)
-    monkeypatch.setattr(sampling, "_FEW_NEGATIVES", 300)
-    monkeypatch.setattr(sampling, "_NEGATIVES_PER_POSITIVE", 2)
+    monkeypatch.setattr(subsampling, "_FEW_NEGATIVES", 300)
+    monkeypatch.setattr(subsampling, "_NEGATIVES_PER_POSITIVE", 2)
     return spans
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from adcore.cli.init import init as command
 from adcore.config.loading import load_config
 from adcore.config.schema import Logs
-from adcore.flows.commands.init import init as command
 from tests.support.drafting import impressions, init
 from tests.support.project import COLUMNS, WORLD, frame, invoke
 

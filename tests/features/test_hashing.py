@@ -17,7 +17,7 @@ SITE, TAGS = Input("site", "category"), Input("tags", "list", ",")
 
 
 def hashes(values, missing=()):
-    return encode_columns(Inputs((SITE,), missing), {"site": values})[SITE.key].to_pylist()
+    return encode_columns(Inputs((SITE,), missing), {"site": values})[SITE.encoded_name].to_pylist()
 
 
 def oracle(text, name="site"):
@@ -71,4 +71,4 @@ def test_slices_dictionaries_and_views_hash_like_plain_text():
 def test_a_list_is_the_set_of_its_items(rows):
     expected = [sorted({oracle(item, "tags") for item in row if item} or {oracle("", "tags")}) for row in rows]
     for column in (rows, pa.array([",".join(row) for row in rows])):
-        assert encode_columns(Inputs((TAGS,)), {"tags": column})[TAGS.key].to_pylist() == expected
+        assert encode_columns(Inputs((TAGS,)), {"tags": column})[TAGS.encoded_name].to_pylist() == expected

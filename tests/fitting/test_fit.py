@@ -8,14 +8,14 @@ from sklearn.linear_model import LogisticRegression
 from adcore.features.factors import factor_levels
 from adcore.features.inputs import Input, Inputs
 from adcore.features.levels import conjoin
-from adcore.fitting.factoring import learn_factors
-from adcore.fitting.fit import first_l2, fit
-from adcore.fitting.layout import Layout
-from adcore.fitting.nesting import nestings
-from adcore.fitting.objective import Objective, Scored, total_loss
+from adcore.fitting.design import learn_factors
+from adcore.fitting.fit import fit, initial_l2
+from adcore.fitting.hierarchies import child_parent_pairs
+from adcore.fitting.l2_estimation import estimate_effective_parameters
+from adcore.fitting.layout import ParameterLayout
+from adcore.fitting.objective import Objective, ScoredBlock, total_loss
 from adcore.fitting.preconditioner import Preconditioner
-from adcore.fitting.shrinkage import probed
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import rows_of
 from adcore.synthetic.exchange import Exchange
 from tests.support.rows import categories, design_of, shard_of
 
@@ -33,7 +33,7 @@ def matrix(bits, shards=SHARDS):
     for shard in shards:
         factors = factor_levels(learn_factors(INPUTS, (), rows_of([shard])), shard.columns, "UTC")
         levels = [conjoin(factors, feature) for feature in FEATURES]
-        rows = np.concatenate([each.spread(np.arange(len(shard))) for each in levels])
+        rows = np.concatenate([each.repeat_per_value(np.arange(len(shard))) for each in levels])
         slots = np.concatenate([each.values for each in levels]) % 2**bits
         blocks.append(scipy.sparse.csr_array((np.ones(len(rows)), (rows, slots)), (len(shard), 2**bits)))
     return scipy.sparse.vstack(blocks).tocsr()
@@ -57,7 +57,7 @@ def dense(weights):
 
 @pytest.mark.parametrize("bits", [8, 16], ids=["crowded", "roomy"])
 def test_the_gradient_matches_finite_differences(bits):
-    layout = Layout(design_of(SHARDS, INPUTS, bits), FEATURES)
+    layout = ParameterLayout(design_of(SHARDS, INPUTS, bits), FEATURES)
     random = np.random.default_rng(0)
     parameters = layout.without_copies(random.normal(0, 0.05, layout.size)).astype(np.float32)
     objective = Objective(layout, parameters)
@@ -104,7 +104,7 @@ def test_many_weak_features_teach_each_other_how_weak_they_are():
     table = {name: random.integers(0, 4, 10_000) for name in inputs.names}
     scores = sum(random.normal(0, 0.05, 4)[codes] for codes in table.values())
     design = design_of([shard_of(table, inputs, random.random(len(scores)) < expit(scores))], inputs)
-    l2 = fit(design, first_l2(design, [(name,) for name in table]), l2_rounds=5).l2
+    l2 = fit(design, initial_l2(design, [(name,) for name in table]), l2_rounds=5).l2
     assert np.median(list(l2.values())) == pytest.approx(400, rel=0.5)
 
 
@@ -115,7 +115,7 @@ def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does
     shard = shard_of(table, inputs, random.random(len(site)) < expit(random.normal(0, 1, 400)[site]))
     objective = fit(design_of([shard], inputs), {("site",): 1.0, ("slot",): 4.0}).objective
     preconditioner = Preconditioner(objective.layout, objective.information(), objective.precision)
-    ours = {feature: each.decided for feature, each in probed(objective, preconditioner).items()}
+    ours = {feature: each.decided for feature, each in estimate_effective_parameters(objective, preconditioner).items()}
 
     [h] = objective.rows.sum(lambda rows: [rows.probabilities() * (1 - rows.probabilities())])
     design = scipy.sparse.hstack(
@@ -128,7 +128,7 @@ def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does
 
 
 def test_the_noise_of_a_single_probe_leaves_features_of_few_levels_alone(monkeypatch):
-    monkeypatch.setattr("adcore.fitting.shrinkage._MOST_PROBES", 1)
+    monkeypatch.setattr("adcore.fitting.l2_estimation._MOST_PROBES", 1)
     random, inputs = np.random.default_rng(1), categories(*"abcdefghijkl")
     table = {name: random.integers(0, 2 + index % 3, 50_000) for index, name in enumerate(inputs.names)}
     scores = sum(random.normal(0, 0.3, 4)[codes] for codes in table.values())
@@ -145,12 +145,12 @@ def test_a_mostly_empty_column_is_no_hierarchy():
     deal = np.where(random.random(4000) < 0.9, -1, campaign * 3 + random.integers(0, 3, 4000))
     shard = shard_of({"deal": deal, "campaign": campaign, "advertiser": campaign // 6}, inputs, campaign % 2)
     features = [(name,) for name in inputs.names]
-    assert list(nestings(design_of([shard], inputs), features)) == [(("campaign",), ("advertiser",))]
+    assert list(child_parent_pairs(design_of([shard], inputs), features)) == [(("campaign",), ("advertiser",))]
 
 
 def test_probabilities_are_exact_to_single_precision_at_any_score():
     scores = np.concatenate([np.linspace(-70, 70, 20_001), [-1e30, 1e30]]).astype(np.float32)
-    ours = Scored(None, scores, np.zeros_like(scores)).probabilities()
+    ours = ScoredBlock(None, scores, np.zeros_like(scores)).probabilities()
     np.testing.assert_allclose(ours, expit(scores.astype(float)), rtol=5e-6, atol=1e-34)
 
 

@@ -165,7 +165,7 @@ def test_imputing_again_changes_nothing(filled):
 
 
 def test_setting_weights_keeps_known_precisions_and_gives_new_slots_the_prior():
-    before = replace(posterior_of(random_model()).at(np.array([2, 5])), l2={("ad",): 7.0})
+    before = replace(posterior_of(random_model()).take(np.array([2, 5])), l2={("ad",): 7.0})
     after = before.with_weights(np.array([5, 3]), np.array([0.5, -1.0]), ("ad",))
     assert after.weights.slots.tolist() == [2, 3, 5]
     assert after.weights.values.tolist() == [before.weights.values[0], -1.0, 0.5]

@@ -65,15 +65,15 @@ def test_the_drift_is_found_from_the_rows(drift, found):
     effects, fresh = random.normal(0, 0.5, (2, 100))
     later = sites(random, np.sqrt(1 - drift) * effects + np.sqrt(drift) * fresh, 150_000)
     assert (
-        Updater(design_of([later], SITE, 20), fitted([sites(random, effects, 300_000)]), 1).likeliest(0.01)[0] in found
+        Updater(design_of([later], SITE, 20), fitted([sites(random, effects, 300_000)]), 1).best_drift(0.01)[0] in found
     )
 
 
 def test_with_age_a_posterior_returns_to_the_prior():
     posterior = fitted([sites(np.random.default_rng(3), np.array([-1.0, 1.0]), 5000)])
-    twice, once = posterior.aged(0.05, 1).aged(0.05, 2), posterior.aged(0.05, 3)
+    twice, once = posterior.with_drift(0.05, 1).with_drift(0.05, 2), posterior.with_drift(0.05, 3)
     np.testing.assert_allclose(
         [twice.precision, twice.weights.values], [once.precision, once.weights.values], rtol=1e-5
     )
-    forgotten = posterior.aged(0.05, 1000)
+    forgotten = posterior.with_drift(0.05, 1000)
     np.testing.assert_allclose([forgotten.precision, forgotten.weights.values], [[4, 4], [0, 0]], atol=1e-5)

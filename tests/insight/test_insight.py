@@ -26,7 +26,7 @@ def test_a_worked_example():
 
 
 def test_influence_pools_rare_levels_and_sees_through_a_row_id(project, monkeypatch):
-    monkeypatch.setattr("adcore.days.tables.MOST_LEVELS", 5000)
+    monkeypatch.setattr("adcore.days.contingency.MAX_LEVELS", 5000)
     project.write_days(4).configure(
         features={"categorical": ["site", "position", "request_id"]}, train={"negative_rate": 0.2}
     )

@@ -9,7 +9,7 @@ import pytest
 
 from adcore.errors import LogError
 from adcore.logs.columns import partition_values
-from adcore.logs.sources import Finder
+from adcore.logs.finding import FileFinder
 
 
 def touch(folder, *names):
@@ -18,7 +18,7 @@ def touch(folder, *names):
         (folder / name).write_text("x")
 
 
-finder_in = cache(Finder)  # an S3 client is slow to make
+finder_in = cache(FileFinder)  # an S3 client is slow to make
 
 
 def find(folder, pattern):

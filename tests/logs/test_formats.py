@@ -15,7 +15,7 @@ from adcore.errors import LogError
 from adcore.logs.calendar import instant
 from adcore.logs.database import connect
 from adcore.logs.dialect import Dialect
-from adcore.logs.reader import opened
+from adcore.logs.formats.reader import open_file
 from adcore.serving.batches import encode_columns
 
 TIMES = [datetime(2026, 3, 2, hour, tzinfo=UTC) for hour in (10, 11)]
@@ -41,7 +41,7 @@ def write(path, content):
 
 def rows_of(path, content, **dialect):
     dialect = Dialect(**{"expected": tuple(NAMES)} | dialect)
-    with connect("UTC") as database, opened(database, "file", write(path, content), str(path), dialect) as types:
+    with connect("UTC") as database, open_file(database, "file", write(path, content), str(path), dialect) as types:
         return database.sql("FROM file").to_arrow_table().select(list(types)).to_pylist() if types else []
 
 

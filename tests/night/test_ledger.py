@@ -109,7 +109,7 @@ def test_an_aggregated_row_is_one_row_whatever_it_counts(project):
     project.configure(logs={"count": "n"}).write(0, frame(0)[:3].assign(n=[1000, 0, 5], click=[30, 0, 5]))
     data = project.checked(0)
     assert entries(data.ledger) == {"read": 3, "used": 3}
-    assert [(day.rows, day.positives, day.kept) for day in data.extracted] == [(1005, 35, 3)]
+    assert [(day.rows, day.positives, day.stored_rows) for day in data.extracted] == [(1005, 35, 3)]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def upstream_sample(rows):
 )
 def test_predictions_are_calibrated_however_negatives_were_sampled(project, monkeypatch, settings, change):
     monkeypatch.setattr(
-        "adcore.checks.examination.check_traffic", lambda *_: []
+        "adcore.checks.data.pipeline.check_traffic", lambda *_: []
     )  # a changed rate does change the volume
     outcome = project.write_days(4, LARGER, change).configure(**settings).night(3)
     assert outcome.holdout.predicted_over_observed == pytest.approx(1, abs=0.1)

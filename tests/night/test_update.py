@@ -8,7 +8,7 @@ import pytest
 
 from adcore.errors import StoreError
 from adcore.night.plan import plan_run
-from adcore.store.folder import Folder
+from adcore.store.backends.folder import FolderBackend
 from adcore.store.records import log_day
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
@@ -69,7 +69,7 @@ def test_killed_at_any_write_and_run_again_it_gives_the_same_model(project):
             raise Killed
 
         left = iter([True] * writes)
-        return patch.multiple(Folder, put=write(Folder.put), put_if=write(Folder.put_if))
+        return patch.multiple(FolderBackend, put=write(FolderBackend.put), put_if=write(FolderBackend.put_if))
 
     models = project.folder / "models"
     before = shutil.copytree(models, project.folder / "before")

@@ -7,12 +7,12 @@ from threading import Timer
 import pytest
 from prefect.server.schemas.schedules import CronSchedule
 
-from adcore.flows.serving import _deployments
-from adcore.flows.timing import await_logs
+from adcore.flows.deployments import deployments_of
+from adcore.flows.scheduling import await_logs
 from adcore.night.schedule import log_day_for
 from adcore.store.records import now
-from adcore.tasks import telling
-from tests.support.project import WORLD, frame
+from adcore.tasks import notifications
+from tests.support.project import WORLD, frame, without_prefect
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin", "Pacific/Auckland"])
@@ -30,7 +30,7 @@ def test_a_schedule_can_update_daily_and_retrain_weekly(project):
         return [f"{at:%a %H}" for cron in crons for at in asyncio.run(cron.get_dates(7, start, start + timedelta(7)))]
 
     start, config = datetime(2026, 3, 2, tzinfo=UTC), project.configure(schedule={"retrain": ["sun", "wed"]}).config
-    runs = {each.name: mornings(each) for each in _deployments(project.path, config)}
+    runs = {each.name: mornings(each) for each in deployments_of(project.path, config)}
     assert runs["ctr-nightly"] == ["Wed 04", "Sun 04"]
     assert runs["ctr-update"] == ["Mon 04", "Tue 04", "Thu 04", "Fri 04", "Sat 04"]
 
@@ -41,7 +41,9 @@ def test_the_log_day_is_in_the_logs_zone(project):
     assert log_day_for(project.configure(logs={"timezone": "America/New_York"}).config, scheduled) == date(2026, 3, 6)
 
 
-def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(project):
+def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(project, request):
+    (plain := without_prefect()).start()
+    request.addfinalizer(plain.stop)
     night = project.write_days(4).configure(schedule={"wait": "10s"}).config, WORLD.date(4)
     await_logs(*night, deadline := now() + timedelta(seconds=1))
     assert now() >= deadline
@@ -61,11 +63,11 @@ def test_an_incident_that_holds_nothing_notifies_once_and_the_nights_still_ping(
         return rows.assign(click=rows.click * (rows.position != "pos-3"))
 
     said = []
-    monkeypatch.setattr(telling, "notify", lambda _, subject, body: said.append(body))
-    monkeypatch.setattr(telling, "ping", lambda _: said.append("ping"))
+    monkeypatch.setattr(notifications, "notify", lambda _, subject, body: said.append(body))
+    monkeypatch.setattr(notifications, "ping", lambda _: said.append("ping"))
     project.write_days(4).write_days([4, 5], change=without_clicks_on_one_position)
     for day in (4, 5, 5):
-        telling.announce(project.config, project.night(day))
+        notifications.announce(project.config, project.night(day))
     assert "labels stop where position = 'pos-3'" in said[0]
     assert said[1:] == ["ping"] * 3
 

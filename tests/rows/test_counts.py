@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from adcore.night.ties import cut_in_two
-from adcore.rows.cuts import between, count, filtered, last_time, thinned
-from adcore.rows.shard import PIECE_ROWS, Shard
-from adcore.rows.sums import rows_of
+from adcore.night.split import cut_in_two
+from adcore.rows.shard import PIECE_ROWS, Shard, rows_of
+from adcore.rows.slicing import count_rows, filter_rows, last_time, rows_between, systematic_sample
 
 
 def expanded(shard):
@@ -25,16 +24,18 @@ def forms():
     counts = random.geometric(np.where(cells % 2, 0.9, 0.13))
     counts[10] = PIECE_ROWS + 7
     stored = Shard.of(1 + cells // 60_000, cells % 2, np.ones(len(cells)), columns, counts)
-    return stored, Shard.holding(expanded(stored))
+    return stored, Shard.from_batch(expanded(stored))
 
 
 CUTS = {
     "inside one count": lambda shard: shard.slice(500, 600),
     "across pieces": lambda shard: shard.slice(501, len(shard) - 3).slice(2, len(shard) - 1000),
-    "by time": lambda shard: between([shard], 2)[0],
-    "by a mask": lambda shard: filtered(shard, lambda piece: piece.columns["ad"].to_numpy() % 3 > 0).slice(9, 450_000),
-    "thinned": lambda shard: thinned(shard.slice(3, len(shard)), 10_000),
-    "too few to thin": lambda shard: thinned(shard.slice(3, 900), 10_000),
+    "by time": lambda shard: rows_between([shard], 2)[0],
+    "by a mask": lambda shard: filter_rows(shard, lambda piece: piece.columns["ad"].to_numpy() % 3 > 0).slice(
+        9, 450_000
+    ),
+    "thinned": lambda shard: systematic_sample(shard.slice(3, len(shard)), 10_000),
+    "too few to thin": lambda shard: systematic_sample(shard.slice(3, 900), 10_000),
     "early half of a tie": lambda shard: cut_in_two(shard.slice(5, len(shard)), len(shard) // 2 + 50_000)[0],
     "late half of a tie": lambda shard: cut_in_two(shard.slice(5, len(shard)), 200_000)[1],
     "near the end of a tie": lambda shard: cut_in_two(shard, len(shard) - 90_000)[1],
@@ -45,10 +46,10 @@ CUTS = {
 def test_a_cut_gives_the_same_rows_as_it_does_of_the_expanded_shard(forms, cut):
     ours, theirs = map(CUTS[cut], forms)
     assert expanded(ours).equals(expanded(theirs))
-    assert (len(ours), last_time(ours), count(rows_of([ours]))) == (
+    assert (len(ours), last_time(ours), count_rows(rows_of([ours]))) == (
         len(theirs),
         last_time(theirs),
-        count(rows_of([theirs])),
+        count_rows(rows_of([theirs])),
     )
 
 

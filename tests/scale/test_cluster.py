@@ -1,16 +1,17 @@
 """A real Dask scheduler, with workers in processes and folders of their own."""
 
-import logging
 from dataclasses import replace
 from itertools import count
 
 import boto3
 import numpy as np
 import pytest
+from prefect.settings import temporary_settings
 
 from adcore.cluster import connection, shards, worker
 from adcore.errors import AdcoreError, LogError, UnreachableError
 from adcore.fitting.objective import Objective
+from adcore.flows.nightly import night
 from benchmarks import faults
 from tests.support import servers
 from tests.support.aggregated import aggregated, project_of
@@ -68,8 +69,8 @@ def test_logs_on_s3_give_one_machines_model_and_no_rows_reach_the_driver(project
     for day in range(6):
         boto3.Session().client("s3").upload_file(alone[0].file(day), bucket, f"{WORLD.date(day)}/a.parquet")
     project.configure(logs={"path": f"s3://{bucket}/{{date}}/*"})
-    assert_same_as_alone(project, night := project.night(4, report=True), alone)
-    assert night.report, night.notes
+    assert_same_as_alone(project, outcome := project.night(4, report=True), alone)
+    assert outcome.report, outcome.notes
     assert_same_as_alone(project, project.update(5), alone)
     assert [path.name for path in project.config.cache_folder.rglob("*")] in ([], ["lock"])
 
@@ -96,7 +97,7 @@ def test_a_fault_in_the_logs_reads_as_on_one_machine(project):
 
 
 def test_other_software_on_a_worker_is_refused(project, monkeypatch):
-    monkeypatch.setitem(worker.software(), "numba", "0.1")
+    monkeypatch.setitem(worker.software_versions(), "numba", "0.1")
     with pytest.raises(AdcoreError, match=r"the worker at tcp://127.0.0.1:\d+ has numba [\d.]+, and this process 0.1"):
         project.night(4)
 
@@ -108,14 +109,14 @@ def test_an_unreachable_cluster_is_named(project, monkeypatch):
         project.configure(cluster={"address": address}).night(4)
 
 
-def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, monkeypatch, caplog):
+def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, monkeypatch, prefect_server):
     def advance(objective, step):
         if len(objective.rows) == 4 * RICH.rows_per_day and next(steps) == 2:
             cluster.workers[0].kill()
         real(objective, step)
 
-    real, steps = Objective.advance, count(1)
-    monkeypatch.setattr(Objective, "advance", advance)
-    with caplog.at_level(logging.WARNING):
-        assert_same_as_alone(project, project.night(4), alone)
-    assert "is lost; starting the step again" in caplog.text
+    real, steps = Objective.take_step, count(1)
+    monkeypatch.setattr(Objective, "take_step", advance)
+    with temporary_settings({"PREFECT_API_URL": prefect_server}):
+        assert_same_as_alone(project, night(str(project.path), WORLD.date(4)), alone)
+    assert cluster.workers[0].poll() is not None

@@ -7,9 +7,8 @@ import pytest
 
 from adcore import memory
 from adcore.errors import AdcoreError
-from adcore.rows.cuts import count, rows_before, thinned
-from adcore.rows.shard import PIECE_ROWS
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import PIECE_ROWS, rows_of
+from adcore.rows.slicing import count_rows, rows_before, systematic_sample
 from tests.support.project import WORLD, Project, frame
 
 
@@ -19,13 +18,13 @@ def own_budget(monkeypatch):
 
 
 def test_arrays_past_the_budget_leave_memory_and_keep_their_values(tmp_path):
-    memory.set_budget(memory.LIBRARIES, tmp_path)
+    memory.set_budget(memory.LIBRARY_BYTES, tmp_path)
     before = psutil.Process().memory_info().rss
-    arrays = [memory.kept(np.full(1 << 20, float(index))) for index in range(25)]
+    arrays = [memory.spill_if_needed(np.full(1 << 20, float(index))) for index in range(25)]
     arrays[3] += 1
     assert sum(array.sum() for array in arrays) == 301 * 2**20
     memory._budget.next_look = 0
-    memory.relieve()
+    memory.release_pages()
     assert psutil.Process().memory_info().rss - before < 50e6
     del arrays[::2]
     gc.collect()
@@ -60,6 +59,6 @@ def test_a_day_of_several_pieces_is_in_order_and_can_be_cut_anywhere(project):
     shard, times = project.extract(0).days[0].shard, np.sort(rows.ts.astype("datetime64[us]").astype(int))
     assert np.array_equal(shard.slice(7, len(rows)).times, times[7:])
     assert rows_before(shard, times[PIECE_ROWS + 9]) == np.searchsorted(times, times[PIECE_ROWS + 9])
-    few = thinned(shard, 10_000)
+    few = systematic_sample(shard, 10_000)
     assert 9000 < len(few) == len(few.labels) <= 10_000
-    assert count(rows_of([few])).rate == pytest.approx(rows.click.mean(), rel=1e-3)
+    assert count_rows(rows_of([few])).rate == pytest.approx(rows.click.mean(), rel=1e-3)

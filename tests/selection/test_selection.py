@@ -3,20 +3,20 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss, mutual_info_score
 
-from adcore.fitting.factoring import learn_factors
+from adcore.fitting.design import learn_factors
 from adcore.fitting.fit import fit
-from adcore.rows.sums import rows_of
-from adcore.selection.candidates import Rules, candidates
+from adcore.rows.shard import rows_of
+from adcore.selection.candidates import SelectionRules, candidate_conjunctions
 from adcore.selection.forward import select
-from adcore.selection.screen import screen
-from adcore.selection.trial import Frozen
+from adcore.selection.screening import screen
+from adcore.selection.trial import FrozenScores
 from adcore.synthetic.exchange import FACTORS, Exchange
 from tests.support.rows import categories, design_of, shard_of
 
 INPUTS = categories(*FACTORS, "request_id")
 
 
-def selected(world, rules=Rules(), days=5):  # noqa: B008
+def selected(world, rules=SelectionRules(), days=5):  # noqa: B008
     shards = [shard_of(world.day(day), INPUTS) for day in range(days)]
     factors = learn_factors(INPUTS, (), rows_of(shards))
     return select(design_of(shards[:-1], INPUTS), design_of(shards[-1:], INPUTS).blocks, factors, rules)
@@ -28,7 +28,7 @@ def conjunctions(selection):
 
 def against_a_constant(shard, inputs):
     design = design_of([shard], inputs)
-    return Frozen.of(fit(design, {}), design_of([shard], inputs).blocks)
+    return FrozenScores.of(fit(design, {}), design_of([shard], inputs).blocks)
 
 
 def test_the_conditional_score_against_a_constant_is_mutual_information():
@@ -44,7 +44,7 @@ def test_the_screen_does_not_overshoot_at_low_rates():
     shard = shard_of({"site": row < 1000}, inputs, (row < 20) | (row % 1000 == 999))
     frozen = against_a_constant(shard, inputs)
     [estimate] = screen([("site",)], frozen, benefit_of_doubt=-np.inf)
-    assert 20 < estimate.hope < frozen.trial(("site",), 1e-6, tolerance=1e-10).gain < 45
+    assert 20 < estimate.screening_score < frozen.trial(("site",), 1e-6, tolerance=1e-10).gain < 45
 
 
 @pytest.mark.parametrize("levels", [(4, 6), (60, 500), (3, 5, 7), (2, 90_000)], ids=str)
@@ -57,7 +57,7 @@ def test_the_screen_matches_the_plain_formulas(levels):
             dict(zip(inputs.names, codes, strict=True)) | {"click": random.random(rows) < expit(effects[codes] - 1)}
         )
     fitted, reference = (design_of([shard_of(table, inputs)], inputs, 28) for table in tables)
-    frozen = Frozen.of(fit(fitted, {}), reference.blocks)
+    frozen = FrozenScores.of(fit(fitted, {}), reference.blocks)
     [estimate] = screen([inputs.names], frozen, benefit_of_doubt=frozen.scale.slack)
 
     def sums(table):
@@ -71,7 +71,7 @@ def test_the_screen_matches_the_plain_formulas(levels):
     gain, promise = w @ (later_g - w * (1 + w / 3) * later_h / 2), w * w @ later_h / 2
     credit = min(np.sum(g * w - np.log1p(h / l2)) / 2, promise * frozen.scale.ratio)
     close = 1e-3 if effects.size < 100_000 else 0.7  # a larger table is hashed, and cells meet
-    assert (estimate.hope, estimate.promise) == pytest.approx((gain + credit, promise), rel=close)
+    assert (estimate.screening_score, estimate.expected_gain) == pytest.approx((gain + credit, promise), rel=close)
 
 
 def test_a_trial_pays_only_for_what_its_members_have_not_explained():
@@ -79,7 +79,7 @@ def test_a_trial_pays_only_for_what_its_members_have_not_explained():
     table = {name: random.integers(0, 4, 8000) for name in inputs.names}
     shard = shard_of(table, inputs, random.random(8000) < expit(random.normal(0, 0.2, (4, 4))[table["a"], table["b"]]))
     model = fit(design_of([shard], inputs), {("a",): 0.1, ("b",): 0.1}, tolerance=1e-9)
-    trial = Frozen.of(model, design_of([shard], inputs).blocks).trial(("a", "b"), 25.0, 1e-9)
+    trial = FrozenScores.of(model, design_of([shard], inputs).blocks).trial(("a", "b"), 25.0, 1e-9)
 
     def marginal_likelihood(columns, l2):
         design = np.column_stack([np.ones(8000), *(np.eye(each.max() + 1)[each] for each in columns)])
@@ -120,8 +120,8 @@ def test_an_interaction_that_is_new_each_day_is_not_selected():
 
     factors = learn_factors(inputs, (), rows_of([day()]))
     fitted, reference = design_of([day(), day(), day()], inputs), design_of([day()], inputs).blocks
-    assert Frozen.of(fit(fitted, {}), reference).trial(("a", "b"), 4.0).evidence > 500
-    assert not conjunctions(select(fitted, reference, factors, Rules()))
+    assert FrozenScores.of(fit(fitted, {}), reference).trial(("a", "b"), 4.0).evidence > 500
+    assert not conjunctions(select(fitted, reference, factors, SelectionRules()))
 
 
 def test_a_pair_grows_into_the_planted_triple_which_then_replaces_it():
@@ -137,7 +137,7 @@ def test_nothing_is_selected_from_noise(settings):
 def test_the_rules_are_honoured():
     world = Exchange(seed=7, rows_per_day=15_000, interaction=0.7)
     kept, forbidden = (("carrier",), ("carrier", "test_group")), world.planted[0]
-    selection = selected(world, Rules(kept, (forbidden,), max_conjunctions=2))
+    selection = selected(world, SelectionRules(kept, (forbidden,), max_conjunctions=2))
     assert selection.fit.l2.keys() >= set(kept)
     assert len(selection.rounds) == 2
     assert not any(set(forbidden) <= set(feature) for feature in selection.fit.l2)
@@ -151,7 +151,7 @@ def test_a_pair_is_found_when_neither_member_matters_alone():
         return shard_of(table, inputs, random.random(5000) < expit((table["a"] ^ table["b"]) - 2.0))
 
     factors = learn_factors(inputs, (), rows_of([shard()]))
-    selection = select(design_of([shard()], inputs), design_of([shard()], inputs).blocks, factors, Rules())
+    selection = select(design_of([shard()], inputs), design_of([shard()], inputs).blocks, factors, SelectionRules())
     assert conjunctions(selection) == {("a", "b")}
 
 
@@ -159,8 +159,11 @@ def test_reference_rows_that_are_all_positive_select_nothing():
     inputs, row = categories("a", "b"), np.arange(600)
     shard = shard_of({"a": row % 3, "b": row % 5}, inputs, (row % 7 == 0) | (row >= 570))
     fitted, reference = design_of([shard.slice(0, 570)], inputs), design_of([shard.slice(570, 600)], inputs).blocks
-    assert not conjunctions(select(fitted, reference, learn_factors(inputs, (), rows_of([shard])), Rules()))
+    assert not conjunctions(select(fitted, reference, learn_factors(inputs, (), rows_of([shard])), SelectionRules()))
 
 
 def test_two_long_lists_are_not_crossed():
-    assert candidates({"a": 1, "long": 500, "short": 3}, [], Rules()) == [("a", "long"), ("a", "short")]
+    assert candidate_conjunctions({"a": 1, "long": 500, "short": 3}, [], SelectionRules()) == [
+        ("a", "long"),
+        ("a", "short"),
+    ]

@@ -12,7 +12,7 @@ from botocore.httpsession import URLLib3Session
 
 from adcore import Scorer
 from adcore.errors import StoreError
-from adcore.store.backend import LostRaceError, OutcomeUnknownError
+from adcore.store.backends.base import LostRaceError, OutcomeUnknownError
 from adcore.store.records import log_day
 from adcore.store.store import Store
 from tests.support.rows import artifact_of, publish

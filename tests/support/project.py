@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
 from functools import lru_cache
 from unittest.mock import patch
 
@@ -13,15 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
 from click.testing import CliRunner
+from prefect import Task
+from prefect.utilities.annotations import quote
 
 from adcore import Scorer
+from adcore.cli.main import main
 from adcore.config.loading import load_config
 from adcore.days.extraction import extract
-from adcore.flows.cli import main
 from adcore.flows.nightly import run_steps
-from adcore.machine import use_machine
-from adcore.night.data import checked_days
+from adcore.night.checked_days import checked_days
 from adcore.night.plan import plan_run
+from adcore.resources import set_resource_limits
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
 from adcore.tasks import night as steps
@@ -37,6 +38,16 @@ def _day(world, day):
 
 def frame(day, world=WORLD):
     return _day(world, day).to_pandas()
+
+
+def without_prefect(**stand_ins):
+    """Replace each task by its plain function, which needs no server and is never retried."""
+
+    def plain(task):
+        return lambda *arguments: task.fn(*(each.unquote() if isinstance(each, quote) else each for each in arguments))
+
+    functions = {name: plain(each) for name, each in vars(steps).items() if isinstance(each, Task)}
+    return patch.multiple(steps, **functions | stand_ins)
 
 
 class Project:
@@ -87,13 +98,13 @@ class Project:
         return self
 
     def extract(self, day):
-        use_machine(self.config.memory.bytes, self.config.cache_folder)
+        set_resource_limits(self.config.memory.bytes, self.config.cache_folder)
         return extract(self.config, WORLD.date(day))
 
     def night(self, day, report=False, **options):
         """The flow's own steps, without a Prefect server."""
         date = WORLD.date(day) if isinstance(day, int) else day
-        with nullcontext() if report else patch.object(steps, "report", lambda *each: each[-1]):  # plots are slow
+        with without_prefect(**{} if report else {"report": lambda *each: each[-1]}):  # plots are slow
             return run_steps(self.config, date, **options)
 
     def update(self, day, **options):

@@ -6,12 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from adcore.features.inputs import Input, Inputs
-from adcore.fitting.design import Design
-from adcore.fitting.factoring import learn_factors
-from adcore.model.model import Weights, model_of
+from adcore.fitting.design import Design, learn_factors
+from adcore.model.model import Weights, build_model
 from adcore.model.posterior import Posterior
-from adcore.rows.shard import Shard
-from adcore.rows.sums import rows_of
+from adcore.rows.shard import Shard, rows_of
 from adcore.serving.batches import encode_columns
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
@@ -59,7 +57,7 @@ def random_model(seed=0, inputs=MIXED):
     features = [(factor.name,) for factor in factors if factor.name != "unused"]
     features += [("ad", "site"), ("ad", "tags"), ("hour_of_day", "price", "site"), ("ad", "price", "site", "tags")]
     weights = Weights(10, -2.0, np.arange(1024, dtype=np.uint32), random.normal(0, 0.2, 1024).astype(np.float32))
-    return model_of(inputs, factors, features, weights)
+    return build_model(inputs, factors, features, weights)
 
 
 def posterior_of(model):

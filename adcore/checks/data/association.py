@@ -1,0 +1,149 @@
+"""Checks on how the columns go with the label: one that gives it away, and labels that no column predicts."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import entr
+
+from adcore.checks.baseline import Baseline, ColumnComparison, affects_level_rates
+from adcore.checks.data.hours import HourRange
+from adcore.checks.incidents import DataFinding
+from adcore.checks.profile import DayRows, Profile, odds_of
+from adcore.days.contingency import ContingencyTable
+from adcore.evaluation.influence import pool_rare_levels, shannon
+from adcore.features.inputs import Input
+
+LEAK_ENTROPY_SHARE = 0.8
+"""The share of the label's entropy that no honest column explains."""
+_NEAR_CERTAIN, _LEAST_ODDS_RATIO = 0.95, 50
+LEAK_POSITIVES_SHARE = 0.15
+"""Of the positives. A lower one would take a few keen users for a leak."""
+_ENOUGH_POSITIVES = 10
+_LEAST_LIFT, _SIGMAS = 0.5, 3.5
+_LEAST_USUAL_LIFT = 0.2
+"""Less may be the luck of a few days. With billions of rows, the standard error no longer says so."""
+
+
+def check_leaks(rows: DayRows) -> Iterator[DataFinding]:
+    """Find columns that give the label away. This needs no baseline."""
+    today = rows.profile
+    for column in rows.columns:
+        table = today.table(column)
+        if (share := share_on_certain_levels(column, table, today.positives, today.negatives)) >= LEAK_POSITIVES_SHARE:
+            evidence = f"{share:.0%} of the positives are on values of {column.name!r} that are nearly always positive"
+            yield _leak(rows, column, f"{evidence}; the limit is {LEAK_POSITIVES_SHARE:.0%}", share)
+        elif (
+            share := share_explained(column, table, today.positives, today.rows - today.positives)
+        ) >= LEAK_ENTROPY_SHARE:
+            evidence = f"{column.name!r} alone explains {share:.0%} of the label; the limit is {LEAK_ENTROPY_SHARE:.0%}"
+            yield _leak(rows, column, evidence, share)
+
+
+def share_explained(column: Input, table: ContingencyTable, positives: float, negatives: float) -> float:
+    """Return the column's mutual information with the label, over the label's entropy. For a list, its best item's."""
+    if min(positives, negatives) < _ENOUGH_POSITIVES:
+        return 0.0
+    table = table._replace(negatives=table.rows - table.positives)
+    if column.kind == "list":
+        strongest = np.argsort(np.abs(table.positives / positives - table.negatives / negatives))[-3:]
+        splits = [
+            (np.array([yes, max(positives - yes, 0)]), np.array([no, max(negatives - no, 0)]))
+            for yes, no in zip(table.positives[strongest], table.negatives[strongest], strict=True)
+        ]
+    else:
+        splits = [pool_rare_levels(table, positives, negatives)]
+    rate = positives / (positives + negatives)
+    return max(shannon(*split) for split in splits) / float((entr(rate) + entr(1 - rate)) / np.log(2))
+
+
+def share_on_certain_levels(
+    column: Input, table: ContingencyTable, all_positives: float, all_negatives: float
+) -> float:
+    """Return the share of the positives on levels that nearly always are. Rare levels count as one."""
+    is_list = column.kind == "list"
+    positives, negatives = table[2:4] if is_list else pool_rare_levels(table, all_positives, all_negatives)
+    certain = (positives >= _NEAR_CERTAIN * (positives + negatives)) & (positives >= _ENOUGH_POSITIVES)
+    leaked = float(positives[certain].max(initial=0) if is_list else positives[certain].sum())
+    # Where most rows are positive, some levels nearly always are.
+    odds_of_the_rest = (all_positives - leaked + 0.5) / (all_negatives + 0.5)
+    if leaked / (negatives[certain].sum() + 0.5) < _LEAST_ODDS_RATIO * odds_of_the_rest:
+        return 0.0
+    return leaked / all_positives
+
+
+def check_moved_positives(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
+    """Find a column that is overwritten on positives: some levels gain what the others lose."""
+
+    def moved(each: ColumnComparison) -> float:
+        today, large = each.today, each.familiar & (each.expected + each.table.positives >= 4 * _ENOUGH_POSITIVES)
+        unlisted = odds_of(each.days) * (today.negatives - each.table.negatives.sum())
+        observed = np.append(each.table.positives[large], today.positives - each.table.positives[large].sum())
+        expected = np.append(each.expected[large], each.expected[~large].sum() + unlisted)
+        chance = 2 * np.sqrt(np.maximum(expected, 1))
+        gained, lost = (np.maximum(sign * (observed - expected) - chance, 0).sum() for sign in (1, -1))
+        return float(min(gained, lost) / max(expected.sum(), today.positives, 1))
+
+    for column in (column for column in rows.columns if column.kind != "list"):
+        days = [day for day in baseline.days(affects_level_rates) if column.encoded_name in day.counts]
+        if days and (share := moved(ColumnComparison(column, rows.profile, days))) >= LEAK_POSITIVES_SHARE:
+            usual = max(map(moved, ColumnComparison(column, rows.profile, baseline.latest).earlier(7)), default=0)
+            if share >= (limit := LEAK_POSITIVES_SHARE + 2 * usual):
+                evidence = f"{share:.0%} of the positives have moved between the values of {column.name!r}"
+                yield _leak(rows, column, f"{evidence}; the limit is {limit:.0%}", share, usual)
+
+
+def _leak(rows: DayRows, column: Input, evidence: str, share: float, usual: float | None = None) -> DataFinding:
+    return DataFinding(
+        check="leak",
+        evidence=f"label leak: {evidence}",
+        column=column.name,
+        measured=share,
+        usual=usual,
+        impact=f"If bidders don't know it, accepting would move bids by about {-share:+.0%}",
+        **HourRange().span(rows.day),
+    )
+
+
+def check_lift(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
+    """Find labels that no longer rise with the levels' past rates, as when they are joined to the wrong rows."""
+    lift, error = _lift(rows.columns, rows.profile, baseline.days(affects_level_rates))
+    if lift + _SIGMAS * error >= _LEAST_LIFT:
+        return
+    # Where levels age quickly, their past promises more than any sound day delivers.
+    days = baseline.latest
+    earlier = [_lift(rows.columns, days[at], days[:at])[0] for at in range(max(len(days) - 3, 1), len(days))]
+    usual = min(float(np.median(earlier or 0)), 1)
+    if usual > _LEAST_USUAL_LIFT and lift + _SIGMAS * error < _LEAST_LIFT * usual:
+        yield DataFinding(
+            check="lift",
+            evidence=f"lift collapses: the levels' past rates find {max(lift, 0):.0%} of the lift that they predict; "
+            f"the limit is {_LEAST_LIFT * usual:.0%}",
+            measured=max(lift, 0),
+            usual=usual,
+            impact="Accepting would in time move all bids towards their mean",
+            **HourRange().span(rows.day),
+        )
+
+
+def _lift(columns: Sequence[Input], today: Profile, days: Sequence[Profile]) -> tuple[float, float]:
+    """Return the slope of the labels on the levels' past effects, which should be 1, and its standard error."""
+    observed = promised = variance = 0.0
+    for comparison in (ColumnComparison(column, today, days) for column in columns):
+        known, overall = comparison.familiar, odds_of(days)
+        table, past = comparison.table.filter(known), comparison.past.sum(axis=1)[:, known]
+        if table.positives.sum() < 1 or table.negatives.sum() < 1:
+            continue
+        # The weight of the prior comes from how much more the levels' rates vary than chance makes them.
+        expected = overall * past[1] + 1e-9
+        excess = np.sum((past[0] - expected) ** 2 / (expected + 1) - (1 + overall) * expected / (expected + 1))
+        prior = np.sum(expected**2 / (expected + 1)) / max(excess, 1e-9)
+        effects = np.log((past[0] + prior) / (expected + prior))
+        effects -= np.average(effects, weights=table.rows)
+        rate = table.positives.sum() / table.rows.sum()
+        odds = rate / (1 - rate) * np.exp(effects)
+        predicted = table.rows * odds / (1 + odds)
+        observed += table.positives @ effects
+        promised += predicted @ effects * table.positives.sum() / predicted.sum()
+        variance += rate * (1 - rate) * table.rows @ effects**2
+    # Columns overlap, so their errors add up to more than independent ones would.
+    return (observed / promised, (2 * variance) ** 0.5 / promised) if promised > 1e-9 else (1.0, np.inf)

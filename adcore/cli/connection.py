@@ -1,0 +1,62 @@
+"""Reaching Prefect from the command line: the configured server, or else an embedded one."""
+
+import gc
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+
+from adcore.errors import UnreachableError
+from adcore.hosting.process import client_settings, hosted_server, password_for
+
+logger = logging.getLogger(__name__)
+
+_LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def connected_to_prefect() -> Iterator[None]:
+    # adcore prints its own lines. Prefect's, with their tracebacks, are kept for its UI.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    with ExitStack() as stack:
+        # A profile may yet name a server. Finding that out takes as long as half of this one's start.
+        address = (
+            None
+            if os.environ.get("PREFECT_API_URL")
+            else stack.enter_context(hosted_server(_LOOPBACK, 0, "--embedded"))
+        )
+        _import_flows()
+        from prefect.settings import get_current_settings, temporary_settings
+
+        if address and not get_current_settings().api.url:
+            logger.info("starting an embedded Prefect server; PREFECT_API_URL names a running one")
+            stack.enter_context(temporary_settings(client_settings(address, password_for(_LOOPBACK))))  # type: ignore[arg-type]
+            stack.callback(_send_records)
+        check_health()
+        yield
+
+
+def check_health() -> None:
+    """It waits for a server that is starting, since the client tries again after each timeout."""
+    from prefect.client.orchestration import get_client
+
+    with get_client(sync_client=True) as client:
+        if fault := client.api_healthcheck():
+            raise UnreachableError(f"Prefect at {client.api_url} doesn't answer: {fault}")
+
+
+def _import_flows() -> None:
+    """Libraries make many objects that last. Looking through them for garbage would cost a second."""
+    gc.disable()
+    import_module("adcore.flows.nightly")
+    gc.freeze()
+    gc.enable()
+
+
+def _send_records() -> None:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()

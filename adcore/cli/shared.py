@@ -1,0 +1,99 @@
+"""What the subcommands have in common: options, output and the way that they fail."""
+
+import datetime
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from adcore.errors import AdcoreError
+
+if TYPE_CHECKING:
+    from adcore.config.schema import Config
+
+HELD = 3
+
+
+class Date(click.DateTime):
+    name = "date"
+
+    def __init__(self) -> None:
+        super().__init__(["%Y-%m-%d"])
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        day = super().convert(value, param, ctx).date()
+        return day if 1990 <= day.year < 2100 else self.fail(f"{day} is not between 1990 and 2099", param, ctx)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return "YYYY-MM-DD"
+
+
+PATH = click.Path(path_type=Path)
+config_argument = click.argument("config", type=PATH)
+date_option = click.option("--date", type=Date(), help="The last day of logs to use.  [default: yesterday]")
+version_option = click.option("--version", metavar="V", help="A version other than the live one.")
+
+
+@dataclass(frozen=True)
+class Result:
+    document: Any
+    """For --json."""
+    lines: Iterable[str]
+    exit_status: int = 0
+
+
+def command(work: Callable[..., Result]) -> click.Command:
+    """Adds --json, progress on standard error, and one line in place of a traceback for a user's fault."""
+
+    @wraps(work)
+    def run(as_json: bool, **options: Any) -> None:
+        from adcore.progress import show_progress
+
+        try:
+            with show_progress():
+                result = work(**options)
+        except (AdcoreError, OSError) as error:
+            named = isinstance(error, OSError) and error.filename
+            message = printable(f"{error.filename}: {error.strerror}" if named else str(error))  # type: ignore[union-attr]
+            click.echo(f"error: {message}", err=True)
+            result = Result({"status": "failed", "error": message}, [], getattr(error, "exit_status", 1))
+        for line in [json.dumps(result.document, default=str)] if as_json else map(printable, result.lines):
+            click.echo(line)
+        sys.exit(result.exit_status)
+
+    return click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")(click.command()(run))
+
+
+def read_config(path: Path) -> "Config":
+    from adcore.config.loading import load_config
+
+    return load_config(path)
+
+
+def date_or_yesterday(config: "Config", date: datetime.date | None) -> datetime.date:
+    from adcore.logs.calendar import Calendar
+
+    return date or Calendar(config.logs.timezone).yesterday()
+
+
+def printable(text: str) -> str:
+    """A value from the logs must not start a new line or steer the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> list[str]:
+    cells = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join((cell.ljust if at < text_columns else cell.rjust)(widths[at]) for at, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]
+
+
+def format_number(value: float | None, form: str = ".4f") -> str:
+    return "-" if value is None else format(value, form)

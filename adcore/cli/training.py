@@ -1,0 +1,112 @@
+"""run, update, backfill, serve"""
+
+import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from adcore.cli.shared import (
+    HELD,
+    PATH,
+    Date,
+    Result,
+    command,
+    config_argument,
+    date_option,
+    date_or_yesterday,
+    format_table,
+    read_config,
+)
+
+if TYPE_CHECKING:
+    from adcore.config.schema import Config
+    from adcore.night.outcome import Outcome
+
+
+_no_publish_option = click.option("--no-publish", is_flag=True, help="Only report: leave the store as it is.")
+_accept_option = click.option(
+    "--accept", is_flag=True, help="Overrule what held this night when it last ran. This goes on the record."
+)
+
+
+@command
+@config_argument
+@date_option
+@_no_publish_option
+@_accept_option
+def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
+    """Train, judge and publish one night's model."""
+    return _result(run_night(config, date, not no_publish, accept))
+
+
+@command
+@config_argument
+@date_option
+@_no_publish_option
+@_accept_option
+def update(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
+    """Fold the new rows into the latest model."""
+    return _result(run_night(config, date, not no_publish, accept, update=True))
+
+
+def _result(outcome: "Outcome") -> Result:
+    return Result(outcome.model_dump(mode="json"), outcome.summary(), HELD if outcome.status == "held" else 0)
+
+
+@command
+@config_argument
+@click.option("--start", type=Date(), required=True, help="The first night.")
+@click.option("--end", type=Date(), required=True, help="The last night.")
+def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
+    """Run a range of nights in order, both ends included."""
+    from adcore.night.schedule import backfill_days
+
+    backfill_days(read_config(config), start, end)
+    with _ready(config):
+        from adcore.flows import backfill as flows
+        from adcore.flows.states import run_for_result
+
+        nights: list[flows.Night] = run_for_result(flows.backfill, str(config.absolute()), start, end)
+    statuses = {night.status for night in nights}
+    lines = format_table(("night", "status", "version", "reasons"), [night.cells() for night in nights], text_columns=4)
+    document = {"nights": [night.model_dump(mode="json") for night in nights]}
+    return Result(document, lines, 1 if "failed" in statuses else HELD if "held" in statuses else 0)
+
+
+@command
+@click.argument("configs", nargs=-1, required=True, type=PATH, metavar="CONFIG...")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a password.")
+@click.option("--port", type=click.IntRange(1, 65535), default=4200, show_default=True)
+def serve(configs: tuple[Path, ...], host: str, port: int) -> Result:
+    """Run each model's schedule, with the Prefect UI."""
+    from adcore.cli.serving import serve_models
+
+    serve_models({path.absolute(): read_config(path) for path in configs}, host, port)
+    return Result({}, [])
+
+
+def run_night(
+    path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False, update: bool = False
+) -> "Outcome":
+    with _ready(path) as config:
+        from adcore.flows import nightly
+        from adcore.flows.states import run_for_result
+
+        flow = nightly.update if update else nightly.night
+        outcome: Outcome = run_for_result(flow, str(path.absolute()), date_or_yesterday(config, date), publish, accept)
+        return outcome
+
+
+@contextmanager
+def _ready(path: Path) -> Iterator["Config"]:
+    """A wrong config or bucket needn't wait for Prefect to start."""
+    config = read_config(path)
+    from adcore.cli.connection import connected_to_prefect
+    from adcore.store.store import Store
+
+    Store.of(config).pointer()
+    with connected_to_prefect():
+        yield config

@@ -1,0 +1,80 @@
+"""Starting a Prefect server of our own. Nothing here waits for Prefect to be imported, so the two overlap."""
+
+import fcntl
+import ipaddress
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from adcore.errors import AdcoreError, ConfigError, UnreachableError
+
+_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+_STOP_SECONDS = 20
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def password_for(host: str) -> str:
+    from prefect.settings import get_current_settings
+
+    secret = get_current_settings().server.api.auth_string
+    password = secret.get_secret_value() if secret else ""
+    if not is_loopback(host) and not password.partition(":")[2]:
+        raise ConfigError(f"{host} can be reached by others, so it needs a password: set {_PASSWORD}=user:password")
+    return password
+
+
+def listening_socket(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise AdcoreError(f"can't listen on {host}, port {port}: {error.strerror}; choose another") from None
+
+
+@contextmanager
+def hosted_server(host: str, port: int, *options: str) -> Iterator[str]:
+    """Yields its address at once. Requests wait on the socket until it has started."""
+    with listening_socket(host, port) as listener:
+        port = listener.getsockname()[1]
+        descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 3)  # it could have taken the place of a closed stdin
+    command = [sys.executable, "-m", "adcore.hosting.server", host, str(port), f"--socket={descriptor}", *options]
+    environment = os.environ | {"PREFECT_SERVER_UI_API_URL": "/api"}
+    # In a session of its own, it outlasts a Ctrl-C for long enough to record how the runs ended.
+    server = subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=environment, pass_fds=[descriptor], start_new_session=True
+    )
+    os.close(descriptor)
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    _bypass_proxies(reachable)
+    try:
+        yield f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+    except UnreachableError as error:
+        if server.poll():
+            raise AdcoreError(
+                "the Prefect server has stopped; its database is under PREFECT_HOME, or ~/.prefect"
+            ) from error
+        raise
+    finally:
+        with suppress(subprocess.TimeoutExpired):
+            server.communicate(timeout=_STOP_SECONDS)  # the end of its input stops it
+        server.kill()
+
+
+def _bypass_proxies(host: str) -> None:
+    """A proxy couldn't reach the server, and would be sent its password."""
+    others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if others != "*":
+        os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), f"{others},{host}" if others else host))
+
+
+def client_settings(address: str, password: str) -> dict[str, str]:
+    settings = {"PREFECT_API_URL": f"{address}/api", "PREFECT_UI_URL": f"{address}/v2"}
+    return settings | ({"PREFECT_API_AUTH_STRING": password} if password else {})

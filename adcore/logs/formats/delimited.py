@@ -1,0 +1,177 @@
+"""A file of delimited text as a view. Every column is text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from adcore.errors import LogError
+from adcore.logs.columns import distinct_names
+from adcore.logs.database import Connection, load_query, quote_name, set_variables
+from adcore.logs.dialect import Dialect
+
+_SEPARATORS = ",\t;|\x01"
+_HEAD_LINES, _HEADER_LINES = 1000, 30
+# The W3C's extended log format, which CloudFront writes.
+_DIRECTIVE, _FIELDS = re.compile(r"#(Version|Fields|Software|Start-Date|Date|Remark):"), "#Fields:"
+
+
+class _Header(NamedTuple):
+    separator: str
+    line: int
+    """Counted from 1. A file without a header has 0."""
+    names: list[str]
+
+
+@contextmanager
+def open_delimited(
+    database: Connection, view: str, text: Path, location: str, dialect: Dialect, skip_blank: bool
+) -> Iterator[bool]:
+    """Define the view, and yield whether it has columns. Lines that didn't parse are an error on leaving."""
+    with text.open(encoding="utf-8") as file:
+        blank = 0
+        while (first := file.readline()).isspace():
+            blank += 1
+        head = ["\n"] * blank + [line[: csv.field_size_limit()] for line in (first, *islice(file, _HEAD_LINES))]
+    comment = dialect.comment or ("#" if _DIRECTIVE.match(first) else None)
+    if not (header := _header(database, view, head, dialect, comment)):
+        yield False
+        return
+    header = _checked(header, head, location, dialect)
+    _blank_out(text, header.line - 1)
+    names = distinct_names(header.names)
+    settings = {
+        "separator": header.separator,
+        "skip": header.line,
+        "quote": dialect.quote,
+        "escape": dialect.quote and (dialect.escape or dialect.quote),
+        "comment": comment,
+        "fields": next((line.strip() for line in head if line.startswith(_FIELDS)), None),
+        "padded": not header.line and len(names) > 1,
+        "columns": dict.fromkeys(names, "VARCHAR"),
+    }
+    set_variables(database, **{f"{view}_{name}": value for name, value in settings.items()})
+    columns = ", ".join(f"{_value(name, dialect)} AS {quote_name(name)}" for name in names)
+    # In a file of one column, an empty field is all that a row without a value can be.
+    filled = " OR ".join(f"{quote_name(name)} <> ''" for name in names) if skip_blank and len(names) > 1 else "true"
+    first, last_but_one, second = (quote_name(name) for name in (names[0], names[-2:][0], names[:2][-1]))
+    database.execute(
+        load_query(
+            "read_csv", view=view, columns=columns, filled=filled, first=first, second=second, last_but_one=last_but_one
+        )
+    )
+    yield True
+    tables = database.execute("SELECT table_name FROM duckdb_tables() WHERE temporary").fetchall()
+    if (f"{view}_rejects",) in tables:
+        for line, cause, content in database.execute(load_query("first_reject", view=view)).fetchall():
+            advice = _advice(cause, content, header, head, dialect)
+            raise LogError(f"{location}, line {line}: {cause.rstrip('.')}: {content[:80]!r}{advice}")
+
+
+def _value(name: str, dialect: Dialect) -> str:
+    value = f"nullif({quote_name(name)}, '')"
+    if dialect.decimal == "." or name.casefold() in map(str.casefold, dialect.lists):
+        return value
+    return f"{'number' if name.casefold() in map(str.casefold, dialect.numbers) else 'text'}_with_point({value})"
+
+
+def _header(database: Connection, view: str, head: list[str], dialect: Dialect, comment: str | None) -> _Header | None:
+    """Left to itself the sniffer may skip rows of data, so it decides only when no expected name shows."""
+    expected = {name.casefold() for name in dialect.expected}
+    separators = dialect.separator or sorted(_SEPARATORS, key=lambda each: each == dialect.decimal)
+    filled = [number for number, line in enumerate(head, 1) if line.strip()]
+    comments = [number for number in filled if comment and head[number - 1].startswith(comment)]
+    lines = sorted({*filled} - {*comments})[:_HEADER_LINES]
+    comments = [number for number in comments if not lines or number < lines[0]]
+
+    def split(separator: str, line: int) -> _Header:
+        text = head[line - 1]
+        names = _fields([text], separator, dialect)
+        padded = text.count(f"{separator} ") == text.count(separator) == len(names) - 1 > 0
+        if comment and line in comments and names[0].casefold() not in expected:  # as NumPy writes a header
+            names[0] = names[0].removeprefix(comment).strip()
+        return _Header(f"{separator} " if padded else separator, line, names)
+
+    def known(header: _Header) -> int:
+        return len(expected.intersection(name.casefold() for name in header.names))
+
+    def named(names: list[str], line: int, splits: list[_Header]) -> _Header:
+        nearest = min(splits, key=lambda header: abs(len(header.names) - len(names)))
+        return _Header(nearest.separator, line, names)
+
+    for line in comments:
+        if head[line - 1].startswith(_FIELDS):
+            names = list(dialect.columns) or head[line - 1].removeprefix(_FIELDS).split()
+            rows = [split(each, row) for row in lines or [line] for each in (*separators, " ")]
+            return named(names, 0 if dialect.columns else line, rows) if lines else None
+    splits = [split(each, line) for line in (*lines, *comments) for each in separators]
+    best = max(splits, key=known, default=None)
+    if best and known(best) > (len(expected) / 2 if dialect.columns or best.line in comments else 0):
+        return best
+    if dialect.columns and splits:
+        return named(list(dialect.columns), 0, splits)
+    if not lines:
+        return None
+    if comments:
+        return max((split(each, lines[0]) for each in separators), key=lambda header: len(header.names))
+    [(separator, skipped)] = database.execute(load_query("sniff_csv", view=view)).fetchall()
+    return split(dialect.separator or separator, next((line for line in lines if line > skipped), lines[0]))
+
+
+def _fields(lines: list[str], separator: str, dialect: Dialect, strict: bool = False) -> list[str]:
+    """The fields of the first record."""
+    quote = dialect.quote or '"'
+    escape = dialect.escape if dialect.escape != quote else None
+    reader = csv.reader(
+        lines, delimiter=separator[0], quotechar=quote, escapechar=escape, skipinitialspace=True, strict=strict
+    )
+    return [field.strip() for field in next(reader, [])]
+
+
+def _checked(header: _Header, head: list[str], location: str, dialect: Dialect) -> _Header:
+    """Refuse what DuckDB would misread without a word, and complete a header that has a line break in a name."""
+    line = head[header.line - 1] if header.line else "\n"
+    if dialect.quote and line.count(dialect.quote) % 2:
+        try:
+            header = header._replace(names=_fields(head[header.line - 1 :], header.separator, dialect, strict=True))
+        except csv.Error:
+            raise LogError(f"{location}, line {header.line}: the header has a quote that is never closed") from None
+    if not line.endswith("\n") and any(re.fullmatch(r"[\d.:T /-]+", name) for name in header.names):
+        raise LogError(f"{location}: no rows, since the header and the values after it have no line ends")
+    if not dialect.quote:
+        wanted = {name.casefold() for name in dialect.expected}
+        for number, row in enumerate(head[header.line :], header.line + 1):
+            for name, value in zip(header.names, row.rstrip("\n").split(header.separator), strict=False):
+                if '\\"' in value and name.casefold() in wanted and re.fullmatch(r'"([^"\\]|\\.)*"', value):
+                    advice = "replace logs.quote = \"\" by logs.escape = '\\'"
+                    raise LogError(f"{location}, line {number}: {value[:80]} is quoted as Spark does it; {advice}")
+    return header
+
+
+def _blank_out(text: Path, lines: int) -> None:
+    """Overwrite the lines above the header. DuckDB heeds quotes while it skips, so an odd one would swallow rows."""
+    with text.open("r+b") as file:
+        above = b"".join(islice(file, max(lines, 0)))
+        file.seek(0)
+        file.write(re.sub(rb"[^\n]", b"-", above))
+
+
+def _advice(cause: str, content: str, header: _Header, head: list[str], dialect: Dialect) -> str:
+    """The setting that would make a rejected line parse, as a suffix for its message."""
+    quote, separator, line = dialect.quote, re.escape(header.separator), content.split("\n")[0]
+    if line.startswith(_FIELDS):
+        return "; the fields change within the file"
+    if line.startswith("#") and not dialect.comment:
+        return '; if such lines are comments, set logs.comment = "#"'
+    if quote and not dialect.escape and f"\\{quote}" in content:
+        return "; if a backslash escapes quotes, as Spark writes them, set logs.escape = '\\'"
+    if quote and dialect.escape and quote * 2 in content.replace(dialect.escape + quote, ""):
+        return "; if quotes are escaped by doubling them, remove logs.escape"
+    if "quote" in cause and line.count(header.separator) == len(header.names) - 1:
+        mark = re.escape(quote)
+        if not re.search(f"(^|{separator}){mark}[^{mark}\n]*{mark}({separator}|$)", "".join(head), re.MULTILINE):
+            return '; if the file has no quoting, set logs.quote = ""'
+    return ""

@@ -1,0 +1,51 @@
+"""One file of any format as a DuckDB view. Text files give text: a guessed type would change ids."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from adcore.logs.columns import define_flat, partition_values
+from adcore.logs.database import Connection, escape_glob, set_variables, translate_errors
+from adcore.logs.dialect import Dialect
+from adcore.logs.formats.delimited import open_delimited
+from adcore.logs.formats.detection import unpack
+from adcore.logs.formats.json_records import define_json
+from adcore.logs.formats.parquet import define_parquet
+
+
+@contextmanager
+def open_file(
+    database: Connection,
+    view: str,
+    path: Path,
+    location: str,
+    dialect: Dialect,
+    scratch: Path | None = None,
+    *,
+    skip_blank: bool = False,
+) -> Iterator[dict[str, str]]:
+    """Define the view, and yield its columns' types. Lines that didn't parse are an error on leaving.
+
+    `location` is the user's name for the file at `path`. Nested fields and the location's partition values are
+    columns too; the view `stored(view)` is without them. A file with no rows may have no columns, and no view.
+    `skip_blank` leaves out the rows of delimited text that are nothing but separators.
+    """
+    source = raw_view(view)
+    with translate_errors(location), ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(dir=scratch, prefix=".text-"))
+        file_format, file = unpack(path, location, dialect, Path(folder, "text"))
+        set_variables(database, **{f"{source}_file": escape_glob(file)})
+        if file_format == "parquet":
+            define_parquet(database, source)
+            has_columns = True
+        elif file_format == "json":
+            has_columns = define_json(database, source, file, location, dialect.lists)
+        else:
+            has_columns = stack.enter_context(open_delimited(database, source, file, location, dialect, skip_blank))
+        yield define_flat(database, view, source, partition_values(location), dialect.lists) if has_columns else {}
+
+
+def raw_view(view: str) -> str:
+    """The view of a file's own columns."""
+    return f"{view}_stored"

@@ -1,0 +1,208 @@
+"""Judging a run's model: against what bidders have, and by what would change for them."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+
+from adcore.checks import gate
+from adcore.checks.bids import BidShift, EarlierVersion, check_inputs, check_meaning, measure_shift
+from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
+from adcore.checks.segments import Segment, large_segments
+from adcore.days.delays import delay_corrected
+from adcore.evaluation.metrics import ScoreHistogram, VolumePoint, compute_metrics, log_loss, paired_difference
+from adcore.evaluation.predictions import Predictions, constant_predictor, model_predictor, predict, recalibrated
+from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
+from adcore.model.model import Model
+from adcore.night.checked_days import CheckedDays, SoundDays
+from adcore.night.plan import RunPlan
+from adcore.night.predecessors import StoredModel, is_untainted
+from adcore.night.split import Split
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import count_rows, first_time, rows_between
+from adcore.store.findings import Finding, describe_bid_impact
+from adcore.store.provenance import AgainstConstant, AgainstIncumbent, CurvePoint, HoldoutMetrics, Measures, NotCompared
+from adcore.store.records import log_day
+
+_MOST_OF_A_DAY = 18 * HOUR_LENGTH
+_CONSTANT_DAYS = 7
+_PARENT = "parent"
+
+
+@dataclass(frozen=True)
+class Validation:
+    findings: list[Finding]
+    warnings: list[Finding]
+    """Weaknesses that keeping the live model wouldn't mend."""
+    metrics: HoldoutMetrics
+    curve: list[VolumePoint]
+    """The refit's, since bidders will use its thresholds."""
+
+
+@dataclass(frozen=True)
+class _Holdout:
+    """The rows that the candidate hasn't seen."""
+
+    sound: SoundDays
+    candidate: Model
+    constant: float
+    """A rate that could have been published, unlike the holdout's own."""
+    has_a_rate_of_its_own: bool
+    """As a few hours have, or rows after a change that the candidate hasn't seen."""
+
+    @classmethod
+    def of(cls, data: CheckedDays, rows: Split, candidate: Model) -> "_Holdout":
+        start = first_time(rows.holdout[0])
+        days = data.sound.days[-len(rows.holdout) :]
+        earlier = rows_between(data.sound.shards[-len(rows.holdout) - _CONSTANT_DAYS :], stop=start) or rows.holdout
+        own_rate = days[-1].stop - start < _MOST_OF_A_DAY or _last_step(data) >= days[0].start
+        return cls(SoundDays(days, rows.holdout), candidate, count_rows(rows_of(earlier)).rate, own_rate)
+
+    @property
+    def start(self) -> int:
+        return first_time(self.sound.shards[0])
+
+    def scored(self, shards: list[Shard], **others: Model) -> Predictions:
+        """Return these rows with the scores of the candidate, the constant and the other models."""
+        predictors = {name: model_predictor(model) for name, model in ({CANDIDATE: self.candidate} | others).items()}
+        return predict(
+            rows_of(delay_corrected(shards, self.candidate)), predictors | {CONSTANT: constant_predictor(self.constant)}
+        )
+
+    def for_losses(self, predictions: Predictions) -> Predictions:
+        """Recalibrate every model if the rate would decide the comparison, and not the ranking."""
+        return recalibrated(predictions) if self.has_a_rate_of_its_own else predictions
+
+
+def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Validation:
+    """Put the candidate through the gate, and see how the refit, which is what would be published, moves bids."""
+    holdout = _Holdout.of(data, rows, candidate)
+    scored = holdout.scored(rows.holdout, refit=refit)
+    segments = large_segments(plan.inputs.columns, holdout.sound.days)
+    weak = list(gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant"))
+    # The refit follows a change, so it is right only for the rows since.
+    since = rows_between(rows.holdout, _last_step(data)) if _last_step(data) > holdout.start else []
+    like_now = holdout.scored(since, refit=refit) if since else scored
+
+    if data.parent:  # an update's candidate has learned most of the new rows, so only its parent is free of them
+        fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
+        weighted = [each for each in segments if (each.column.name,) in refit.features]
+        findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.UPDATE_DRIFT, weighted))
+        miscalibrated = gate.check_calibration(fitted, _PARENT, _established(plan, data, holdout))
+    else:
+        findings = list(gate.check_refit(like_now, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT))
+        miscalibrated = gate.check_calibration(scored, CANDIDATE, _established(plan, data, holdout))
+    warnings = [*weak, *(miscalibrated if data.parent or not holdout.has_a_rate_of_its_own else ())]
+
+    against: AgainstIncumbent | NotCompared
+    unseen = _unseen_by_incumbent(plan, data, holdout.start)
+    if isinstance(unseen, str) or not plan.incumbent:
+        against = NotCompared(not_compared=str(unseen))
+        findings += [*weak, *gate.check_first_calibration(like_now)]
+    else:
+        both, version = holdout.scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
+        against, losses = _against_incumbent(both, version), holdout.for_losses(both)
+        findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
+        findings += weak if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
+        findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
+
+    for earlier in _earlier_versions(plan, data):
+        findings += _shift(plan, data, refit, earlier).findings
+    held = {each.subject: each for each in (*findings, *contract_changes(plan, data))}
+    return Validation(
+        findings=_with_impact(plan, data, refit, list(held.values())),
+        warnings=[each for each in warnings if each.subject not in held],
+        metrics=_metrics(scored, against),
+        curve=ScoreHistogram.of(scored, REFIT).curve(),
+    )
+
+
+def _established(plan: RunPlan, data: CheckedDays, holdout: _Holdout) -> list[Segment]:
+    """Return the segments that were large before the holdout. No model is to blame for one that has just launched."""
+    day_before = data.sound.days[: -len(holdout.sound.days)][-1:]
+    return large_segments(plan.inputs.columns, day_before) if day_before else []
+
+
+def _last_step(data: CheckedDays) -> int:
+    return max((change.last_step for change in data.changes), default=0)
+
+
+def _metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> HoldoutMetrics:
+    difference = paired_difference(holdout, CANDIDATE, CONSTANT).interval()
+    return HoldoutMetrics(
+        **asdict(compute_metrics(holdout, CANDIDATE)),
+        curve=[CurvePoint(**point._asdict()) for point in ScoreHistogram.of(holdout, CANDIDATE).curve()],
+        against_constant=AgainstConstant(log_loss=log_loss(holdout, CONSTANT), difference=difference),
+        against_incumbent=against,
+    )
+
+
+def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
+    return AgainstIncumbent(
+        version=version,
+        rows=len(both),
+        log_loss=log_loss(both, INCUMBENT),
+        difference=paired_difference(both, CANDIDATE, INCUMBENT).interval(),
+        candidate=Measures(**asdict(compute_metrics(both, CANDIDATE))),
+        incumbent=Measures(**asdict(compute_metrics(both, INCUMBENT))),
+    )
+
+
+def _with_impact(plan: RunPlan, data: CheckedDays, refit: Model, findings: list[Finding]) -> list[Finding]:
+    """Return the findings, each saying how far publishing the refit would move bids."""
+    if not (findings and plan.live and (factor := _shift(plan, data, refit, plan.live).overall)):
+        return findings
+    return [
+        each.model_copy(update={"impact": each.impact or describe_bid_impact(factor, "the mean bid")})
+        for each in findings
+    ]
+
+
+def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
+    """Find what bidders haven't agreed to. They have agreed to a later incumbent, though a pin keeps it from them."""
+    pointer = plan.store.last_pointer()
+    if pointer and (live := plan.store.manifest(pointer.version)):
+        later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
+        agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
+        yield from check_inputs(plan.inputs, agreed)
+        yield from check_meaning(plan.config.label, plan.meaning, plan.events, data.extracted, agreed)
+
+
+def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[Shard] | str:
+    """Return the holdout rows that are later than the incumbent's, with its columns; or why there are none."""
+    if not (incumbent := plan.incumbent):
+        return "there is no incumbent"
+    if incumbent.manifest.meaning != plan.meaning:
+        return f"the incumbent {incumbent.version} has another label"
+    if isinstance(data.comparable, str):
+        return data.comparable
+    if not (unseen := data.comparable.since(max(incumbent.manifest.cutoff, start)).shards):
+        return f"the incumbent {incumbent.version} was trained on all of the holdout"
+    enough = count_rows(rows_of(unseen)).positives >= gate.POSITIVES_TO_COMPARE
+    return unseen if enough else "the holdout has too few positives"
+
+
+def _earlier_versions(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
+    """Return the versions that bids must not jump from: this day's, if one is live, and the one of a day earlier.
+
+    One that has learned a fault is passed over, since undoing that is no shift.
+    """
+    versions = [data.lineage.last_sound]
+    if (
+        (live := plan.live)
+        and log_day(live.version) == plan.date
+        and is_untainted(live.manifest, data.review, plan.calendar)
+    ):
+        was_accepted = (verdict := plan.store.verdict(live.version)) and verdict.verdict == "accepted"
+        versions = [live] if was_accepted else [live, *versions]
+    return [each for each in versions if each and each.manifest.meaning == plan.meaning]
+
+
+def _shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel) -> BidShift:
+    """Measure it on the latest day that the earlier version learned from, or else on the newest."""
+    sound = data.sound if earlier.can_score(plan.inputs) else data.comparable
+    if isinstance(sound, str) or not sound.days or not earlier.can_score(plan.wider_inputs):
+        return BidShift(0, [])
+    cutoff = earlier.manifest.cutoff
+    learned = sum(day.start < cutoff for day in sound.days) or len(sound.days)
+    age = (data.sound.days[-1].stop - cutoff) / DAY_LENGTH
+    known = EarlierVersion(earlier.manifest, earlier.model, sound.days[:learned], age, earlier.unfollowed(data.changes))
+    return measure_shift(refit, known, sound.shards[learned - 1])

@@ -1,0 +1,76 @@
+"""A store in a folder."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+
+from adcore.errors import StoreError
+from adcore.files import atomic_write
+from adcore.store.backends.base import LostRaceError, StoredObject
+
+
+class FolderBackend:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.location = str(root)
+
+    def get(self, key: str) -> StoredObject | None:
+        with self._explaining(key), suppress(FileNotFoundError):
+            content = (self._root / key).read_bytes()
+            return StoredObject(content, hashlib.sha256(content).hexdigest())
+        return None
+
+    def put(self, key: str, content: bytes) -> None:
+        with self._explaining(key):
+            with atomic_write(self._root / key) as draft, draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            # Or a power cut could keep the pointer and lose the version.
+            for parent in Path(key).parents:
+                descriptor = os.open(self._root / parent, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def put_if(self, key: str, content: bytes, tag: str | None) -> None:
+        with self._explaining(key), FileLock(self._root / ".lock"):
+            current = self.get(key)
+            if (current and current.tag) != tag:
+                raise LostRaceError(f"{self._root / key}: another writer changed it")
+            self.put(key, content)
+
+    def delete(self, key: str) -> None:
+        with self._explaining(key):
+            (self._root / key).unlink(missing_ok=True)
+        if len(Path(key).parts) > 2:  # a version's folder; the others are shared with writers
+            with suppress(OSError):
+                (self._root / key).parent.rmdir()
+
+    def list(self, folder: str) -> dict[str, datetime]:
+        written = {}
+        with self._explaining(folder):
+            for path in (self._root / folder).rglob("*"):
+                with suppress(FileNotFoundError):
+                    if path.is_file():
+                        key = path.relative_to(self._root).as_posix()
+                        written[key] = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        return written
+
+    def prepare_to_write(self) -> None:
+        nearest = next(path for path in (self._root, *self._root.parents) if path.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise StoreError(f"{nearest}: not a folder that this user can write to")
+
+    @contextmanager
+    def _explaining(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"{self._root / key}: {error.strerror}") from error

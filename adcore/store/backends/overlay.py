@@ -1,0 +1,33 @@
+"""A store for dry runs, which reads a real one and keeps its own writes in memory."""
+
+from datetime import datetime
+from uuid import uuid4
+
+from adcore.store.backends.base import Backend, StoredObject
+from adcore.store.records import now
+
+
+class OverlayBackend:
+    def __init__(self, real: Backend) -> None:
+        self.location = real.location
+        self._real, self._written = real, dict[str, StoredObject | None]()
+
+    def get(self, key: str) -> StoredObject | None:
+        return self._written[key] if key in self._written else self._real.get(key)
+
+    def put(self, key: str, content: bytes) -> None:
+        self._written[key] = StoredObject(content, uuid4().hex)
+
+    def put_if(self, key: str, content: bytes, tag: str | None) -> None:
+        """It has one writer, so the condition always holds."""
+        self.put(key, content)
+
+    def delete(self, key: str) -> None:
+        self._written[key] = None
+
+    def list(self, folder: str) -> dict[str, datetime]:
+        keys = self._real.list(folder) | {key: now() for key in self._written if key.startswith(f"{folder}/")}
+        return {key: written for key, written in keys.items() if self._written.get(key, True)}
+
+    def prepare_to_write(self) -> None:
+        """Nothing to prepare."""

@@ -1,0 +1,95 @@
+"""A store on an S3 server."""
+
+import mimetypes
+from datetime import datetime
+from typing import Any
+from uuid import uuid4
+
+from botocore.exceptions import ClientError
+
+from adcore import s3
+from adcore.errors import StoreError, UnreachableError
+from adcore.locations import split_s3
+from adcore.store.backends.base import LostRaceError, OutcomeUnknownError, StoredObject
+
+_CONDITION_FAILED = (409, 412)
+
+
+class S3Backend:
+    def __init__(self, location: str, single_writer: bool = False) -> None:
+        self.location = location
+        self._bucket, prefix = split_s3(location)
+        self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
+        self._single_writer = self._trusted = single_writer
+        with s3.translate_errors(location, StoreError):
+            self._client = s3.new_client()
+
+    def get(self, key: str) -> StoredObject | None:
+        with s3.translate_errors(f"{self.location}/{key}", StoreError):
+            try:
+                reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
+            except self._client.exceptions.NoSuchKey:
+                return None
+            return StoredObject(reply["Body"].read(), reply["ETag"])
+
+    def put(self, key: str, content: bytes) -> None:
+        with s3.translate_errors(f"{self.location}/{key}", StoreError):
+            kind = mimetypes.guess_type(key)[0] or "application/octet-stream"
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, ContentType=kind)
+
+    def put_if(self, key: str, content: bytes, tag: str | None) -> None:
+        place = f"{self.location}/{key}"
+        if self._single_writer:
+            current = self.get(key)
+            if (current and current.tag) != tag:
+                raise LostRaceError(f"{place}: another writer changed it")
+        condition: dict[str, Any] = {} if self._single_writer else {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}
+        try:
+            with s3.translate_errors(place, StoreError):
+                try:
+                    self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, **condition)
+                except ClientError as error:
+                    if s3.status_of(error) not in _CONDITION_FAILED:
+                        raise
+                    if error.response["ResponseMetadata"]["RetryAttempts"]:
+                        # The write that beat this one may be its own first attempt.
+                        raise UnreachableError(f"{place}: a reply was lost") from error
+                    raise LostRaceError(f"{place}: another writer changed it") from error
+        except UnreachableError as error:
+            raise OutcomeUnknownError(f"{error}; the write may have happened, and running again is safe") from error
+
+    def delete(self, key: str) -> None:
+        with s3.translate_errors(f"{self.location}/{key}", StoreError):
+            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
+    def list(self, folder: str) -> dict[str, datetime]:
+        with s3.translate_errors(self.location, StoreError):
+            entries = s3.list_objects(self._client, self._bucket, f"{self._prefix}{folder}/")
+            return {entry["Key"].removeprefix(self._prefix): entry["LastModified"] for entry in entries}
+
+    def prepare_to_write(self) -> None:
+        """Some servers accept a condition and ignore it, so try each kind on a scratch key."""
+        if self._trusted:
+            return
+        key = f"uploads/probe-{uuid4().hex}"
+        self.put(key, b"first")
+        try:
+            tag = (self.get(key) or StoredObject(b"", "")).tag
+            tries = [(b"second", None), (b"third", f'"{"0" * 32}"'), (b"fourth", tag)]
+            self._trusted = [self._writes(key, *each) for each in tries] == [False, False, True]
+        finally:
+            self.delete(key)
+        if not self._trusted:
+            raise StoreError(
+                f"{self.location}: this server doesn't honour conditional writes, so two publishers could "
+                "overwrite each other; if only one ever runs at a time, set single_writer = true"
+            )
+
+    def _writes(self, key: str, content: bytes, tag: str | None) -> bool:
+        try:
+            self.put_if(key, content, tag)
+        except OutcomeUnknownError:
+            return (self.get(key) or StoredObject(b"", "")).content == content
+        except StoreError:  # the condition failed, or the server doesn't know it
+            return False
+        return True

@@ -1,0 +1,43 @@
+"""A model's Prefect deployments, with the schedule of its config."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_args
+
+from prefect.deployments.runner import RunnerDeployment
+from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
+
+from adcore.config.schema import Config, Weekday
+from adcore.flows import backfill, nightly, rollback
+
+
+def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
+    hour, minute = map(int, config.schedule.at.split(":"))
+    retrain = config.schedule.retrain
+    days = {"nightly": retrain, "update": [day for day in get_args(Weekday) if day not in retrain]}
+    schedules = {
+        kind: Cron(
+            f"{minute} {hour} * * {'*' if len(set(on)) == 7 else ','.join(on)}",
+            timezone=config.logs.timezone,
+            slug=kind,
+        )
+        for kind, on in days.items()
+        if on
+    }
+    flows: dict[str, Any] = {
+        "nightly": nightly.night,
+        "update": nightly.update,
+        "backfill": backfill.backfill,
+        "rollback": rollback.rollback,
+        "resume": rollback.resume,
+    }
+    for kind, flow in flows.items():
+        yield flow.to_deployment(
+            f"{config.name}-{kind}",
+            parameters={"config": str(path)},
+            schedules=[schedules[kind]] if kind in schedules else [],
+            description=flow.description.partition("\n")[0],
+            tags=[config.name],
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )

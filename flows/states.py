@@ -1,0 +1,47 @@
+"""The states in which flow runs end, and running a flow for its result."""
+
+import logging
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from prefect.client.schemas.objects import State
+from prefect.exceptions import CancelledRun, FailedRun
+from prefect.states import Cancelled, Completed, Failed
+
+from adcore.errors import AdcoreError
+
+_results: ContextVar[list[Any]] = ContextVar("results")
+
+
+def final_state(status: str, message: str, result: object) -> State[Any]:
+    """Return the state for a flow to end in. The UI shows a completed run green, a failed one red and a held one grey."""
+    _results.get([]).append(result)
+    if state_type := {"held": Cancelled, "failed": Failed}.get(status):
+        return state_type(name=status.capitalize(), message=message)
+    return Completed(name=status.capitalize(), message=message, data=result)
+
+
+def run_for_result(flow: Callable[..., Any], *arguments: object) -> Any:
+    """Run a flow and return the result that it gave to `final_state`, or raise what it raised.
+
+    Prefect keeps a result only with a completed state, and a held night has one too.
+    """
+    token = _results.set(results := list[Any]())
+    try:
+        state = flow(*arguments, return_state=True)
+    finally:
+        _results.reset(token)
+    return results[-1] if results else state.result()
+
+
+def _without_tracebacks(record: logging.LogRecord) -> bool:
+    """Filter Prefect's log records: a user's error keeps its one line, and a hold is no exception at all."""
+    error = record.exc_info[1] if record.exc_info else None
+    if isinstance(error, AdcoreError):
+        record.msg, record.args, record.exc_info = str(error), (), None
+    return not isinstance(error, CancelledRun | FailedRun)
+
+
+for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_name).addFilter(_without_tracebacks)
