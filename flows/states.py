@@ -15,7 +15,7 @@ _results: ContextVar[list[Any]] = ContextVar("results")
 
 
 def final_state(status: str, message: str, result: object) -> State[Any]:
-    """Return the state for a flow to end in. The UI shows a completed run green, a failed one red and a held one grey."""
+    """Return a flow's last state. The UI shows a completed run green, a failed one red and a held one grey."""
     _results.get([]).append(result)
     if state_type := {"held": Cancelled, "failed": Failed}.get(status):
         return state_type(name=status.capitalize(), message=message)

@@ -45,6 +45,9 @@ CREATE MACRO text_with_point(text) AS CASE
     ELSE text
 END;
 
+-- Only the shortest form of a number can match a bidder's float. A size such as 300,250 is not one.
+CREATE MACRO category_with_point(text) AS CASE WHEN regexp_matches(text, ',\d*[1-9]0+$') THEN text ELSE text_with_point(text) END;
+
 CREATE MACRO number_with_point(text) AS CASE
     WHEN NOT regexp_full_match(text, '\s*[-+]?[1-9]\d?\d?(\.\d\d\d)+\s*') THEN text_with_point(text)
     WHEN text LIKE '%.%.%' THEN replace(text, '.', '')
@@ -62,7 +65,7 @@ END;
 -- printed_items is the scorer's own function, and only texts in brackets pay for calling it.
 CREATE MACRO text_items(text, separator) AS coalesce(
     CASE WHEN regexp_matches(text, '^\s*[\[({{]') AND NOT list_contains(getvariable('missing'), text)
-        THEN printed_items(text)
+        THEN printed_items(text, separator)
     END,
     string_split(text, separator)
 );

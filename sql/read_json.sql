@@ -1,5 +1,4 @@
 CREATE OR REPLACE TEMP VIEW {view} AS
-SELECT {columns}
 FROM read_json(
     getvariable('{view}_file'),
     format = getvariable('{view}_layout'),

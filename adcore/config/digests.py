@@ -28,6 +28,7 @@ def model_settings(config: Config) -> str:
         label.column,
         repr(label.window),
         label.use_open_rows,
+        *filter(None, [config.logs.count]),
     )
 
 

@@ -18,7 +18,7 @@ class LabelledRows:
 
     def __init__(self, cursor: Connection, plan: DayPlan) -> None:
         self._cursor, self._plan = cursor, plan
-        self._joined: list[LogFile] = []
+        self._file_numbers: dict[LogFile, int] = {}
         self._join_digests: dict[int, list[str]] = defaultdict(list)
         day, logs, copies = plan.day, plan.logs, copied_files(cursor, plan.logs, plan.own)
         self.files = [source for source in plan.own if source not in copies]
@@ -51,7 +51,7 @@ class LabelledRows:
         whole = not self.day.gaps and all(start <= s.first and s.last < stop and not s.blank for s in file_stats)
         rows = f"FROM part_files WHERE {'true' if whole else self._between(start, stop)}"
         if self.day.duplicates:
-            numbers = [self._joined.index(source) for source in files]
+            numbers = [self._file_numbers[source] for source in files]
             repeats = f"SELECT list_position({numbers}, file) - 1 AS file, row FROM repeats"
             rows = f"FROM ({rows}) ANTI JOIN ({repeats}) USING (file, row)"
         if plan.events:
@@ -86,7 +86,7 @@ class LabelledRows:
 
     def _find_repeats(self, recent: Sequence[LogFile]) -> None:
         day, logs = self.day, self._plan.logs
-        self._joined = logs.define(self._cursor, "logged", recent)
+        self._file_numbers = {file: number for number, file in enumerate(logs.define(self._cursor, "logged", recent))}
         sql = load_query(
             "repeats",
             inputs="".join(f", {alias}" for alias in logs.schema.aliases),

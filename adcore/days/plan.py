@@ -1,6 +1,6 @@
 """What a day is made from, and whether a cached copy still stands for it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -8,6 +8,9 @@ from adcore.days.day import FORMAT, Day, Origin
 from adcore.logs.calendar import DAY, Calendar, days_from
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
+
+_LEAST_SHARE_TO_EXTRACT_AGAIN = 0.9
+"""Of a cached day's rows, still in the logs. Lower takes in more late rows and corrections, but loses expired ones."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +28,8 @@ class DayPlan:
 
     def cached(self, stored: Sequence[Day]) -> Day | None:
         """Return the stored copy that can stand for this day."""
-        if not self.own:  # its files have expired, so whatever was kept is all there is
-            gone = (day for day in stored if self._is_usable(day) and not any(map(self._outdates, day.origins)))
-            return min(
-                gone,
-                key=lambda day: (abs(day.stop - self.day.stop), abs(day.labelled_at - self.day.labelled_at)),
-                default=None,
-            )
         current = set(self.day.origins)
-        for day in stored:
+        for day in stored if self.own else ():
             lost = set(day.origins) - current
             same_times = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at)
             # An empty events file is no origin, but its arrival closes a gap.
@@ -41,7 +37,11 @@ class DayPlan:
             same &= day.format == FORMAT or bool(lost)
             if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
-        return None
+        return min(
+            (day for day in stored if self._is_usable(day) and self._is_all_that_is_left(day)),
+            key=lambda day: (abs(day.stop - self.day.stop), abs(day.labelled_at - self.day.labelled_at)),
+            default=None,
+        )
 
     def outlives_its_files(self, day: Day) -> bool:
         return any(origin.own for origin in set(day.origins) - set(self.day.origins))
@@ -50,9 +50,15 @@ class DayPlan:
         """Open rows are of no use to a night that takes them for closed."""
         return day.labelled_at in (day.stop + self.window, self.day.labelled_at)
 
-    def _outdates(self, origin: Origin) -> bool:
-        """Whether a file that had this day's rows is still there without them, or was taken out."""
-        return origin.own and not self._has_expired(origin)
+    def _is_all_that_is_left(self, day: Day) -> bool:
+        """Return whether a copy has many rows that the logs have lost by expiry, and not by correction."""
+        lost = [origin for origin in set(day.origins) - set(self.day.origins) if origin.own]
+        replaced = [origin for origin in lost if not self._has_expired(origin)]
+        # Another day's file may be rewritten without saying anything about this day.
+        if replaced and (replaced == lost or any(origin.day in (None, day.date) for origin in replaced)):
+            return False
+        remaining = sum(self.logs.files[source].days[day.date] for source in self.own)
+        return not self.own or (bool(lost) and remaining < _LEAST_SHARE_TO_EXTRACT_AGAIN * day.records_read)
 
     def _has_expired(self, origin: Origin) -> bool:
         """Retention deletes the oldest files first. Any other file was removed on purpose."""
@@ -75,7 +81,7 @@ def plan_day(
     labelled_at = min(stop + window, now)
     own = logs.files_with_rows(day, day)
     recent = logs.files_with_rows(day - DAY, day) if logs.schema.key else own
-    origins = [*_origins(logs, recent, own), *(Origin.of(source, 0, own=False) for source in lookups)]
+    origins = [*_origins(logs, recent, set(own)), *(Origin.of(source, 0, own=False) for source in lookups)]
     event_files, gaps = [], []
     if events:
         last = calendar.day_of(labelled_at - 1)
@@ -92,5 +98,5 @@ def plan_day(
     return DayPlan(record, logs, own, recent, events, event_files, window, lookups)
 
 
-def _origins(log: Log, sources: Sequence[LogFile], own: Sequence[LogFile]) -> list[Origin]:
+def _origins(log: Log, sources: Sequence[LogFile], own: Collection[LogFile]) -> list[Origin]:
     return [Origin.of(source, log.files[source].last, own=source in own) for source in sources]

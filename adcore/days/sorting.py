@@ -14,6 +14,7 @@ from adcore import memory
 from adcore.compiled import Integers
 from adcore.files import remove
 from adcore.logs.database import Connection
+from adcore.rows.counts import COUNT
 from adcore.rows.shard import PIECE_ROWS
 
 _KEYS = pa.schema(
@@ -41,8 +42,9 @@ class ExternalSorter(AbstractContextManager["ExternalSorter"]):
         """Returns the number of rows."""
         self._writer.close()
         batches = list(pa.ipc.open_stream(pa.py_buffer(memory.map_file(self._spool))))
-        keys = pa.Table.from_batches((batch.select(_KEYS.names) for batch in batches), _KEYS)
-        order = cursor.from_arrow(keys).order("time, ticket, label, rate").project("place")
+        key_schema = _KEYS.insert(len(_KEYS) - 1, self._schema.field(COUNT)) if COUNT in self._schema.names else _KEYS
+        keys = pa.Table.from_batches((batch.select(key_schema.names) for batch in batches), key_schema)
+        order = cursor.from_arrow(keys).order(", ".join(key_schema.names[:-1])).project("place")
         with pa.ipc.new_file(str(self._path), self._schema) as file:
             for places in _whole_pieces(order.to_arrow_reader(PIECE_ROWS)):
                 file.write_batch(self._collected(batches, places))

@@ -18,11 +18,11 @@ from adcore.errors import InputError
 from adcore.features.inputs import Input
 from adcore.limits import MAX_INPUTS
 from adcore.logs.calendar import HOUR_LENGTH
+from adcore.logs.schema import EXACT_UP_TO
 
 _ROW_ID_SHARE = 0.95
 _SESSION_LENGTH, _LEAST_SESSIONS, _LASTING_SHARE = 3 * HOUR_LENGTH, 100, 0.02
 _UNNAMED = re.compile(r"column0|unnamed_\d+|index|index_level_\d+|row_?(number|index)")
-_EXACT_DIGITS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Chooser:
             raise Unusable("it is a row id: a table's index")
         if distinct >= _LEAST_SESSIONS and (names.is_short_lived_id(column.name) or self._is_short_lived(column)):
             raise Unusable("it is an id of a session or request: its values don't come back")
-        if (exact := _EXACT_DIGITS.get(self.sample.types[column.name])) and np.any(abs(column.numbers()) > exact):
+        if (exact := EXACT_UP_TO.get(self.sample.types[column.name])) and np.any(abs(column.numbers()) > exact):
             raise Unusable("it is a float too large to be exact, so it has lost digits; log ids as text")
 
     def _is_short_lived(self, column: Column) -> bool:

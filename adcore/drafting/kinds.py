@@ -135,7 +135,8 @@ def find_kind(column: Column, stored_as: str) -> Input:
     if not is_single(stored_as) or column.share(r'^\s*(\[\s*)?\{\s*["\'].*[]}]\s*$|^\s*\[\s*\[') > 0.5:
         raise Unusable("it holds maps, objects or lists of lists; take single values out of it with logs.sql")
     if column.share(_BRACKETED) > _MOST:
-        return Input(name, "list", ",")
+        is_plain = not column.share(r"[,'\"]")
+        return Input(name, "list", next((s for s in "|;" if is_plain and column.share(re.escape(s))), ","))
     is_many = len(column.distinct) > _FEW_NUMBERS and not names.is_id(name)
     measures = is_many and (names.is_quantity(name) or column.share(r"^[^.]*\.\d*[1-9][^.]*$") > 0.1)
     if column.share(_NUMBER) == 1:

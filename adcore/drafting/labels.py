@@ -94,8 +94,14 @@ def find_negative_rate(numbers: Numbers, given: float | str | None) -> float | s
     sample = numbers.sample
     if given is not None:
         return sample.column(given) if isinstance(given, str) else given
-    named = (name for name in sample.columns if names.is_negative_rate(name))
-    return next((name for name in named if np.all((numbers[name] > 0) & (numbers[name] <= 1))), None)
+    named = [name for name in sample.columns if names.is_negative_rate(name)]
+    rate = next((name for name in named if np.all((numbers[name] > 0) & (numbers[name] <= 1))), None)
+    if named and not rate:
+        raise ConfigError(
+            f"{sample.location}: {named[0]!r} is named like the rate at which negatives were kept, but isn't above 0 "
+            "and up to 1 on every row; pass --negative-rate with the rate, a column that has it on positives too, or 1"
+        )
+    return rate
 
 
 def weigh(numbers: Numbers, labels: Floats, settings: Settings) -> Labels:

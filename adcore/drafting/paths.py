@@ -12,9 +12,9 @@ from adcore.errors import LogError
 from adcore.locations import is_s3
 from adcore.logs.calendar import DAY
 from adcore.logs.finding import FileFinder, LogFile, is_dated, wildcard_for_date
+from adcore.logs.patterns import WILDCARD
 
 _DATE = re.compile(r"(?<!\d)(20\d\d)(-|_|/|/month=|)([01]\d)(\2|/day=)([0-3]\d)(?!\d)")
-_WILDCARD = re.compile(r"[*?[]")
 _RECENT_DAYS, _FEWEST_FILES, _MOST_BYTES = 7, 3, 100e6
 
 
@@ -81,10 +81,10 @@ def from_folder(path: str, folder: Path) -> str:
 
 def _pattern(path: str, sources: Sequence[LogFile]) -> str | None:
     patterns = {dated.pattern if (dated := _dated(source.location)) else None for source in sources}
-    if is_dated(path) or len(patterns) > 1 or not (pattern := patterns.pop()) or _WILDCARD.search(pattern):
+    if is_dated(path) or len(patterns) > 1 or not (pattern := patterns.pop()) or WILDCARD.search(pattern):
         return None
     # A dated folder stands for all its files, which may be more than a glob asked for.
-    return None if _WILDCARD.search(path) and not _DATE.search(PurePath(sources[0].location).name) else pattern
+    return None if WILDCARD.search(path) and not _DATE.search(PurePath(sources[0].location).name) else pattern
 
 
 def _dated(location: str) -> _Dated | None:

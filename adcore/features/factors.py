@@ -76,6 +76,10 @@ def factor_levels(factors: Iterable[Factor], encoded: Mapping[str, pa.Array], ti
 def bucket_factors(column: Input, sample: Floats) -> list[Factor]:
     """A number as several factors, from coarse to fine. Each earns its own λ, or is dropped."""
     sample = np.sort(sample[np.isfinite(sample)])
+    with np.errstate(over="ignore"):
+        narrowed = sample.astype(np.float32).astype(float)
+    # Logs may have a value both as a float32 and as a double, and no edge must part the two.
+    sample = np.where(np.isin(narrowed, sample), narrowed, sample)
     factors: dict[tuple[float, ...], Factor] = {}
     for buckets in (_CONJUNCTION_BUCKETS, *_FURTHER_BUCKETS):
         shares = [*(np.arange(1, buckets) / buckets), *(_TAILS if buckets == _FURTHER_BUCKETS[-1] else ())]

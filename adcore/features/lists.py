@@ -16,8 +16,8 @@ _WITH_SPACES = re.compile(rf"\s*(?:({_QUOTED})|({_NUMBER}|True|False|None|nan|\.
 _NO_VALUE = ("None", "null", "NULL", "nan", "NaN", "<NA>")
 
 
-def printed_items(text: str) -> list[str] | None:
-    """Return the items of a text such as ['a', 'b'], ['a' 'b'], ["a","b"] or [a, b], and None for any other."""
+def printed_items(text: str, separator: str) -> list[str] | None:
+    """Return the items of a text such as ['a', 'b'], ['a' 'b'], ["a","b"], [a, b] or [a|b], and None for any other."""
     if not (bracketed := _BRACKETED.fullmatch(text)):
         return None
     body = bracketed[bracketed.lastindex or 0].strip()
@@ -29,6 +29,8 @@ def printed_items(text: str) -> list[str] | None:
         if position == len(body):
             if pattern is _WITH_SPACES and "..." in tokens:
                 raise ValueError(f"NumPy left items out of the list {text[:40]!r}; save it as JSON or Parquet")
+            if len(tokens) == 1 and not re.search("['\"]", body):
+                tokens = body.split(separator)
             return [_item(token) for token in tokens]
     return None
 

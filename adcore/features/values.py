@@ -116,7 +116,7 @@ def as_items(value: object, separator: str, missing: tuple[str, ...], respell: R
     else:
         text = as_text(value, respell)
         may_be_printed = "brackets" in respell and text.rstrip().endswith(("]", ")", "}")) and text not in missing
-        printed = printed_items(text) if may_be_printed else None
+        printed = printed_items(text, separator) if may_be_printed else None
         items = text.split(separator) if printed is None else printed
     check_list_length(len(items))
     return items

@@ -32,7 +32,7 @@ def schema_record(schema: LogSchema) -> str:
 
 
 def _dialect_record(dialect: Dialect) -> str:
-    later = ("format", "escape", "comment", "decimal", "numbers")
+    later = ("format", "escape", "comment", "decimal", "numbers", "categories")
     stated = "".join(f", {k}={getattr(dialect, k)!r}" for k in later if getattr(dialect, k) != getattr(Dialect, k))
     return (
         f"Dialect(expected={dialect.expected!r}, columns={dialect.columns!r}, lists={dialect.lists!r}, "

@@ -22,15 +22,36 @@ def partition_values(location: str) -> dict[str, str | None]:
 
 
 def define_flat(
-    database: Connection, view: str, source: str, partition: Mapping[str, str | None], lists: Mapping[str, str]
+    database: Connection,
+    view: str,
+    source: str,
+    partition: Mapping[str, str | None],
+    lists: Mapping[str, str],
+    parsers: Mapping[str, str] | None = None,
+    json_as_text: bool = False,
 ) -> dict[str, str]:
     """Define a view of the source with a column for each nested field and partition value, and return their types.
 
     A column of the source's own wins over those. Objects stay in the view, for logs.sql, but aren't returned.
+    `parsers` has the SQL that parses each JSON column. `json_as_text` leaves all but list inputs as text.
     """
-    stored = database.sql(f"FROM {source}")
-    own = {name: (quote_name(name), kind) for name, kind in zip(stored.columns, stored.types, strict=True)}
+    parsers, separators = parsers or {}, {name.casefold(): separator for name, separator in lists.items()}
+    names = database.sql(f"FROM {source}").columns
+    values = [parsers.get(name) or quote_name(name) for name in names]
+    own = dict(
+        zip(
+            names,
+            zip(values, database.sql(f"SELECT {', '.join(values)} FROM {source}").types, strict=True),
+            strict=True,
+        )
+    )
     added = {name: value for column, (sql, kind) in own.items() for name, value in _fields(column, sql, kind)}
+    for name in own.keys() & added.keys() if parsers else ():  # some records have it flat, and others nested
+        if own[name][1] == added[name][1]:
+            own[name] = f"coalesce({own[name][0]}, {added[name][0]})", own[name][1]
+    if json_as_text:
+        texts = (name for name in parsers if name.casefold() not in separators)
+        own |= {name: (f"{quote_name(name)} ->> '$'", DuckDBPyType("VARCHAR")) for name in texts}
     if partition:
         set_variables(database, **{f"{view}_partition": list(partition.values())})
     for index, name in enumerate(partition, 1):
@@ -40,7 +61,6 @@ def define_flat(
         if name.casefold() not in taken:
             taken.add(name.casefold())
             columns[name] = value
-    separators = {name.casefold(): separator for name, separator in lists.items()}
     for index, (name, (sql, kind)) in enumerate(columns.items()):
         if str(kind) == "JSON" and name.casefold() in separators:  # an array in some rows, and text in others
             set_variables(database, **{f"{view}_separator_{index}": separators[name.casefold()]})

@@ -46,16 +46,16 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
             database.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
             database.create_function(
-                "printed_items", _printed_items, ["VARCHAR"], "VARCHAR[]", type=ARROW, null_handling=SPECIAL
+                "printed_items", _printed_items, ["VARCHAR"] * 2, "VARCHAR[]", type=ARROW, null_handling=SPECIAL
             )
             database.execute(load_query("macros"))
             yield database
 
 
-def _printed_items(texts: pa.ChunkedArray) -> pa.Array:
+def _printed_items(texts: pa.ChunkedArray, separators: pa.ChunkedArray) -> pa.Array:
     def items(text: str | None) -> list[str] | None:
         with suppress(ValueError):  # encoding the row raises it again, and can name the row
-            return printed_items(text or "")
+            return printed_items(text or "", separators[0].as_py())
         return None
 
     encoded = texts.combine_chunks().dictionary_encode()

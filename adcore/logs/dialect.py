@@ -20,3 +20,5 @@ class Dialect:
     decimal: str = "."
     numbers: tuple[str, ...] = ()
     """With a decimal comma, the columns in which 1.234 is ambiguous."""
+    categories: tuple[str, ...] = ()
+    """With a decimal comma, the columns in which 300,250 is no number."""

@@ -17,7 +17,7 @@ from adcore.logs.columns import find_column, partition_values, required_column, 
 from adcore.logs.database import Connection, load_query, quote_name, set_variables
 from adcore.logs.dialect import Dialect
 
-_EXACT_UP_TO = {"FLOAT": 2**24, "DOUBLE": 2**53}
+EXACT_UP_TO = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 @dataclass(frozen=True)
@@ -156,14 +156,17 @@ class LogSchema:
 def dialect_of(config: Config, inputs: Inputs, expected: tuple[str, ...]) -> Dialect:
     logs = config.logs
     lists = {column.name: column.separator for column in inputs.columns if column.kind == "list"}
-    numbers = tuple(column.name for column in inputs.columns if column.kind == "number" and logs.decimal != ".")
     written = (logs.separator, logs.quote, logs.encoding, logs.format, logs.escape, logs.comment, logs.decimal)
-    return Dialect(expected, logs.columns, lists, *written, numbers)
+    if logs.decimal == ".":
+        return Dialect(expected, logs.columns, lists, *written)
+    numbers, categories = ([c.name for c in inputs.columns if c.kind == kind] for kind in ("number", "category"))
+    numbers += [logs.count, config.label.column or ""] if logs.count else []
+    return Dialect(expected, logs.columns, lists, *written, tuple(numbers), tuple(categories))
 
 
 def as_text(column: str, kind: str) -> str:
     """The text that `features.values.as_text` gives."""
-    if kind in _EXACT_UP_TO:
+    if kind in EXACT_UP_TO:
         return f"CASE WHEN NOT isnan({column}) THEN {column}::VARCHAR END"
     if kind.startswith("DECIMAL") and not kind.endswith("]"):
         return f"decimal_text({column})"
@@ -186,6 +189,6 @@ def _number(column: str, kind: str) -> str:
 
 def _inexact(ids: Mapping[str, tuple[str, str]]) -> Iterator[str]:
     for role, (column, kind) in ids.items():
-        if kind in _EXACT_UP_TO:
-            too_large = f"abs({column}) > {_EXACT_UP_TO[kind]} AND NOT isnan({column})"
+        if kind in EXACT_UP_TO:
+            too_large = f"abs({column}) > {EXACT_UP_TO[kind]} AND NOT isnan({column})"
             yield f"CASE WHEN {too_large} THEN ['{role}', {column}::VARCHAR] END"

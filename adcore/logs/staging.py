@@ -32,7 +32,7 @@ from adcore.logs.finding import FileFinder, LogFile
 from adcore.logs.formats.detection import is_parquet
 from adcore.logs.formats.reader import open_file, raw_view
 from adcore.logs.schema import LogSchema
-from adcore.logs.user_sql import apply_sql, define_lookup
+from adcore.logs.user_sql import FILE_VIEW, apply_sql, define_lookup
 
 _DAYS_WORTH_SORTING = 4
 
@@ -146,14 +146,14 @@ class Stager:
         with ExitStack() as stack:
             cursor = stack.enter_context(connect(schema.inputs.timezone, scratch) if schema.sql else database.cursor())
             schema.declare(cursor)
-            view = "logs" if schema.sql else "result"
+            view, path = FILE_VIEW if schema.sql else "result", self._local(source)
             types = stack.enter_context(
-                open_file(cursor, view, self._local(source), source.location, schema.dialect, scratch)
+                open_file(cursor, view, path, source.location, schema.dialect, scratch, json_as_text=bool(schema.sql))
             )
             if schema.sql and types:
                 for name, lookup in self.lookups.items():
                     define_lookup(cursor, name, self._local(lookup), lookup.location, schema.dialect, scratch)
-                types = apply_sql(cursor, schema.sql, self._local(source), source.location, schema.dialect, scratch)
+                types = apply_sql(cursor, schema.sql, path, source.location, schema.dialect, scratch)
             yield cursor, types
 
     def _reads_in_place(self, cursor: Connection, path: Path, types: Mapping[str, str], location: str) -> bool:

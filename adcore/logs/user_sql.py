@@ -1,5 +1,6 @@
 """The query in logs.sql, and the tables that it may read."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,40 +9,53 @@ import duckdb
 
 from adcore.errors import LogError
 from adcore.logs.columns import define_flat, partition_values
-from adcore.logs.database import Connection, escape_glob, quote_name, translate_errors
+from adcore.logs.database import Connection, column_types, escape_glob, quote_name, translate_errors
 from adcore.logs.dialect import Dialect
 from adcore.logs.formats.reader import open_file, raw_view
+
+FILE_VIEW = "adcore_file"
 
 
 def define_lookup(cursor: Connection, name: str, path: Path, location: str, logs: Dialect, scratch: Path) -> None:
     """A lookup's text is written like the logs', but it has a format and columns of its own."""
-    dialect = replace(logs, expected=(), columns=(), lists={}, separator=None, format=None, numbers=())
-    with open_file(cursor, "adcore_lookup", path, location, dialect, scratch) as types:
+    dialect = replace(logs, expected=(), columns=(), lists={}, separator=None, format=None, numbers=(), categories=())
+    with open_file(cursor, "adcore_lookup", path, location, dialect, scratch, json_as_text=True) as types:
         if not types:
             raise LogError(f"{location}: the lookup {name!r} is empty, and has no columns")
-        cursor.execute(f"CREATE TEMP TABLE {quote_name(name)} AS FROM {raw_view('adcore_lookup')}")
+        own = ", ".join(map(quote_name, column_types(cursor, raw_view("adcore_lookup"))))
+        cursor.execute(f"CREATE TEMP TABLE {quote_name(name)} AS SELECT {own} FROM adcore_lookup")
 
 
 def apply_sql(cursor: Connection, sql: str, path: Path, location: str, dialect: Dialect, cache: Path) -> dict[str, str]:
-    """Define the view `result` from the opened file `logs`, and return its columns' types."""
+    """Define the view `result` from the view `FILE_VIEW`, and return its columns' types."""
     # A file that the SQL opened by itself could change without the cache knowing.
     cursor.execute("SET allowed_paths = $files", {"files": [str(path), escape_glob(path)]})
     cursor.execute("SET allowed_directories = $folders", {"folders": [str(cache), escape_glob(cache)]})
     cursor.execute("SET enable_external_access = false")
-    partition = partition_values(location)
+    partition, offered = partition_values(location), list(column_types(cursor, FILE_VIEW))
+    own = column_types(cursor, raw_view(FILE_VIEW))
 
-    def define(offered: set[str]) -> None:
-        define_flat(
-            cursor, "logs", raw_view("logs"), {k: v for k, v in partition.items() if k in offered}, dialect.lists
+    def bind(columns: list[str]) -> Counter[str]:
+        """Define `logs` with these columns, and count the names in the query's result."""
+        cursor.execute(
+            f"CREATE OR REPLACE TEMP VIEW logs AS SELECT {', '.join(map(quote_name, columns))} FROM {FILE_VIEW}"
         )
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW {raw_view('result')} AS {sql}")
+        return Counter(name.casefold() for name in cursor.sql(sql).columns)
 
-    # The SQL gets only the partition values that it needs, or `SELECT *, hour(ts) AS hour` would yield the folder's.
-    needed = set(partition)
-    for name in partition:
-        with suppress(duckdb.Error):
-            define(needed - {name})
-            needed.remove(name)
     with translate_errors(f"logs.sql (which can read only `logs` and logs.lookups), on {location}"):
-        define(needed)
+        # A column that the query makes must win over a nested field or a partition value that `SELECT *` passes on.
+        names = Counter[str]()
+        with suppress(duckdb.Error):
+            names = bind(offered)
+        for name in [each for each in offered if each not in own and (each in partition or names[each.casefold()] > 1)]:
+            with suppress(duckdb.Error):
+                bind([each for each in offered if each != name])
+                offered.remove(name)
+        names = bind(offered)
+        if twice := [name for name in offered if name not in own and names[name.casefold()] > 1]:
+            raise LogError(
+                f"{location}: logs.sql gives two columns named {twice[0]!r}; to change one that it reads, "
+                f"use SELECT * REPLACE (... AS {quote_name(twice[0])})"
+            )
         return define_flat(cursor, "result", raw_view("result"), partition, dialect.lists)

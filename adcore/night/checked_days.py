@@ -121,7 +121,7 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
     rulings = read_rulings(store, plan.calendar, further)
     reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, legacy)
 
-    sound, lineage = SoundDays.of(extraction.days, reviewed.scopes), find_lineage(plan, reviewed)
+    sound, lineage = SoundDays.of(extraction.days, reviewed.scopes), find_lineage(plan, reviewed, extraction.days[-1])
     fitted = sound.new_to(lineage.parent)
     name = name_version(plan, fitted.days, reviewed, lineage)
     # A model from under half of the window would lose to a stale one, and the gate would hold it.

@@ -14,7 +14,16 @@ from adcore.logs.calendar import HOUR_LENGTH
 from adcore.rows.shard import Shard, rows_of
 
 Reason = Literal[
-    "another_day", "repeat", "sql", "open_window", "incident", "missing_events", "excluded", "blank", "learned_before"
+    "another_day",
+    "repeat",
+    "sql",
+    "open_window",
+    "incident",
+    "missing_events",
+    "excluded",
+    "blank",
+    "late",
+    "learned_before",
 ]
 REASONS: dict[Reason, str] = {
     "another_day": "of another day",
@@ -25,6 +34,7 @@ REASONS: dict[Reason, str] = {
     "missing_events": "with missing events",
     "excluded": "of a day that is left out",
     "blank": "blank",
+    "late": "late for an expired day",
     "learned_before": "learned before",
 }
 
@@ -60,7 +70,13 @@ def make_ledger(
         aside.update({"sql": stats.filtered, "blank": stats.blank})
     read = sum(stats.rows_read for stats in extraction.files.values())
     from_cache = [day for day in extraction.days if day.date in extraction.expired or day.format < FORMAT]
-    read += sum(day.records_read - by_date[day.date] for day in from_cache)
+    for each in from_cache:
+        known = {origin.location for origin in each.origins}
+        late = sum(
+            stats.days.get(each.date, 0) for file, stats in extraction.files.items() if file.location not in known
+        )
+        read += each.records_read + late - by_date[each.date]
+        aside["late"] += late
     for day in by_date.keys() - days.keys():
         left_out = day in extraction.damaged or (day in excluded and extraction.dates[0] <= day <= extraction.night)
         waiting = extraction.dates[-1] < day <= extraction.night

@@ -26,13 +26,13 @@ class Lineage(NamedTuple):
     """If it was asked to update."""
 
 
-def find_lineage(plan: RunPlan, review: Review) -> Lineage:
+def find_lineage(plan: RunPlan, review: Review, newest: Day) -> Lineage:
     name = next(untainted_before(plan.store, plan.date, review, plan.calendar, plan.config.train.days), None)
     incumbent = plan.incumbent
     untainted = (
         incumbent if incumbent and incumbent.version == name else first_readable(plan.store, filter(None, [name]))
     )
-    why_in_full = _why_in_full(plan, untainted, review) if plan.parent else None
+    why_in_full = _why_in_full(plan, untainted, review, newest) if plan.parent else None
     last_sound = untainted or (incumbent if incumbent and _is_little_tainted(plan, incumbent, review) else None)
     return Lineage(last_sound, untainted if plan.parent and not why_in_full else None, why_in_full)
 
@@ -64,7 +64,7 @@ def _is_little_tainted(plan: RunPlan, earlier: StoredModel, review: Review) -> b
     return time_covered([each.finding.scope for each in incidents], start, earlier.manifest.cutoff) < _LITTLE
 
 
-def _why_in_full(plan: RunPlan, parent: StoredModel | None, review: Review) -> str | None:
+def _why_in_full(plan: RunPlan, parent: StoredModel | None, review: Review, newest: Day) -> str | None:
     """Return why an update won't do. It can neither unlearn rows, go back for them, nor follow a change at once."""
     if not parent:
         return "every recent version has learned from rows that are now in doubt"
@@ -72,7 +72,18 @@ def _why_in_full(plan: RunPlan, parent: StoredModel | None, review: Review) -> s
         return f"the change {changes[-1].incident} has {'ended' if changes[-1].ended else 'been accepted'}"
     if taken_back := [each.id for each in review.accepted if each.id in parent.manifest.training.left_out]:
         return f"the rows of {taken_back[-1]} have been taken back in"
-    return why_no_update(plan.config, parent, plan.date)
+    return why_no_update(plan.config, parent, plan.date) or _why_levels_differ(plan, parent, newest)
+
+
+def _why_levels_differ(plan: RunPlan, parent: StoredModel, newest: Day) -> str | None:
+    """Name an input that the parent hashed differently, as release 0.1.0 did decimals and lists saved as text."""
+    theirs = parent.model.inputs
+    for column in theirs.columns:
+        if column.kind in ("category", "list") and not theirs.respelling(column):
+            values = newest.raw_sample[column.name].combine_chunks()
+            if not theirs.encode(column, values).equals(plan.inputs.encode(column, values)):
+                return f"{parent.version} reads the values of {column.name!r} in another way"
+    return None
 
 
 def _is_retrained_from(plan: RunPlan, live: StoredModel, days: Sequence[Day], review: Review) -> bool:

@@ -14,6 +14,7 @@ from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.insight.tables import Tabulator
 from adcore.logs.calendar import Calendar
 from adcore.model.model import build_model
+from adcore.night.split import split_by_time
 from adcore.night.training import fit_candidate, select_hyperparameters
 from adcore.rows.shard import rows_of
 from adcore.synthetic.exchange import Exchange

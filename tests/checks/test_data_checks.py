@@ -160,7 +160,9 @@ def test_a_missing_day_holds_its_night_only(project):
 
 
 def test_a_jump_in_repeated_keys_holds(project):
-    project.write_days(NEWEST + 1).configure(logs={"key": "request_id"}).write(NEWEST, frame(NEWEST), "again.parquet")
+    project.write_days(NEWEST + 1).configure(logs={"key": "request_id"}).write(
+        NEWEST, frame(NEWEST)[1:], "again.parquet"
+    )
     assert "duplicates: 50% of rows" in project.night(NEWEST).reasons[0]
 
 

@@ -134,7 +134,7 @@ def test_a_new_campaign_holds_nothing(project):
 def test_a_refit_gone_wrong(project, monkeypatch, shift, reason):
     def fit(*arguments, tolerance, **options):
         fitted = real(*arguments, tolerance=tolerance, **options)
-        fitted.objective.parameters[-1] += shift if tolerance == training.FINE else 0
+        fitted.objective.parameters[-1] += shift if tolerance == training.FINE_TOLERANCE else 0
         return fitted
 
     real = training.fit

@@ -29,6 +29,7 @@ class TestScore:
     @pytest.mark.parametrize(("name", "out"), [("in.csv.gz", "out.csv"), ("in.parquet", "out.parquet")])
     def test_it_keeps_the_order_of_the_input(self, project, name, out):
         rows = frame(3)[COLUMNS].mask(np.arange(len(frame(3)))[:, None].repeat(len(COLUMNS), 1) == 5)
+        rows["id"] = rows.index  # without it, the row that has no value would be a blank one
         rows.to_csv(name, index=False) if "csv" in name else rows.to_parquet(name, row_group_size=1000)
         for options, version in [((), None), (("--version", self.first), self.first)]:
             assert project.command("score", name, "--out", out, *options).exit_code == 0

@@ -85,5 +85,5 @@ def test_eviction_spares_the_window_and_all_from_the_oldest_day_used(project, ol
 
 def test_extracting_leaves_the_memory_budget_alone(project, monkeypatch):
     monkeypatch.setattr(memory, "_budget", memory._Budget())
-    project.write_days(1).configure(memory={"gigabytes": 1}).extract(0)
+    extract(project.write_days(1).configure(memory={"gigabytes": 1}).config, WORLD.date(0))
     assert memory.working_bytes() == float("inf")

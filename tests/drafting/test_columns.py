@@ -130,3 +130,12 @@ class TestCounts:
         rows = ROWS.assign(impressions=self.shown)
         assert "such as 'impressions', and otherwise --count ''" in init(rows).error
         assert "impressions" in init(rows, "--count", "").features.names
+
+
+def test_a_bracketed_list_keeps_its_own_separator():
+    assert init(impressions().assign(tags=["[a|b]", "[b]", "[]", "[c|a]"] * 200)).features.lists == {"tags": "|"}
+
+
+def test_a_negative_rate_that_positives_lack_is_asked_about():
+    rows = impressions()
+    assert "--negative-rate" in init(rows.assign(negative_rate=np.where(rows.click, np.nan, 0.01))).error

@@ -28,9 +28,13 @@ AWKWARD = ["a, b", "it's", 'say "hi"', "é\\n", "[x]", "", "None"]
     ],
 )
 def test_a_printed_list_gives_its_items(text, items):
-    assert printed_items(text) == items
+    assert printed_items(text, "|") == items
 
 
 def test_a_list_that_numpy_shortened_is_an_error():
     with pytest.raises(ValueError, match="NumPy left items out"):
-        printed_items(str(np.arange(1001)))
+        printed_items(str(np.arange(1001)), "|")
+
+
+def test_a_bracketed_list_may_have_its_own_separator():
+    assert [printed_items(text, "|") for text in ("[a|b]", "['a|b']", "[a b]")] == [["a", "b"], ["a|b"], ["a b"]]

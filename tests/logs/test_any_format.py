@@ -46,7 +46,7 @@ def made_up_rows():
             "site": draw.choice(['the "big" shop', "#1, a/b", "007", None]),
             "device.os": draw.choice(["ios", "é", None]),
             "slot": draw.choice([0.3, 0.7, 7.0, 0.1]),
-            "floor": draw.choice([0.25, 1.5, 12.0, 0.1, None]),
+            "floor": draw.choice([0.3, 1.7, 12.0, 0.1, None]),
             "tags": draw.sample(["a", "it's", "b c"], draw.randrange(3)),
             "sizes": draw.sample([0.3, 2.0, 17.1, 0.1], draw.randrange(3)),
         }
@@ -143,7 +143,10 @@ def write_at_random(project, seed):
 
 
 def trained(project):
-    assert project.night(NIGHT).status == "published"
+    outcome = project.night(NIGHT)
+    ledger = outcome.ledger
+    assert (outcome.status, ledger.used) == ("published", len(ROWS))
+    assert ledger.read - ledger.used == ledger.set_aside["blank"] == sum(ledger.set_aside.values())
     return project.scorer()
 
 

@@ -177,7 +177,9 @@ NESTED = [
 ]
 
 
-@pytest.mark.parametrize("sql", [None, "SELECT * FROM logs WHERE device.geo.country = 'x' AND \"imp.0.floor\" NOTNULL"])
+@pytest.mark.parametrize(
+    "sql", [None, "SELECT * FROM logs WHERE device->>'$.geo.country' = 'x' AND \"imp.0.floor\" NOTNULL"]
+)
 @pytest.mark.parametrize("content", [json.dumps(NESTED, default=str), parquet(NESTED)], ids=["json", "parquet"])
 def test_nested_fields_are_columns_in_every_role(project, content, sql):
     write(project.file(0, "a"), content)
@@ -269,3 +271,51 @@ def test_events_and_lookups_are_written_like_the_logs(project):
         features={"categorical": [], "numeric": ["floor"]},
     )
     assert_extracts(project, {"floor": [0.5, 1.5]})
+
+
+def json_log(project, *extras):
+    write(project.file(0, "a.json"), "".join(json.dumps(a | b) for a, b in zip(RECORDS, extras, strict=True)))
+    return project
+
+
+@pytest.mark.parametrize(
+    ("expression", "values"),
+    [
+        ("lower(device->>'os')", ["ios", "win"]),
+        ("json_exists(device, '$.model')", [True, False]),
+        ("json_contains(cats, '1')", [True, False]),
+        ("device LIKE '%IOS%'", [True, False]),
+    ],
+)
+def test_the_sql_sees_json_as_written_and_its_column_wins_over_a_nested_field(project, expression, values):
+    json_log(project, {"device": {"os": "IOS", "model": 1}, "cats": [1, 2]}, {"device": '{"os":"WIN"}', "cats": []})
+    sql = f'SELECT *, {expression} AS "device.os" FROM logs'
+    assert_extracts(project.configure(logs={"sql": sql}, features={"categorical": "device.os"}), {"device.os": values})
+
+
+def test_sql_that_reads_a_nested_field_and_makes_another_of_its_name_is_refused(project):
+    json_log(project, {"device": {"os": "IOS"}}, {}).configure(features={"categorical": "device.os"})
+    with pytest.raises(LogError, match=r"two columns named 'device\.os'.*REPLACE"):
+        project.configure(logs={"sql": 'SELECT *, lower("device.os") AS "device.os" FROM logs'}).extract(0)
+    project.configure(logs={"sql": 'SELECT * REPLACE (lower("device.os") AS "device.os") FROM logs'})
+    assert_extracts(project, {"device.os": ["ios", None]})
+
+
+def test_a_field_may_be_flat_in_some_records_and_nested_in_others(project):
+    json_log(project, {"device": {"os": "a"}}, {"device.os": "b"}).configure(features={"categorical": "device.os"})
+    assert_extracts(project, {"device.os": ["a", "b"]})
+
+
+@pytest.mark.parametrize("columns", [(), ("ts", "site", "click")])
+@pytest.mark.parametrize("below", ["", CSV.partition("\n")[2]])
+def test_rows_above_the_header_are_an_error(tmp_path, columns, below):
+    with pytest.raises(LogError, match="line 1: a row stands above the header, which is on line 2"):
+        rows_of(tmp_path / "a.csv", f"{T0},a,0\nts,site,click\n{below}", columns=columns)
+
+
+def test_decimal_commas_leave_a_size_alone_and_refuse_an_ambiguous_count(project):
+    write(project.file(0, "a.csv"), f"ts;click;size;n\n{T0};0;300,250;1.000\n{T1};1;0,3;1\n")
+    project.configure(logs={"decimal": ","}, features={"categorical": "size"})
+    assert_extracts(project, {"size": ["300,250", 0.3]})
+    with pytest.raises(LogError, match=r"1\.000 is ambiguous"):
+        project.configure(logs={"count": "n"}).extract(0)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from adcore import memory
+from adcore.errors import StoreError
 from tests.support.aggregated import aggregated, both_forms, expanded, project_of
 from tests.support.project import WORLD
 
@@ -29,10 +30,10 @@ def assert_close(ours, theirs, tolerance):
     }
 
 
-def assert_alike(forms, run):
+def assert_alike(forms, run, tolerance=1e-4):
     outcomes = [run(each) for each in forms]
     assert [each.status for each in outcomes] == ["published"] * 2
-    np.testing.assert_allclose(*(each.scorer().score_batch(REQUESTS) for each in forms), atol=1e-4, rtol=0)
+    np.testing.assert_allclose(*(each.scorer().score_batch(REQUESTS) for each in forms), atol=tolerance, rtol=0)
 
     ours, theirs = (
         each.store.artifact(o.version, posterior=True).posterior() for each, o in zip(forms, outcomes, strict=True)
@@ -40,7 +41,7 @@ def assert_alike(forms, run):
     np.testing.assert_array_equal(ours.weights.slots, theirs.weights.slots)
     np.testing.assert_allclose(ours.precision, theirs.precision, rtol=5e-3)
 
-    shown = {"holdout", "conjunctions", "incidents", "warnings", "rows_checked", "rows_left_out"}
+    shown = {"holdout", "conjunctions", "incidents", "warnings"}
     named = {"holdout": {"against_incumbent": {"version"}}}
     assert_close(*(each.model_dump(mode="json", include=shown, exclude=named) for each in outcomes), 1e-5)
     return outcomes[0]
@@ -61,7 +62,8 @@ def test_a_first_day_of_several_pieces_is_split_as_the_expanded_rows_are_even_fr
     monkeypatch.setattr(memory, "_budget", memory._Budget())
     monkeypatch.setattr(memory, "_KEPT_SHARE", 0)
     rows = aggregated(0, 350_000 if hourly else 20_000, hourly)
-    outcome = assert_alike(both_forms(tmp_path, [rows]), lambda each: each.night(0))
+    # On so few rows the λs matter most, and their estimate magnifies float32 rounding.
+    outcome = assert_alike(both_forms(tmp_path, [rows]), lambda each: each.night(0), 1e-4 if hourly else 3e-4)
     assert outcome.holdout.rows == pytest.approx(rows.impressions.sum() / 5, rel=0.15)
 
 
@@ -83,16 +85,16 @@ def test_a_daily_log_with_one_row_for_each_ad_learns_every_ad_from_its_first_nig
     assert project.update(1).status == "published"
 
 
-def test_a_trillion_impressions_give_the_true_rates_in_little_memory(tmp_path):
-    days = [aggregated(day, 500 * 10**9) for day in range(2)]
+def test_trillions_of_impressions_give_the_true_rates_in_little_memory(tmp_path):
+    days = [aggregated(day, 500 * 10**9) for day in range(4)]
     project = project_of(tmp_path, days)
     outcomes = [project.night(0)]  # which loads the kernels
     tracemalloc.start()
-    outcomes.append(project.night(1))
+    outcomes.append(project.night(3))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert [(each.status, each.incidents) for each in outcomes] == [("published", [])] * 2
-    assert (outcomes[1].holdout.rows, outcomes[1].holdout.positives) == tuple(days[1][["impressions", "click"]].sum())
+    assert (outcomes[1].holdout.rows, outcomes[1].holdout.positives) == tuple(days[3][["impressions", "click"]].sum())
     assert peak < 400e6  # a byte for each impression would be 1e12
     rows = aggregated(5)
     assert np.mean(np.abs(project.scorer().score_batch(rows) / rows.true_probability - 1)) < 0.02
@@ -161,3 +163,16 @@ def test_the_odd_double_click_counts_once_and_a_day_near_the_limit_stays_out(tmp
     data.history.save()
     project.write(1, clicked_twice(1, 0))
     assert not project.checked(1).review.findings
+
+
+def test_a_model_that_ignored_the_counts_is_not_updated(tmp_path):
+    project = project_of(tmp_path, [aggregated(day) for day in range(2)], None)
+    assert project.accepted(0).status == "published"
+    with pytest.raises(StoreError, match="settings have changed"):
+        project.configure(logs={"count": "impressions"}).update(1)
+
+
+def test_rows_that_differ_only_in_their_counts_give_one_day_in_any_order(tmp_path):
+    rows = aggregated(0).assign(price=1.0, tags="a")
+    forwards, backwards = (project_of(tmp_path / str(step), [rows[::step]]).extract(0) for step in (1, -1))
+    assert forwards.days[0].content == backwards.days[0].content

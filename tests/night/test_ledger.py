@@ -31,12 +31,12 @@ def test_each_reason_has_its_rows(project):
     project.file(0, "odd.csv").write_text(as_csv(pd.concat(odd)) + ",,,,,,,\n" * 3)
     waiting = ROWS + sum(frame(2).ts.dt.hour >= 21)
     found = entries(project.checked(3).ledger)
-    blank = found.pop("blank", 0)
     assert found == {
-        "read": 4 * ROWS + 7 + 11 + 13 + blank,
+        "read": 4 * ROWS + 7 + 11 + 13 + 3,
         "used": 3 * ROWS - waiting,
         "repeat": 7,
         "sql": 11,
+        "blank": 3,
         "another_day": 13,
         "excluded": ROWS,
         "open_window": waiting,
@@ -125,3 +125,20 @@ def test_a_count_that_cannot_be_is_refused(project, count, clicks, cause):
     project.configure(logs={"count": "n"}).write(0, frame(0)[:2].assign(n=[9, count], click=[0, clicks]))
     with pytest.raises(LogError, match=cause):
         project.extract(0)
+
+
+@pytest.mark.parametrize("stragglers", [0, 5])
+def test_a_late_row_does_not_replace_an_expired_day(project, stragglers):
+    project.write_days(3).write(1, frame(0)[:stragglers].assign(position="late"), "stragglers.parquet").extract(2)
+    project.file(0).unlink()
+    project.write(3, pd.concat([frame(3), frame(0)[:1]]))
+    for _ in range(2):
+        used = 4 * ROWS + stragglers
+        assert entries(project.checked(3).ledger) == {"read": used + 1, "used": used, "late": 1}
+
+
+def test_a_correction_counts_though_a_few_rows_of_its_day_have_expired(project):
+    project.write_days([1, 2]).write(0, frame(1)[:5].assign(position="early")).extract(2)
+    project.file(0).unlink()
+    project.write(1, frame(1)[::2])
+    assert project.extract(2).days[0].rows == ROWS // 2

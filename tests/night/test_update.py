@@ -157,3 +157,14 @@ def test_a_full_night_weights_recent_days_only_where_that_helps(tmp_path, drift,
     if discounted:
         even = project.configure(train={"discount": 1}).night(9)
         assert project.true_loss(frame(10, world), chosen.version) < project.true_loss(frame(10, world), even.version)
+
+
+def test_a_parent_that_hashed_a_list_as_plain_text_is_not_updated(tmp_path):
+    project = Project(tmp_path).configure(features={"lists": {"tags": ","}})
+    project.write_days(3, change=lambda rows: rows.assign(tags="['a', 'b']"))
+    as_released = lambda inputs, _: replace(inputs, respell=tuple((name, frozenset()) for name in inputs.names))  # noqa: E731
+    with patch("adcore.night.publishing.with_respellings", as_released):
+        assert project.night(1).status == "published"
+    outcome = project.update(2)
+    assert (outcome.status, outcome.parent) == ("published", None)
+    assert any("reads the values of 'tags' in another way" in note for note in outcome.notes)

@@ -91,6 +91,7 @@ class Project:
     def write(self, day, rows, name="part-0.parquet", log="logs"):
         table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
         pq.write_table(table, self.file(day, name, log))
+        return self
 
     def write_days(self, days, world=WORLD, change=None):
         for day in range(days) if isinstance(days, int) else days:

@@ -41,6 +41,7 @@ def open_delimited(
         yield False
         return
     header = _checked(header, head, location, dialect)
+    _refuse_rows_above(header, head, location, dialect, comment)
     _blank_out(text, header.line - 1)
     names = distinct_names(header.names)
     settings = {
@@ -75,7 +76,9 @@ def _value(name: str, dialect: Dialect) -> str:
     value = f"nullif({quote_name(name)}, '')"
     if dialect.decimal == "." or name.casefold() in map(str.casefold, dialect.lists):
         return value
-    return f"{'number' if name.casefold() in map(str.casefold, dialect.numbers) else 'text'}_with_point({value})"
+    if name.casefold() in map(str.casefold, dialect.numbers):
+        return f"number_with_point({value})"
+    return f"{'category' if name.casefold() in map(str.casefold, dialect.categories) else 'text'}_with_point({value})"
 
 
 def _header(database: Connection, view: str, head: list[str], dialect: Dialect, comment: str | None) -> _Header | None:
@@ -149,6 +152,15 @@ def _checked(header: _Header, head: list[str], location: str, dialect: Dialect) 
                     advice = "replace logs.quote = \"\" by logs.escape = '\\'"
                     raise LogError(f"{location}, line {number}: {value[:80]} is quoted as Spark does it; {advice}")
     return header
+
+
+def _refuse_rows_above(header: _Header, head: list[str], location: str, dialect: Dialect, comment: str | None) -> None:
+    """Raise if a line above the header is a row of data. A title fills few of its fields, or has no digit."""
+    for number, line in enumerate(head[: max(header.line - 1, 0)], 1):
+        fields = [] if comment and line.startswith(comment) else _fields([line], header.separator, dialect)
+        is_full = len(fields) == len(header.names) > 1 and sum(map(bool, fields)) > len(fields) / 2
+        if is_full and any(re.fullmatch(r"[-+]?[\d.,]+|(?i:true|false)", field) for field in fields):
+            raise LogError(f"{location}, line {number}: a row stands above the header, which is on line {header.line}")
 
 
 def _blank_out(text: Path, lines: int) -> None:

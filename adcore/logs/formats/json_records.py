@@ -47,8 +47,13 @@ class _Schema:
         return "VARCHAR"
 
 
-def define_json(database: Connection, view: str, text: Path, location: str, lists: Iterable[str]) -> bool:
-    """Return whether there are any records. They are one array, or follow each other with or without line ends."""
+def define_json(
+    database: Connection, view: str, text: Path, location: str, lists: Iterable[str]
+) -> dict[str, str] | None:
+    """Define the view, in which objects and arrays are JSON. Return the SQL that parses each, or None without records.
+
+    The records are one array, or follow each other with or without line ends.
+    """
     with text.open("rb") as file:
         is_array = file.read(_EDGE_BYTES).lstrip().startswith(b"[")
         file.seek(max(0, file.seek(0, os.SEEK_END) - _EDGE_BYTES))
@@ -56,7 +61,7 @@ def define_json(database: Connection, view: str, text: Path, location: str, list
             raise LogError(f"{location}: the JSON array is never closed; was the file cut short?")
     schema = _read_schema(database, view, ["array"] if is_array else ["newline_delimited", "unstructured"], location)
     if not schema.shapes:
-        return False
+        return None
     if schema.shapes["$"] - {"OBJECT", None} or not (structures := schema.fields("$")):
         raise LogError(f"{location}: each JSON record must be an object with named fields")
     # logs.sql gets a list input as a list, even from a file in which it never is one.
@@ -64,14 +69,12 @@ def define_json(database: Connection, view: str, text: Path, location: str, list
     structures |= {name: "JSON" for name, each in structures.items() if each == "VARCHAR" and name.casefold() in listed}
     types = {name: "VARCHAR" if structure == "VARCHAR" else "JSON" for name, structure in structures.items()}
     set_variables(database, **{f"{view}_columns": types, f"{view}_types": [*map(json.dumps, structures.values())]})
-    columns = (
-        quote_name(name)
-        if types[name] == "VARCHAR"
-        else f"from_json({quote_name(name)}, getvariable('{view}_types')[{index}]) AS {quote_name(name)}"
+    database.execute(load_query("read_json", view=view))
+    return {
+        name: f"from_json({quote_name(name)}, getvariable('{view}_types')[{index}])"
         for index, name in enumerate(types, 1)
-    )
-    database.execute(load_query("read_json", view=view, columns=", ".join(columns)))
-    return True
+        if types[name] == "JSON"
+    }
 
 
 def _read_schema(database: Connection, view: str, layouts: list[str], location: str) -> _Schema:

@@ -24,26 +24,32 @@ def open_file(
     scratch: Path | None = None,
     *,
     skip_blank: bool = False,
+    json_as_text: bool = False,
 ) -> Iterator[dict[str, str]]:
     """Define the view, and yield its columns' types. Lines that didn't parse are an error on leaving.
 
     `location` is the user's name for the file at `path`. Nested fields and the location's partition values are
-    columns too; the view `stored(view)` is without them. A file with no rows may have no columns, and no view.
-    `skip_blank` leaves out the rows of delimited text that are nothing but separators.
+    columns too; the view `raw_view(view)` is without them. A file with no rows may have no columns, and no view.
+    `skip_blank` leaves out the rows of delimited text that are nothing but separators. `json_as_text` is for
+    the user's SQL, which reads objects and arrays with DuckDB's JSON functions.
     """
     source = raw_view(view)
     with translate_errors(location), ExitStack() as stack:
         folder = stack.enter_context(TemporaryDirectory(dir=scratch, prefix=".text-"))
         file_format, file = unpack(path, location, dialect, Path(folder, "text"))
         set_variables(database, **{f"{source}_file": escape_glob(file)})
+        parsers, has_columns = None, True
         if file_format == "parquet":
             define_parquet(database, source)
-            has_columns = True
         elif file_format == "json":
-            has_columns = define_json(database, source, file, location, dialect.lists)
+            parsers = define_json(database, source, file, location, dialect.lists)
+            has_columns = parsers is not None
         else:
             has_columns = stack.enter_context(open_delimited(database, source, file, location, dialect, skip_blank))
-        yield define_flat(database, view, source, partition_values(location), dialect.lists) if has_columns else {}
+        partition = partition_values(location)
+        yield (
+            define_flat(database, view, source, partition, dialect.lists, parsers, json_as_text) if has_columns else {}
+        )
 
 
 def raw_view(view: str) -> str:
