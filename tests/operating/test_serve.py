@@ -38,13 +38,15 @@ def served(tmp_path_factory):
     schedule = {
         "at": f"{(datetime.now(UTC).hour + 12) % 24}:00",
         "notify": "custom-webhook/alerts",
-        "ping": "webhook/beat",
         "wait": "0s",
     }
     past = Project(folder / "past").write_days(7).configure(schedule=schedule)
     past.write(4, frame(4).assign(click=0))
-    fresh = Project(folder / "fresh").write_days(range(TODAY - 2, TODAY + 1)).configure(name="fresh", schedule=schedule)
-    command = [sys.executable, "-m", "adcore", "serve", past.path, fresh.path, "--port", str(port)]
+    fresh = Project(folder / "fresh").write_days(range(TODAY - 2, TODAY + 1))
+    fresh.configure(name="fresh", schedule=schedule | {"ping": "webhook/beat"})
+    live = Project(folder / "live").write_days(7).configure(name="live", schedule=schedule)
+    assert live.night(5).status == "published"
+    command = [sys.executable, "-m", "adcore", "serve", past.path, live.path, fresh.path, "--port", str(port)]
     environment = {"PREFECT_HOME": str(folder / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "2"}
     address = f"http://127.0.0.1:{port}"
     with (
@@ -72,7 +74,7 @@ def served(tmp_path_factory):
             )
         )
         yield SimpleNamespace(
-            address=address, api=api, past=past, fresh=fresh, deployments=deployments, inbox=inbox.received
+            address=address, api=api, past=past, live=live, fresh=fresh, deployments=deployments, inbox=inbox.received
         )
         inbox.shutdown()
     with pytest.raises(httpx.TransportError):  # the server has stopped with it
@@ -86,7 +88,7 @@ def finished(served, deployment, **request):
 
 def test_each_model_has_its_deployments_and_schedule(served):
     kinds = ("nightly", "update", "backfill", "rollback", "resume")
-    assert served.deployments.keys() == {f"{name}-{kind}" for name in ("ctr", "fresh") for kind in kinds}
+    assert served.deployments.keys() == {f"{name}-{kind}" for name in ("ctr", "live", "fresh") for kind in kinds}
     [nightly] = served.deployments["ctr-nightly"]["schedules"]
     assert nightly["schedule"]["cron"] == f"0 {served.past.config.schedule.at[:-3]} * * *"
 
@@ -127,13 +129,12 @@ def test_an_operator_backfills_in_the_browser(served):
             expect(page.get_by_role("row").filter(has_text=str(WORLD.date(day))).first).to_contain_text(
                 status, timeout=SLOW * 1000
             )
-        [summary, *_] = served.api.post(
-            "/artifacts/filter", json={"artifacts": {"key": {"any_": ["adcore-ctr-night"]}}}
-        ).json()
+        nights = served.api.post("/artifacts/filter", json={"artifacts": {"key": {"any_": ["adcore-ctr-night"]}}})
+        [summary] = [each for each in nights.json() if each["description"] == f"The night of {WORLD.date(5)}"]
         page.goto(f"{served.address}/v2/artifacts/artifact/{summary['id']}")
         page.get_by_role("img", name="plot").first.wait_for()
     assert list(map(log_day, served.past.store.versions())) == [WORLD.date(3), WORLD.date(5)]
-    assert "has held nights" in eventually(lambda: [body for path, body in served.inbox if path == "/alert"])[0]
+    eventually(lambda: any("has held nights" in body for _, body in served.inbox))
 
 
 def test_a_run_that_starts_late_trains_the_day_of_its_scheduled_time(served):
@@ -145,9 +146,9 @@ def test_a_run_that_starts_late_trains_the_day_of_its_scheduled_time(served):
 
 def test_a_scheduled_update_folds_in_its_day(served):
     state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{WORLD.date(7)}T04:00:00Z"}}
-    run = finished(served, "ctr-update", state=state)
-    assert (run["name"], run["state_name"]) == (f"ctr {WORLD.date(6)}", "Published")
-    assert log_day(served.past.scorer().manifest.parent) == WORLD.date(5)
+    run = finished(served, "live-update", state=state)
+    assert (run["name"], run["state_name"]) == (f"live {WORLD.date(6)}", "Published")
+    assert log_day(served.live.scorer().manifest.parent) == WORLD.date(5)
 
 
 @pytest.mark.parametrize("date", [{}, {"date": None}], ids=["left out", "dropped by the form"])
@@ -159,14 +160,14 @@ def test_an_accept_without_a_date_is_refused_at_once_with_the_held_days(served, 
 
 
 def test_a_failure_looks_different_and_notifies(served):
-    run = finished(served, "ctr-rollback", parameters={"to": "nonsense"})
+    run = finished(served, "live-rollback", parameters={"to": "nonsense"})
     assert run["state_type"] == "FAILED"
     eventually(lambda: any("'nonsense' is not a version" in body for _, body in served.inbox))
 
 
 def test_a_scheduled_run_fires_by_itself_publishes_and_pings(served):
     pointer = served.fresh.folder / "models/fresh/latest.json"
-    eventually(lambda: pointer.exists() and served.inbox.count(("/ping", "")) == 2, SLOW)  # the update pinged too
+    eventually(lambda: pointer.exists() and ("/ping", "") in served.inbox, SLOW)
     assert log_day(json.loads(pointer.read_text())["version"]) in (WORLD.date(TODAY - 1), WORLD.date(TODAY))
 
 

@@ -159,10 +159,11 @@ def test_a_stored_artifact_of_format_1_gives_its_recorded_scores():
         assert scorer.score(recorded["request"]) == pytest.approx(recorded["probability"], rel=1e-12)
 
 
-def test_the_scorer_imports_nothing_heavy():
-    code = f"import adcore, sys; adcore.Scorer.load({str(STORED)!r}, 'ctr'); print(*sys.modules)"
-    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"prefect", "duckdb", "boto3"} & set(modules)
+def test_the_scorer_works_without_the_trainers_libraries():
+    # They are made unimportable, since numba loads SciPy by itself wherever that is installed.
+    absent = dict.fromkeys(["prefect", "duckdb", "boto3", "scipy", "matplotlib", "distributed"])
+    code = f"import sys; sys.modules.update({absent}); import adcore; adcore.Scorer.load({str(STORED)!r}, 'ctr')"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(tmp_path):

@@ -78,10 +78,10 @@ class Project:
 
     @property
     def store(self):
-        return Store.open(self.config.store_location, "ctr")
+        return Store.open(self.config.store_location, self.settings["name"])
 
     def scorer(self, version=None, **options):
-        return Scorer.load(self.config.store_location, "ctr", version, **options)
+        return Scorer.load(self.config.store_location, self.settings["name"], version, **options)
 
     def file(self, day, name="part-0.parquet", log="logs"):
         path = self.folder / log / f"date={WORLD.date(day)}" / name
