@@ -1,1 +1,1 @@
-"""From raw values to hashes: the code that the trainer and the scorer share."""
+"""Turning raw values into hashed features: the code that the trainer and the scorer share."""

@@ -1,4 +1,4 @@
-"""Lists that were saved as text by printing them, as pandas, NumPy, Spark and JSON writers do."""
+"""Parsing printed lists: lists that were saved as text, as pandas, NumPy, Spark and JSON writers do."""
 
 import ast
 import json
@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 
 PRINTED_START = r"""^\s*(\[|[({]['"])"""
+"""A pattern for the start of a text that may be a printed list."""
 
 _BRACKETED = re.compile(r"""\s*(?:\[(.*)\]|\((['"].*)\)|\{(['"].*)\})\s*""", re.DOTALL)
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
@@ -31,13 +32,14 @@ def printed_items(text: str, separator: str) -> list[str] | None:
                 raise ValueError(f"NumPy left items out of the list {text[:40]!r}; save it as JSON or Parquet")
             if len(tokens) == 1 and not re.search("['\"]", body):
                 tokens = body.split(separator)
-            return [_item(token) for token in tokens]
+            return [_item_text(token) for token in tokens]
     return None
 
 
-def _item(token: str) -> str:
+def _item_text(token: str) -> str:
+    """Return the text of a printed list's item, without quotes or a wrapper such as np.int64(). A null gives ""."""
     if wrapped := _WRAPPED.fullmatch(token):
-        token = _item(wrapped[1])
+        token = _item_text(wrapped[1])
         return token.rstrip("0").rstrip(".") if wrapped[0].startswith("Decimal") and "." in token else token
     if re.fullmatch(_QUOTED, token):
         if "\\" in token:

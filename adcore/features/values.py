@@ -1,4 +1,7 @@
-"""What one Python value means: as text, as a number, as a list or as a time."""
+"""Reading one Python value as text, as a number, as a list or as a time.
+
+A respelling is a rule that gives a float, a decimal or a printed list the text that it had in training.
+"""
 
 import math
 import re
@@ -18,19 +21,21 @@ from adcore.limits import MAX_LIST_ITEMS, MAX_VALUE_BYTES
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 YEARS = range(1990, 2100)
-"""A time outside these years was misread: a compact date taken for epoch seconds, say."""
+"""The plausible years. A time outside them was misread: a compact date taken for epoch seconds, say."""
 
 Respell = frozenset[str]
 """The respellings of docs/format.md that apply to an input. A model from release 0.1.0 has none."""
 IN_TRAINING: Respell = frozenset({"decimal", "brackets"})
+"""The respellings with which logs are read."""
 
 _EXACT_BITS = {2: 11, 4: 24, 8: 53}
+"""The bits of a whole number that a float holds exactly, by the float's size in bytes."""
 _SPACED_OFFSET = re.compile(r" (?:UTC|Z|([-+]\d\d(?::?\d\d)?))$")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
 
 
 def as_text(value: object, respell: Respell = IN_TRAINING) -> str:
-    """The text of a value. Empty text is "no value"."""
+    """Return the text under which a single value is hashed. Empty text is "no value"."""
     if value is None:
         return ""
     if isinstance(value, str):
@@ -53,6 +58,7 @@ def as_text(value: object, respell: Respell = IN_TRAINING) -> str:
 
 
 def _float_text(value: float | np.floating[Any], respell: Respell) -> str:
+    """Return a float's shortest text, with no fraction if it is whole. Refuse one so large that it has lost digits."""
     if math.isnan(value):
         return ""
     bits = _EXACT_BITS[getattr(value, "itemsize", 8)]
@@ -62,18 +68,18 @@ def _float_text(value: float | np.floating[Any], respell: Respell) -> str:
         return str(int(value))
     if "float64" in respell:
         value = float(value)
-    elif "float32" in respell and _widened(float(value)) == value:
+    elif "float32" in respell and _round_to_float32(float(value)) == value:
         value = np.float32(value)
     return repr(float(str(value)))
 
 
-def _widened(number: float) -> float:
-    """What a number becomes on its way through a float32."""
+def _round_to_float32(number: float) -> float:
+    """Return a number rounded to float32 precision, or unchanged if it is too large for a float32."""
     return float(np.float32(number)) if abs(number) < 1e38 else number
 
 
 def _decimal_text(value: Decimal) -> str:
-    """The text of the float that looks the same, but with every digit of a long one."""
+    """Return a decimal's text as the float that looks the same would have it, but with all its significant digits."""
     if not value.is_finite() or 0 < abs(value) < Decimal("0.0001"):
         return as_text(float(value))
     text = format(value, "f")
@@ -81,7 +87,7 @@ def _decimal_text(value: Decimal) -> str:
 
 
 def as_number(value: Any, missing: tuple[str, ...]) -> float:
-    """The number that a value spells. NaN is "no value"."""
+    """Convert a value to a float, or to NaN if it is missing. Raise ValueError if it isn't a number."""
     if not isinstance(value, int | float | np.number | np.bool_):
         value = as_text(value)
         if not value.strip() or value in missing:
@@ -97,6 +103,7 @@ def as_number(value: Any, missing: tuple[str, ...]) -> float:
 
 @cache
 def missing_numbers(missing: tuple[str, ...]) -> tuple[float, ...]:
+    """Return the missing-value markers that spell numbers, as floats."""
     numbers = []
     for text in missing:
         with suppress(ValueError):
@@ -106,11 +113,15 @@ def missing_numbers(missing: tuple[str, ...]) -> tuple[float, ...]:
 
 @cache
 def with_float32(missing: tuple[str, ...]) -> tuple[str, ...]:
-    """Add the number that each one becomes in a float32."""
-    return (*missing, *(repr(_widened(n)) for n in missing_numbers(missing) if n == n and _widened(n) != n))
+    """Return the missing-value markers, plus the text of each numeric marker after rounding to float32."""
+    return (
+        *missing,
+        *(repr(_round_to_float32(n)) for n in missing_numbers(missing) if n == n and _round_to_float32(n) != n),
+    )
 
 
 def as_items(value: object, separator: str, missing: tuple[str, ...], respell: Respell) -> list[str]:
+    """Return the texts of a list's items, given a collection, a separated text or a printed list."""
     if type(value) is list or (isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)):
         items = [item if type(item) is str else as_text(item, respell) for item in value]
     else:
@@ -123,17 +134,19 @@ def as_items(value: object, separator: str, missing: tuple[str, ...], respell: R
 
 
 def check_list_length(items: int) -> None:
+    """Raise ValueError if a list has more items than adcore takes."""
     if items > MAX_LIST_ITEMS:
         raise ValueError(f"a list of {items:,} items is past the limit of {MAX_LIST_ITEMS:,}")
 
 
 def check_value_length(length: int) -> None:
+    """Raise ValueError if a value has more bytes than adcore takes."""
     if length > MAX_VALUE_BYTES:
         raise ValueError(f"a value of {length:,} bytes is past the limit of {MAX_VALUE_BYTES:,}")
 
 
 def as_time(value: object, timezone: str, time_format: str | None, missing: tuple[str, ...]) -> datetime | None:
-    """The local time that a value spells. One without an offset is local already."""
+    """Convert a value to a datetime in a time zone, or to None if it is missing. A time without an offset is local."""
     text = as_text(value).strip()
     if not text or text in missing:
         return None
@@ -145,7 +158,10 @@ def as_time(value: object, timezone: str, time_format: str | None, missing: tupl
 
 
 def _parse_time(text: str, time_format: str | None) -> datetime | None:
-    """ISO 8601 is understood whatever the logs' format, so a bidder needn't imitate that."""
+    """Parse a time by `time_format`, or as an epoch count if there is no format. Return None if it can't be parsed.
+
+    ISO 8601 is understood whatever the logs' format, so a bidder needn't imitate that.
+    """
     with suppress(ValueError, OverflowError):
         if time_format:
             return datetime.strptime(text, time_format.replace("%g", "%f"))
