@@ -1,4 +1,4 @@
-"""Scoring a table."""
+"""Scoring a table of requests: an Arrow table, a pandas frame or a dict of columns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,11 +13,13 @@ from adcore.model.model import Model, probabilities
 from adcore.serving.nested_fields import enclosing_key, nested_column
 from adcore.serving.requests import absent_input
 
-_PIECE_ROWS = 1 << 15
-_TYPES = {"number": pa.float64(), "list": pa.large_list(pa.large_string()), "time": pa.timestamp("us", "UTC")}
+_BATCH_ROWS = 1 << 15
+"""The rows that a thread scores at a time. More spread the overhead, but use more memory and share out less evenly."""
+_ARROW_TYPES = {"number": pa.float64(), "list": pa.large_list(pa.large_string()), "time": pa.timestamp("us", "UTC")}
 
 
 def column_names(table: Any) -> list[str]:
+    """Return the column names of an Arrow table, a pandas frame or a dict of columns."""
     if isinstance(table, pa.Table | pa.RecordBatch):
         return list(table.schema.names)
     if not hasattr(table, "keys"):
@@ -26,17 +28,21 @@ def column_names(table: Any) -> list[str]:
 
 
 def _as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
+    """Return the wanted inputs of any kind of table as an Arrow table, with a column for each nested input too."""
     columns, names = {}, set(column_names(table))
     for name, column in wanted.items():
         with input_errors(name):
             split = None if name in names else enclosing_key(name, names)
-            columns[name] = _column(nested_column(table[split[0]], split[1]) if split else table[name], column, inputs)
+            columns[name] = _arrow_column(
+                nested_column(table[split[0]], split[1]) if split else table[name], column, inputs
+            )
     if len(lengths := set(map(len, columns.values()))) > 1:
         raise InputError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
     return pa.table(columns)
 
 
 def score_table(model: Model, table: Any) -> Floats:
+    """Return the model's probability for each row of a table. Raise InputError if the table lacks an input."""
     names = column_names(table)
     names += [name for name in model.inputs.names if enclosing_key(name, names)]
     if not set(model.inputs.names) <= set(names):
@@ -45,18 +51,23 @@ def score_table(model: Model, table: Any) -> Floats:
     arrow = _as_arrow(table, model.inputs, used or {model.inputs.columns[0].name: model.inputs.columns[0]})
 
     def score(start: int) -> Floats:
-        piece = arrow.slice(start, _PIECE_ROWS)
-        encoded = {c.encoded_name: model.inputs.encode(c, _whole(piece[name])) for name, c in used.items()}
-        return probabilities(model.scores(encoded, len(piece)))
+        batch = arrow.slice(start, _BATCH_ROWS)
+        encoded = {
+            column.encoded_name: model.inputs.encode(column, _single_array(batch[name]))
+            for name, column in used.items()
+        }
+        return probabilities(model.scores(encoded, len(batch)))
 
-    return np.concatenate([np.empty(0), *thread_map(score, range(0, len(arrow), _PIECE_ROWS))])
+    return np.concatenate([np.empty(0), *thread_map(score, range(0, len(arrow), _BATCH_ROWS))])
 
 
-def _whole(column: pa.ChunkedArray) -> pa.Array:
+def _single_array(column: pa.ChunkedArray) -> pa.Array:
+    """Return a chunked column as one array, copying only if it has several chunks."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedArray:
+def _arrow_column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedArray:
+    """Convert one input's values, such as a list, a NumPy array or a pandas series, to an Arrow column."""
     if isinstance(given, pa.Array | pa.ChunkedArray):
         return given
     if isinstance(given, str | bytes) or not hasattr(given, "__len__"):
@@ -70,10 +81,10 @@ def _column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.ChunkedA
     read = inputs.reader(column)
     if column.kind == "category":
         return pa.array([value if type(value) is str else read(value) for value in given], pa.large_string())
-    return pa.array(list(map(read, given)), _TYPES[column.kind])
+    return pa.array(list(map(read, given)), _ARROW_TYPES[column.kind])
 
 
 def encode_columns(inputs: Inputs, table: Any) -> dict[str, pa.Array]:
-    """Every input of a small table, by `Input.encoded_name`."""
+    """Encode every input of a small table, and return the columns by `Input.encoded_name`."""
     arrow = _as_arrow(table, inputs, {column.name: column for column in inputs.columns})
-    return {column.encoded_name: inputs.encode(column, _whole(arrow[column.name])) for column in inputs.columns}
+    return {column.encoded_name: inputs.encode(column, _single_array(arrow[column.name])) for column in inputs.columns}

@@ -1,6 +1,10 @@
-"""Adding up the weights of hashed requests.
+"""Compiled loops that add up the weights of hashed requests: score = intercept + Σ table[hash mod 2^bits].
 
-Given `PosteriorDraw`, the same sums run over a table of standard deviations instead, and add up a draw or a variance.
+The context is what all the candidates (ads) of an auction share. A joint feature has members from both.
+
+`table` has 2^bits weights. `members` has a row for each feature, from `member_indices`. `hashes` and `starts` come from
+`hash_requests`. Given a `PosteriorDraw`, the same sums run over a table of posterior standard deviations instead, and
+add up a random deviation or a variance.
 """
 
 from collections.abc import Sequence
@@ -19,15 +23,17 @@ from adcore.serving.requests import hash_requests
 
 
 class PosteriorDraw(NamedTuple):
+    """What a kernel needs to sum random deviations of the weights, or their variances, in place of the weights."""
+
     unseen: Floats
     """For each feature, the standard deviation of a level that has no slot."""
     normals: Floats
-    """Quantiles of the normal distribution. With none, variances are added."""
+    """Quantiles of the standard normal distribution, to draw from. If it is empty, variances are added."""
     seed: int
 
 
 def member_indices(features: Sequence[Feature], factors: Sequence[Factor]) -> Integers:
-    """A row for each feature: its number of members, then their places among these factors."""
+    """Return an array with a row for each feature: its number of members, then their indices in `factors`."""
     places = {factor.name: place for place, factor in enumerate(factors)}
     members = np.zeros((len(features), 1 + MAX_CONJUNCTION_MEMBERS), np.int64)
     for row, feature in zip(members, features, strict=True):
@@ -39,69 +45,74 @@ def member_indices(features: Sequence[Feature], factors: Sequence[Factor]) -> In
 def probability(
     data: bytes, separator: int, keys: Integers, members: Integers, table: Floats, intercept: float
 ) -> float:
+    """Hash one request's joined fields, and return its probability."""
     hashes, starts = hash_requests(data, separator, np.int64(1), keys)  # type: ignore[arg-type]  # a literal would compile it again
-    return sigmoid(intercept + _sum(members, hashes, starts[:-1], starts[1:], table, None))
+    return sigmoid(intercept + _sum_features(members, hashes, starts[:-1], starts[1:], table, None))
 
 
 @kernel
 def candidate_scores(hashes: Integers, starts: Integers, members: Integers, table: Floats, scores: Floats) -> None:
-    """Add the features that each candidate decides alone."""
+    """Add to each candidate's score, in place, the weights of the features that need nothing from the context."""
     width = (len(starts) - 1) // max(len(scores), 1)
     for row in range(len(scores)):
         cells = starts[row * width : (row + 1) * width + 1]
-        scores[row] += _sum(members, hashes, cells[:-1], cells[1:], table, None)
+        scores[row] += _sum_features(members, hashes, cells[:-1], cells[1:], table, None)
 
 
 @kernel
 def rank_scores(
     context: Integers,
     starts: Integers,
-    own_members: Integers,
+    context_members: Integers,
     joint_members: Integers,
     candidate_hashes: Integers,
     candidate_starts: Integers,
     scores: Floats,
     table: Floats,
 ) -> Floats:
-    """Each candidate's log odds in one context."""
-    result = scores + _sum(own_members, context, starts[:-1], starts[1:], table, None)
-    add_joint(context, starts, joint_members, candidate_hashes, candidate_starts, table, None, result)
+    """Return each candidate's log odds: its prepared score, plus the context's features and the joint features."""
+    result = scores + _sum_features(context_members, context, starts[:-1], starts[1:], table, None)
+    add_joint_features(context, starts, joint_members, candidate_hashes, candidate_starts, table, None, result)
     return result
 
 
 @kernel
-def add_joint(
+def add_joint_features(
     context: Integers,
     starts: Integers,
     members: Integers,
     candidate_hashes: Integers,
     candidate_starts: Integers,
     table: Floats,
-    doubt: PosteriorDraw | None,
+    draw: PosteriorDraw | None,
     result: Floats,
 ) -> None:
-    """The candidates' factors are placed after the context's."""
-    own, width = len(starts) - 1, (len(candidate_starts) - 1) // max(len(result), 1)
-    if len(context) == own and len(candidate_hashes) == len(candidate_starts) - 1:
-        _add_single_valued(members, context, candidate_hashes, width, table, doubt, result)
+    """Add to each candidate's `result`, in place, the terms of features that may cross it with the context.
+
+    In `members`, the candidates' factors are numbered after the context's.
+    """
+    context_factors, width = len(starts) - 1, (len(candidate_starts) - 1) // max(len(result), 1)
+    if len(context) == context_factors and len(candidate_hashes) == len(candidate_starts) - 1:
+        _add_single_valued(members, context, candidate_hashes, width, table, draw, result)
         return
     hashes = np.empty(len(context) + len(candidate_hashes), np.uint32)
-    firsts, ends = np.empty(own + width, np.int64), np.empty(own + width, np.int64)
+    firsts, ends = np.empty(context_factors + width, np.int64), np.empty(context_factors + width, np.int64)
     for at in range(len(hashes)):
         hashes[at] = context[at] if at < len(context) else candidate_hashes[at - len(context)]
     for row in range(len(result)):
-        for place in range(own + width):
-            cell = row * width + place - own
-            firsts[place] = starts[place] if place < own else len(context) + candidate_starts[cell]
-            ends[place] = starts[place + 1] if place < own else len(context) + candidate_starts[cell + 1]
-        result[row] += _sum(members, hashes, firsts, ends, table, doubt)
+        for place in range(context_factors + width):
+            cell = row * width + place - context_factors
+            firsts[place] = starts[place] if place < context_factors else len(context) + candidate_starts[cell]
+            ends[place] = starts[place + 1] if place < context_factors else len(context) + candidate_starts[cell + 1]
+        result[row] += _sum_features(members, hashes, firsts, ends, table, draw)
 
 
 @kernel
-def context_uncertainty(
-    context: Integers, starts: Integers, members: Integers, table: Floats, doubt: PosteriorDraw
+def context_posterior_sum(
+    context: Integers, starts: Integers, members: Integers, table: Floats, draw: PosteriorDraw
 ) -> float:
-    return _sum(members, context, starts[:-1], starts[1:], table, doubt)
+    """Return the sum of the drawn deviations, or of the variances, of the weights of the context's own features."""
+    return _sum_features(members, context, starts[:-1], starts[1:], table, draw)
 
 
 @kernel
@@ -111,10 +122,13 @@ def _add_single_valued(
     candidates: Integers,
     width: int,
     table: Floats,
-    doubt: PosteriorDraw | None,
+    draw: PosteriorDraw | None,
     scores: Floats,
 ) -> None:
-    """A feature at a time, so that the mixing vectorises and the reads of the table overlap."""
+    """Add the features' terms to each candidate's score, in the fast case where every factor has one level.
+
+    It goes a feature at a time, so that the mixing vectorises and the reads of the table overlap.
+    """
     rows, mask = len(scores), np.uint32(len(table) - 1)
     columns, mixed = np.empty((width, rows), np.uint32), np.empty(rows, np.uint32)
     for row in range(rows):
@@ -132,14 +146,17 @@ def _add_single_valued(
                 for row in range(rows):
                     mixed[row] = mix(mixed[row], value) if index else value
         for row in range(rows):
-            scores[row] += _term(table, mixed[row] & mask, feature, doubt)
+            scores[row] += _slot_term(table, mixed[row] & mask, feature, draw)
 
 
 @inlined
-def _sum(
-    members: Integers, hashes: Integers, firsts: Integers, ends: Integers, table: Floats, doubt: PosteriorDraw | None
+def _sum_features(
+    members: Integers, hashes: Integers, firsts: Integers, ends: Integers, table: Floats, draw: PosteriorDraw | None
 ) -> float:
-    """The weights of every level of every feature, where factor f has hashes[firsts[f]:ends[f]]."""
+    """Return the sum of one request's terms over every level of every feature.
+
+    Factor f has the levels hashes[firsts[f]:ends[f]].
+    """
     total, mask = 0.0, np.uint32(len(table) - 1)
     for feature in range(len(members)):
         combinations, size = 1, members[feature, 0]
@@ -155,18 +172,21 @@ def _sum(
                     digits, item = divmod(digits, ends[place] - at)
                     at += item
                 level = mix(level, hashes[uint64(at)]) if member > 1 else hashes[uint64(at)]
-            total += _term(table, level & mask, feature, doubt)
+            total += _slot_term(table, level & mask, feature, draw)
     return total
 
 
 @inlined
-def _term(table: Floats, slot: Any, feature: int, doubt: PosteriorDraw | None) -> Any:
-    """A draw depends on the seed and the slot alone, so every candidate that has the slot gets the same one."""
-    if doubt is None:
+def _slot_term(table: Floats, slot: Any, feature: int, draw: PosteriorDraw | None) -> Any:
+    """Return a slot's weight or, given `draw`, the weight's random deviation or its variance.
+
+    A deviation depends on the seed and the slot alone, so every candidate that has the slot gets the same one.
+    """
+    if draw is None:
         return table[slot]
-    spread = table[slot] if table[slot] else doubt.unseen[feature]
-    if not len(doubt.normals):
-        return spread * spread
-    seed = uint64(doubt.seed)
-    ticket = mix(mix(np.uint32(seed), np.uint32(slot)), np.uint32(seed >> uint64(32)))
-    return spread * doubt.normals[ticket & np.uint32(len(doubt.normals) - 1)]
+    std = table[slot] if table[slot] else draw.unseen[feature]
+    if not len(draw.normals):
+        return std * std
+    seed = uint64(draw.seed)
+    draw_hash = mix(mix(np.uint32(seed), np.uint32(slot)), np.uint32(seed >> uint64(32)))
+    return std * draw.normals[draw_hash & np.uint32(len(draw.normals) - 1)]

@@ -14,10 +14,11 @@ from adcore.serving.thompson import PosteriorStd
 from adcore.store.artifact import Artifact
 
 _VECTOR_TOLERANCE = 1e-9
+"""The relative error allowed on a test vector. Lower would refuse mere rounding; higher could miss a real fault."""
 
 
 class LoadedModel:
-    """One version, ready to score. Nothing in it changes, so a call that holds it needs no lock."""
+    """One version, checked against its test vectors and ready to score. It never changes, so calls need no lock."""
 
     def __init__(self, artifact: Artifact, posterior: bool) -> None:
         self.manifest, self.model = artifact.manifest, artifact.model()
@@ -27,17 +28,18 @@ class LoadedModel:
         self.reader = RequestReader(self.model.inputs, self.model.factors, self.model.inputs.names)
         self.members = member_indices(self.model.features, self.reader.factors)
         self.table, self.intercept = self.model.weights.table, self.model.weights.intercept
-        spreads = PosteriorStd(artifact.posterior()) if posterior else None
-        self.feature_split = lru_cache(64)(partial(FeatureSplit, self.model, spreads))
-        # This also compiles the kernels now, and not during the first auction.
+        posterior_std = PosteriorStd(artifact.posterior()) if posterior else None
+        self.feature_split = lru_cache(64)(partial(FeatureSplit, self.model, posterior_std))
+        # This also compiles the kernels while loading, and not during the first auction.
         for vector in artifact.vectors():
-            scored = self.score(vector["request"]), *self.hashed([vector["request"]]).rank({})
+            scored = self.score(vector["request"]), *self.hash_candidates([vector["request"]]).rank({})
             if not np.allclose(scored, vector["probability"], _VECTOR_TOLERANCE, 0):
                 raise StoreError(f"{self.manifest.version}: a test vector scores {scored}, not {vector['probability']}")
             if posterior:
-                self.hashed([vector["request"]]).rank({}, explore=1)
+                self.hash_candidates([vector["request"]]).rank({}, explore=1)
 
     def score(self, request: Request) -> float:
+        """Return one request's probability."""
         reader = self.reader
         fields = reader.fields(request)
         data, separator = reader.join_fields(fields, (fields,))
@@ -45,7 +47,11 @@ class LoadedModel:
             data, separator = reader.encode_checked([request], (fields,))
         return probability(data, separator, reader.keys, self.members, self.table, self.intercept)
 
-    def hashed(self, rows: Any, context: Request | None = None) -> HashedCandidates:
+    def hash_candidates(self, rows: Any, context: Request | None = None) -> HashedCandidates:
+        """Hash candidates for ranking, and score the features that they decide alone.
+
+        An input that only some candidates give is filled in from `context` for the others.
+        """
         left_out: Request = {}
         keys = set().union(*rows)
         if not self.objects.isdisjoint(keys):

@@ -17,7 +17,10 @@ logger = logging.getLogger(__name__)
 
 
 def fetch(store: Store, name: str, folder: Path, version: str | None = None, posterior: bool = False) -> str:
-    """Returns the version that is now current."""
+    """Copy a version, by default the live one, into a folder, link `current` to it and return its name.
+
+    The copy is verified first. Other copies are deleted, except the one that was current before.
+    """
     version = version or store.live().version
     copy, link = Store.open(folder, name), folder / "current"
     if copy.backend.list("verdicts"):
@@ -27,14 +30,14 @@ def fetch(store: Store, name: str, folder: Path, version: str | None = None, pos
         copy.artifact(version, posterior)
     except StoreError:
         artifact = store.artifact(version, posterior)
-        Scorer(artifact)  # holds it to its test vectors
+        Scorer(artifact)  # checks it against its test vectors
         for file, content in artifact.files.items():
             copy.backend.put(version_key(version, file), content)
     target = Path(name, "versions", version)
     if link.resolve() != (folder / target).resolve():
         copy.backend.put(POINTER, Pointer(version=version).encoded())
-        with atomic_write(link) as draft:
-            draft.symlink_to(target)
+        with atomic_write(link) as temporary:
+            temporary.symlink_to(target)
         # The one before stays, since a bidder may be in the middle of reading it.
         for old in set(copy.versions()) - {version, previous}:
             remove(folder / name / "versions" / old)
@@ -43,7 +46,10 @@ def fetch(store: Store, name: str, folder: Path, version: str | None = None, pos
 
 
 def keep_current(store: Store, name: str, folder: Path, interval: float, posterior: bool = False) -> None:
-    """Runs until interrupted. Once there is a copy, no fault ends it."""
+    """Fetch the live version every `interval` seconds, until interrupted.
+
+    Once there is a copy, faults are only logged.
+    """
     problem = None
     while True:
         try:

@@ -17,16 +17,20 @@ from adcore.features.inputs import input_errors
 from adcore.features.values import as_text
 
 ABSENT: Any = object()
+"""Stands for a field that its object lacks, as opposed to one that is None."""
 
 
 @lru_cache(4096)
 def name_splits(name: str) -> tuple[tuple[str, str], ...]:
-    """Each way to read a name as an object and a field of it, the longest object first."""
+    """Return each way to split a dotted name into an object and a field of it, the longest object first."""
     return tuple((name[:at], name[at + 1 :]) for at in reversed(range(len(name))) if name[at] == ".")
 
 
 def enclosing_key(name: str, keys: Container[str]) -> tuple[str, str] | None:
-    """Return the key whose value would hold a name, and the rest of the name."""
+    """Return the longest key that is a dotted prefix of a name, and the rest of the name.
+
+    None if there is no such key.
+    """
     for split in name_splits(name):
         if split[0] in keys:
             return split
@@ -34,12 +38,12 @@ def enclosing_key(name: str, keys: Container[str]) -> tuple[str, str] | None:
 
 
 def nested_fields(request: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Return the names that a request has nested. One that its object lacks is LEFT_OUT."""
+    """Return the value of each of these dotted names that a request has nested. A field that is lacking is ABSENT."""
     found = {}
     for name in names:
         if name not in request and (split := enclosing_key(name, request)):
             try:
-                found[name] = _field(request[split[0]], split[1])
+                found[name] = _lookup(request[split[0]], split[1])
             except ValueError:
                 with input_errors(name):
                     raise
@@ -47,20 +51,24 @@ def nested_fields(request: Mapping[str, Any], names: Iterable[str]) -> dict[str,
 
 
 def flatten_request(request: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Return the request with a key for each of the names that it has nested."""
-    return {**request, **{name: None if v is ABSENT else v for name, v in nested_fields(request, names).items()}}
+    """Return a copy of a request, with a flat key for each of these dotted names that it has nested."""
+    return {
+        **request,
+        **{name: None if value is ABSENT else value for name, value in nested_fields(request, names).items()},
+    }
 
 
-def _field(value: Any, name: str) -> Any:
+def _lookup(value: Any, name: str) -> Any:
+    """Return the value at a dotted path within nested dicts and lists, or ABSENT if there is none."""
     if type(value) is dict or isinstance(value, Mapping):
         if name in value:
             return value[name]
         split = enclosing_key(name, value)
-        return _field(value[split[0]], split[1]) if split else ABSENT
+        return _lookup(value[split[0]], split[1]) if split else ABSENT
     index, _, rest = name.partition(".")
     if isinstance(value, list | tuple | np.ndarray):
         if index.isdecimal() and int(index) < len(value):
-            return _field(value[int(index)], rest) if rest else value[int(index)]
+            return _lookup(value[int(index)], rest) if rest else value[int(index)]
         if index.isdecimal() or not len(value):
             return ABSENT
     with suppress(ValueError):
@@ -70,7 +78,7 @@ def _field(value: Any, name: str) -> Any:
 
 
 def nested_column(column: Any, name: str) -> Any:
-    """Return a field of a column of objects."""
+    """Return the column of values at a dotted path within a column of objects or lists."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if isinstance(column, pa.StructArray):
@@ -89,8 +97,8 @@ def nested_column(column: Any, name: str) -> Any:
         items = column.values.take(pa.array(column.offsets.to_numpy()[:-1] + int(index), mask=lacking))
         return nested_column(items, rest) if rest else items
     if isinstance(column, Mapping):  # a dict of columns may be nested itself
-        if (found := _field(column, name)) is ABSENT:
+        if (found := _lookup(column, name)) is ABSENT:
             raise ValueError(f"the dict of columns has no {name!r}")
         return found
-    fields = [_field(value, name) for value in (column.to_pylist() if isinstance(column, pa.Array) else column)]
+    fields = [_lookup(value, name) for value in (column.to_pylist() if isinstance(column, pa.Array) else column)]
     return [None if value is ABSENT else value for value in fields]

@@ -7,7 +7,7 @@ from weakref import WeakMethod, WeakSet
 
 
 class Poller:
-    """A thread that calls a bound method until it is stopped, or until nobody holds the method's object."""
+    """A thread that calls a bound method at intervals, until it is stopped or the method's object is collected."""
 
     def __init__(self, method: Callable[[], None], interval: float) -> None:
         self._method, self._interval = WeakMethod(method), interval
@@ -15,14 +15,17 @@ class Poller:
         _running.add(self)
 
     def stop(self) -> None:
+        """End the polling, without waiting for a call that is under way."""
         _running.discard(self)
         self._stopped.set()
 
     def _start(self) -> None:
+        """Start the polling thread."""
         self._stopped = Event()
         Thread(target=self._poll, name="adcore-follow", daemon=True).start()
 
     def _poll(self) -> None:
+        """Call the method after each interval, until stopped or the method's object is gone."""
         while not self._stopped.wait(self._interval) and (method := self._method()):
             method()
             del method  # it would keep its object alive during the wait

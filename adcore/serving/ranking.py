@@ -1,4 +1,8 @@
-"""One request against many ads."""
+"""Scoring many candidates (ads) in one context: the part of a request that they all share.
+
+A feature belongs to the context, to the candidates, or jointly to both. Only joint features are summed for every
+candidate in every auction.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,9 +16,9 @@ from adcore.model.model import Model, probabilities
 from adcore.serving.batches import column_names
 from adcore.serving.kernels import (
     PosteriorDraw,
-    add_joint,
+    add_joint_features,
     candidate_scores,
-    context_uncertainty,
+    context_posterior_sum,
     member_indices,
     rank_scores,
 )
@@ -22,49 +26,60 @@ from adcore.serving.nested_fields import ABSENT, flatten_request, nested_fields
 from adcore.serving.requests import Request, RequestReader, hash_requests
 from adcore.serving.thompson import PosteriorStd, draw_seed, normal_quantiles
 
-_NO_DRAWS = np.empty(0, np.float32)
+_NO_NORMALS = np.empty(0, np.float32)
 
 
 class FeatureSplit:
-    """A model's inputs and features, divided between a context and candidates that give some of the inputs."""
+    """A model's inputs and features, divided between the candidates, which have the `given` inputs, and the context."""
 
-    def __init__(self, model: Model, spreads: PosteriorStd | None, given: frozenset[str]) -> None:
+    def __init__(self, model: Model, posterior_std: PosteriorStd | None, given: frozenset[str]) -> None:
         def reader(of_candidates: bool) -> RequestReader:
             factors = [factor for factor in model.factors if (factor.input.name in given) == of_candidates]
             return RequestReader(
-                model.inputs, factors, [n for n in model.inputs.names if (n in given) == of_candidates]
+                model.inputs, factors, [name for name in model.inputs.names if (name in given) == of_candidates]
             )
 
-        self.model, self.spreads = model, spreads
+        self.model, self.posterior_std = model, posterior_std
         self.context, self.candidate = reader(False), reader(True)
-        theirs = {factor.name for factor in self.candidate.factors}
-        alone = [feature for feature in model.features if theirs.issuperset(feature)]
-        own = [feature for feature in model.features if theirs.isdisjoint(feature)]
-        joint = [feature for feature in model.features if feature not in {*alone, *own}]
-        self.candidate_members = member_indices(alone, self.candidate.factors)
-        self.context_members = member_indices(own, self.context.factors)
+        candidate_factors = {factor.name for factor in self.candidate.factors}
+        candidate_only = [feature for feature in model.features if candidate_factors.issuperset(feature)]
+        context_only = [feature for feature in model.features if candidate_factors.isdisjoint(feature)]
+        joint = [feature for feature in model.features if feature not in {*candidate_only, *context_only}]
+        self.candidate_members = member_indices(candidate_only, self.candidate.factors)
+        self.context_members = member_indices(context_only, self.context.factors)
         self.joint_members = member_indices(joint, [*self.context.factors, *self.candidate.factors])
-        self.varying_members = member_indices([*alone, *joint], [*self.context.factors, *self.candidate.factors])
-        self.unseen = spreads and (spreads.unseen(own), spreads.unseen([*alone, *joint]))
+        self.varying_members = member_indices(
+            [*candidate_only, *joint], [*self.context.factors, *self.candidate.factors]
+        )
+        self.unseen = posterior_std and (
+            posterior_std.unseen(context_only),
+            posterior_std.unseen([*candidate_only, *joint]),
+        )
 
-    def hashed(self, context: Request) -> tuple[Integers, Integers]:
+    def hash_context(self, context: Request) -> tuple[Integers, Integers]:
+        """Return the hashes of the context's factors, and where each factor's hashes start."""
         return hash_requests(*self.context.encoded([context]), 1, self.context.keys)
 
-    def doubts(self, normals: Floats, seed: int) -> tuple[Floats, PosteriorDraw, PosteriorDraw]:
-        """The table of standard deviations, and what goes with it for the context's features and for the others."""
-        if not (self.spreads and self.unseen):
+    def posterior_draws(self, normals: Floats, seed: int) -> tuple[Floats, PosteriorDraw, PosteriorDraw]:
+        """Return the table of posterior standard deviations, and a draw each for the context's features and the others.
+
+        It raises ValueError if the model was loaded without its posterior.
+        """
+        if not (self.posterior_std and self.unseen):
             raise ValueError("this needs the posterior: load or follow the model with posterior=True")
         return (
-            self.spreads.table,
+            self.posterior_std.table,
             PosteriorDraw(self.unseen[0], normals, seed),
             PosteriorDraw(self.unseen[1], normals, seed),
         )
 
     def variance(self, context: Request) -> float:
-        table, own, _ = self.doubts(_NO_DRAWS, 0)
-        return context_uncertainty(*self.hashed(context), self.context_members, table, own)
+        """Return the posterior variance of the log odds that the context's own features contribute."""
+        table, context_draw, _ = self.posterior_draws(_NO_NORMALS, 0)
+        return context_posterior_sum(*self.hash_context(context), self.context_members, table, context_draw)
 
     def prepare(self, candidates: Sequence[Request], left_out: Request) -> "HashedCandidates":
+        """Hash the candidates, and add up the intercept and the features that each candidate decides alone."""
         weights = self.model.weights
         hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
         scores = np.full(len(candidates), weights.intercept)
@@ -73,6 +88,8 @@ class FeatureSplit:
 
 
 class HashedCandidates(NamedTuple):
+    """Candidates hashed for one model, with the part of their scores that is the same in any context."""
+
     feature_split: FeatureSplit
     hashes: Integers
     starts: Integers
@@ -81,21 +98,23 @@ class HashedCandidates(NamedTuple):
     """The inputs that the candidates' objects lack. They have no value, unless the context gives one."""
 
     def rank(self, context: Request, explore: float = 0, seed: int | None = None) -> Floats:
-        division = self.feature_split
-        hashed = division.hashed(
+        """Return each candidate's probability in a context, in the order given. `explore` scales Thompson sampling."""
+        split = self.feature_split
+        hashed = split.hash_context(
             {**self.left_out, **flatten_request(context, self.left_out)} if self.left_out else context
         )
-        members, table = (division.context_members, division.joint_members), division.model.weights.table
+        members, table = (split.context_members, split.joint_members), split.model.weights.table
         scores = rank_scores(*hashed, *members, self.hashes, self.starts, self.scores, table)
         if explore:
-            scores += explore * self._draws(hashed, draw_seed(seed))
+            scores += explore * self._draw_deviations(hashed, draw_seed(seed))
         return probabilities(scores)
 
-    def _draws(self, context: tuple[Integers, Integers], seed: int) -> Floats:
-        division = self.feature_split
-        table, own, varying = division.doubts(normal_quantiles(), seed)
-        sums = np.full(len(self.scores), context_uncertainty(*context, division.context_members, table, own))
-        add_joint(*context, division.varying_members, self.hashes, self.starts, table, varying, sums)
+    def _draw_deviations(self, context: tuple[Integers, Integers], seed: int) -> Floats:
+        """Return how far one draw of the weights from the posterior moves each candidate's log odds."""
+        split = self.feature_split
+        table, context_draw, varying_draw = split.posterior_draws(normal_quantiles(), seed)
+        sums = np.full(len(self.scores), context_posterior_sum(*context, split.context_members, table, context_draw))
+        add_joint_features(*context, split.varying_members, self.hashes, self.starts, table, varying_draw, sums)
         return sums
 
 
@@ -111,6 +130,7 @@ class Candidates:
 
 
 def as_rows(candidates: Any) -> Sequence[Request]:
+    """Return candidates as a sequence of dicts, whether they came as that or as a table."""
     if isinstance(candidates, Sequence):
         return candidates
     columns = {name: candidates[name] for name in column_names(candidates)}
@@ -122,7 +142,10 @@ def as_rows(candidates: Any) -> Sequence[Request]:
 
 
 def _scalars(column: Any) -> Any:
-    """Python floats would lose the width of a float32, and with it the digits of its text."""
+    """Return a column's values as an iterable of scalars, in which a float32 stays a float32.
+
+    A Python float would lose the width, and with it the digits of the value's text.
+    """
     if isinstance(column, pa.Array | pa.ChunkedArray):
         items = getattr(column.type, "value_type", column.type)
         if not pa.types.is_floating(items):
@@ -132,12 +155,17 @@ def _scalars(column: Any) -> Any:
 
 
 def flat_rows(rows: Sequence[Request], names: Sequence[str], context: Request) -> tuple[list[Request], dict[str, None]]:
-    """Return candidates with keys for their nested inputs, and the inputs that all their objects lack."""
+    """Return the candidates with flat keys for their nested inputs, and the inputs that all their objects lack."""
     nested = [nested_fields(row, names) for row in rows]
-    given = {name for each in nested for name, value in each.items() if value is not ABSENT}.union(*rows)
+    given = {name for fields in nested for name, value in fields.items() if value is not ABSENT}.union(*rows)
     context = flatten_request(context, given.intersection(names))
     flat: list[Request] = [
-        {**row, **{name: context.get(name) if v is ABSENT else v for name, v in each.items() if name in given}}
-        for row, each in zip(rows, nested, strict=True)
+        {
+            **row,
+            **{
+                name: context.get(name) if value is ABSENT else value for name, value in fields.items() if name in given
+            },
+        }
+        for row, fields in zip(rows, nested, strict=True)
     ]
-    return flat, {name: None for each in nested for name in each if name not in given}
+    return flat, {name: None for fields in nested for name in fields if name not in given}

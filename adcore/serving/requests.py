@@ -1,7 +1,7 @@
-"""Requests, from Python values to hashes, in one call to compiled code.
+"""Turning requests from Python values into hashes, with one call to compiled code.
 
-A request becomes one string of fields, one for each factor. A number or a time is already its level there,
-and a list is its length and then its items.
+A request becomes one string of fields, one for each factor. A number or a time is already its level there, and a list
+is its length and then its items.
 """
 
 from bisect import bisect_right
@@ -29,19 +29,21 @@ _NEVER_IN_UTF8 = 0xFF
 
 
 class RequestReader:
+    """Turns requests into the joined fields that `hash_requests` takes, for some of a model's factors."""
+
     def __init__(self, inputs: Inputs, factors: Iterable[Factor], required: Sequence[str]) -> None:
-        """`required` has the factors' inputs, and any others that a request must hold."""
+        """Prepare to read these factors. `required` has their inputs, and any others that a request must have."""
         self.factors = sorted(factors, key=lambda factor: (factor.input.kind != "category", factor.input.encoded_name))
         self._required, self._dotted = required, [name for name in required if "." in name]
         self._inputs = inputs
         self._rules = {f.input.name: (inputs.missing_in(f.input), inputs.respelling(f.input)) for f in self.factors}
         self._categories = [factor.input.name for factor in self.factors if factor.input.kind == "category"]
-        self._others: dict[Input, list[Factor]] = {}
+        self._other_factors: dict[Input, list[Factor]] = {}
         for factor in self.factors[len(self._categories) :]:
-            self._others.setdefault(factor.input, []).append(factor)
+            self._other_factors.setdefault(factor.input, []).append(factor)
         self._respell = [inputs.respelling(factor.input) for factor in self.factors[: len(self._categories)]]
-        self._get_categories = _getter(self._categories)
-        self._get_rest = _getter([name for name in required if name not in self._categories])
+        self._get_categories = _tuple_getter(self._categories)
+        self._get_rest = _tuple_getter([name for name in required if name not in self._categories])
 
         keys = [hash_key(f.name, inputs.missing if f.input.kind in ("category", "list") else ()) for f in self.factors]
         self.keys = np.zeros((len(keys), 2 + max(map(len, keys), default=0)), np.uint32)
@@ -50,6 +52,7 @@ class RequestReader:
             row[: 2 + len(key)] = factor.input.kind == "list", len(key), *key
 
     def fields(self, request: Request) -> Sequence[Any]:
+        """Return a request's fields, in the order of `factors`. Raise InputError if a required input is absent."""
         try:
             self._get_rest(request)
             fields = self._get_categories(request)
@@ -58,21 +61,21 @@ class RequestReader:
             if not all(name in request for name in self._required):
                 raise absent_input(self._required, request) from None
             fields = self._get_categories(request)
-        if not self._others:
+        if not self._other_factors:
             return fields
         fields = list(fields)
-        for column, factors in self._others.items():
+        for column, factors in self._other_factors.items():
             try:
-                fields += self._levels(column, factors, request[column.name])
+                fields += self._level_fields(column, factors, request[column.name])
             except ValueError:
                 with input_errors(column.name):
                     raise
         return fields
 
     def join_fields(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
-        """The fields of one or more requests as UTF-8, and the byte that ends each but the last.
+        """Join fields into UTF-8 bytes the quick way, and return those with the separator byte, which is NUL.
 
-        `rows` has the same fields, request by request.
+        The separator is -1 if the fields need `encode_checked` instead. `rows` has the same fields, request by request.
         """
         try:
             try:
@@ -84,33 +87,41 @@ class RequestReader:
         return (data, 0) if data.count(0) == len(fields) - 1 and len(data) <= MAX_VALUE_BYTES else (b"", -1)
 
     def encoded(self, requests: Sequence[Request]) -> tuple[bytes, int]:
+        """Return the requests' fields joined as UTF-8, and the byte that separates them."""
         rows = [self.fields(request) for request in requests]
         data, separator = self.join_fields([field for row in rows for field in row], rows)
         return (data, separator) if separator >= 0 else self.encode_checked(requests, rows)
 
     def encode_checked(self, requests: Sequence[Request], rows: Sequence[Sequence[Any]]) -> tuple[bytes, int]:
-        """For fields that are long, hold a NUL, or are faulty."""
+        """Join fields the slow way, checking each, and return the bytes with their separator.
+
+        This is for fields that are long, contain a NUL or are faulty. A faulty field raises an InputError that names
+        its input.
+        """
         try:
-            return bytes([_NEVER_IN_UTF8]).join(map(_checked, self._texts(rows))), _NEVER_IN_UTF8
+            return bytes([_NEVER_IN_UTF8]).join(map(_checked_utf8, self._texts(rows))), _NEVER_IN_UTF8
         except ValueError:
             for request in (flatten_request(request, self._dotted) for request in requests):
                 for factor in self.factors:
                     value, column = request[factor.input.name], factor.input
                     with input_errors(column.name):
-                        for text in [value] if column.kind == "category" else self._levels(column, [factor], value):
-                            _checked(text)
+                        for text in (
+                            [value] if column.kind == "category" else self._level_fields(column, [factor], value)
+                        ):
+                            _checked_utf8(text)
             raise
 
     def _texts(self, rows: Sequence[Sequence[Any]]) -> list[str]:
-        """Only categories, which come first, can be other than text."""
+        """Return all the rows' fields as one list of texts. Only categories, which come first, can need converting."""
         as_text, respell = values.as_text, self._respell
         return [
-            v if type(v) is str else as_text(v, how)
+            value if type(value) is str else as_text(value, rules)
             for row in rows
-            for v, how in zip_longest(row, respell, fillvalue=values.IN_TRAINING)
+            for value, rules in zip_longest(row, respell, fillvalue=values.IN_TRAINING)
         ]
 
-    def _levels(self, column: Input, factors: list[Factor], value: object) -> list[str]:
+    def _level_fields(self, column: Input, factors: list[Factor], value: object) -> list[str]:
+        """Return the fields for one value: a list's length and items, or a number's or time's level in each factor."""
         missing, respell = self._rules[column.name]
         if column.kind == "list":
             items = values.as_items(value, column.separator, missing, respell)
@@ -123,18 +134,21 @@ class RequestReader:
 
 
 def absent_input(required: Iterable[str], given: Iterable[object]) -> InputError:
+    """Return the error for a request that lacks required inputs, with a hint if one looks misspelt."""
     given = [str(name) for name in given]
     absent = [name for name in required if name not in given]
     hint = did_you_mean(absent[0], set(given) - set(required)).replace("did you mean", "misspelt as")
     return InputError(f"absent input {', '.join(map(repr, absent))}{hint}; send None for a missing value")
 
 
-def _getter(names: Sequence[str]) -> Callable[[Request], Sequence[Any]]:
+def _tuple_getter(names: Sequence[str]) -> Callable[[Request], Sequence[Any]]:
+    """Return a function that gives a request's values for these names, always as a sequence."""
     # With one name, itemgetter returns the value itself.
     return itemgetter(*names) if len(names) > 1 else lambda request: [request[name] for name in names]
 
 
-def _checked(value: object) -> bytes:
+def _checked_utf8(value: object) -> bytes:
+    """Return a value's text as UTF-8, or raise ValueError if it is too long."""
     encoded = values.as_text(value).encode()
     values.check_value_length(len(encoded))
     return encoded
@@ -142,6 +156,7 @@ def _checked(value: object) -> bytes:
 
 @inlined
 def _field_end(data: bytes, start: int, separator: int) -> int:
+    """Return the position of the next separator from `start`, or the end of the data."""
     while start < len(data) and data[uint64(start)] != separator:
         start += 1
     return start
@@ -149,7 +164,10 @@ def _field_end(data: bytes, start: int, separator: int) -> int:
 
 @kernel
 def hash_requests(data: bytes, separator: int, count: int, keys: Integers) -> tuple[Integers, Integers]:
-    """Request r has hashes[starts[i]:starts[i + 1]] for factor f, where i = r · factors + f."""
+    """Hash the joined fields of `count` requests, and return the hashes and their starts.
+
+    Request r has hashes[starts[i]:starts[i + 1]] for factor f, where i = r · factors + f.
+    """
     starts = np.zeros(count * len(keys) + 1, np.int64)
     hashes = np.empty(len(starts) + len(data), np.uint32)
     position = cell = 0

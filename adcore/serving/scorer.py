@@ -1,4 +1,4 @@
-"""What a bidder calls."""
+"""`Scorer` and `FollowingScorer`: the classes through which a bidder gets probabilities from a published model."""
 
 import logging
 import math
@@ -28,14 +28,14 @@ INTERCEPT = "(intercept)"
 
 
 class Scorer:
-    """Probabilities from a published model. Safe to share between threads, and to use after a fork."""
+    """Scores requests with a published model. Safe to share between threads, and to use after a fork."""
 
     def __init__(self, artifact: Artifact, posterior: bool = False) -> None:
         self._loaded = LoadedModel(artifact, posterior)
 
     @staticmethod
     def load(store: str | PathLike[str], name: str, version: str | None = None, *, posterior: bool = False) -> "Scorer":
-        """The live version, or the one named, from a folder or s3://bucket/prefix.
+        """Load a model's live version, or the version named, from a folder or s3://bucket/prefix.
 
         `posterior` also loads what `uncertainty` and exploring need.
         """
@@ -50,9 +50,9 @@ class Scorer:
         *,
         posterior: bool = False,
     ) -> "FollowingScorer":
-        """The live version, looked up again every `interval` seconds.
+        """Return a scorer that keeps to the live version, by checking the store every `interval` seconds.
 
-        `inputs` are those that the caller sends, by default those of the first version. One that needs
+        `inputs` are the inputs that the caller sends, by default those of the first version. A version that needs
         others is not taken.
         """
         return FollowingScorer(store, name, interval, inputs, posterior)
@@ -71,6 +71,7 @@ class Scorer:
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs that a request must have."""
         return self._loaded.model.inputs.names
 
     @property
@@ -79,24 +80,25 @@ class Scorer:
         return now() - self._loaded.manifest.trained_until
 
     def score(self, request: Request) -> float:
-        """None is a missing value. An absent input is an error, and extra keys are ignored.
+        """Return one request's probability.
 
-        An input such as `device.os` may come under that key, or nested.
+        None is a missing value. An absent input is an error, and extra keys are ignored. An input such as `device.os`
+        may come under that key, or nested.
         """
         return self._loaded.score(request)
 
     def score_batch(self, table: Any) -> Floats:
-        """One probability a row, for an Arrow table, a pandas frame or a dict of columns."""
+        """Return a probability for each row of an Arrow table, a pandas frame or a dict of columns."""
         return score_table(self._loaded.model, table)
 
     def prepare(self, candidates: Any) -> Candidates:
         """Hash candidates once, for many calls to `rank`. They must all give the same inputs."""
         prepared = Candidates(candidates)
-        prepared.hashed = self._loaded.hashed(prepared.rows)
+        prepared.hashed = self._loaded.hash_candidates(prepared.rows)
         return prepared
 
     def rank(self, context: Request, candidates: Any, *, explore: float = 0, seed: int | None = None) -> Floats:
-        """Each candidate's probability, in the order given: that of `score(context | candidate)`.
+        """Return each candidate's probability, in the order given: that of `score(context | candidate)`.
 
         Candidates are a list of dicts, a table, or the result of `prepare`.
 
@@ -107,47 +109,55 @@ class Scorer:
             raise ValueError(f"explore is a scale of 0 or more, not {explore}")
         loaded = self._loaded
         if not isinstance(candidates, Candidates):
-            return loaded.hashed(as_rows(candidates), context).rank(context, explore, seed)
+            return loaded.hash_candidates(as_rows(candidates), context).rank(context, explore, seed)
         hashed = candidates.hashed
         if hashed is None or hashed.feature_split.model is not loaded.model:
-            hashed = candidates.hashed = loaded.hashed(candidates.rows)
+            hashed = candidates.hashed = loaded.hash_candidates(candidates.rows)
         return hashed.rank(context, explore, seed)
 
     def uncertainty(self, request: Request) -> float:
-        """The standard deviation of the log odds of `score`, relative to the overall rate."""
+        """Return the posterior standard deviation of a request's log odds, relative to the overall rate."""
         return math.sqrt(self._loaded.feature_split(frozenset()).variance(request))
 
     def explain(self, request: Request) -> dict[str, float]:
-        """The log odds of `score`, as the intercept and each feature's part."""
+        """Return a request's log odds broken down by name, into the intercept and each feature's contribution."""
         loaded = self._loaded
         loaded.score(request)  # for its errors
         model, request = loaded.model, flatten_request(request, loaded.dotted)
         encoded = encode_columns(model.inputs, {name: [request[name]] for name in model.inputs.names})
         weights = (loaded.table[model.weights.slots_of(levels).values] for levels in model.levels(encoded))
-        parts = {feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)}
-        return {INTERCEPT: loaded.intercept} | parts
+        contributions = {
+            feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)
+        }
+        return {INTERCEPT: loaded.intercept} | contributions
 
 
 class FollowingScorer(Scorer):
-    """A new version is loaded and checked on a thread of its own, then swapped in by one assignment."""
+    """A scorer that keeps to the store's live version.
+
+    A new version is loaded and checked on a background thread, then swapped in by one assignment.
+    """
 
     def __init__(
         self, store: str | PathLike[str], name: str, interval: float, inputs: Iterable[str] | None, posterior: bool
     ) -> None:
-        self._place, self._posterior = (store, name), posterior
+        self._store_and_name, self._posterior = (store, name), posterior
         self._store, self._process_id = Store.open(store, name), os.getpid()
         super().__init__(self._store.artifact(posterior=posterior), posterior)
-        self._sent = self._loaded.inputs if inputs is None else frozenset(inputs)
+        self._sent_inputs = self._loaded.inputs if inputs is None else frozenset(inputs)
         self._refuse_new_inputs(self.version, self.inputs)
         self.problem: str | None = None
-        """Why the last look at the store left this scorer behind, if it did."""
+        """Why the last refresh failed, or None if it succeeded."""
         self._poller = Poller(self.refresh, interval)
 
     def refresh(self) -> None:
-        """Look now. Whatever goes wrong, the last good model stays."""
+        """Check the store at once, and switch to the live version if it has changed.
+
+        Whatever goes wrong, the last good model stays, and `problem` says why.
+        """
         try:
             if self._process_id != os.getpid():  # a forked child mustn't share its parent's connections
-                self._store, self._process_id = Store.open(*self._place), os.getpid()
+                self._store, self._process_id = Store.open(*self._store_and_name), os.getpid()
             store = self._store
             if (version := store.live().version) != self.version:
                 if manifest := store.manifest(version):  # spares fetching weights that won't be used
@@ -171,5 +181,6 @@ class FollowingScorer(Scorer):
         self.close()
 
     def _refuse_new_inputs(self, version: str, needed: Iterable[str]) -> None:
-        if new := sorted(set(needed) - self._sent):
+        """Raise StoreError if a version needs inputs that the caller doesn't send."""
+        if new := sorted(set(needed) - self._sent_inputs):
             raise StoreError(f"{version} needs the new inputs {new}; send them, and name them in follow(inputs=...)")

@@ -20,17 +20,20 @@ _AWKWARD_VALUES = [
 ]  # fmt: skip
 _AWKWARD_NUMBERS = [None, "", " ", 0, -1e300, 1e300, "2.5", " 2.5 ", "1e-3", "NaN", True, False, "FALSE", "True"]
 _REQUESTS = 72
+"""The test vectors in a version. More cover more awkward values, but every load scores them all."""
 _TRIED_TEXTS = 4096
+"""The made-up texts tried for each input. Fewer may hit no slot that is in use; more slow publishing."""
 
 
 def make_vectors(model: Model) -> list[dict[str, Any]]:
+    """Return a model's test vectors: made-up requests, each with the slots that it hits and its probability."""
     columns = {}
     for shift, column in enumerate(model.inputs.columns):
-        samples = _samples(model, column)
+        samples = _sample_values(model, column)
         columns[column.name] = [samples[(row + 5 * shift) % len(samples)] for row in range(_REQUESTS)]
     encoded = encode_columns(model.inputs, columns)
     slots = [model.weights.slots_of(levels) for levels in model.levels(encoded)]
-    by_feature = [np.split(each.values, each.bounds()[1:-1]) for each in slots]
+    by_feature = [np.split(levels.values, levels.bounds()[1:-1]) for levels in slots]
     return [
         {
             "request": {name: values[row] for name, values in columns.items()},
@@ -41,10 +44,11 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
     ]
 
 
-def _samples(model: Model, column: Input) -> list[Any]:
+def _sample_values(model: Model, column: Input) -> list[Any]:
+    """Return values that test a scorer's handling of one input: missing, awkwardly spelt or on a bucket's edge."""
     missing: list[Any] = [*model.inputs.missing[:4], *filter(math.isfinite, missing_numbers(model.inputs.missing)[:2])]
     if column.kind == "time":
-        return [None, *model.inputs.missing[:1], *_times(with_epochs=not model.inputs.time_format)]
+        return [None, *model.inputs.missing[:1], *_sample_times(with_epochs=not model.inputs.time_format)]
     if column.kind == "number":
         edges = sorted({edge for factor in model.factors if factor.input == column for edge in factor.edges})
         edges = edges[:: len(edges) // 16 + 1]
@@ -57,7 +61,8 @@ def _samples(model: Model, column: Input) -> list[Any]:
     return [None, "", [], column.separator, [f"a{column.separator}b"], *lists, *joined]
 
 
-def _times(with_epochs: bool) -> Iterator[str | int]:
+def _sample_times(with_epochs: bool) -> Iterator[str | int]:
+    """Yield made-up times in ISO 8601 and, if asked, as epoch counts from seconds to nanoseconds."""
     for step in range(8):
         time = datetime(2030, 1, 1, tzinfo=UTC) + step * timedelta(hours=1109, minutes=37)
         local = time.replace(tzinfo=None).isoformat()
@@ -66,7 +71,7 @@ def _times(with_epochs: bool) -> Iterator[str | int]:
 
 
 def _texts_with_weights(model: Model, column: Input) -> list[str]:
-    """Real values stay out of an artifact. These made-up ones happen to land on slots that are in use."""
+    """Return made-up values of an input that happen to hash to slots in use. Real values stay out of an artifact."""
     texts = pa.array([f"made-up-{number}" for number in range(_TRIED_TEXTS)])
     hashes = model.inputs.encode(Input(column.name, "category"), texts).to_numpy()
     return list(texts.filter(model.weights.table[hashes % len(model.weights.table)] != 0)[:12].to_pylist())
