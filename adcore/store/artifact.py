@@ -1,4 +1,4 @@
-"""A version as files, and back."""
+"""Artifacts: the files of one version of a model, and packing a model into them and back."""
 
 import hashlib
 import json
@@ -26,23 +26,26 @@ Files = Mapping[str, bytes]
 
 @dataclass(frozen=True)
 class Artifact:
+    """One version's files in memory, with its parsed manifest."""
+
     manifest: Manifest
     files: Files
-    """In an order that is safe to write them in: the manifest last."""
+    """The contents by name, in an order that is safe to write them in: the manifest last."""
 
     def model(self) -> Model:
+        """Build the model from the manifest and the weights file."""
         manifest, tensors = self.manifest, safetensors.numpy.load(self.files[WEIGHTS])
-        columns = {each.name: Input(each.name, each.kind, each.separator) for each in manifest.inputs}
-        respell = tuple((each.name, frozenset(each.respell)) for each in manifest.inputs)
+        columns = {record.name: Input(record.name, record.kind, record.separator) for record in manifest.inputs}
+        respell = tuple((record.name, frozenset(record.respell)) for record in manifest.inputs)
         return Model(
             Inputs(tuple(columns.values()), manifest.missing, manifest.timezone, manifest.time_format, respell),
-            tuple(Factor(each.name, columns[each.input], each.part, each.edges) for each in manifest.factors),
+            tuple(Factor(record.name, columns[record.input], record.part, record.edges) for record in manifest.factors),
             manifest.features,
             Weights(manifest.bits, manifest.intercept, tensors["slots"], tensors["weights"]),
         )
 
     def posterior(self) -> Posterior:
-        """Of an artifact that was read with it."""
+        """Build the weights' posterior. Raise StoreError if the version has none, or was read without it."""
         if POSTERIOR not in self.files:
             raise StoreError(f"{self.manifest.version} has no posterior; a full night makes a version with one")
         tensors = safetensors.numpy.load(self.files[POSTERIOR])
@@ -51,11 +54,15 @@ class Artifact:
         return Posterior(self.model().weights, tensors["precision"], tensors["prior"], intercept, l2)
 
     def vectors(self) -> list[dict[str, Any]]:
+        """Return the test vectors: made-up requests, with the slots and probabilities that a scorer must reproduce."""
         return list(json.loads(self.files[VECTORS]))
 
 
 def pack(model: Model, posterior: Posterior, description: Description, vectors: list[dict[str, Any]]) -> Artifact:
-    """The model's weights are the posterior's."""
+    """Serialise a model, its posterior and its test vectors into an artifact, with a manifest and checksums.
+
+    The weights are taken from the posterior, so they must be the model's.
+    """
     weights = posterior.weights
     precisions = {
         "precision": posterior.precision,
@@ -88,25 +95,31 @@ def pack(model: Model, posterior: Posterior, description: Description, vectors: 
 
 
 def unpack(read: Callable[[str], bytes], location: str, posterior: bool) -> Artifact:
-    """Read the files, and check each against its checksum."""
+    """Read a version's files through `read`, verify their checksums and return the artifact.
+
+    The posterior's file is read only if asked for. `location` is for error messages.
+    """
     encoded = read(MANIFEST)
     manifest = parse(Manifest, encoded, f"{location}/{MANIFEST}")
     checksum = read(CHECKSUM)
-    _verify(encoded, checksum[:64].decode(errors="replace"), f"{location}/{MANIFEST}")
+    _verify_checksum(encoded, checksum[:64].decode(errors="replace"), f"{location}/{MANIFEST}")
     files = {}
     for name in (WEIGHTS, VECTORS, *([POSTERIOR] if posterior and POSTERIOR in manifest.files else [])):
         files[name] = read(name)
-        _verify(files[name], manifest.files.get(name, ""), f"{location}/{name}")
+        _verify_checksum(files[name], manifest.files.get(name, ""), f"{location}/{name}")
     return Artifact(manifest, files | {CHECKSUM: checksum, MANIFEST: encoded})
 
 
-class _Versioned(BaseModel):
+class _FormatHeader(BaseModel):
+    """A document's format version alone, which is checked before the rest is parsed."""
+
     format_version: int = FORMAT_VERSION
 
 
 def parse(kind: type[Document], content: bytes, location: str) -> Document:
+    """Parse a stored JSON document. Raise StoreError if it is corrupt, or in another format version."""
     try:
-        if (found := _Versioned.model_validate_json(content).format_version) != FORMAT_VERSION:
+        if (found := _FormatHeader.model_validate_json(content).format_version) != FORMAT_VERSION:
             raise StoreError(f"{location}: format version {found}, but this adcore reads {FORMAT_VERSION}; upgrade it")
         return kind.model_validate_json(content)
     except ValidationError as error:
@@ -115,11 +128,13 @@ def parse(kind: type[Document], content: bytes, location: str) -> Document:
         raise StoreError(f"{location}: corrupt: {cause}; {kind.remedy}") from None
 
 
-def _verify(content: bytes, expected: str, location: str) -> None:
+def _verify_checksum(content: bytes, expected: str, location: str) -> None:
+    """Raise StoreError unless the content has the expected SHA-256."""
     if (found := _sha256(content)) != expected:
         cause = f"its SHA-256 checksum is {found[:12]}..., not {expected[:12]}..."
         raise StoreError(f"{location}: corrupt: {cause}; {Manifest.remedy}")
 
 
 def _sha256(content: bytes) -> str:
+    """Return the content's SHA-256 in hex."""
     return hashlib.sha256(content).hexdigest()

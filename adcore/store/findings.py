@@ -1,4 +1,4 @@
-"""What a data check, the gate or the check on bids can find."""
+"""Findings: the faults that a data check, the gate or the check on bids reports, as they are stored."""
 
 from typing import Literal
 
@@ -10,10 +10,15 @@ Check = Literal[
     "weights", "constant", "incumbent", "calibration", "segment", "refit", "read_back",
     "shift", "inputs", "meaning",
 ]  # fmt: skip
+"""The name of each check that can give a finding."""
 
 _FAULTS_OF_ADCORE: tuple[Check, ...] = ("weights", "read_back")
-_ALIKE = 0.3
-"""Two measurements within this share of each other are of the same thing. More lets an accept cover unseen faults."""
+"""The checks that find a broken model file, which nobody can accept."""
+_NEAR_SHARE = 0.3
+"""The relative difference within which two measurements count as the same fault.
+
+Higher lets an accept cover faults that nobody has seen. Lower asks for a new accept when a fault merely wavers.
+"""
 
 
 class Finding(BaseModel, frozen=True):
@@ -32,6 +37,7 @@ class Finding(BaseModel, frozen=True):
 
     @property
     def subject(self) -> tuple[Check, str | None, int | None]:
+        """What the finding is about: its check, column and level."""
         return self.check, self.column, self.level
 
     @property
@@ -39,15 +45,16 @@ class Finding(BaseModel, frozen=True):
         return self.check not in _FAULTS_OF_ADCORE
 
     def is_near(self, measured: float | None) -> bool:
-        """Whether another measurement of the same subject says about the same."""
+        """Return whether another measurement is close to this finding's. True if either is absent."""
         if measured is None or self.measured is None:
             return True
-        return abs(measured - self.measured) <= _ALIKE * max(measured, self.measured, (self.usual or 0) / 2)
+        return abs(measured - self.measured) <= _NEAR_SHARE * max(measured, self.measured, (self.usual or 0) / 2)
 
     def resembles(self, other: "Finding") -> bool:
+        """Return whether another finding has the same check, column and level, and about the same measurement."""
         return self.subject == other.subject and self.is_near(other.measured)
 
 
 def describe_bid_impact(factor: float, which: str = "bids") -> str:
-    """Word a finding's `impact`."""
+    """Return the sentence for a finding's `impact`, given the factor by which accepting would multiply bids."""
     return f"Accepting would move {which} by about {factor - 1:+.0%}"

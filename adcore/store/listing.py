@@ -1,4 +1,4 @@
-"""Every version of a model, and what became of it."""
+"""Listing every version of a model and its state, for `adcore versions`."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -11,6 +11,8 @@ from adcore.store.store import Store
 
 
 class VersionSummary(BaseModel):
+    """One version's state, such as live, held or rolled back, with its holdout log loss and its verdict's reasons."""
+
     version: str
     state: str
     log_loss: float | None = None
@@ -19,18 +21,21 @@ class VersionSummary(BaseModel):
 
 
 class Listing(BaseModel):
+    """A model's versions, oldest first, and which of them is live."""
+
     live: str | None
     pinned: bool
     age_seconds: float | None
-    """Since the last rows that the live version learned from."""
+    """The time since the last rows that the live version learned from."""
     versions: list[VersionSummary]
 
 
 def list_versions(store: Store) -> Listing:
+    """Return a summary of every complete version in a store. An unreadable version is listed as corrupt."""
     pointer = store.last_pointer()
     live = pointer.version if pointer and store.pointer() else None
 
-    def listed(version: str) -> VersionSummary:
+    def summarise(version: str) -> VersionSummary:
         try:
             manifest, verdict = store.manifest(version), store.verdict(version)
         except StoreError as error:
@@ -49,9 +54,11 @@ def list_versions(store: Store) -> Listing:
         )
 
     with ThreadPoolExecutor(8) as pool:
-        versions = list(pool.map(listed, store.versions()))
+        versions = list(pool.map(summarise, store.versions()))
     ages = [
-        (now() - each.trained_until).total_seconds() for each in versions if each.version == live and each.trained_until
+        (now() - summary.trained_until).total_seconds()
+        for summary in versions
+        if summary.version == live and summary.trained_until
     ]
     return Listing(
         live=live, pinned=bool(pointer and pointer.pinned), age_seconds=next(iter(ages), None), versions=versions

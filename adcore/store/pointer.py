@@ -1,4 +1,7 @@
-"""Moving the pointer: publish, roll back, resume."""
+"""Moving the pointer, the record that names the live version: publishing, rolling back and resuming.
+
+A rollback pins the pointer: no run moves it until someone resumes.
+"""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -9,16 +12,19 @@ from adcore.store.records import Move, Pointer, TrainingScope, log_day
 from adcore.store.store import POINTER, POINTER_BACKUP, Store
 from adcore.store.uploading import update_record
 
-_HISTORY = 500
+_MAX_HISTORY = 500
+"""The moves that the pointer remembers. More enlarge a file that bidders poll; fewer forget rollbacks sooner."""
 
 
 class Promotion(NamedTuple):
+    """The result of trying to make a version live, with the reason if it was only stored."""
+
     status: Literal["published", "unchanged", "stored"]
     reason: str = ""
 
 
 def promote(store: Store, version: str) -> Promotion:
-    """Make a version that has passed live, unless something stands in the way."""
+    """Make a version that has passed live, unless it was rolled back, the pointer is pinned or a later day is live."""
     if not store.has_passed(version):
         raise StoreError(f"{store.location}: {version} has not passed, so it can't go live")
     restore(store)
@@ -26,13 +32,14 @@ def promote(store: Store, version: str) -> Promotion:
     def forward(pointer: Pointer | None) -> Pointer | None:
         if pointer is None:
             return Pointer(version=version)
-        return None if _obstacle(pointer, version) else pointer.model_copy(update={"version": version})
+        return None if _reason_not_to_promote(pointer, version) else pointer.model_copy(update={"version": version})
 
-    moved, pointer = _move(store, "publish", forward)
-    return Promotion("published") if moved else _obstacle(pointer, version) or Promotion("unchanged")
+    moved, pointer = _move_pointer(store, "publish", forward)
+    return Promotion("published") if moved else _reason_not_to_promote(pointer, version) or Promotion("unchanged")
 
 
-def _obstacle(pointer: Pointer, version: str) -> Promotion | None:
+def _reason_not_to_promote(pointer: Pointer, version: str) -> Promotion | None:
+    """Return the result to report if the pointer shouldn't move to a version, or None if it should."""
     if pointer.version == version:
         return Promotion("unchanged")
     if version in pointer.rolled_back:
@@ -45,7 +52,11 @@ def _obstacle(pointer: Pointer, version: str) -> Promotion | None:
 
 
 def rollback_target(store: Store, pointer: Pointer) -> str | None:
-    """The last version that was live before this one, or else the one that would be its incumbent."""
+    """Return the version that a rollback goes to by default, or None if there is none.
+
+    That is the last one that was live, is of no later day and wasn't rolled back, or else the live version's
+    incumbent.
+    """
     present = set(store.versions()) - {pointer.version, *pointer.rolled_back}
     for move in reversed(pointer.history):
         if move.version in present and log_day(move.version) <= log_day(pointer.version):
@@ -54,7 +65,11 @@ def rollback_target(store: Store, pointer: Pointer) -> str | None:
 
 
 def rollback(store: Store, to: str | None = None) -> Pointer:
-    """Make another version live, and pin it. The one it replaces, and any of later days, count as bad."""
+    """Make another version live and pin it, and return the new pointer.
+
+    Versions of later days than the target are marked as rolled back, and so is the one replaced, unless it is of an
+    earlier day.
+    """
     restore(store)
     before = store.live()
     if not (target := to or rollback_target(store, before)):
@@ -70,22 +85,25 @@ def rollback(store: Store, to: str | None = None) -> Pointer:
         bad = sorted({*pointer.rolled_back, *later, *left} - {target})
         return pointer.model_copy(update={"version": target, "pinned": True, "rolled_back": bad})
 
-    return _move(store, "rollback", back)[1]
+    return _move_pointer(store, "rollback", back)[1]
 
 
 def resume(store: Store) -> bool:
-    """Let nights move the pointer again. Returns whether it was pinned."""
+    """Lift a rollback's pin, so that runs publish again, and return whether there was a pin."""
     restore(store)
     store.live()
 
     def unpin(pointer: Pointer | None) -> Pointer | None:
         return pointer.model_copy(update={"pinned": False}) if pointer and pointer.pinned else None
 
-    return _move(store, "resume", unpin)[0]
+    return _move_pointer(store, "resume", unpin)[0]
 
 
 def learned_by(store: Store, live: str, target: str) -> tuple[TrainingScope, TrainingScope] | None:
-    """Return what the two versions of a rollback had learned. A damaged one may be why it is made."""
+    """Return what a rollback's live and target versions were trained on, or None if either can't be read.
+
+    A damaged version may be the reason for the rollback, so it is no error.
+    """
     try:
         first, second = store.manifest(live), store.manifest(target)
     except StoreError:
@@ -94,14 +112,17 @@ def learned_by(store: Store, live: str, target: str) -> tuple[TrainingScope, Tra
 
 
 def restore(store: Store) -> None:
-    """Put back a pointer that has been deleted, with its pin and what was rolled back."""
+    """Put back a deleted pointer from its backup, with its pin and its list of versions rolled back."""
     update_record(store, Pointer, POINTER, lambda current: None if current else store.read(Pointer, POINTER_BACKUP))
 
 
-def _move(
+def _move_pointer(
     store: Store, action: Literal["publish", "rollback", "resume"], decide: Callable[[Pointer | None], Pointer | None]
 ) -> tuple[bool, Pointer]:
-    """Whether the move was made, and the pointer after it. `decide` returns None to leave one as it is."""
+    """Replace the pointer with what `decide` makes of it, record the move in its history, and back it up.
+
+    Return whether the move was made, and the pointer after it. `decide` returns None to leave the pointer as it is.
+    """
     move_id = uuid4().hex
 
     def has_moved(pointer: Pointer) -> bool:
@@ -113,7 +134,7 @@ def _move(
         wanted.revision = current.revision + 1 if current else 1
         between = learned_by(store, current.version, wanted.version) if current and action == "rollback" else None
         move = Move(version=wanted.version, action=action, id=move_id, between=between)
-        wanted.history = [*wanted.history, move][-_HISTORY:]
+        wanted.history = [*wanted.history, move][-_MAX_HISTORY:]
         return wanted
 
     pointer = update_record(store, Pointer, POINTER, change) or store.live()

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 
 class TrainingDay(BaseModel, frozen=True):
+    """The counts of one log day that a version was trained on."""
+
     date: datetime.date
     rows: int
     positives: int
@@ -17,6 +19,8 @@ class TrainingDay(BaseModel, frozen=True):
 
 
 class SelectionRound(BaseModel, frozen=True):
+    """One round of conjunction selection: the winner, its selection score (`gain`) and the score that it `needed`."""
+
     winner: tuple[str, ...]
     gain: float
     needed: float
@@ -24,22 +28,24 @@ class SelectionRound(BaseModel, frozen=True):
 
 
 class Training(BaseModel, frozen=True):
+    """How a version was trained: its days, its settings, and what selection chose and dropped."""
+
     slots: int = 0
     days: list[TrainingDay] = []
     learned: dict[datetime.date, int | None] = {}
-    """The latest days that it or its ancestors learned from, with their positives if they were whole."""
+    """The latest days that the version or its ancestors learned from, with their positives if they were whole."""
     cutoff: int | None = None
-    """Rows from this instant on are new to it. Where it is absent, `trained_until` says the same."""
+    """The instant from which rows are new to the version. Where it is absent, `trained_until` says the same."""
     settings: str = ""
     """A digest of the settings that an update can't change."""
     events: str | None = None
-    """A digest of where its label's events were read from."""
+    """A digest of where the label's events were read from."""
     left_out: list[str] = []
-    """The incidents whose rows it didn't learn from."""
+    """The incidents whose rows the version didn't learn from."""
     changes: list[int] = []
-    """The instants at which the lasting changes that it follows began or ended."""
+    """The instants at which the accepted changes that the version follows began or ended."""
     accepted: list[str] | None = None
-    """The incidents that those changes were."""
+    """The ids of the incidents behind `changes`."""
     bits: int = 0
     l2: dict[str, float] = {}
     selection: list[SelectionRound] = []
@@ -49,7 +55,7 @@ class Training(BaseModel, frozen=True):
 
 
 class Measures(BaseModel, frozen=True):
-    """One model on some rows."""
+    """One model's metrics on some rows, with those of the best constant and the model's gain over it."""
 
     rows: int = 0
     positives: int = 0
@@ -63,6 +69,8 @@ class Measures(BaseModel, frozen=True):
 
 
 class CurvePoint(BaseModel, frozen=True):
+    """The observed and predicted rates of the best-scored `share` of requests, and the threshold that buys them."""
+
     share: float
     threshold: float
     rate: float
@@ -70,12 +78,14 @@ class CurvePoint(BaseModel, frozen=True):
 
 
 class AgainstConstant(BaseModel, frozen=True):
+    """The constant model's log loss on the holdout, and the interval of the candidate's paired difference from it."""
+
     log_loss: float
     difference: tuple[float, float]
 
 
 class AgainstIncumbent(BaseModel, frozen=True):
-    """On the holdout rows that the incumbent never saw."""
+    """The candidate's comparison with the incumbent, on the holdout rows that the incumbent never saw."""
 
     version: str
     rows: int
@@ -86,10 +96,14 @@ class AgainstIncumbent(BaseModel, frozen=True):
 
 
 class NotCompared(BaseModel, frozen=True):
+    """The reason why the candidate wasn't compared with an incumbent."""
+
     not_compared: str
 
 
 class HoldoutMetrics(Measures, frozen=True):
+    """The candidate's metrics on the holdout, with its curve of rate against volume and the gate's comparisons."""
+
     curve: list[CurvePoint] = []
     against_constant: AgainstConstant | None = None
     against_incumbent: AgainstIncumbent | NotCompared | None = None

@@ -10,16 +10,21 @@ from adcore.store.records import log_day, now
 from adcore.store.store import Store, report_key, verdict_key
 
 KEEP_DAYS = 30
-_UPLOAD_TIME = timedelta(days=1)
+"""The log days whose versions are spared by default. More take space; fewer shorten the reach of a rollback."""
+_MAX_UPLOAD_TIME = timedelta(days=1)
+"""How long an unfinished upload is spared. Shorter could delete one that is under way; longer leaves litter."""
 
 
 def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
-    """The keys that could go, under the name of their version or of the scrap that they are."""
+    """Return the keys that may be deleted, by the name of their old version or abandoned upload.
+
+    The live version, its rollback target and the versions of the last `keep_days` log days are spared.
+    """
     pointer, complete = store.last_pointer(), store.versions()
-    kept = {pointer.version, rollback_target(store, pointer)} if pointer else set()
+    protected = {pointer.version, rollback_target(store, pointer)} if pointer else set()
     # Counted from the newest log day, so that a store whose nights have stopped keeps its last month.
     newest = min(now().date(), log_day(complete[-1])) if complete else now().date()
-    kept |= {version for version in complete if (newest - log_day(version)).days < keep_days}
+    protected |= {version for version in complete if (newest - log_day(version)).days < keep_days}
 
     keys = defaultdict(list)
     for key, written in (store.backend.list("versions") | store.backend.list("uploads")).items():
@@ -27,8 +32,8 @@ def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
         name = path.parts[1] if path.parts[0] == "versions" else path.stem
         keys[name].append(key)
         unfinished = name not in complete or path.parts[0] == "uploads"
-        if unfinished and now() - written < _UPLOAD_TIME:
-            kept.add(name)
+        if unfinished and now() - written < _MAX_UPLOAD_TIME:
+            protected.add(name)
     # With its manifest gone first, a version that is half deleted no longer counts as one.
     return {
         name: [
@@ -36,12 +41,15 @@ def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
             *([verdict_key(name), report_key(name)] if name in complete else []),
         ]
         for name in sorted(keys)
-        if name not in kept
+        if name not in protected
     }
 
 
 def prune(store: Store, agreed: list[str], keep_days: int = KEEP_DAYS) -> list[str]:
-    """Delete those of the agreed that can still go: the pointer may have moved while the user was asked."""
+    """Delete the `agreed` versions and uploads that are still prunable, and return their names.
+
+    They are checked again because the pointer may have moved while the user was asked.
+    """
     deleted = []
     for name, keys in prunable(store, keep_days).items():
         pointer = store.pointer()

@@ -14,22 +14,29 @@ VERSION_NAME = r"^\d{4}-\d\d-\d\d-[0-9a-f]{16}$"
 
 
 def now() -> datetime:
+    """Return the current time in UTC."""
     return datetime.now(UTC)
 
 
 def log_day(version: str) -> date:
+    """Return a version's last log day, with which its name begins."""
     return date.fromisoformat(version[:10])
 
 
 class Record(BaseModel):
+    """The base class of a store's JSON documents."""
+
     remedy: ClassVar[str] = "delete the file, and run its night again"
-    """What to do when one is damaged."""
+    """What an error tells the user to do when such a document is damaged."""
 
     def encoded(self) -> bytes:
+        """Return the document as the JSON bytes that are stored."""
         return self.model_dump_json(indent=1).encode() + b"\n"
 
 
 class InputRecord(BaseModel):
+    """An `Input` as the manifest stores it, with its respellings."""
+
     name: str
     kind: Literal["category", "number", "list", "time"]
     separator: str = ""
@@ -37,6 +44,8 @@ class InputRecord(BaseModel):
 
 
 class FactorRecord(BaseModel):
+    """A `Factor` as the manifest stores it."""
+
     name: str
     input: str
     part: TimePart | None = None
@@ -44,22 +53,24 @@ class FactorRecord(BaseModel):
 
 
 class Description(Record):
-    """What a night says about its model. None of it is needed to score."""
+    """The fields of a manifest that say which model it is, how it was trained and how it did. Scoring needs none."""
 
     name: str
     version: str = Field(pattern=VERSION_NAME)
     meaning: str
     trained_until: datetime
-    """The time of the newest row that it learned from."""
+    """The time of the newest row that the version learned from."""
     created_at: datetime = Field(default_factory=now)
     parent: str | None = None
     metrics: HoldoutMetrics = HoldoutMetrics()
     thresholds: dict[str, float] = {}
-    """By share of requests: the least probability that wins that share."""
+    """For each share of requests, the lowest probability among that share of the best-scored requests."""
     training: Training = Training()
 
 
 class Manifest(Description):
+    """A version's manifest.json: its description, all that scoring needs besides the weights, and the checksums."""
+
     remedy = "delete the version's folder and run its night again, or roll back to another version"
 
     format_version: int = FORMAT_VERSION
@@ -76,26 +87,29 @@ class Manifest(Description):
 
     @property
     def cutoff(self) -> int:
-        """The instant from which rows are new to it, in microseconds since the epoch."""
+        """The instant from which rows are new to the version, in microseconds since the epoch."""
         return self.training.cutoff or round(self.trained_until.timestamp() * 1e6)
 
 
 class Verdict(Record):
+    """Whether a version passed, was held, or was accepted despite a hold, with the findings behind that."""
+
     verdict: Literal["passed", "held", "accepted"]
     findings: list[Finding] = []
     warnings: list[Finding] = []
     """Weaknesses that keeping the live model wouldn't have mended."""
     at: datetime = Field(default_factory=now)
     by: str | None = None
-    """Who accepted it."""
+    """Who accepted the version."""
 
     @property
     def passed(self) -> bool:
+        """Whether the version may go live: it passed, or its hold was accepted."""
         return self.verdict != "held"
 
 
 class TrainingScope(BaseModel, frozen=True):
-    """What a version had learned, for a record that must outlast it."""
+    """A version's cut-off, and the incidents that it followed or left out, for a record that must outlast it."""
 
     version: str
     cutoff: int
@@ -104,6 +118,7 @@ class TrainingScope(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, manifest: Manifest) -> "TrainingScope":
+        """Return the training scope that a version's manifest records."""
         training, cutoff = manifest.training, manifest.cutoff
         return cls(
             version=manifest.version, cutoff=cutoff, accepted=training.accepted or [], left_out=training.left_out
@@ -111,6 +126,8 @@ class TrainingScope(BaseModel, frozen=True):
 
 
 class Move(BaseModel):
+    """One entry in the pointer's history: a publication, a rollback or a resume."""
+
     version: str = Field(pattern=VERSION_NAME)
     action: Literal["publish", "rollback", "resume"]
     id: str
@@ -121,6 +138,8 @@ class Move(BaseModel):
 
 
 class Pointer(Record):
+    """The store's latest.json: the live version, whether it is pinned, the versions rolled back and recent moves."""
+
     remedy = "delete the file, and run the latest night again"
 
     format_version: int = FORMAT_VERSION

@@ -1,10 +1,10 @@
-"""Reading one model's part of a store.
+"""Reading one model's records and versions from a store, where they have these keys.
 
 latest.json                 the live version; changes only by a conditional write
 backups/latest.json         a copy of it, so that deleting it forgets no rollback
 versions/<version>/...      never changes once its manifest is there
 verdicts/<version>.json     passed, held or accepted
-days/<label>/<day>.json     what the data checks found, and the day's part of the baseline
+days/<label>/<day>.json     what the data checks found, and the day's profile for the baseline
 nights/<day>.json           the incidents and holds that a night last showed
 accepts.json                the incidents that were accepted
 reports/<version>.html      the night's report, or <day>.html where it made no version
@@ -32,12 +32,15 @@ POINTER, POINTER_BACKUP = "latest.json", "backups/latest.json"
 
 
 class Store:
+    """Reads one model's versions and records through a backend. `uploading.py` and `pointer.py` write them."""
+
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.location = backend.location
 
     @classmethod
     def open(cls, location: str | PathLike[str], name: str, single_writer: bool = False) -> "Store":
+        """Open the named model's store under a folder or s3://bucket/prefix, choosing the backend by the location."""
         if not re.fullmatch(MODEL_NAME, name):
             raise StoreError(f"{name!r} is not a model's name")
         if is_s3(str(location)):
@@ -48,33 +51,38 @@ class Store:
 
     @classmethod
     def of(cls, config: "Config") -> "Store":
+        """Open the store of a config's model."""
         return cls.open(config.store_location, config.name, config.single_writer)
 
     def read(self, kind: type[Document], key: str) -> Document | None:
+        """Return the document at a key, parsed as `kind`, or None if the key doesn't exist."""
         stored = self.backend.get(key)
         return parse(kind, stored.content, f"{self.location}/{key}") if stored else None
 
     def pointer(self) -> Pointer | None:
+        """Return the pointer to the live version, or None if there is none."""
         return self.read(Pointer, POINTER)
 
     def last_pointer(self) -> Pointer | None:
-        """Return the pointer or, if it has been deleted, what it last said."""
+        """Return the pointer or, if it has been deleted, its backup."""
         return self.pointer() or self.read(Pointer, POINTER_BACKUP)
 
     def live(self) -> Pointer:
+        """Return the pointer to the live version, or raise StoreError if nothing has been published."""
         if pointer := self.pointer():
             return pointer
         raise StoreError(f"{self.location}: no model has been published here")
 
     def verdict(self, version: str) -> Verdict | None:
+        """Return a version's verdict, or None if it has none yet."""
         return self.read(Verdict, verdict_key(version))
 
     def manifest(self, version: str) -> Manifest | None:
-        """None until the version is complete."""
+        """Return a version's manifest, or None if the version is absent or incomplete."""
         return self.read(Manifest, version_key(version, MANIFEST))
 
     def artifact(self, version: str | None = None, posterior: bool = False) -> Artifact:
-        """A version, by default the live one, with its checksums verified."""
+        """Read a version's files, by default the live version's, and verify their checksums."""
         version = version or self.live().version
 
         def read(name: str) -> bytes:
@@ -91,10 +99,11 @@ class Store:
         return artifact
 
     def no_such_version(self, version: str) -> StoreError:
+        """Return the error for an unknown version, which suggests the nearest name."""
         return StoreError(f"{self.location}: no version {version!r}{did_you_mean(version, self.versions())}")
 
     def versions(self) -> list[str]:
-        """The complete ones, oldest first."""
+        """Return the names of the complete versions, by log day and then by time of writing, oldest first."""
         keys = {PurePosixPath(key): written for key, written in self.backend.list("versions").items()}
         complete = {
             key.parent.name: written
@@ -109,7 +118,7 @@ class Store:
         return sorted(date.fromisoformat(name[1]) for name in names if name)
 
     def trusted_before(self, day: date) -> Iterator[str]:
-        """The versions of earlier log days that passed and weren't rolled back, the incumbent first."""
+        """Yield the versions of earlier log days that passed and weren't rolled back, from the incumbent backwards."""
         pointer = self.last_pointer()
         moves = {move.version: index for index, move in enumerate(pointer.history)} if pointer else {}
         earlier = [version for version in self.versions() if log_day(version) < day]
@@ -119,27 +128,33 @@ class Store:
                 yield version
 
     def has_passed(self, version: str) -> bool:
+        """Return whether a version has a verdict that lets it go live: passed or accepted."""
         verdict = self.verdict(version)
         return bool(verdict and verdict.passed)
 
 
 def version_key(version: str, name: str) -> str:
-    return f"versions/{_checked(version)}/{name}"
+    """Return the key of one of a version's files."""
+    return f"versions/{_valid_version(version)}/{name}"
 
 
 def verdict_key(version: str) -> str:
-    return f"verdicts/{_checked(version)}.json"
+    """Return the key of a version's verdict."""
+    return f"verdicts/{_valid_version(version)}.json"
 
 
 def report_key(version_or_day: str) -> str:
+    """Return the key of the report for a version, or for a day whose run made no version."""
     return f"reports/{version_or_day}.html"
 
 
 def upload_key(version: str) -> str:
-    return f"uploads/{_checked(version)}.zip"
+    """Return the key of the zip bundle that claims a version while it is uploaded."""
+    return f"uploads/{_valid_version(version)}.zip"
 
 
-def _checked(version: str) -> str:
+def _valid_version(version: str) -> str:
+    """Return a version's name unchanged, or raise StoreError if it is malformed. It becomes part of a key."""
     if not re.fullmatch(VERSION_NAME, version):
         raise StoreError(f"{version!r} is not a version, such as 2026-03-02-0123456789abcdef")
     return version

@@ -1,4 +1,4 @@
-"""Adding a version and its verdict, so that a kill at any point or a rival publisher does no harm."""
+"""Writing versions, verdicts and other records, so that a kill at any point or a rival publisher does no harm."""
 
 import io
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from adcore.store.backends.base import LostRaceError, OutcomeUnknownError
 from adcore.store.records import Record, Verdict
 from adcore.store.store import Store, upload_key, verdict_key, version_key
 
-Kept = TypeVar("Kept", bound=Record)
+StoredRecord = TypeVar("StoredRecord", bound=Record)
 
 retry_on_conflict = retry(
     retry=retry_if_exception_type((LostRaceError, OutcomeUnknownError)),
@@ -20,15 +20,18 @@ retry_on_conflict = retry(
     wait=wait_random_exponential(0.01, 1),
     reraise=True,
 )
-"""For a function that reads, decides and writes on a condition. Reading again settles both faults."""
+"""Retries a function that reads, decides and writes conditionally, after a lost race or a lost reply.
+
+Reading again resolves both.
+"""
 
 
 @retry_on_conflict
 def upload(store: Store, artifact: Artifact) -> None:
-    """Make the version complete, with these files or with a rival's.
+    """Write a version's files to the store, unless a rival run has written or claimed the same version.
 
-    Two runs on the same inputs may differ in their bytes, so their files must never mix. The first to put its
-    bundle in place wins, and everyone unpacks that one.
+    Two runs on the same inputs may differ in their bytes, so their files must never mix. The first to put its zip
+    bundle in place wins, and every run completes the version from that bundle.
     """
     backend, version = store.backend, artifact.manifest.version
     backend.prepare_to_write()
@@ -46,9 +49,12 @@ def upload(store: Store, artifact: Artifact) -> None:
 
 @retry_on_conflict
 def update_record(
-    store: Store, kind: type[Kept], key: str, change: Callable[[Kept | None], Kept | None]
-) -> Kept | None:
-    """Write what `change` makes of the stored document, unless that is None. Returns the one that stands."""
+    store: Store, kind: type[StoredRecord], key: str, change: Callable[[StoredRecord | None], StoredRecord | None]
+) -> StoredRecord | None:
+    """Replace a stored document with `change(document)` by compare-and-swap, and return the document then stored.
+
+    `change` gets None if there is no document, and returns None to write nothing. It is called again after a conflict.
+    """
     stored = store.backend.get(key)
     current = parse(kind, stored.content, f"{store.location}/{key}") if stored else None
     if (wanted := change(current)) is None:
@@ -59,7 +65,10 @@ def update_record(
 
 
 def record_verdict(store: Store, version: str, verdict: Verdict) -> Verdict:
-    """Returns the verdict that stands: the first, unless this one accepts a hold. It ends the upload."""
+    """Store a version's verdict, delete its upload bundle, and return the verdict then in force.
+
+    An earlier verdict stays, unless it is a hold and the new verdict accepts it.
+    """
 
     def first_or_overruled(standing: Verdict | None) -> Verdict | None:
         return verdict if standing is None or (verdict.verdict == "accepted" and not standing.passed) else None
@@ -70,6 +79,7 @@ def record_verdict(store: Store, version: str, verdict: Verdict) -> Verdict:
 
 
 def _bundle(artifact: Artifact) -> bytes:
+    """Return an artifact's files as one zip archive."""
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as bundle:
         for name, content in artifact.files.items():

@@ -1,4 +1,4 @@
-"""What a store needs from the place where it lives."""
+"""The interface that a store needs from the place where it lives, and the errors of a conditional write."""
 
 from datetime import datetime
 from typing import NamedTuple, Protocol
@@ -7,34 +7,42 @@ from adcore.errors import StoreError, UnreachableError
 
 
 class LostRaceError(StoreError):
-    """Someone else wrote first. This write certainly didn't happen."""
+    """A conditional write failed because someone else wrote first. It certainly didn't happen."""
 
 
 class OutcomeUnknownError(UnreachableError):
-    """No answer came. This write may or may not have happened."""
+    """A conditional write got no answer. It may or may not have happened."""
 
 
 class StoredObject(NamedTuple):
+    """A key's content, and a tag that changes when the content does, like an ETag."""
+
     content: bytes
     tag: str
 
 
 class Backend(Protocol):
-    """Keys are paths with slashes. Every write is all or nothing."""
+    """A key-value store of bytes. Keys are paths with slashes, and every write is all or nothing."""
 
     location: str
 
-    def get(self, key: str) -> StoredObject | None: ...
+    def get(self, key: str) -> StoredObject | None:
+        """Return a key's content and tag, or None if the key doesn't exist."""
 
-    def put(self, key: str, content: bytes) -> None: ...
+    def put(self, key: str, content: bytes) -> None:
+        """Write a key's content, replacing any that is there."""
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> None:
-        """Write only if the key still has this tag or, given None, doesn't exist."""
+        """Write a key only if it still has this tag or, given None, doesn't exist.
 
-    def delete(self, key: str) -> None: ...
+        Raise LostRaceError if the condition fails, and OutcomeUnknownError if no answer comes.
+        """
+
+    def delete(self, key: str) -> None:
+        """Delete a key, if it exists."""
 
     def list(self, folder: str) -> dict[str, datetime]:
-        """The keys under this folder, with the time when each was written."""
+        """Return the keys under a folder, at any depth, with the time when each was written."""
 
     def prepare_to_write(self) -> None:
-        """Raise unless `put_if` can be trusted here."""
+        """Raise StoreError unless `put_if` can be trusted here."""

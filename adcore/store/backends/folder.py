@@ -15,19 +15,23 @@ from adcore.store.backends.base import LostRaceError, StoredObject
 
 
 class FolderBackend:
+    """A backend that keeps each key as a file under one folder."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self.location = str(root)
 
     def get(self, key: str) -> StoredObject | None:
-        with self._explaining(key), suppress(FileNotFoundError):
+        """Return a file's content with its SHA-256 as the tag, or None if there is no such file."""
+        with self._store_errors(key), suppress(FileNotFoundError):
             content = (self._root / key).read_bytes()
             return StoredObject(content, hashlib.sha256(content).hexdigest())
         return None
 
     def put(self, key: str, content: bytes) -> None:
-        with self._explaining(key):
-            with atomic_write(self._root / key) as draft, draft.open("wb") as file:
+        """Write a file atomically, and sync it and its folders to disk."""
+        with self._store_errors(key):
+            with atomic_write(self._root / key) as temporary, temporary.open("wb") as file:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
@@ -40,22 +44,25 @@ class FolderBackend:
                     os.close(descriptor)
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> None:
-        with self._explaining(key), FileLock(self._root / ".lock"):
+        """Write a file under the store's lock, or raise LostRaceError if its tag isn't the one given."""
+        with self._store_errors(key), FileLock(self._root / ".lock"):
             current = self.get(key)
             if (current and current.tag) != tag:
                 raise LostRaceError(f"{self._root / key}: another writer changed it")
             self.put(key, content)
 
     def delete(self, key: str) -> None:
-        with self._explaining(key):
+        """Delete a file if it exists, and a version's folder once that is empty."""
+        with self._store_errors(key):
             (self._root / key).unlink(missing_ok=True)
         if len(Path(key).parts) > 2:  # a version's folder; the others are shared with writers
             with suppress(OSError):
                 (self._root / key).parent.rmdir()
 
     def list(self, folder: str) -> dict[str, datetime]:
+        """Return the keys of the files under a folder, with their modification times."""
         written = {}
-        with self._explaining(folder):
+        with self._store_errors(folder):
             for path in (self._root / folder).rglob("*"):
                 with suppress(FileNotFoundError):
                     if path.is_file():
@@ -64,12 +71,14 @@ class FolderBackend:
         return written
 
     def prepare_to_write(self) -> None:
+        """Raise StoreError unless this user can write to the store's folder, or create it."""
         nearest = next(path for path in (self._root, *self._root.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise StoreError(f"{nearest}: not a folder that this user can write to")
 
     @contextmanager
-    def _explaining(self, key: str) -> Iterator[None]:
+    def _store_errors(self, key: str) -> Iterator[None]:
+        """Re-raise an OSError from the body as a StoreError that names the key's path."""
         try:
             yield
         except OSError as error:

@@ -16,15 +16,21 @@ _CONDITION_FAILED = (409, 412)
 
 
 class S3Backend:
+    """A backend that keeps each key as an object under an S3 prefix.
+
+    `single_writer` is for a server without conditional writes: a tag is then checked by reading before the write.
+    """
+
     def __init__(self, location: str, single_writer: bool = False) -> None:
         self.location = location
         self._bucket, prefix = split_s3(location)
-        self._prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
-        self._single_writer = self._trusted = single_writer
+        self._prefix = "".join(f"{segment}/" for segment in prefix.split("/") if segment)
+        self._single_writer = self._conditions_trusted = single_writer
         with s3.translate_errors(location, StoreError):
             self._client = s3.new_client()
 
     def get(self, key: str) -> StoredObject | None:
+        """Return an object's content and ETag, or None if there is no such object."""
         with s3.translate_errors(f"{self.location}/{key}", StoreError):
             try:
                 reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
@@ -33,11 +39,16 @@ class S3Backend:
             return StoredObject(reply["Body"].read(), reply["ETag"])
 
     def put(self, key: str, content: bytes) -> None:
+        """Write an object, with the content type that its name suggests."""
         with s3.translate_errors(f"{self.location}/{key}", StoreError):
             kind = mimetypes.guess_type(key)[0] or "application/octet-stream"
             self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, ContentType=kind)
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> None:
+        """Write an object only if it still has this ETag or, given None, doesn't exist.
+
+        Raise LostRaceError if the condition fails, and OutcomeUnknownError if a reply is lost.
+        """
         place = f"{self.location}/{key}"
         if self._single_writer:
             current = self.get(key)
@@ -59,33 +70,40 @@ class S3Backend:
             raise OutcomeUnknownError(f"{error}; the write may have happened, and running again is safe") from error
 
     def delete(self, key: str) -> None:
+        """Delete an object, if it exists."""
         with s3.translate_errors(f"{self.location}/{key}", StoreError):
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
     def list(self, folder: str) -> dict[str, datetime]:
+        """Return the keys of the objects under a folder, with their modification times."""
         with s3.translate_errors(self.location, StoreError):
             entries = s3.list_objects(self._client, self._bucket, f"{self._prefix}{folder}/")
             return {entry["Key"].removeprefix(self._prefix): entry["LastModified"] for entry in entries}
 
     def prepare_to_write(self) -> None:
-        """Some servers accept a condition and ignore it, so try each kind on a scratch key."""
-        if self._trusted:
+        """Raise StoreError unless the server honours conditional writes, or there is a single writer.
+
+        Some servers accept a condition and ignore it, so each kind is tried on a scratch key, until that has once
+        succeeded.
+        """
+        if self._conditions_trusted:
             return
         key = f"uploads/probe-{uuid4().hex}"
         self.put(key, b"first")
         try:
             tag = (self.get(key) or StoredObject(b"", "")).tag
             tries = [(b"second", None), (b"third", f'"{"0" * 32}"'), (b"fourth", tag)]
-            self._trusted = [self._writes(key, *each) for each in tries] == [False, False, True]
+            self._conditions_trusted = [self._try_put_if(key, *attempt) for attempt in tries] == [False, False, True]
         finally:
             self.delete(key)
-        if not self._trusted:
+        if not self._conditions_trusted:
             raise StoreError(
                 f"{self.location}: this server doesn't honour conditional writes, so two publishers could "
                 "overwrite each other; if only one ever runs at a time, set single_writer = true"
             )
 
-    def _writes(self, key: str, content: bytes, tag: str | None) -> bool:
+    def _try_put_if(self, key: str, content: bytes, tag: str | None) -> bool:
+        """Try a conditional write, and return whether it took effect."""
         try:
             self.put_if(key, content, tag)
         except OutcomeUnknownError:
