@@ -1,1 +1,1 @@
-"""Which factors matter, and how the model compares with simpler ones."""
+"""Analyses of the logs and models: which factors matter, how rival models compare, and how fast a model ages."""

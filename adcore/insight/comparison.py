@@ -1,4 +1,4 @@
-"""The night's model against others, on the holdout."""
+"""Comparing the night's model with rival models on the holdout, for `adcore compare`."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,19 +24,24 @@ from adcore.rows.shard import Shard, rows_of
 
 OURS = "adcore"
 _SPARSE_SHARE = 0.25
+"""The share of the largest influence that a factor needs to be in sparse equation 2. Higher keeps fewer factors."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One model's results on the holdout, or on one group of its rows."""
+
     model: str
     metrics: Metrics
     log_loss_above_ours: tuple[float, float]
-    """The 95% interval of the paired difference."""
+    """The 95% interval of this model's log loss less adcore's, paired by row."""
     curve: list[VolumePoint]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Every model's results for each group of holdout rows, adcore's first, with notes for the reader."""
+
     groups: dict[str, list[Entry]]
     notes: list[str]
 
@@ -47,14 +52,19 @@ def compare(
     without: Sequence[Sequence[str]],
     by: str | None,
     shares: Collection[float],
-    most_groups: int,
+    max_groups: int,
 ) -> Comparison:
+    """Train the night's model and its rivals without publishing, and return their results on the holdout.
+
+    Each list of columns in `without` adds a model that lacks them. `by` groups the holdout by a column's largest
+    levels. `shares` are the shares of requests bought at which the response rate is given.
+    """
     config = config.closed_and_local()
     for name in (name for group in without for name in group if name not in config.features.names):
         raise ConfigError(f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}")
     plan = plan_run(config, night, publish=False)
     data = checked_days(plan)
-    notes = [IncidentSummary.of(each, plan.calendar).note for each in data.review.incidents]
+    notes = [IncidentSummary.of(incident, plan.calendar).note for incident in data.review.incidents]
     if not data.sound.days:
         raise LogError(f"no day passes the data checks: {(notes or data.notes)[-1]}")
     if by:
@@ -77,7 +87,7 @@ def compare(
         ]
 
     grouped = (
-        groups(by, data.sound.days[-len(rows.holdout) :], rows.holdout, most_groups) if by else {OVERALL: rows.holdout}
+        groups(by, data.sound.days[-len(rows.holdout) :], rows.holdout, max_groups) if by else {OVERALL: rows.holdout}
     )
     return Comparison({name: entries(shards) for name, shards in grouped.items()}, notes)
 
@@ -85,6 +95,8 @@ def compare(
 def _predictors(
     config: Config, data: CheckedDays, rows: Split, without: Sequence[Sequence[str]], notes: list[str]
 ) -> Iterator[tuple[str, Predictor]]:
+    """Train each model of the comparison, and yield its name and predictor, adcore's first. Append to `notes`."""
+
     def trained(settings: Config, name: str) -> Model:
         with progress_step(f"training {name}"):
             return fit_candidate(settings, rows, select_hyperparameters(settings, rows), data.changes).model
@@ -108,14 +120,15 @@ def _predictors(
     else:
         notes.append("LightGBM is not installed; adcore's extra `lightgbm` has it")
     for group in without:
-        name, reduced = f"without {', '.join(group)}", _without(config, set(group))
+        name, reduced = f"without {', '.join(group)}", _config_without(config, set(group))
         yield (
             name,
             model_predictor(trained(reduced, name)) if reduced.features.names else constant_predictor(totals.rate),
         )
 
 
-def _without(config: Config, names: set[str]) -> Config:
+def _config_without(config: Config, names: set[str]) -> Config:
+    """Return a copy of a config without these columns, or any conjunction that has one of them."""
     features = config.features
     remaining = {
         key: tuple(n for n in getattr(features, key) if n not in names) for key in ("categorical", "numeric", "time")

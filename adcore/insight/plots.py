@@ -23,6 +23,7 @@ _STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.
 
 @contextmanager
 def panels(count: int, height: float, width: float = 7) -> Iterator[tuple[Figure, list[Axes]]]:
+    """Yield a figure in adcore's style and its `count` panels, two to a row. Sizes are in inches for each panel."""
     with matplotlib.rc_context(_STYLE):
         columns = min(count, 2)
         rows = -(-count // columns)
@@ -31,14 +32,16 @@ def panels(count: int, height: float, width: float = 7) -> Iterator[tuple[Figure
 
 
 def plot_influence(by_group: Mapping[str, Sequence[Influence]], path: Path) -> None:
+    """Save a bar chart of the single factors' influences to a file, with a panel for each group of rows."""
     with panels(len(by_group), 6.5) as (figure, axes):
         for panel, (group, influences) in zip(axes, by_group.items(), strict=True):
-            draw_influence(panel, [each for each in influences if "×" not in each.feature])
+            draw_influence(panel, [influence for influence in influences if "×" not in influence.feature])
             panel.set_title(group)
         _save(figure, path)
 
 
 def plot_curves(by_group: Mapping[str, Mapping[str, Sequence[VolumePoint]]], path: Path) -> None:
+    """Save a plot of each model's response rate against volume to a file, with a panel for each group of rows."""
     with panels(len(by_group), 4.5) as (figure, axes):
         for panel, (group, curves) in zip(axes, by_group.items(), strict=True):
             draw_curves(panel, curves)
@@ -46,19 +49,21 @@ def plot_curves(by_group: Mapping[str, Mapping[str, Sequence[VolumePoint]]], pat
         _save(figure, path)
 
 
-def draw_influence(panel: Axes, influences: Sequence[Influence], most: int = 20) -> None:
-    shown = influences[:most]
+def draw_influence(panel: Axes, influences: Sequence[Influence], max_shown: int = 20) -> None:
+    """Draw the first influences as horizontal bars, with each measure scaled to its largest value."""
+    shown = influences[:max_shown]
     for offset, (measure, label) in enumerate(_MEASURES.items()):
-        values = np.array([getattr(each, measure) or 0 for each in shown])
+        values = np.array([getattr(influence, measure) or 0 for influence in shown])
         values = np.abs(values) if measure == "renyi" else np.maximum(values, 0)
         panel.barh(np.arange(len(shown)) + 0.2 * offset - 0.3, values / (values.max(initial=0) or 1), 0.2, label=label)
-    panel.set_yticks(range(len(shown)), [each.feature[:40] for each in shown])
+    panel.set_yticks(range(len(shown)), [influence.feature[:40] for influence in shown])
     panel.invert_yaxis()
     panel.set_xlabel("influence, relative to the largest")
     panel.legend(frameon=False, loc="lower right")
 
 
 def draw_curves(panel: Axes, curves: Mapping[str, Sequence[VolumePoint]]) -> None:
+    """Draw each named curve of response rate against the share of requests bought."""
     for name, curve in curves.items():
         panel.plot([point.share for point in curve], [point.rate for point in curve], marker=".", label=name)
     panel.set(xlabel="share of requests bought, best first", ylabel="response rate", ylim=(0, None))
@@ -68,7 +73,8 @@ def draw_curves(panel: Axes, curves: Mapping[str, Sequence[VolumePoint]]) -> Non
 
 
 def _save(figure: Figure, path: Path) -> None:
+    """Write a figure atomically, as PNG, SVG or PDF according to the path's suffix."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise ConfigError(f"{path}: a plot is a .png, .svg or .pdf file")
-    with atomic_write(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=120)
+    with atomic_write(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=120)
