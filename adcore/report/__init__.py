@@ -1,1 +1,1 @@
-"""One self-contained page for each night."""
+"""The report: one self-contained HTML page for each run."""

@@ -24,11 +24,21 @@ from adcore.report import figures
 from adcore.store.records import Manifest, log_day
 from adcore.store.store import report_key
 
-_RECENT_NIGHTS, _INFLUENCE_DAYS, _FACTORS_SHOWN, _COLUMNS_SHOWN = 14, 7, 12, 4
+_RECENT_NIGHTS = 14
+"""The earlier versions in the plot of recent gains. More show a longer trend, but each is a read from the store."""
+_INFLUENCE_DAYS = 7
+"""The latest days on which influence is measured. More are steadier, but slow the report."""
+_FACTORS_SHOWN = 12
+"""The factors in the influence plot. More crowd it."""
+_COLUMNS_SHOWN = 4
+"""The columns in the turnover plots. More crowd them."""
 
 
 def write_report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
-    """Return the outcome with its `report` and `plots`. The verdict stands whether or not this works."""
+    """Write a run's HTML report to the store, and return the outcome with its `report` and `plots` filled in.
+
+    A failure only adds a note to the outcome. A dry run writes nothing, and an unchanged run keeps its report.
+    """
     if plan.is_dry_run:
         return outcome
     backend, key = plan.store.backend, report_key(outcome.version or str(outcome.date))
@@ -40,15 +50,18 @@ def write_report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
             )
             manifests = [manifest for manifest in earlier if manifest.metrics.rows]
             plots = dict(_plots(plan, data, outcome, manifests))
-            backend.put(key, _page(plan, data, outcome, manifests, plots).encode())
+            backend.put(key, _render_page(plan, data, outcome, manifests, plots).encode())
     except Exception as error:  # bidders may have the model by now, so the night must not look failed
         return outcome.model_copy(update={"notes": [*outcome.notes, f"there is no report: {error!r}"]})
     shown = [plots[name] for name in (("calibration", "curve") if outcome.holdout else ("rows", "rate")) if plots]
     return outcome.model_copy(update={"report": f"{plan.store.location}/{key}", "plots": shown})
 
 
-def _page(plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Manifest], plots: dict[str, str]) -> str:
-    tonights = plan.store.manifest(outcome.version) if outcome.version else None
+def _render_page(
+    plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Manifest], plots: dict[str, str]
+) -> str:
+    """Return the report's HTML. `earlier` has the manifests of earlier versions, newest first."""
+    manifest = plan.store.manifest(outcome.version) if outcome.version else None
     template = (files("adcore.report") / "page.html").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -58,65 +71,72 @@ def _page(plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Mani
         outcome=outcome,
         live=(pointer := plan.store.pointer()) and pointer.version,
         metric_names=METRIC_NAMES,
-        thresholds=tonights.thresholds if tonights else {},
+        thresholds=manifest.thresholds if manifest else {},
         plots=plots,
         previous=earlier[0] if earlier else None,
-        changes=list(_changes(earlier[0], tonights)) if earlier and tonights else [],
-        days=_days(plan, data),
+        changes=list(_version_differences(earlier[0], manifest)) if earlier and manifest else [],
+        days=_day_rows(plan, data),
     )
 
 
 def _plots(plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Manifest]) -> Iterator[tuple[str, str]]:
+    """Yield the name and `data:` URL of each plot that the run has the data for."""
     rows = {day.date: float(day.rows) for day in data.extracted}
     rates = {day.date: 100 * day.positives / day.rows for day in data.extracted if day.rows}
     broken = {day.date for day in data.extracted if time_covered(data.review.scopes, day.start, day.stop)}
-    yield "rows", figures.drawn(lambda panel: figures.draw_days(panel, rows, broken, "rows"), 2.2)
-    yield "rate", figures.drawn(lambda panel: figures.draw_days(panel, rates, broken, "% positive"), 2.2)
+    yield "rows", figures.as_data_url(lambda panel: figures.draw_days(panel, rows, broken, "rows"), 2.2)
+    yield "rate", figures.as_data_url(lambda panel: figures.draw_days(panel, rates, broken, "% positive"), 2.2)
     if not (holdout := outcome.holdout):
         return
     curve = [VolumePoint(**dict(point)) for point in holdout.curve]
-    yield "calibration", figures.drawn(lambda panel: figures.draw_calibration(panel, curve))
+    yield "calibration", figures.as_data_url(lambda panel: figures.draw_calibration(panel, curve))
     expected = [point._replace(rate=point.predicted) for point in curve]
-    yield "curve", figures.drawn(lambda panel: draw_curves(panel, {"observed": curve, "predicted": expected}))
+    yield "curve", figures.as_data_url(lambda panel: draw_curves(panel, {"observed": curve, "predicted": expected}))
     if earlier:
-        nights = {log_day(each.version): each.metrics for each in reversed(earlier)} | {outcome.date: holdout}
+        nights = {log_day(manifest.version): manifest.metrics for manifest in reversed(earlier)} | {
+            outcome.date: holdout
+        }
         gains = {day: metrics.gain["log_loss"] or 0 for day, metrics in nights.items()}
-        yield "recent", figures.drawn(lambda panel: figures.draw_recent_nights(panel, gains))
+        yield "recent", figures.as_data_url(lambda panel: figures.draw_recent_nights(panel, gains))
     if not outcome.parent:  # an update is meant to be quick
-        yield from _influence(plan, data)
-        yield from _freshness(plan, data)
+        yield from _influence_plot(plan, data)
+        yield from _freshness_plots(plan, data)
 
 
-def _freshness(plan: RunPlan, data: CheckedDays) -> Iterator[tuple[str, str]]:
+def _freshness_plots(plan: RunPlan, data: CheckedDays) -> Iterator[tuple[str, str]]:
+    """Yield the plots of new levels, of levels' lifetimes and of loss by model age, where there is data for them."""
     names = [column.name for column in plan.inputs.columns if column.kind == "category"]
     columns = [turnover(name, data.sound.days) for name in names] if len(data.sound.days) > 2 else []
-    columns.sort(key=lambda each: (-each.launched, -each.new[data.sound.days[-1].date]))
-    if changing := [each for each in columns if any(each.new.values())][:_COLUMNS_SHOWN]:
-        yield "new", figures.drawn(lambda panel: figures.draw_new_levels(panel, changing))
-    if ads := [each for each in changing if len(each.running)]:
-        yield "lifetimes", figures.drawn(lambda panel: figures.draw_lifetimes(panel, ads))
+    columns.sort(key=lambda measured: (-measured.launched, -measured.new[data.sound.days[-1].date]))
+    if changing := [measured for measured in columns if any(measured.new.values())][:_COLUMNS_SHOWN]:
+        yield "new", figures.as_data_url(lambda panel: figures.draw_new_levels(panel, changing))
+    if ads := [measured for measured in changing if len(measured.running)]:
+        yield "lifetimes", figures.as_data_url(lambda panel: figures.draw_lifetimes(panel, ads))
     if losses := loss_by_age(plan.store, plan.inputs, data.sound.days[-1], data.sound.shards[-1]):
-        yield "age", figures.drawn(lambda panel: figures.draw_loss_by_age(panel, losses))
+        yield "age", figures.as_data_url(lambda panel: figures.draw_loss_by_age(panel, losses))
 
 
-def _influence(plan: RunPlan, data: CheckedDays) -> Iterator[tuple[str, str]]:
+def _influence_plot(plan: RunPlan, data: CheckedDays) -> Iterator[tuple[str, str]]:
+    """Yield the plot of the factors' influence on the latest sound days, if those have both labels."""
     days = data.sound.days[-_INFLUENCE_DAYS:]
     if 0 < sum(day.positives for day in days) < sum(day.rows for day in days):
         shards = data.sound.shards[-_INFLUENCE_DAYS:]
         tabulator = Tabulator.of(plan.config, days, shards)
         ranked = rank_factors(tabulator, list(tabulator.factors), shards, order=2, pairs=0)
-        yield "influence", figures.drawn(lambda panel: draw_influence(panel, ranked, _FACTORS_SHOWN), 3.8)
+        yield "influence", figures.as_data_url(lambda panel: draw_influence(panel, ranked, _FACTORS_SHOWN), 3.8)
 
 
-def _changes(before: Manifest, after: Manifest) -> Iterator[tuple[str, str]]:
-    def parts(manifest: Manifest) -> dict[str, set[str]]:
+def _version_differences(before: Manifest, after: Manifest) -> Iterator[tuple[str, str]]:
+    """Yield a label and a text for each difference between two versions' features, inputs, training days and bits."""
+
+    def names_by_kind(manifest: Manifest) -> dict[str, set[str]]:
         return {
             "Features": set(map(feature_name, manifest.features)),
             "Inputs": {column.name for column in manifest.inputs},
             "Days": set() if before.parent or after.parent else {str(day.date) for day in manifest.training.days},
         }
 
-    for (kind, old), new in zip(parts(before).items(), parts(after).values(), strict=True):
+    for (kind, old), new in zip(names_by_kind(before).items(), names_by_kind(after).values(), strict=True):
         for label, names in ((f"{kind} added", new - old), (f"{kind} gone", old - new)):
             if names:
                 yield label, ", ".join(sorted(names))
@@ -124,8 +144,8 @@ def _changes(before: Manifest, after: Manifest) -> Iterator[tuple[str, str]]:
         yield "Bits", f"from {before.bits} to {after.bits}"
 
 
-def _days(plan: RunPlan, data: CheckedDays) -> list[dict[str, Any]]:
-    """Return a row for each day, newest first, with those that have no logs."""
+def _day_rows(plan: RunPlan, data: CheckedDays) -> list[dict[str, Any]]:
+    """Return the rows of the report's table of days, newest first, including days with an incident but no logs."""
     extracted, incidents = {day.date: day for day in data.extracted}, defaultdict[date, list[Incident]](list)
     for incident in data.review.findings:
         incidents[plan.calendar.day_of(incident.finding.start)].append(incident)
