@@ -1,4 +1,8 @@
-"""A seeded ad exchange. Every day is a function of the settings and the day's number alone."""
+"""A seeded, simulated ad exchange. Every day is a function of the settings and the day's number alone.
+
+A row's true log odds are an intercept, plus an effect for each factor's level, plus an effect for each planted
+conjunction's level, plus any optional terms. A planted conjunction is one that selection ought to find.
+"""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -17,7 +21,6 @@ from scipy.special import expit
 from adcore.compiled import Floats, Integers
 from adcore.features.levels import Feature
 
-# Each chain runs from a factor to the ones it determines: (name, levels, spread of its effects).
 _CHAINS = (
     (("creative", 4000, 0.15), ("campaign", 800, 0.25), ("advertiser", 120, 0.3), ("industry", 14, 0.15)),
     (("placement", 20_000, 0.2), ("site", 3000, 0.25), ("publisher", 250, 0.25), ("exchange", 6, 0.1)),
@@ -36,9 +39,11 @@ _CHAINS = (
     (("test_group", 10, 0.0),),
     (("referrer", 10_000, 0.0),),
 )
+"""Hierarchies in which each factor determines the next, as (name, levels, standard deviation of its effects)."""
 _SIZES = {name: size for chain in _CHAINS for name, size, _ in chain}
-_SPREADS = {name: spread for chain in _CHAINS for name, _, spread in chain}
+_EFFECT_STDS = {name: std for chain in _CHAINS for name, _, std in chain}
 _GENERATIONS = 32
+"""How many campaigns follow one another in the same place, before their ids are used again."""
 _SHORT_LIVED = ("campaign", "creative")
 _TAGS = 60
 
@@ -48,7 +53,7 @@ FIRST_DAY = date(2026, 3, 2)
 
 @dataclass(frozen=True)
 class Exchange:
-    """The defaults are the reference workload of the benchmarks."""
+    """A generator of click logs whose true probabilities are known. The defaults are the benchmarks' workload."""
 
     seed: int = 0
     rows_per_day: int = 250_000
@@ -56,13 +61,13 @@ class Exchange:
     pairs: int = 6
     triples: int = 0
     interaction: float = 0.4
-    """The spread of a planted conjunction's effects, in log odds."""
+    """The standard deviation of a planted conjunction's effects, in log odds."""
     zipf: float = 1.0
     heavy_tails: bool = False
     drift: float = 0.0
-    """A day's random step in every factor's effects, as a share of their spread."""
+    """A day's random step in every factor's effects, as a share of their standard deviation."""
     low_rank: float = 0.0
-    """The spread of a rank-four interaction between sites and campaigns."""
+    """The standard deviation of a rank-four interaction between sites and campaigns."""
     numbers: bool = False
     """Adds `floor_price` and `viewability`, with smooth effects."""
     tags: bool = False
@@ -72,9 +77,12 @@ class Exchange:
 
     @cached_property
     def planted(self) -> tuple[Feature, ...]:
-        """No two share the same pair of hierarchies, where one could stand in for the other."""
+        """The conjunctions that truly affect clicks.
+
+        No two share the same pair of hierarchies, where one could stand in for the other.
+        """
         random = self._random("planted")
-        chains = [[name for name, size, spread in chain if spread and size <= 250] for chain in _CHAINS]
+        chains = [[name for name, size, std in chain if std and size <= 250] for chain in _CHAINS]
         chains = [chain for chain in chains if chain]
         planted: list[Feature] = []
         taken: set[tuple[int, int]] = set()
@@ -89,10 +97,11 @@ class Exchange:
         return tuple(planted)
 
     def date(self, day: int) -> date:
+        """Return the date of a day's number, counted from 0 at FIRST_DAY."""
         return FIRST_DAY + timedelta(days=day)
 
     def day(self, day: int) -> pa.Table:
-        """One day's log, with the `true_probability` of each row's `click`."""
+        """Generate one day's log, with the `true_probability` of each row's `click`."""
         rows = self.rows_per_day
         if self.seasons:
             rows = round(rows * 1.01**day * (0.7 if self.date(day).weekday() >= 5 else 1.0))
@@ -102,85 +111,99 @@ class Exchange:
         return pa.table(columns | {"click": clicks.astype(np.int8), "true_probability": truth})
 
     def write_day(self, folder: Path, day: int) -> Path:
+        """Write one day's log as Parquet in a `date=` partition of a folder, and return the file's path."""
         path = folder / f"date={self.date(day)}" / "part-0.parquet"
         path.parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(self.day(day), path, row_group_size=125_000)
         return path
 
     def _requests(self, day: int, rows: int) -> tuple[dict[str, pa.Array], Floats]:
+        """Generate a day's request columns, and each row's true log odds without the intercept."""
         random = self._random("requests", day)
-        codes = self._codes(day, rows, random)
+        levels = self._draw_levels(day, rows, random)
         scores = np.zeros(rows)
         for name in FACTORS:
-            scores += self._effects(name, day)[codes[name]]
+            scores += self._effects(name, day)[levels[name]]
         for feature in self.planted:
-            effects = self._draw(" ".join(feature), *(_SIZES[name] for name in feature))
-            scores += self.interaction * effects[tuple(codes[name] for name in feature)]
+            effects = self._unit_effects(" ".join(feature), *(_SIZES[name] for name in feature))
+            scores += self.interaction * effects[tuple(levels[name] for name in feature)]
         if self.low_rank:
-            sites = self._draw("site traits", _SIZES["site"], 4)[codes["site"]]
-            ads = self._draw("campaign traits", _SIZES["campaign"] * _GENERATIONS, 4)[codes["campaign"]]
+            sites = self._unit_effects("site traits", _SIZES["site"], 4)[levels["site"]]
+            ads = self._unit_effects("campaign traits", _SIZES["campaign"] * _GENERATIONS, 4)[levels["campaign"]]
             scores += self.low_rank / 2 * (sites * ads).sum(axis=1)
 
-        days = random.random(rows)
+        day_fractions = random.random(rows)
         if self.seasons:
-            days += 0.6 * np.sin(2 * np.pi * days) / (2 * np.pi)
-            scores += 0.2 * np.sin(2 * np.pi * days) + 0.1 * (self.date(day).weekday() >= 5)
-        times = np.datetime64(self.date(day), "ms") + (days * 86_400_000).astype("timedelta64[ms]")
-        columns = {"ts": pa.array(times), "request_id": _named(f"r{day}", np.arange(rows))}
+            day_fractions += 0.6 * np.sin(2 * np.pi * day_fractions) / (2 * np.pi)
+            scores += 0.2 * np.sin(2 * np.pi * day_fractions) + 0.1 * (self.date(day).weekday() >= 5)
+        times = np.datetime64(self.date(day), "ms") + (day_fractions * 86_400_000).astype("timedelta64[ms]")
+        columns = {"ts": pa.array(times), "request_id": _level_names(f"r{day}", np.arange(rows))}
         for name in FACTORS:
-            columns[name] = _named(name[:3], np.arange(_level_count(name))).take(codes[name])
+            columns[name] = _level_names(name[:3], np.arange(_level_count(name))).take(levels[name])
         if self.numbers:
             price, viewability = np.round(random.lognormal(0, 1, rows) + 0.01, 2), random.beta(2, 2, rows)
             scores += 0.35 * np.log(price) + 0.5 * np.sin(5 * viewability)
             columns |= {"floor_price": pa.array(price), "viewability": pa.array(viewability)}
         if self.tags:
-            held = random.random((rows, _TAGS)) < 0.5 / np.arange(1, _TAGS + 1)
-            scores += 0.3 * held @ self._draw("tags", _TAGS)
-            starts = np.concatenate([[0], np.cumsum(held.sum(axis=1))])
-            columns["tags"] = pc.binary_join(pa.ListArray.from_arrays(starts, _named("t", held.nonzero()[1])), ",")
+            has_tag = random.random((rows, _TAGS)) < 0.5 / np.arange(1, _TAGS + 1)
+            scores += 0.3 * has_tag @ self._unit_effects("tags", _TAGS)
+            starts = np.concatenate([[0], np.cumsum(has_tag.sum(axis=1))])
+            columns["tags"] = pc.binary_join(
+                pa.ListArray.from_arrays(starts, _level_names("t", has_tag.nonzero()[1])), ","
+            )
         return columns, scores
 
-    def _codes(self, day: int, rows: int, random: np.random.Generator) -> dict[str, Integers]:
-        codes: dict[str, Integers] = {}
+    def _draw_levels(self, day: int, rows: int, random: np.random.Generator) -> dict[str, Integers]:
+        """Draw each row's level of each factor, as an index, in keeping with the hierarchies."""
+        levels: dict[str, Integers] = {}
         for chain in _CHAINS:
             child, size, _ = chain[0]
-            codes[child] = self._zipf(size, rows, random)
+            levels[child] = self._draw_zipf(size, rows, random)
             for parent, parent_size, _ in chain[1:]:
-                parents = self._zipf(parent_size, size, self._random(f"parent {child}"))
-                codes[parent] = parents[codes[child]]
+                parents = self._draw_zipf(parent_size, size, self._random(f"parent {child}"))
+                levels[parent] = parents[levels[child]]
                 child, size = parent, parent_size
         # A campaign that ends is followed by a new one, with new creatives, from the same advertiser.
         lives = self._random("lifetimes")
         lifetime = lives.integers(10, 60, _SIZES["campaign"])
-        generation = ((day + lives.integers(0, lifetime)) // lifetime % _GENERATIONS)[codes["campaign"]]
-        return codes | {name: codes[name] + generation * _SIZES[name] for name in _SHORT_LIVED}
+        generation = ((day + lives.integers(0, lifetime)) // lifetime % _GENERATIONS)[levels["campaign"]]
+        return levels | {name: levels[name] + generation * _SIZES[name] for name in _SHORT_LIVED}
 
-    def _zipf(self, levels: int, draws: int, random: np.random.Generator) -> Integers:
+    def _draw_zipf(self, levels: int, draws: int, random: np.random.Generator) -> Integers:
+        """Draw level indices whose frequencies follow Zipf's law, with level 0 the most common."""
         shares = np.cumsum(np.arange(1, levels + 1) ** -float(self.zipf))
         return np.asarray(np.searchsorted(shares, random.random(draws) * shares[-1]))
 
     def _effects(self, name: str, day: int) -> Floats:
-        effects = self._draw(name, _level_count(name))
+        """Return the effect in log odds of each of a factor's levels on a day, after any drift."""
+        effects = self._unit_effects(name, _level_count(name))
         for step in range(day if self.drift else 0):
-            effects = np.sqrt(1 - self.drift**2) * effects + self.drift * self._draw(f"{name} {step}", len(effects))
-        return _SPREADS[name] * effects
+            effects = np.sqrt(1 - self.drift**2) * effects + self.drift * self._unit_effects(
+                f"{name} {step}", len(effects)
+            )
+        return _EFFECT_STDS[name] * effects
 
-    def _draw(self, purpose: str, *shape: int) -> Floats:
+    def _unit_effects(self, purpose: str, *shape: int) -> Floats:
+        """Return random effects of mean 0 and variance 1, which are the same whenever `purpose` is."""
         random = self._random(purpose)
         return random.standard_t(3, shape) / np.sqrt(3) if self.heavy_tails else random.standard_normal(shape)
 
     @cached_property
     def _intercept(self) -> float:
+        """The intercept that makes the first day's mean probability equal `click_rate`."""
         _, scores = self._requests(0, 50_000)
         return float(brentq(lambda shift: expit(shift + scores).mean() - self.click_rate, -30, 30))
 
     def _random(self, purpose: str, day: int = 0) -> np.random.Generator:
+        """Return a new random generator, seeded by the exchange's seed, a purpose and a day."""
         return np.random.default_rng([self.seed, crc32(purpose.encode()), day])
 
 
 def _level_count(name: str) -> int:
+    """Return how many levels a factor can have, over all generations of campaigns."""
     return _SIZES[name] * (_GENERATIONS if name in _SHORT_LIVED else 1)
 
 
-def _named(prefix: str, numbers: Integers) -> pa.Array:
+def _level_names(prefix: str, numbers: Integers) -> pa.Array:
+    """Return the text "<prefix>-<number>" for each number."""
     return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "-")
