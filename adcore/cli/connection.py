@@ -17,6 +17,7 @@ _LOOPBACK = "127.0.0.1"
 
 @contextmanager
 def connected_to_prefect() -> Iterator[None]:
+    """Connect to the configured Prefect server for the body, or start an embedded server if none is configured."""
     # adcore prints its own lines. Prefect's, with their tracebacks, are kept for its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with ExitStack() as stack:
@@ -32,13 +33,16 @@ def connected_to_prefect() -> Iterator[None]:
         if address and not get_current_settings().api.url:
             logger.info("starting an embedded Prefect server; PREFECT_API_URL names a running one")
             stack.enter_context(temporary_settings(client_settings(address, password_for(_LOOPBACK))))  # type: ignore[arg-type]
-            stack.callback(_send_records)
+            stack.callback(_flush_logs_and_events)
         check_health()
         yield
 
 
 def check_health() -> None:
-    """It waits for a server that is starting, since the client tries again after each timeout."""
+    """Raise UnreachableError unless the Prefect server answers.
+
+    It waits for a server that is starting, since the client tries again after each timeout.
+    """
     from prefect.client.orchestration import get_client
 
     with get_client(sync_client=True) as client:
@@ -47,14 +51,15 @@ def check_health() -> None:
 
 
 def _import_flows() -> None:
-    """Libraries make many objects that last. Looking through them for garbage would cost a second."""
+    """Import the flows with garbage collection paused. Scanning the libraries' lasting objects would cost a second."""
     gc.disable()
     import_module("adcore.flows.nightly")
     gc.freeze()
     gc.enable()
 
 
-def _send_records() -> None:
+def _flush_logs_and_events() -> None:
+    """Send Prefect's queued logs and events, before the embedded server stops."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

@@ -1,4 +1,4 @@
-"""init"""
+"""The `init` command, which drafts a config from a sample of the logs."""
 
 import shlex
 from collections.abc import Callable
@@ -15,25 +15,30 @@ if TYPE_CHECKING:
     from adcore.config.schema import Config
 
 
-def _read_with(convert: Callable[[Any], object]) -> Callable[..., object]:
+def _option_callback(convert: Callable[[Any], object]) -> Callable[..., object]:
+    """Return a click callback that converts an option's value, if one was given."""
     return lambda _context, _option, value: None if value is None else convert(value)
 
 
-def _names(text: str) -> list[str]:
+def _parse_names(text: str) -> list[str]:
+    """Split a list of column names at commas, or at white space if it has no comma."""
     return [name.strip() for name in text.split("," if "," in text else None)]
 
 
-def _character(text: str) -> str:
+def _parse_character(text: str) -> str:
+    """Return a separator as typed, or a tab for the word "tab" or a backslash and a t."""
     return "\t" if text in ("\\t", "tab") else text
 
 
-def _rate_or_column(text: str) -> float | str:
+def _parse_rate_or_column(text: str) -> float | str:
+    """Return a text as a number if it is one, and otherwise unchanged, as a column's name."""
     with suppress(ValueError):
         return float(text)
     return text
 
 
-def _lookups(pairs: tuple[str, ...]) -> dict[str, str]:
+def _parse_lookups(pairs: tuple[str, ...]) -> dict[str, str]:
+    """Turn NAME=PATH texts into a dict of paths by name."""
     return {name: path for name, _, path in (pair.partition("=") for pair in pairs)}
 
 
@@ -51,15 +56,20 @@ def _lookups(pairs: tuple[str, ...]) -> dict[str, str]:
 @click.option(
     "--negative-rate",
     metavar="RATE",
-    callback=_read_with(_rate_or_column),
+    callback=_option_callback(_parse_rate_or_column),
     help="The share of negatives that was logged, or a column with it.",
 )
 @click.option("--missing", metavar="TEXT", multiple=True, help="A text that means no value. May be repeated.")
 @click.option("--format", metavar="FORMAT", help="parquet, json or csv, where the files don't say.")
 @click.option(
-    "--columns", metavar="A,B,...", callback=_read_with(_names), help="The names, for files without a header."
+    "--columns",
+    metavar="A,B,...",
+    callback=_option_callback(_parse_names),
+    help="The names, for files without a header.",
 )
-@click.option("--separator", metavar="CHAR", callback=_read_with(_character), help="Between fields. \\t is a tab.")
+@click.option(
+    "--separator", metavar="CHAR", callback=_option_callback(_parse_character), help="Between fields. \\t is a tab."
+)
 @click.option("--quote", metavar="CHAR", help="'' if quotes are plain text.")
 @click.option("--escape", metavar="CHAR", help="What comes before a quote inside quotes, such as a backslash.")
 @click.option("--comment", metavar="CHAR", help="Lines that start with it are skipped.")
@@ -67,7 +77,11 @@ def _lookups(pairs: tuple[str, ...]) -> dict[str, str]:
 @click.option("--encoding", metavar="NAME", help="Such as cp1252.")
 @click.option("--sql", metavar="QUERY", help="A DuckDB query on each file, which it sees as `logs`.")
 @click.option(
-    "--lookup", metavar="NAME=PATH", multiple=True, callback=_read_with(_lookups), help="A file for --sql to join."
+    "--lookup",
+    metavar="NAME=PATH",
+    multiple=True,
+    callback=_option_callback(_parse_lookups),
+    help="A file for --sql to join.",
 )
 @click.option(
     "--events", metavar="LOGS", multiple=True, help="A second log, whose rows are the labels. May be repeated."
@@ -77,7 +91,9 @@ def _lookups(pairs: tuple[str, ...]) -> dict[str, str]:
 @click.option("--events-key", metavar="COLUMN", help="The events' key, if it can't be guessed.")
 @click.option("--events-time", metavar="COLUMN", help="The events' time, if it can't be guessed.")
 @click.option("--events-time-format", metavar="FORMAT", help="Its strptime format.")
-@click.option("--events-columns", metavar="A,B,...", callback=_read_with(_names), help="For events without a header.")
+@click.option(
+    "--events-columns", metavar="A,B,...", callback=_option_callback(_parse_names), help="For events without a header."
+)
 def init(logs: tuple[str, ...], out: Path, name: str, store: str, **options: Any) -> Result:
     """Draft a config from LOGS: files, folders, globs or s3://.
 
@@ -92,20 +108,21 @@ def init(logs: tuple[str, ...], out: Path, name: str, store: str, **options: Any
     draft = draft_config(Settings.of_options(name, store, logs, options), out.parent)
     with atomic_write(out) as file:
         file.write_text(draft.text, "utf-8")
-    following = f"adcore run {shlex.quote(str(out))} --date {draft.last_full_day}"
+    next_command = f"adcore run {shlex.quote(str(out))} --date {draft.last_full_day}"
     review = f"check that these yes-or-no columns are known before the auction: {', '.join(map(repr, draft.review))}"
     lines = [
-        _roles(draft.config),
+        _describe_time_and_label(draft.config),
         *(f"left out {name!r}: {reason}" for name, reason in draft.left_out.items()),
         *([review] if draft.review else []),
         f"wrote {out}; read it, then:",
-        following,
+        next_command,
     ]
-    document = {"config": out, "date": draft.last_full_day, "command": following}
+    document = {"config": out, "date": draft.last_full_day, "command": next_command}
     return Result(document | {"left_out": draft.left_out, "review": draft.review}, lines)
 
 
-def _roles(config: "Config") -> str:
+def _describe_time_and_label(config: "Config") -> str:
+    """Return a sentence that says where a config takes its time, label and count from."""
     logs, label = config.logs, config.label
-    source = repr(label.column) if label.column else f"an event with the same {logs.key!r}"
-    return f"the time is {logs.time!r}, and the label {source}" + (f" out of {logs.count!r}" if logs.count else "")
+    label_text = repr(label.column) if label.column else f"an event with the same {logs.key!r}"
+    return f"the time is {logs.time!r}, and the label {label_text}" + (f" out of {logs.count!r}" if logs.count else "")

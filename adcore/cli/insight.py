@@ -1,4 +1,4 @@
-"""influence, compare"""
+"""The commands that explain a model and its data: `influence` and `compare`."""
 
 import datetime
 from collections.abc import Iterator
@@ -23,17 +23,19 @@ from adcore.cli.shared import (
 if TYPE_CHECKING:
     from adcore.insight.comparison import Entry
 
-_by = click.option("--by", metavar="COLUMN", help="Separately for this column's largest levels.")
-_top = click.option("--top", type=click.IntRange(1), default=8, show_default=True, help="How many levels of --by.")
-_plot = click.option("--plot", type=PATH, help="Also draw a .png, .svg or .pdf file.")
+_by_option = click.option("--by", metavar="COLUMN", help="Separately for this column's largest levels.")
+_top_option = click.option(
+    "--top", type=click.IntRange(1), default=8, show_default=True, help="How many levels of --by."
+)
+_plot_option = click.option("--plot", type=PATH, help="Also draw a .png, .svg or .pdf file.")
 
 
 @command
 @config_argument
 @date_option
-@_by
-@_top
-@_plot
+@_by_option
+@_top_option
+@_plot_option
 @click.option("--alpha", type=click.FloatRange(0, min_open=True), default=2.0, show_default=True, help="Rényi's order.")
 def influence(
     config: Path, date: datetime.date | None, by: str | None, top: int, plot: Path | None, alpha: float
@@ -51,7 +53,8 @@ def influence(
     lines = []
     for name, ranked in groups.items():
         rows = [
-            (each.feature, *(format_number(value, ".3e") for value in list(vars(each).values())[1:])) for each in ranked
+            (measured.feature, *(format_number(value, ".3e") for value in list(vars(measured).values())[1:]))
+            for measured in ranked
         ]
         lines += [f"{by} = {name}" if by else name, *format_table(header, rows), ""]
     return Result(
@@ -62,9 +65,9 @@ def influence(
 @command
 @config_argument
 @date_option
-@_by
-@_top
-@_plot
+@_by_option
+@_top_option
+@_plot_option
 @click.option("--without", multiple=True, metavar="A,B", help="Also train without these columns. May be repeated.")
 @click.option("--share", multiple=True, type=click.FloatRange(0, 1, min_open=True), help="A share of requests to win.")
 def compare(
@@ -85,18 +88,23 @@ def compare(
     if plot and result.groups:
         from adcore.insight.plots import plot_curves
 
-        plot_curves({name: {e.model: e.curve for e in entries} for name, entries in result.groups.items()}, plot)
+        plot_curves(
+            {name: {entry.model: entry.curve for entry in entries} for name, entries in result.groups.items()}, plot
+        )
     groups = {
         name: [asdict(entry) | {"curve": [point._asdict() for point in entry.curve]} for entry in entries]
         for name, entries in result.groups.items()
     }
     lines = [
-        line for name, entries in result.groups.items() for line in _compared(f"{by} = {name}" if by else name, entries)
+        line
+        for name, entries in result.groups.items()
+        for line in _comparison_lines(f"{by} = {name}" if by else name, entries)
     ]
     return Result({"by": by, "groups": groups, "notes": result.notes}, [*lines, *result.notes])
 
 
-def _compared(title: str, entries: list["Entry"]) -> Iterator[str]:
+def _comparison_lines(title: str, entries: list["Entry"]) -> Iterator[str]:
+    """Yield the lines of one group's two tables: each model's metrics, and its response rate by share bought."""
     ours = entries[0]
     yield f"{title}: {ours.metrics.rows:,} holdout rows, {ours.metrics.positives:,} positives"
     yield from format_table(

@@ -1,4 +1,4 @@
-"""score, explain"""
+"""The commands that score with a stored model: `score` and `explain`."""
 
 import json
 import math
@@ -45,12 +45,21 @@ def explain(config: Path, request: str, version: str | None) -> Result:
     except (ValueError, TypeError) as error:
         raise InputError(f"the request is not a JSON object: {error}") from None
     scorer = Scorer.load(settings.store_location, settings.name, version)
-    parts, probability = scorer.explain(values), scorer.score(values)
-    total = math.fsum(parts.values())
+    contributions, probability = scorer.explain(values), scorer.score(values)
+    total = math.fsum(contributions.values())
     rows = [
-        (name, " × ".join(str(values[each]) for each in name.split(" × ") if each in values)[:50], f"{part:+.4f}")
-        for name, part in sorted(parts.items(), key=lambda item: -abs(item[1]))
+        (
+            name,
+            " × ".join(str(values[member]) for member in name.split(" × ") if member in values)[:50],
+            f"{log_odds:+.4f}",
+        )
+        for name, log_odds in sorted(contributions.items(), key=lambda item: -abs(item[1]))
     ]
     lines = format_table(("feature", "value", "log odds"), [*rows, ("total", "", f"{total:+.4f}")], text_columns=2)
-    document = {"version": scorer.version, "probability": probability, "log_odds": total, "contributions": parts}
+    document = {
+        "version": scorer.version,
+        "probability": probability,
+        "log_odds": total,
+        "contributions": contributions,
+    }
     return Result(document, [*lines, f"probability {probability:.6g}, by {scorer.version}"])

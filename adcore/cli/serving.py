@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def serve_models(configs: Mapping[Path, Config], host: str, port: int) -> None:
-    """Runs until interrupted."""
+    """Deploy each model's flows and run them on schedule until interrupted, hosting a Prefect server if none is set."""
     name, times = Counter(config.name for config in configs.values()).most_common(1)[0]
     if times > 1:
         raise ConfigError(f"two configs are both named {name!r}")
@@ -32,7 +32,7 @@ def serve_models(configs: Mapping[Path, Config], host: str, port: int) -> None:
             os.environ.update(settings)  # for the runs, which are processes of their own
             stack.enter_context(temporary_settings(settings))  # type: ignore[arg-type]
         check_health()
-        deployments = [each for path, config in configs.items() for each in deployments_of(path, config)]
+        deployments = [deployment for path, config in configs.items() for deployment in deployments_of(path, config)]
         for config in configs.values():
             logger.info("%s trains each day at %s %s", config.name, config.schedule.at, config.logs.timezone)
         print(f"The Prefect UI is at {get_current_settings().ui_url}", flush=True)

@@ -1,4 +1,4 @@
-"""demo, check"""
+"""The commands for getting started: `demo` and `check`."""
 
 import datetime
 import shlex

@@ -17,19 +17,24 @@ if TYPE_CHECKING:
     from adcore.config.schema import Config
 
 HELD = 3
+"""The exit status of a run that was held."""
 
 
 class Date(click.DateTime):
+    """The click type of a date option: YYYY-MM-DD, from 1990 to 2099."""
+
     name = "date"
 
     def __init__(self) -> None:
         super().__init__(["%Y-%m-%d"])
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """Parse an option's value as a date, and fail if its year is out of range."""
         day = super().convert(value, param, ctx).date()
         return day if 1990 <= day.year < 2100 else self.fail(f"{day} is not between 1990 and 2099", param, ctx)
 
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        """Return the placeholder that the help shows for a date."""
         return "YYYY-MM-DD"
 
 
@@ -41,14 +46,19 @@ version_option = click.option("--version", metavar="V", help="A version other th
 
 @dataclass(frozen=True)
 class Result:
+    """What a command prints, both as JSON and as lines of text, and its exit status."""
+
     document: Any
-    """For --json."""
+    """What --json prints in place of the lines."""
     lines: Iterable[str]
     exit_status: int = 0
 
 
 def command(work: Callable[..., Result]) -> click.Command:
-    """Adds --json, progress on standard error, and one line in place of a traceback for a user's fault."""
+    """Make a click command of a function that returns a `Result`.
+
+    It adds --json, progress on standard error, and one line in place of a traceback for a user's fault.
+    """
 
     @wraps(work)
     def run(as_json: bool, **options: Any) -> None:
@@ -70,23 +80,26 @@ def command(work: Callable[..., Result]) -> click.Command:
 
 
 def read_config(path: Path) -> "Config":
+    """Load a config file. The loader is imported only here, so that help stays quick."""
     from adcore.config.loading import load_config
 
     return load_config(path)
 
 
 def date_or_yesterday(config: "Config", date: datetime.date | None) -> datetime.date:
+    """Return the date given, or else yesterday in the logs' time zone."""
     from adcore.logs.calendar import Calendar
 
     return date or Calendar(config.logs.timezone).yesterday()
 
 
 def printable(text: str) -> str:
-    """A value from the logs must not start a new line or steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    """Escape a text's unprintable characters, so that a logged value can't start a line or steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> list[str]:
+    """Return a table as aligned lines, with the first `text_columns` to the left and the rest to the right."""
     cells = [header, *rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
@@ -96,4 +109,5 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colu
 
 
 def format_number(value: float | None, form: str = ".4f") -> str:
+    """Format a number for a table, with "-" for None."""
     return "-" if value is None else format(value, form)

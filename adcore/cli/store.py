@@ -1,4 +1,4 @@
-"""versions, fetch, rollback, resume, accept, prune"""
+"""The commands that read or change a store: `versions`, `fetch`, `rollback`, `resume`, `accept` and `prune`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from adcore.store.store import Store
 
 
-def _store(path: Path) -> "Store":
+def _open_store(path: Path) -> "Store":
+    """Open the store that a config file names."""
     config = read_config(path)
     from adcore.store.store import Store
 
@@ -40,8 +41,8 @@ def versions(config: Path, max_age: str | None) -> Result:
         limit = duration(max_age) if max_age else None
     except ValueError as error:
         raise ConfigError(f"--max-age: {error}") from None
-    listing = list_versions(_store(config))
-    rows = [(each.version, each.state, format_number(each.log_loss, ".5f")) for each in listing.versions]
+    listing = list_versions(_open_store(config))
+    rows = [(summary.version, summary.state, format_number(summary.log_loss, ".5f")) for summary in listing.versions]
     lines = (
         format_table(("version", "state", "holdout log loss"), rows, text_columns=2) if rows else ["no versions yet"]
     )
@@ -73,7 +74,9 @@ def fetch(
     from adcore.serving import mirror
     from adcore.store.store import Store
 
-    store, name = (Store.open(config, name), name) if name else (_store(Path(config)), read_config(Path(config)).name)
+    store, name = (
+        (Store.open(config, name), name) if name else (_open_store(Path(config)), read_config(Path(config)).name)
+    )
     if follow:
         mirror.keep_current(store, name, folder, interval, posterior)
     version = mirror.fetch(store, name, folder, version, posterior)
@@ -87,8 +90,8 @@ def rollback(config: Path, to: str | None) -> Result:
     """Make an earlier version live, and pin it until `resume`."""
     from adcore.store import pointer
 
-    version = pointer.rollback(_store(config), to).version
-    incidents = _rolled_back(config)
+    version = pointer.rollback(_open_store(config), to).version
+    incidents = _rollback_warnings(config)
     document = {"version": version, "pinned": True, "incidents": list(incidents)}
     return Result(document, [f"{version} is live, and pinned until `adcore resume`", *incidents.values()])
 
@@ -99,9 +102,9 @@ def resume(config: Path) -> Result:
     """Lift a rollback's pin, so that nights publish again."""
     from adcore.store import pointer
 
-    store = _store(config)
+    store = _open_store(config)
     was_pinned, version = pointer.resume(store), store.live().version
-    incidents = _rolled_back(config) if was_pinned else {}
+    incidents = _rollback_warnings(config) if was_pinned else {}
     line = (
         f"{version} is no longer pinned; the next night that passes replaces it" if was_pinned else "nothing was pinned"
     )
@@ -109,7 +112,8 @@ def resume(config: Path) -> Result:
     return Result(document, [line, *incidents.values()])
 
 
-def _rolled_back(path: Path) -> dict[str, str]:
+def _rollback_warnings(path: Path) -> dict[str, str]:
+    """Return, by incident id, a warning of the rows that rollbacks keep this config's later models from learning."""
     from adcore.night.records import rollback_warnings
 
     return rollback_warnings(read_config(path))
@@ -139,10 +143,10 @@ def prune(config: Path, keep_days: int, yes: bool) -> Result:
     """Delete old versions, after showing which and asking."""
     from adcore.store import pruning
 
-    store = _store(config)
-    doomed = list(pruning.prunable(store, keep_days))
-    question = "\n".join([*doomed, f"Delete these {len(doomed)} from {store.location}?"])
-    agreed = doomed and (yes or click.confirm(question, err=True))
-    deleted = pruning.prune(store, doomed, keep_days) if agreed else []
-    lines = [f"deleted {name}" for name in deleted] or ["nothing deleted" if doomed else "nothing to delete"]
-    return Result({"deleted": deleted, "prunable": doomed}, lines)
+    store = _open_store(config)
+    prunable = list(pruning.prunable(store, keep_days))
+    question = "\n".join([*prunable, f"Delete these {len(prunable)} from {store.location}?"])
+    agreed = prunable and (yes or click.confirm(question, err=True))
+    deleted = pruning.prune(store, prunable, keep_days) if agreed else []
+    lines = [f"deleted {name}" for name in deleted] or ["nothing deleted" if prunable else "nothing to delete"]
+    return Result({"deleted": deleted, "prunable": prunable}, lines)

@@ -1,4 +1,4 @@
-"""run, update, backfill, serve"""
+"""The commands that train through Prefect: `run`, `update`, `backfill` and `serve`."""
 
 import datetime
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ _accept_option = click.option(
 @_accept_option
 def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
     """Train, judge and publish one night's model."""
-    return _result(run_night(config, date, not no_publish, accept))
+    return _outcome_result(run_night(config, date, not no_publish, accept))
 
 
 @command
@@ -49,10 +49,11 @@ def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool
 @_accept_option
 def update(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
     """Fold the new rows into the latest model."""
-    return _result(run_night(config, date, not no_publish, accept, update=True))
+    return _outcome_result(run_night(config, date, not no_publish, accept, update=True))
 
 
-def _result(outcome: "Outcome") -> Result:
+def _outcome_result(outcome: "Outcome") -> Result:
+    """Return a run's outcome as a command's result, with the exit status HELD if it was held."""
     return Result(outcome.model_dump(mode="json"), outcome.summary(), HELD if outcome.status == "held" else 0)
 
 
@@ -65,7 +66,7 @@ def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
     from adcore.night.schedule import backfill_days
 
     backfill_days(read_config(config), start, end)
-    with _ready(config):
+    with _prefect_session(config):
         from adcore.flows import backfill as flows
         from adcore.flows.states import run_for_result
 
@@ -91,7 +92,8 @@ def serve(configs: tuple[Path, ...], host: str, port: int) -> Result:
 def run_night(
     path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False, update: bool = False
 ) -> "Outcome":
-    with _ready(path) as config:
+    """Run the night or update flow for a config file and a date, by default yesterday, and return its outcome."""
+    with _prefect_session(path) as config:
         from adcore.flows import nightly
         from adcore.flows.states import run_for_result
 
@@ -101,8 +103,11 @@ def run_night(
 
 
 @contextmanager
-def _ready(path: Path) -> Iterator["Config"]:
-    """A wrong config or bucket needn't wait for Prefect to start."""
+def _prefect_session(path: Path) -> Iterator["Config"]:
+    """Load a config and try its store, then yield the config while connected to Prefect.
+
+    In that order, a wrong config or bucket is reported without waiting for Prefect to start.
+    """
     config = read_config(path)
     from adcore.cli.connection import connected_to_prefect
     from adcore.store.store import Store
