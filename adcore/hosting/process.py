@@ -1,4 +1,7 @@
-"""Starting a Prefect server of our own. Nothing here waits for Prefect to be imported, so the two overlap."""
+"""Starting a Prefect server as a child process.
+
+Starting it doesn't import Prefect, so the server's start overlaps with that import in the parent.
+"""
 
 import fcntl
 import ipaddress
@@ -11,11 +14,13 @@ from contextlib import contextmanager, suppress
 
 from adcore.errors import AdcoreError, ConfigError, UnreachableError
 
-_PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+_PASSWORD_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
 _STOP_SECONDS = 20
+"""How long the server gets to stop before it is killed. Longer delays an exit; shorter may lose runs' last states."""
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host is "localhost" or a loopback IP address."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -23,16 +28,20 @@ def is_loopback(host: str) -> bool:
 
 
 def password_for(host: str) -> str:
+    """Return the Prefect server's "user:password", or "" if none is set. Raise if a non-loopback host lacks one."""
     from prefect.settings import get_current_settings
 
     secret = get_current_settings().server.api.auth_string
     password = secret.get_secret_value() if secret else ""
     if not is_loopback(host) and not password.partition(":")[2]:
-        raise ConfigError(f"{host} can be reached by others, so it needs a password: set {_PASSWORD}=user:password")
+        raise ConfigError(
+            f"{host} can be reached by others, so it needs a password: set {_PASSWORD_VARIABLE}=user:password"
+        )
     return password
 
 
 def listening_socket(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on a host and port, or raise a one-line error."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -41,7 +50,10 @@ def listening_socket(host: str, port: int) -> socket.socket:
 
 @contextmanager
 def hosted_server(host: str, port: int, *options: str) -> Iterator[str]:
-    """Yields its address at once. Requests wait on the socket until it has started."""
+    """Run a Prefect server in a child process for the body, and yield its URL. Port 0 picks a free port.
+
+    The URL is yielded at once. Requests wait on the socket until the server has started.
+    """
     with listening_socket(host, port) as listener:
         port = listener.getsockname()[1]
         descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 3)  # it could have taken the place of a closed stdin
@@ -69,12 +81,16 @@ def hosted_server(host: str, port: int, *options: str) -> Iterator[str]:
 
 
 def _bypass_proxies(host: str) -> None:
-    """A proxy couldn't reach the server, and would be sent its password."""
+    """Add a host to `no_proxy` in the environment.
+
+    A proxy couldn't reach the server, and would be sent its password.
+    """
     others = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     if others != "*":
         os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), f"{others},{host}" if others else host))
 
 
 def client_settings(address: str, password: str) -> dict[str, str]:
+    """Return the Prefect settings, as environment variables, that point a client at a hosted server."""
     settings = {"PREFECT_API_URL": f"{address}/api", "PREFECT_UI_URL": f"{address}/v2"}
     return settings | ({"PREFECT_API_AUTH_STRING": password} if password else {})

@@ -20,7 +20,10 @@ from adcore.hosting.process import is_loopback, listening_socket, password_for
 
 
 class _Server(uvicorn.Server):
+    """A uvicorn server that starts under a file lock."""
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """Start while no other adcore server is starting, then switch garbage collection back on."""
         from prefect.settings import get_current_settings
 
         # Two servers that start together would both try to create the database.
@@ -31,9 +34,10 @@ class _Server(uvicorn.Server):
 
 
 def same_origin_only(app: ASGIApp, on_loopback: bool) -> ASGIApp:
-    """CORS would only hide the reply. A request from another origin must not be carried out at all.
+    """Wrap an ASGI app so that it refuses requests from web pages of other origins.
 
-    Without a password, the host's name is checked too: a stranger can point a name of their own at loopback.
+    CORS would only hide the reply, and such a request must not be carried out at all. On loopback, where there may be
+    no password, the Host header is checked too: a stranger can point a name of their own at loopback.
     """
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,7 +55,7 @@ def same_origin_only(app: ASGIApp, on_loopback: bool) -> ASGIApp:
 
 
 def _stop_with_parent() -> None:
-    """Our input ends when the parent closes it, or is killed."""
+    """Wait for standard input to end, then stop this process. It ends when the parent closes it, or is killed."""
     while os.read(sys.stdin.fileno(), 1):
         pass
     os.kill(os.getpid(), signal.SIGTERM)
