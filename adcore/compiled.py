@@ -1,4 +1,4 @@
-"""Compiled loops, and the threads that run them.
+"""Compiling loops with numba, and the threads that run them. A kernel is a function compiled with `kernel`.
 
 Kernels are serial and release the GIL. numba's own pools are avoided: one aborts when two Python threads
 call it, the other kills forked children.
@@ -30,14 +30,15 @@ Integers = NDArray[np.integer[Any]]
 
 # Reassociation lets sums vectorise; NaN and infinity keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}, "no_cfunc_wrapper": True}
-_most_threads = sys.maxsize
+_max_threads = sys.maxsize
 _this_thread = threading.local()
 
 
 class _NamedBySource(CompileResultCacheImpl):  # type: ignore[misc]
-    """Starts the names of a kernel's cache files with the digest of the package."""
+    """numba's naming of a kernel's cache files, with the digest of the package's source in front."""
 
     def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        """Return the stem of a kernel's cache files, starting with the source digest."""
         # In the name, and not only in the index, so that old and new processes never write the same file.
         return f"{source_digest()}-{super().get_filename_base(fullname, abiflags)}"
 
@@ -64,21 +65,26 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a kernel. It can't allocate, which spares it counting references to its arrays."""
+    """Compile a function to be inlined into kernels.
+
+    It can't allocate, which spares it counting references to arrays.
+    """
     return cast(Function, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def thread_count() -> int:
-    """Work that is on the pool already gets no more of it."""
-    return 1 if hasattr(_this_thread, "pooled") else min(int(numba.config.NUMBA_NUM_THREADS), _most_threads)
+    """Return how many threads the caller may use: 1 on a thread of the pool, and otherwise the process's limit."""
+    return 1 if hasattr(_this_thread, "pooled") else min(int(numba.config.NUMBA_NUM_THREADS), _max_threads)
 
 
-def limit_threads(most: int) -> None:
-    global _most_threads
-    _most_threads = most
+def limit_threads(max_threads: int) -> None:
+    """Set the most threads that `thread_map` uses in this process."""
+    global _max_threads
+    _max_threads = max_threads
 
 
 def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply a function to each item on the process's thread pool, and return the results in order."""
     if len(items) < 2 or thread_count() < 2:
         return [function(item) for item in items]
     return list(_pool(os.getpid(), thread_count()).map(function, items))
@@ -86,5 +92,5 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
 
 @cache
 def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
-    """One pool a process, since a forked child inherits a pool without its threads."""
+    """Return the shared thread pool of a process. It is keyed by id, since a forked child inherits no threads."""
     return ThreadPoolExecutor(threads, f"adcore-{process_id}", setattr, (_this_thread, "pooled", True))

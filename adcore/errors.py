@@ -1,14 +1,18 @@
-"""Faults that a user can mend. Each message is one line that names the place and the cause."""
+"""The errors for faults that a user can mend. Each message is one line that names the place and the cause."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class AdcoreError(Exception):
+    """The base class of the errors that are shown as one line, without a traceback."""
+
     exit_status = 1
 
 
 class ConfigError(AdcoreError):
+    """The config or a command's options are wrong."""
+
     exit_status = 2
 
 
@@ -17,7 +21,7 @@ class LogError(AdcoreError):
 
 
 class NoLogsError(LogError):
-    """There are none at all, which may be because they are late."""
+    """There are no logs at all, which may be because they are late."""
 
 
 class InputError(AdcoreError, ValueError):
@@ -33,11 +37,11 @@ class UnreachableError(AdcoreError):
 
 
 class WorkerLostError(UnreachableError):
-    """Its shards went with it. The step can start again on the other workers."""
+    """A Dask worker was lost, and its shards with it. The step can start again on the other workers."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A suffix for a message, or nothing when no known name is close."""
+    """Return " (did you mean ...?)" with the known name nearest to `name`, or "" if none is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = get_close_matches(name.casefold(), by_folded, n=1)
     return f" (did you mean {by_folded[close[0]]!r}?)" if close else ""

@@ -25,15 +25,18 @@ _SCHEMA = pa.schema({"probability": pa.float64()})
 
 
 def score_file(config: Config, path: Path, out: Path, version: str | None = None) -> tuple[int, str]:
-    """Returns the number of rows, and the version that scored them."""
+    """Write the probability of each row of a file to a CSV or Parquet file, by default with the live version.
+
+    Return the number of rows, and the version that scored them.
+    """
     if out.exists() and out.samefile(path):
         raise ConfigError(f"{out}: --out would overwrite the input")
     set_resource_limits(config.memory.bytes, out.parent)
     scorer = Scorer(Store.of(config).artifact(version))
     rows = 0
-    with atomic_write(out) as draft:
+    with atomic_write(out) as temporary:
         writer = pa.parquet.ParquetWriter if out.suffix.lower() in (".parquet", ".pq") else _csv_writer
-        with writer(str(draft), _SCHEMA) as file:
+        with writer(str(temporary), _SCHEMA) as file:
             for probabilities in _probabilities(scorer, config, path, out.parent):
                 file.write_batch(pa.record_batch([probabilities], _SCHEMA))
                 rows += len(probabilities)
@@ -41,10 +44,12 @@ def score_file(config: Config, path: Path, out: Path, version: str | None = None
 
 
 def _csv_writer(path: str, schema: pa.Schema) -> pa.csv.CSVWriter:
+    """Open a CSV writer whose header is unquoted."""
     return pa.csv.CSVWriter(path, schema, write_options=pa.csv.WriteOptions(quoting_header="none"))
 
 
 def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) -> Iterator[Floats]:
+    """Read a file as logs are read, and yield its rows' probabilities a batch at a time. An error names its row."""
     inputs, location = scorer.model.inputs, str(path)
     dialect = dialect_of(config, inputs, inputs.names)
     with (
@@ -54,8 +59,8 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
         if not types:
             return
         set_variables(database, missing=["", *inputs.missing])
-        own = column_types(database, raw_view("requests"))
-        objects = {name for name, kind in own.items() if not is_single(kind)}
+        raw_types = column_types(database, raw_view("requests"))
+        objects = {name for name, kind in raw_types.items() if not is_single(kind)}
 
         def column(name: str) -> str:
             found = value_column(name, types, location, may_be_list=name in dialect.lists)

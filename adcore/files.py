@@ -13,34 +13,36 @@ from uuid import uuid4
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yields a hidden path beside this one. The file or folder made there takes its place on success."""
+    """Yield a temporary path beside `path`. The file or folder made there replaces `path` if the body succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid4().hex}.draft")
+    temporary = path.with_name(f".{uuid4().hex}.draft")
     try:
-        yield draft
-        draft.replace(path)
+        yield temporary
+        temporary.replace(path)
     finally:
-        remove(draft)
+        remove(temporary)
 
 
 def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it exists."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
 
 
-def digest(*parts: object) -> str:
-    """Return 16 hex digits that name these plain JSON values.
+def digest(*values: object) -> str:
+    """Return a hash of plain JSON values, as 16 hex digits.
 
     Anything else is a TypeError, since its text would change with its class. `config/digests.py` has the rules
     for a digest that is stored.
     """
-    _require_plain(parts)
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    _require_plain(values)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _require_plain(value: Any) -> None:
+    """Raise TypeError unless a value is made only of built-in JSON types, tuples and finite floats."""
     # Exact types, since a named tuple gains fields as a dataclass does.
     if type(value) in (list, tuple):
         for item in value:

@@ -24,13 +24,19 @@ _bars = Progress(
 
 
 class _ConsoleHandler(logging.Handler):
+    """A log handler that prints through the progress bars' console, so that lines and bars don't collide."""
+
     def emit(self, record: logging.LogRecord) -> None:
+        """Print a log record's message."""
         console.print(record.getMessage())
 
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """For the command line. A program that imports adcore gets log records and nothing else."""
+    """Show adcore's log lines on standard error during the body, with progress bars if that is a terminal.
+
+    This is for the command line. A program that imports adcore gets log records and nothing else.
+    """
     library, handler = logging.getLogger("adcore"), _ConsoleHandler()
     library.setLevel(logging.INFO)
     library.addHandler(handler)
@@ -45,7 +51,10 @@ def show_progress() -> Iterator[None]:
 
 @contextmanager
 def _bar(description: str, total: int | None) -> Iterator[TaskID]:
-    """The display runs only while there are bars, so that it can't garble a prompt."""
+    """Show a progress bar during the body, and yield its id.
+
+    The display runs only while there are bars, so that it can't garble a prompt.
+    """
     bar = _bars.add_task(description, total=total)
     _bars.start()
     try:
@@ -58,6 +67,7 @@ def _bar(description: str, total: int | None) -> Iterator[TaskID]:
 
 @contextmanager
 def progress_step(description: str) -> Iterator[None]:
+    """Show that a step of unknown length is running: as a bar on a terminal, and otherwise as a log line."""
     if _bars.disable:
         logger.info("%s ...", description)
     with _bar(description, None):
@@ -65,6 +75,7 @@ def progress_step(description: str) -> Iterator[None]:
 
 
 def track(items: Collection[Item], description: str) -> Iterator[Item]:
+    """Yield the items, advancing a progress bar after each."""
     with _bar(description, len(items)) as bar:
         for item in items:
             yield item

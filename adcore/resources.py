@@ -1,4 +1,4 @@
-"""Fitting this process to its machine or container."""
+"""Setting this process's limits on memory and threads to suit its machine or container."""
 
 from pathlib import Path
 
@@ -8,12 +8,15 @@ from adcore import memory
 from adcore.compiled import limit_threads
 
 
-def set_resource_limits(most_bytes: float | None, folder: Path, most_threads: int | None = None) -> None:
-    """`folder` takes what doesn't fit in memory."""
+def set_resource_limits(max_bytes: float | None, folder: Path, max_threads: int | None = None) -> None:
+    """Set the process's memory budget and thread limit, by default from what the machine or container has.
+
+    `folder` takes what doesn't fit in memory.
+    """
     # DuckDB's defaults are four fifths of the memory and all of the cores, within a container's limits.
     with duckdb.connect() as database:
         [(available, cores)] = database.execute(
             "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
         ).fetchall()
-    memory.set_budget(most_bytes or available, folder)
-    limit_threads(min(most_threads or cores, cores))
+    memory.set_budget(max_bytes or available, folder)
+    limit_threads(min(max_threads or cores, cores))

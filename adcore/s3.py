@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import ObjectTypeDef
 
-_CUT_OFF = (
+_CONNECTION_ERRORS = (
     exceptions.ConnectionError,
     exceptions.HTTPClientError,
     exceptions.IncompleteReadError,
@@ -24,7 +24,10 @@ _CUT_OFF = (
 
 
 def new_client(attempts: int = 4) -> "S3Client":
-    """Clients may be shared by threads, but not across a fork."""
+    """Return a new S3 client that tries each request up to `attempts` times.
+
+    Threads may share it, but forks may not.
+    """
     settings = Config(
         retries={"mode": "standard", "total_max_attempts": attempts},
         connect_timeout=10,
@@ -36,23 +39,30 @@ def new_client(attempts: int = 4) -> "S3Client":
 
 
 def list_objects(client: "S3Client", bucket: str, prefix: str) -> Iterator["ObjectTypeDef"]:
+    """Yield the listing's entry for every object under a prefix, across all pages."""
     for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
         yield from page.get("Contents", [])
 
 
 def status_of(error: exceptions.ClientError) -> int:
+    """Return the HTTP status of a failed request, or 0 if it has none."""
     return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
 
 
 @contextmanager
 def translate_errors(location: str, refusal: type[AdcoreError]) -> Iterator[None]:
+    """Re-raise boto's errors from the body as one-line errors that name the location.
+
+    A lost connection or a server's fault becomes UnreachableError, which is worth retrying. Any other becomes
+    `refusal`.
+    """
     try:
         yield
     except exceptions.ClientError as error:
         fault = error.response.get("Error", {})
         kind = UnreachableError if status_of(error) >= 500 and status_of(error) != 501 else refusal
         raise kind(f"{location}: {fault.get('Message')} ({fault.get('Code')})") from error
-    except _CUT_OFF as error:
+    except _CONNECTION_ERRORS as error:
         raise UnreachableError(f"{location}: {error}") from error
     except exceptions.BotoCoreError as error:
         raise refusal(f"{location}: {' '.join(str(error).split())}") from error
