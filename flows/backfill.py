@@ -1,4 +1,4 @@
-"""A range of nights."""
+"""The backfill flow, which runs a range of nights in order."""
 
 import datetime
 from typing import Any
@@ -17,14 +17,17 @@ from adcore.tasks import artifacts, notifications
 
 
 class Night(BaseModel):
+    """The result of one night of a backfill."""
+
     date: datetime.date
     status: str
     version: str | None = None
     reasons: list[str] = []
     warnings: list[str] = []
-    """Those that no earlier run has given."""
+    """The warnings that no earlier run has given."""
 
     def cells(self) -> list[str]:
+        """Return the night's row of the backfill's table: its date, status, version, and reasons and warnings."""
         return [str(self.date), self.status, self.version or "", " ".join([*self.reasons, *self.warnings])]
 
 
@@ -45,22 +48,25 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     settings = load_config(config)
     days = backfill_days(settings, start, end)
     with cache_lock(settings):
-        nights = [_night(config, day) for day in days]
+        nights = [_run_night(config, day) for day in days]
         # The live model may have learned from these days. If they are as they were, this finds it unchanged.
-        if (live_day := live_day_after(settings, end)) and (rebuilt := _night(config, live_day)).status != "unchanged":
+        if (live_day := live_day_after(settings, end)) and (
+            rebuilt := _run_night(config, live_day)
+        ).status != "unchanged":
             nights.append(rebuilt)
 
     artifacts.show_table(settings.name, "backfill", ("night", "status", "version", "reasons"), map(Night.cells, nights))
-    message = ", ".join(f"{each.date} {each.status}" for each in nights)
-    status = next((bad for bad in ("failed", "held") if any(each.status == bad for each in nights)), "completed")
+    message = ", ".join(f"{result.date} {result.status}" for result in nights)
+    status = next((bad for bad in ("failed", "held") if any(result.status == bad for result in nights)), "completed")
     if status == "held":
         notifications.notify(settings, f"the backfill from {start} to {end} has held nights", message)
-    if warnings := [warning for each in nights for warning in each.warnings]:
+    if warnings := [warning for result in nights for warning in result.warnings]:
         notifications.notify(settings, f"the backfill from {start} to {end} has warnings", "\n".join(warnings))
     return final_state(status, message, nights)
 
 
-def _night(config: str, day: datetime.date) -> Night:
+def _run_night(config: str, day: datetime.date) -> Night:
+    """Run one night as a subflow, and return its result. An AdcoreError gives the status "failed"."""
     try:
         outcome = run_for_result(night, config, day)
     except AdcoreError as error:

@@ -13,6 +13,10 @@ from adcore.flows import backfill, nightly, rollback
 
 
 def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
+    """Yield a model's deployments: nightly, update, backfill, rollback and resume.
+
+    The nightly one is scheduled on the config's days for retraining, and the update on the other days.
+    """
     hour, minute = map(int, config.schedule.at.split(":"))
     retrain = config.schedule.retrain
     days = {"nightly": retrain, "update": [day for day in get_args(Weekday) if day not in retrain]}

@@ -1,4 +1,4 @@
-"""The night, and the update that can stand in for it."""
+"""The night flow, which retrains in full, and the update flow, which folds new rows into the latest model."""
 
 import datetime
 from collections.abc import Callable
@@ -43,7 +43,7 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule what held this date when it last ran. It needs the date, and goes on the record.
     """
-    return _run(load_config(config), date, publish, accept, update=False)
+    return _run_flow(load_config(config), date, publish, accept, update=False)
 
 
 @flow(
@@ -62,16 +62,17 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule what held this date when it last ran. It needs the date, and goes on the record.
     """
-    return _run(load_config(config), date, publish, accept, update=True)
+    return _run_flow(load_config(config), date, publish, accept, update=True)
 
 
-def _run(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
+def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
+    """Do a night or update flow's work: await late logs, run the steps, show the outcome and return the final state."""
     day = date or log_day_for(config, scheduled_time())
     if accept:
         require_date_for_accept(config, date)
     if not date:
         await_logs(config, day, scheduled_time() + config.schedule.wait)
-    # A backfill speaks for its nights.
+    # A backfill sends the notifications for its nights.
     notify = partial(notifications.announce, config) if publish and not runtime.flow_run.parent_flow_run_id else None
     outcome = run_steps(config, day, notify, publish=publish, accept=accept, update=update, scheduled=not date)
     artifacts.show_outcome(config.name, outcome, outcome.plots)
@@ -101,7 +102,10 @@ def run_steps(
 
 
 def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
-    """Run the steps from the data checks to the pointer."""
+    """Train, gate and publish a model on the checked days, and return the outcome.
+
+    Training is skipped if the data checks hold the run, or if an earlier run has already stored its version.
+    """
     config, days = plan.config, _quoted(data)
     if holds_before_training(plan, data):
         return steps.hold(plan, days)
@@ -124,5 +128,8 @@ def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
 
 
 def _quoted(argument: Argument) -> Argument:
-    """Mark a task's argument so that Prefect doesn't search it for futures. It has a record for every log file."""
+    """Mark a task's argument so that Prefect doesn't search it for futures.
+
+    The search would be slow, since such an argument has a record for every log file.
+    """
     return cast(Argument, quote(argument))

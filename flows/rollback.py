@@ -1,4 +1,4 @@
-"""Rolling back, and lifting the pin. Neither queues behind a night: they may be urgent."""
+"""The flows that roll back and that lift a rollback's pin. Neither queues behind a night: they may be urgent."""
 
 from typing import Any
 

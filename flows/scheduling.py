@@ -15,15 +15,20 @@ from adcore.tasks import night as steps
 
 logger = logging.getLogger(__name__)
 
-_LOOKS_WHILE_WAITING = 36
+_POLLS_WHILE_WAITING = 36
+"""How often late logs are checked for within `schedule.wait`.
+
+More notice them sooner, but each check reads the logs.
+"""
 
 
 def scheduled_time() -> datetime.datetime:
-    """As a plain datetime: Prefect's own kind does arithmetic differently."""
+    """Return the flow run's scheduled start as a plain UTC datetime. Prefect's own kind does arithmetic differently."""
     return datetime.datetime.fromtimestamp(runtime.flow_run.scheduled_start_time.timestamp(), datetime.UTC)
 
 
 def run_name() -> str:
+    """Return the flow run's name for the UI: the model and the log day, or the config's path if it can't be loaded."""
     config, date = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("date")
     try:
         settings = load_config(config)
@@ -33,7 +38,10 @@ def run_name() -> str:
 
 
 def await_logs(config: Config, day: datetime.date, deadline: datetime.datetime) -> None:
-    """Between looks the model is free, so a backfill needn't wait for late logs too."""
+    """Wait until a day's logs no longer look late, or until the deadline.
+
+    The model's lock is free between checks, so a backfill needn't wait for late logs too.
+    """
     while (left := deadline - now()) > datetime.timedelta(0) and steps.logs_are_late(config, day):
         logger.info("the logs of %s are missing or incomplete; waiting until %s", day, f"{deadline:%H:%M %Z}")
-        time.sleep(min(left, config.schedule.wait / _LOOKS_WHILE_WAITING).total_seconds())
+        time.sleep(min(left, config.schedule.wait / _POLLS_WHILE_WAITING).total_seconds())

@@ -15,7 +15,10 @@ _results: ContextVar[list[Any]] = ContextVar("results")
 
 
 def final_state(status: str, message: str, result: object) -> State[Any]:
-    """Return a flow's last state. The UI shows a completed run green, a failed one red and a held one grey."""
+    """Return the Prefect state in which a flow with this status ends, and pass its result to `run_for_result`.
+
+    The UI shows a completed run green, a failed one red and a held one, which counts as cancelled, grey.
+    """
     _results.get([]).append(result)
     if state_type := {"held": Cancelled, "failed": Failed}.get(status):
         return state_type(name=status.capitalize(), message=message)

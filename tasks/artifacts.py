@@ -9,27 +9,30 @@ from adcore.night.outcome import Outcome
 
 
 def show_outcome(name: str, outcome: Outcome, plots: Iterable[str]) -> None:
+    """Create the Markdown artifact of a run: its headline, reasons, facts and plots. `name` is the model's."""
     lines = [
-        f"# {_plain(name)} {_plain(outcome.headline)}",
-        *(f"\n> {_plain(reason)}" for reason in outcome.reasons),
+        f"# {_escape_markdown(name)} {_escape_markdown(outcome.headline)}",
+        *(f"\n> {_escape_markdown(reason)}" for reason in outcome.reasons),
         "",
     ]
-    lines += [f"- **{label}:** {_plain(fact)}" for label, fact in outcome.facts() if label != "reason"]
+    lines += [f"- **{label}:** {_escape_markdown(fact)}" for label, fact in outcome.facts() if label != "reason"]
     lines += [f"\n![plot]({plot})" for plot in plots]
-    create_markdown_artifact("\n".join(lines), _key(name, "night"), f"The night of {outcome.date}")
+    create_markdown_artifact("\n".join(lines), _artifact_key(name, "night"), f"The night of {outcome.date}")
 
 
 def show_table(name: str, kind: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    lines = [header, ["---"] * len(header), *([_plain(cell) for cell in row] for row in rows)]
+    """Create a Markdown artifact with a table of nights, for a model's flow of this `kind`."""
+    lines = [header, ["---"] * len(header), *([_escape_markdown(cell) for cell in row] for row in rows)]
     create_markdown_artifact(
-        "\n".join(f"| {' | '.join(line)} |" for line in lines), _key(name, kind), f"The {kind}'s nights"
+        "\n".join(f"| {' | '.join(line)} |" for line in lines), _artifact_key(name, kind), f"The {kind}'s nights"
     )
 
 
-def _plain(text: str) -> str:
-    """Markdown that shows this text as it is."""
+def _escape_markdown(text: str) -> str:
+    """Return Markdown that shows a text literally, on one line."""
     return re.sub(r"([!-/:-@[-`{-~])", r"\\\1", " ".join(text.split()))
 
 
-def _key(name: str, kind: str) -> str:
+def _artifact_key(name: str, kind: str) -> str:
+    """Return the key of a model's artifacts of one kind, in the characters that Prefect allows."""
     return re.sub("[^a-z0-9]+", "-", f"adcore-{name}-{kind}".lower())

@@ -27,6 +27,7 @@ from adcore.store.records import Verdict
 from adcore.tasks.timing import timed
 
 STEPS_IN_A_NIGHT = 10
+"""The number of steps that the progress bar in the Prefect UI counts up to."""
 
 
 def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
@@ -34,7 +35,6 @@ def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, UnreachableError)
 
 
-# A step's result depends on its arguments alone, so a retry gives the same model.
 OPTIONS: dict[str, Any] = {
     "retries": 3,
     "retry_delay_seconds": [0, 2, 10],
@@ -42,6 +42,10 @@ OPTIONS: dict[str, Any] = {
     "cache_policy": NO_CACHE,
     "persist_result": False,
 }
+"""Every task's options. More retries outlast a longer outage, but report a lasting one later.
+
+A step's result depends on its arguments alone, so a retry gives the same model.
+"""
 
 
 @task(name="wait", task_run_name="wait", **OPTIONS)

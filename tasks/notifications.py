@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def announce(config: Config, outcome: Outcome) -> None:
-    """Notify of a hold or of a new warning on the data, and ping for a night that passed."""
+    """Notify people of a run's hold or of its new warnings on the data, and ping unless the run was held."""
     if outcome.status == "held":
         notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings]))
         return
@@ -26,17 +26,22 @@ def announce(config: Config, outcome: Outcome) -> None:
 
 
 def notify(config: Config, subject: str, body: str) -> None:
+    """Send a message through each notification block in `schedule.notify`."""
     for slug in config.schedule.notify:
         _use_block(slug, lambda block: block.notify(body or subject, subject=f"adcore {config.name}: {subject}"))
 
 
 def ping(config: Config) -> None:
+    """Call the webhook block in `schedule.ping`, if there is one, to tell a monitor that a run has passed."""
     if config.schedule.ping:
-        _use_block(config.schedule.ping, _call)
+        _use_block(config.schedule.ping, _call_webhook)
 
 
 def notify_failure(_flow: Any, run: FlowRun, state: State[Any]) -> None:
-    """A hook, so that it also runs for a process that was killed. A backfill speaks for its nights."""
+    """Notify people that a flow run failed or crashed, unless it is a night of a backfill, which reports for it.
+
+    It is a Prefect hook, so that it also runs for a process that was killed.
+    """
     if not run.parent_task_run_id:
         notify(
             load_config(run.parameters["config"]),
@@ -45,13 +50,14 @@ def notify_failure(_flow: Any, run: FlowRun, state: State[Any]) -> None:
         )
 
 
-def _call(webhook: Any) -> None:
+def _call_webhook(webhook: Any) -> None:
+    """Call a Prefect webhook block, and raise if the reply is an HTTP error."""
     reply: Any = run_coro_as_sync(webhook.call())
     reply.raise_for_status()
 
 
 def _use_block(slug: str, use: Callable[[Any], object]) -> None:
-    """A notification that fails must not undo the run that it is about."""
+    """Load a Prefect block and call `use` on it, logging any error: a failed notification must not fail its run."""
     try:
         use(Block.load(slug))
     except Exception as error:  # its text may quote the block's secret address

@@ -13,6 +13,8 @@ from adcore.progress import progress_step
 
 
 class _Stopwatch(NamedTuple):
+    """A run's number of steps, its progress artifact if it has one, and the seconds spent so far by step."""
+
     steps: int
     progress_artifact: Any
     seconds: dict[str, float]
