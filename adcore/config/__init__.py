@@ -1,1 +1,1 @@
-"""The TOML file that describes one model."""
+"""The config: the TOML file that describes one model, its validation, and digests of its settings."""

@@ -33,6 +33,7 @@ def model_settings(config: Config) -> str:
 
 
 def inputs_record(inputs: Inputs) -> str:
+    """Return the fixed text that stands for a model's inputs in a digest."""
     columns = ", ".join(map(_input_record, inputs.columns)) + ("," if len(inputs.columns) == 1 else "")
     return (
         f"Inputs(columns=({columns}), missing={inputs.missing!r}, timezone={inputs.timezone!r}, "
@@ -41,4 +42,5 @@ def inputs_record(inputs: Inputs) -> str:
 
 
 def _input_record(column: Input) -> str:
+    """Return the fixed text that stands for one input in a digest."""
     return f"Input(name={column.name!r}, kind={column.kind!r}, separator={column.separator!r})"

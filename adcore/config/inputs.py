@@ -5,6 +5,7 @@ from adcore.features.inputs import Input, Inputs
 
 
 def configured_inputs(config: Config) -> Inputs:
+    """Return the inputs that the config's [features] name, with its rules for missing values and times."""
     features, logs = config.features, config.logs
     columns = [
         *(Input(name, "category") for name in features.categorical),

@@ -14,18 +14,21 @@ from adcore.errors import ConfigError, did_you_mean
 from adcore.limits import MAX_CANDIDATES
 from adcore.locations import is_s3
 
-_PLAINER = {"tuple_type": "should be a list", "model_type": "should be a [section]", "missing": "is required"}
-_BLOCK = 'should name a Prefect block as type/name, such as "slack-webhook/ads"'
-_FORMS = {
+_PLAIN_MESSAGES = {"tuple_type": "should be a list", "model_type": "should be a [section]", "missing": "is required"}
+"""Plainer wording for some of pydantic's errors, by error type."""
+_BLOCK_MESSAGE = 'should name a Prefect block as type/name, such as "slack-webhook/ads"'
+_PATTERN_MESSAGES = {
     "name": "may hold only letters, digits, '.', '_' and '-'",
     "cluster.address": 'should be a Dask scheduler, such as "tcp://127.0.0.1:8786"',
     "schedule.at": 'should be a time of day, such as "04:00"',
-    "schedule.notify": _BLOCK,
-    "schedule.ping": _BLOCK,
+    "schedule.notify": _BLOCK_MESSAGE,
+    "schedule.ping": _BLOCK_MESSAGE,
 }
+"""What to say when a value doesn't match its key's pattern, by key."""
 
 
 def load_config(path: Path | str) -> Config:
+    """Read and validate a config file. Any problem raises a `ConfigError` that names the file."""
     try:
         settings = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except OSError as error:
@@ -39,7 +42,7 @@ def load_config(path: Path | str) -> Config:
 
 
 def parse_config(settings: dict[str, Any], folder: Path) -> Config:
-    """Check settings as TOML gives them. Their relative paths start at `folder`."""
+    """Validate settings as parsed from TOML, and return the config. Its relative paths start at `folder`."""
     if "folder" in settings:
         raise ConfigError("folder: unknown key")
     try:
@@ -47,25 +50,27 @@ def parse_config(settings: dict[str, Any], folder: Path) -> Config:
     except ValidationError as error:
         # A misspelt key also leaves the right one missing, and the misspelling says more.
         first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        raise ConfigError(_describe(first)) from None
+        raise ConfigError(_error_message(first)) from None
     for conflict in _conflicts(config):
         raise ConfigError(conflict)
     return config
 
 
-def _describe(detail: ErrorDetails) -> str:
-    key = ".".join(part for part in detail["loc"] if isinstance(part, str))
+def _error_message(detail: ErrorDetails) -> str:
+    """Return a message for one pydantic error, which starts with the key at fault."""
+    key = ".".join(segment for segment in detail["loc"] if isinstance(segment, str))
     if detail["type"] == "extra_forbidden":
-        return f"{key}: unknown key{_nearest_key(key)}"
+        return f"{key}: unknown key{_unknown_key_hint(key)}"
     if detail["type"] == "value_error":
         return f"{key}: {detail['ctx']['error']}"
     if detail["type"] == "string_pattern_mismatch":
-        return f"{key}: {detail['input']!r} {_FORMS[key]}"
-    cause = _PLAINER.get(detail["type"], detail["msg"].removeprefix("Input ").replace("Tuple", "a list"))
+        return f"{key}: {detail['input']!r} {_PATTERN_MESSAGES[key]}"
+    cause = _PLAIN_MESSAGES.get(detail["type"], detail["msg"].removeprefix("Input ").replace("Tuple", "a list"))
     return f"{key}: {cause}" + ("" if detail["type"] == "missing" else f", not {detail['input']!r}")
 
 
-def _nearest_key(key: str) -> str:
+def _unknown_key_hint(key: str) -> str:
+    """Return a hint for an unknown key: the section that it belongs in, a likely spelling, or the known keys."""
     section, _, name = key.rpartition(".")
     keys = [known for known in _keys(Config) if known != "folder"]
     siblings = [known.rpartition(".")[2] for known in keys if known.rpartition(".")[0] == section]
@@ -76,6 +81,7 @@ def _nearest_key(key: str) -> str:
 
 
 def _keys(section: Any) -> Iterator[str]:
+    """Yield the name of every key of a section class, and the dotted names of its subsections' keys."""
     for name, field in section.model_fields.items():
         yield name
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
@@ -83,6 +89,7 @@ def _keys(section: Any) -> Iterator[str]:
 
 
 def _conflicts(config: Config) -> Iterator[str]:
+    """Yield a message for each problem that validating a single key or section can't find."""
     logs, label, features, selection = config.logs, config.label, config.features, config.selection
     if label.events and not logs.key:
         yield "label.events are joined on logs.key, which is not set"
@@ -106,9 +113,9 @@ def _conflicts(config: Config) -> Iterator[str]:
     for key, members in (groups | {"selection.keep": (selection.keep,)}).items():
         for name in (name for group in members for name in group if name not in features.names):
             yield f"{key}: {name!r} is not under [features]{did_you_mean(name, features.names)}"
-    for kept in features.conjunctions:
-        if any(set(members) <= set(kept) for members in selection.forbidden):
-            yield f"features.conjunctions: {list(kept)} is also under selection.forbidden"
+    for conjunction in features.conjunctions:
+        if any(set(members) <= set(conjunction) for members in selection.forbidden):
+            yield f"features.conjunctions: {list(conjunction)} is also under selection.forbidden"
     if selection.max_conjunctions and (pairs := comb(len(features.names), 2)) > MAX_CANDIDATES:
         yield (
             f"features: {len(features.names)} columns make {pairs:,} candidate pairs, past the limit of "
