@@ -1,4 +1,5 @@
--- A log in the form that every later query expects, with the first thing wrong with each row.
+-- Returns a log's rows with the canonical columns that every later query expects, whether each row is blank,
+-- and its fault: the column and text of its first bad value.
 SELECT
     * EXCLUDE (raw_time, raw_label, raw_count, raw_rate, label_number, count_number, inexact),
     label_number > 0 AS label,

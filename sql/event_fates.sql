@@ -1,4 +1,4 @@
--- What became of the keys that have an event: counted, outside the window, or without a row.
+-- Returns three counts of the keys that have an event: inside their row's window, outside it, and without a row.
 WITH firsts AS (SELECT key, min(time) AS time FROM logged SEMI JOIN events USING (key) GROUP BY key),
 fates AS (
     SELECT bool_or(events.time - firsts.time BETWEEN 0 AND $window) AS counted

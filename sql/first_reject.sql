@@ -1,4 +1,5 @@
--- A line of nothing but spaces and separators is a blank row.
+-- Returns the number, error and text of the first line of a delimited file that didn't parse.
+-- Comments don't count, and a line of nothing but spaces and separators is a blank row.
 SELECT line, error_message, trim(csv_line, chr(10))
 FROM {view}_rejects
 WHERE NOT regexp_full_match(csv_line, '[\s,;|]*')

@@ -1,4 +1,5 @@
--- Without logs.count, a row's count is 1 and "records" are the same as rows.
+-- Returns a part's counts for each hour from the day's start. Records are the rows of part_rows, whatever their counts.
+-- Without logs.count, a row's count is 1 and records are the same as rows.
 SELECT
     (time - $start) // 3600000000 AS hour,
     sum(count)::BIGINT AS rows,

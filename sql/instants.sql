@@ -1,2 +1,2 @@
--- Texts read as times in the way that a night would, for guessing their format.
+-- Returns texts parsed to instants as a night would parse them, for guessing their format.
 SELECT {parsed}::DOUBLE FROM texts

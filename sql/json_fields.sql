@@ -1,4 +1,5 @@
--- Every field at every depth, from every record: a sample would miss one that appears late.
+-- Returns the path, parent, key and shape of every field of a JSON file, at every depth.
+-- Every record is read, since a sample would miss a field that appears late.
 WITH structures AS (
     SELECT DISTINCT json_structure(json) AS structure
     FROM read_json_objects(getvariable('{view}_file'), format = getvariable('{view}_layout'), hive_partitioning = false)

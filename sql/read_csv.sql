@@ -1,4 +1,4 @@
--- Lines that don't parse go to a table, for first_reject.sql.
+-- Defines a view of a delimited text file. Lines that don't parse go to a table, for first_reject.sql.
 CREATE OR REPLACE TEMP VIEW {view} AS
 SELECT {columns}
 FROM read_csv(

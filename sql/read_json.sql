@@ -1,3 +1,4 @@
+-- Defines a view of a JSON file, with a column for each top-level field of its records.
 CREATE OR REPLACE TEMP VIEW {view} AS
 FROM read_json(
     getvariable('{view}_file'),

@@ -1,4 +1,5 @@
--- The day's rows to drop: all but the earliest of each key. Ties go by content, so the order of files is no matter.
+-- Defines the table repeats: the day's rows to drop, which are all but the earliest of each key.
+-- Ties go by content, so the order of files doesn't matter.
 CREATE OR REPLACE TEMP TABLE repeats AS
 WITH recent AS NOT MATERIALIZED (FROM logged WHERE time >= $since AND time < $stop)
 SELECT file, row, time, key

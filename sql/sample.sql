@@ -1,2 +1,2 @@
--- A sample for guessing at columns, as text.
+-- Returns a repeatable random sample of a file's rows, as text, for guessing what its columns are.
 SELECT {columns} FROM (FROM result USING SAMPLE reservoir({rows} ROWS) REPEATABLE (0))

@@ -1,4 +1,5 @@
--- Every time zone's hours begin on a quarter of an hour.
+-- Returns a file's stats for each quarter of an hour: its rows, first and last time, first bad value, and first rows
+-- with the labels -1 and 0. Every time zone's hours begin on a quarter of an hour.
 SELECT
     CASE WHEN fault[1] IS DISTINCT FROM 'time' THEN time // 900000000 * 900000000 END AS quarter,
     blank,

@@ -1,1 +1,1 @@
-"""From logs to cached days: labelled, counted, subsampled and in order."""
+"""Extracting days: turning log rows into cached shards that are labelled, counted, subsampled and sorted by time."""

@@ -1,4 +1,4 @@
-"""Putting a day together from its parts: those of a cached copy that are still current, and new ones for the rest."""
+"""Assembling a day from its parts, reusing those of a cached copy that are still current and extracting the rest."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -27,31 +27,37 @@ from adcore.rows.shard import PIECE_ROWS, read_rows
 
 @dataclass(frozen=True)
 class _StoredPart:
+    """A part of a day, with the files that have its rows and contingency tables, and a sample of its raw rows."""
+
     part: Part
     shard: Path
     first_row: int
-    """Its place in that file."""
+    """The index of the part's first row in `shard`."""
     tables: Path
     raw_sample: pa.Table
 
 
 def extract_day(cursor: Connection, plan: DayPlan, negative_rate: float | None, folder: Path, cache: FileCache) -> Day:
-    """Write the planned day to the cache, in a folder under that of its date and settings."""
-    place = plan.own[0].location + (" and others" if len(plan.own) > 1 else "")
+    """Extract the planned day into a new cached copy under `folder`, delete the copies it supersedes, and return it.
+
+    `folder` is that of the day's date and settings. Without a `negative_rate`, each hour's rate is chosen
+    automatically.
+    """
+    location = plan.own[0].location + (" and others" if len(plan.own) > 1 else "")
     stored, target = stored_days(folder), folder / day_key(plan.day)
-    with translate_errors(place), atomic_write(target) as draft:
-        draft.mkdir()
+    with translate_errors(location), atomic_write(target) as temporary:
+        temporary.mkdir()
         cursor.execute("SET preserve_insertion_order = false")
         builder = _PartBuilder(cursor, plan, LabelledRows(cursor, plan), folder.name, cache)
-        parts = builder.parts([day for day in stored.values() if day], negative_rate, draft)
-        day = _with_counts(builder.rows.day, [each.part for each in parts], plan, place)
+        parts = builder.parts([day for day in stored.values() if day], negative_rate, temporary)
+        day = _with_counts(builder.rows.day, [stored_part.part for stored_part in parts], plan, location)
         day.negative_rate = negative_rate or day.negative_rate
-        _write_files(day, parts, draft)
+        _write_files(day, parts, temporary)
         if older := stored.get(target):
             day.earlier_content = older.content if older.format < FORMAT else older.earlier_content
-        (draft / RECORD).write_text(day.model_dump_json(), "utf-8")
+        (temporary / RECORD).write_text(day.model_dump_json(), "utf-8")
         for name in FILES:
-            write_checksum(draft / name)
+            write_checksum(temporary / name)
         remove(target)
     for copy, other in stored.items():
         superseded = not other or (other.stop <= day.stop and other.labelled_at <= day.labelled_at)
@@ -63,34 +69,37 @@ def extract_day(cursor: Connection, plan: DayPlan, negative_rate: float | None, 
 
 @dataclass(frozen=True)
 class _PartBuilder:
+    """Gets the parts of one planned day, from its cached copies or else from the logs."""
+
     cursor: Connection
     plan: DayPlan
     rows: LabelledRows
     settings: str
+    """A digest of the settings that shape a shard."""
     cache: FileCache
 
-    def parts(self, copies: Sequence[Day], negative_rate: float | None, draft: Path) -> list[_StoredPart]:
-        """Return the day's parts in order of time, extracting into `draft` those that no cached copy has."""
+    def parts(self, copies: Sequence[Day], negative_rate: float | None, folder: Path) -> list[_StoredPart]:
+        """Return the day's parts in order of time, extracting into `folder` the parts that can't be reused."""
         day = self.plan.day
-        parts = max((list(self._current(copy)) for copy in copies), key=len, default=[])
-        hours = [self.plan.logs.files[source].hours for source in self.rows.files]
+        parts = max((list(self._reusable_parts(copy)) for copy in copies), key=len, default=[])
+        hours = [self.plan.logs.files[log_file].hours for log_file in self.rows.files]
         spans = list(
-            cut_into_parts(hours, (day.start, day.stop), [(each.part.start, each.part.stop) for each in parts])
+            cut_into_parts(hours, (day.start, day.stop), [(stored.part.start, stored.part.stop) for stored in parts])
         )
         # A day whose rows all lie after its cut-off still has a shard and tables, which are empty.
         for span in spans or [(day.start, day.stop)] * (not parts):
             key = self._key(span)
-            part, tables, probe = extract_part(
-                self.cursor, self.rows, self.plan.logs.schema, span, key, negative_rate, draft / key
+            part, tables, raw_sample = extract_part(
+                self.cursor, self.rows, self.plan.logs.schema, span, key, negative_rate, folder / key
             )
-            with atomic_write(path := self._tables(key)) as file:
+            with atomic_write(path := self._tables_path(key)) as file:
                 write_tables(tables, file)
             write_checksum(path)
-            parts.append(_StoredPart(part, draft / key, 0, path, probe))
-        return sorted(parts, key=lambda each: each.part.start)
+            parts.append(_StoredPart(part, folder / key, 0, path, raw_sample))
+        return sorted(parts, key=lambda stored: stored.part.start)
 
-    def _current(self, copy: Day) -> Iterator[_StoredPart]:
-        """Yield the parts of a cached copy that would come out the same now."""
+    def _reusable_parts(self, copy: Day) -> Iterator[_StoredPart]:
+        """Yield the parts of a cached copy that are intact, and would come out the same if extracted again."""
         stop, first_rows = self.plan.day.stop, accumulate((part.stored_rows for part in copy.parts), initial=0)
         current = [
             (part, first_row)
@@ -98,24 +107,28 @@ class _PartBuilder:
             # An hour is sampled as a whole, so half of one can't be built on.
             if (part.stop == stop or (part.stop < stop and not (part.stop - part.start) % HOUR_LENGTH))
             and part.key == self._key((part.start, part.stop))
-            and matches_checksum(self._tables(part.key))
+            and matches_checksum(self._tables_path(part.key))
         ]
         if current and copy.format == FORMAT and is_intact(copy, self.plan.logs.schema):
-            probe = pa.ipc.open_file((copy.folder / RAW_SAMPLE).read_bytes()).read_all()
+            raw_sample = pa.ipc.open_file((copy.folder / RAW_SAMPLE).read_bytes()).read_all()
             for part, first_row in current:
-                yield _StoredPart(part, copy.folder / SHARD, first_row, self._tables(part.key), probe)
+                yield _StoredPart(part, copy.folder / SHARD, first_row, self._tables_path(part.key), raw_sample)
 
     def _key(self, span: Span) -> str:
+        """Return the cache key of the part with this span: a digest of all that its rows depend on."""
         gaps = [(start, stop) for start, stop in self.plan.day.gaps if start < span[1] and stop > span[0]]
         files = [*self.rows.files_between(*span), *self.plan.lookups]
         return part_key(self.settings, span, gaps, files, self.rows.join_digests(*span))
 
-    def _tables(self, key: str) -> Path:
-        """A part's tables have every level's text, so they lie with the parsed files, whose size is bounded."""
+    def _tables_path(self, key: str) -> Path:
+        """Return the cache path of a part's contingency tables.
+
+        They have every level's text, so they lie with the parsed files, whose size is bounded.
+        """
         return self.cache.path(f"{key}.tables")
 
 
-def _with_counts(day: Day, parts: list[Part], plan: DayPlan, place: str) -> Day:
+def _with_counts(day: Day, parts: list[Part], plan: DayPlan, location: str) -> Day:
     """Return the day's record with the sums of its parts' counts, or raise if those can't be right."""
 
     def hourly(name: str) -> np.ndarray:
@@ -123,7 +136,8 @@ def _with_counts(day: Day, parts: list[Part], plan: DayPlan, place: str) -> Day:
 
     schema, negatives = plan.logs.schema, hourly("rows") - hourly("positives")
     dropped = sum(
-        np.subtract(p.hourly["rows"], p.hourly["positives"]) @ np.subtract(1, p.hourly["rate"]) for p in parts
+        np.subtract(part.hourly["rows"], part.hourly["positives"]) @ np.subtract(1, part.hourly["rate"])
+        for part in parts
     )
     day = day.model_copy(update={"format": FORMAT, "parts": parts})
     day.hourly_rows, day.hourly_positives = (hourly(name).astype(int).tolist() for name in ("rows", "positives"))
@@ -133,31 +147,31 @@ def _with_counts(day: Day, parts: list[Part], plan: DayPlan, place: str) -> Day:
     day.identical_positives = sum(part.identical_positives for part in parts)
     day.multiple_positives = 0 if schema.count else int(hourly("multiple_positives").sum())
 
-    if day.records_read != sum(plan.logs.files[source].days[day.date] for source in plan.own):
-        raise LogError(f"{place}: the day's files changed while they were being read")
+    if day.records_read != sum(plan.logs.files[log_file].days[day.date] for log_file in plan.own):
+        raise LogError(f"{location}: the day's files changed while they were being read")
     sampled = hourly("sampled_negatives").sum() / max(hourly("negative_records").sum(), 1)
     # The chance that every positive falls where nothing is sampled, were positives spread like negatives.
     if not hourly("sampled_positives").any() and (1 - sampled) ** day.positives < 1e-3:
         raise LogError(
-            f"{place}: {schema.rate} is 1 on every positive but below 1 on negatives; on a positive it must be "
+            f"{location}: {schema.rate} is 1 on every positive but below 1 on negatives; on a positive it must be "
             "the rate that a negative like it would have had"
         )
     return day
 
 
 def _write_files(day: Day, parts: Sequence[_StoredPart], folder: Path) -> None:
-    """Write the day's shard, tables and probe, and note their content in its record."""
+    """Write the day's shard, contingency tables and raw sample, and set its content digest and piece counts."""
     if len(parts) == 1 and parts[0].shard.parent == folder:
         parts[0].shard.rename(folder / SHARD)
     else:
         _join_shards(parts, folder / SHARD)
-    for each in parts:
-        remove(folder / each.part.key)
-    by_part = [read_tables(pa.py_buffer(memory.map_file(each.tables))) for each in parts]
+    for stored in parts:
+        remove(folder / stored.part.key)
+    by_part = [read_tables(pa.py_buffer(memory.map_file(stored.tables))) for stored in parts]
     write_tables({name: day_table([tables[name] for tables in by_part]) for name in by_part[0]}, folder / TABLES)
-    probe = max((each.raw_sample for each in parts), key=len)
-    with pa.ipc.new_file(str(folder / RAW_SAMPLE), probe.schema) as file:
-        file.write_table(probe)
+    raw_sample = max((stored.raw_sample for stored in parts), key=len)
+    with pa.ipc.new_file(str(folder / RAW_SAMPLE), raw_sample.schema) as file:
+        file.write_table(raw_sample)
     shard = pa.ipc.open_file(pa.py_buffer(memory.map_file(folder / SHARD)))
     if "count" in shard.schema.names:
         day.piece_counts = [int(shard.get_batch(i)["count"].to_numpy().sum()) for i in range(shard.num_record_batches)]
@@ -165,14 +179,18 @@ def _write_files(day: Day, parts: Sequence[_StoredPart], folder: Path) -> None:
 
 
 def _join_shards(parts: Sequence[_StoredPart], path: Path) -> None:
-    """Write the parts' rows one after another, in whole pieces."""
-    starts = list(accumulate((each.part.stored_rows for each in parts), initial=0))
+    """Concatenate the parts' rows into one shard file, in which every piece but the last is full."""
+    starts = list(accumulate((stored.part.stored_rows for stored in parts), initial=0))
     with pa.ipc.new_file(str(path), read_rows(parts[0].shard, 0, 0).schema) as file:
         for piece in range(0, starts[-1], PIECE_ROWS):
             cuts = (
-                (each, max(piece - start, 0), min(piece + PIECE_ROWS - start, each.part.stored_rows))
-                for each, start in zip(parts, starts, strict=False)
+                (stored, max(piece - start, 0), min(piece + PIECE_ROWS - start, stored.part.stored_rows))
+                for stored, start in zip(parts, starts, strict=False)
             )
-            slices = [read_rows(p.shard, p.first_row + low, p.first_row + high) for p, low, high in cuts if low < high]
+            slices = [
+                read_rows(stored.shard, stored.first_row + low, stored.first_row + high)
+                for stored, low, high in cuts
+                if low < high
+            ]
             file.write_batch(pa.concat_batches(slices))
             memory.release_pages()

@@ -30,7 +30,7 @@ def part_key(
     settings: str, span: tuple[int, int], gaps: Sequence[tuple[int, int]], files: Sequence[LogFile], joins: object
 ) -> str:
     """Return a digest of all that a part's rows depend on. If it changed, parts would only be extracted again."""
-    return digest(FORMAT, settings, span, gaps, [[source.location, source.stamp] for source in files], joins)
+    return digest(FORMAT, settings, span, gaps, [[log_file.location, log_file.stamp] for log_file in files], joins)
 
 
 def day_content(day: Day, shard: Path) -> str:
@@ -41,6 +41,7 @@ def day_content(day: Day, shard: Path) -> str:
 
 
 def _origin_record(origin: Origin) -> str:
+    """Return the fixed text that stands for one of a day's origin files in a digest."""
     return (
         f"Origin(location={origin.location!r}, stamp={origin.stamp!r}, partition={origin.partition!r}, "
         f"day={origin.day!r}, last={origin.last!r}, own={origin.own!r})"

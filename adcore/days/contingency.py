@@ -1,4 +1,7 @@
-"""Contingency tables: for each level of an input, its rows and positives. Tables of days add up."""
+"""Contingency tables: for each level of an input, its rows, positives and negatives before subsampling.
+
+A table is parallel arrays of shape (levels,), sorted by the level's 32-bit hash. Tables of parts and of days add up.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,86 +20,107 @@ from adcore.logs.database import Connection, column_types, load_query
 from adcore.logs.schema import LogSchema, as_items
 
 MAX_LEVELS = 100_000
-"""A day's table has its most frequent levels. The rest show as the difference from the day's totals."""
+"""How many of its most frequent levels a day's table has. The rest show as the difference from the day's totals.
+
+More takes memory and disk; fewer hides more levels from whatever reads the tables.
+"""
 MAX_RARE_ROWS = 9
-"""A level with at most this many rows is rare."""
+"""A level with at most this many rows is rare, and a day's table omits its text.
+
+Higher leaves more levels without a name; lower exposes raw values that may identify a person.
+"""
 
 
 class ContingencyTable(NamedTuple):
+    """The counts of rows, positives and negatives for each level of one input."""
+
     levels: Integers
-    """Distinct hashes, in order."""
+    """The levels' hashes, distinct and sorted."""
     rows: Floats
     positives: Floats
     negatives: Floats
-    """In traffic: corrected for subsampling upstream."""
+    """The negatives in traffic: corrected for subsampling upstream."""
     texts: pa.Array
-    """Null for a rare level."""
+    """Each level's value as text, or null for a rare level."""
 
     @staticmethod
     def of_rows(
         levels: Integers, labels: np.ndarray, counts: Integers | int = 1, weights: Floats | float = 1.0
     ) -> "ContingencyTable":
-        """Return the table of stored rows. `weights` has the traffic that each stands for, with its count."""
+        """Count a table, without texts, from stored rows. `weights` is the traffic of each row, its count included."""
         rows, texts = np.ones(len(labels)) * counts, pa.nulls(len(labels), pa.large_string())
         return add_tables([ContingencyTable(levels, rows, rows * labels, weights * (1.0 - labels), texts)])
 
     def without_rare(self) -> "ContingencyTable":
+        """Return the table without the levels that have at most `MAX_RARE_ROWS` rows."""
         return self.filter(self.rows > MAX_RARE_ROWS)
 
     def indices_of(self, levels: Integers) -> Integers:
-        """Each level's index here, or -1."""
+        """Return the index in this table of each of the given levels, or -1 where it is absent."""
         if not len(self.levels):
             return np.full(len(levels), -1)
-        places = np.minimum(np.searchsorted(self.levels, levels), len(self.levels) - 1)
-        return np.where(self.levels[places] == levels, places, -1)
+        indices = np.minimum(np.searchsorted(self.levels, levels), len(self.levels) - 1)
+        return np.where(self.levels[indices] == levels, indices, -1)
 
     def filter(self, chosen: np.ndarray) -> "ContingencyTable":
-        return ContingencyTable._make([*(each[chosen] for each in self[:-1]), self.texts.filter(chosen)])
+        """Return the table of the levels that a boolean mask chooses."""
+        return ContingencyTable._make([*(column[chosen] for column in self[:-1]), self.texts.filter(chosen)])
 
 
 def add_tables(tables: Iterable[ContingencyTable]) -> ContingencyTable:
+    """Return the sum of the tables, by level. Their own levels may be unsorted or repeated."""
     *counts, texts = zip(*tables, strict=True)
     levels = np.concatenate(counts[0])
-    # Each level with its place in one word, since NumPy sorts numbers several times as fast as it orders them.
+    # Each level is packed with its index in one word, since NumPy's sort is several times as fast as its argsort.
     ordered = np.sort(levels.astype(np.uint64) << np.uint64(32) | np.arange(len(levels), dtype=np.uint64))
-    largest, sums = _by_level(ordered, *(np.concatenate(each, dtype=float) for each in counts[1:]))
+    largest, sums = _sum_by_level(ordered, *(np.concatenate(column, dtype=float) for column in counts[1:]))
     return ContingencyTable._make([levels[largest], *sums, pa.concat_arrays(texts).take(largest)])
 
 
 @kernel
-def _by_level(ordered: Integers, rows: Floats, positives: Floats, negatives: Floats) -> tuple[Integers, Floats]:
-    """The place of each level's largest entry, which has a text if any has; and its three sums."""
+def _sum_by_level(ordered: Integers, rows: Floats, positives: Floats, negatives: Floats) -> tuple[Integers, Floats]:
+    """Return, for each level, the index of its record with the most rows, and its rows, positives and negatives.
+
+    `ordered` is sorted, with a record's level in the high 32 bits and its index in the low. The record with the most
+    rows has a text if any has. The sums have the shape (3, levels).
+    """
     count = min(len(ordered), 1)
     for at in range(1, len(ordered)):
         count += ordered[at] >> 32 != ordered[at - 1] >> 32
     largest, sums, level = np.empty(count, np.int64), np.zeros((3, count)), -1
     for at in range(len(ordered)):
-        place = np.uint32(ordered[at])
+        index = np.uint32(ordered[at])
         if not at or ordered[at] >> 32 != ordered[at - 1] >> 32:
             level += 1
-            largest[level] = place
-        elif rows[place] > rows[largest[level]]:
-            largest[level] = place
-        sums[0, level] += rows[place]
-        sums[1, level] += positives[place]
-        sums[2, level] += negatives[place]
+            largest[level] = index
+        elif rows[index] > rows[largest[level]]:
+            largest[level] = index
+        sums[0, level] += rows[index]
+        sums[1, level] += positives[index]
+        sums[2, level] += negatives[index]
     return largest, sums
 
 
 def level_key(column: Input, inputs: Inputs) -> Integers:
+    """Return the key with which an input's values are hashed to the levels of its contingency table."""
     return hash_key(column.name, inputs.missing if column.kind != "number" else ())
 
 
 class PartTables(NamedTuple):
+    """The contingency tables of one part by input name, with what else counting them found."""
+
     tables: dict[str, ContingencyTable]
     vocabularies: dict[str, Vocabulary]
-    """By alias, for the categories whose tables have every value."""
+    """By alias, the vocabulary of each categorical input whose table has every value."""
     fault: InputError | None
-    """The first value that can't be encoded. Its column has no table."""
+    """The error for the first value that can't be encoded. Its column has no table."""
 
 
 def count_tables(cursor: Connection, schema: LogSchema) -> PartTables:
-    """Count the tables of the view `part_rows`, with every level's text. A number's level is its first two digits."""
+    """Count each input's contingency table from the view `part_rows`, with every level's text.
+
+    A number's level is its value rounded to two significant digits.
+    """
     types, tables, vocabularies, fault = column_types(cursor, "part_rows"), {}, {}, None
     sums = {
         "rows": "sum(count)::BIGINT" if schema.count else "count(*)",
@@ -104,7 +128,7 @@ def count_tables(cursor: Connection, schema: LogSchema) -> PartTables:
         "negatives": "sum((NOT label)::INTEGER * count / rate)" if isinstance(schema.rate, str) else "NULL",
     }
     for alias, column in schema.aliases.items():
-        sql = load_query("contingency", level=_level(alias, column, types[alias]), most=str(MAX_LEVELS), **sums)
+        sql = load_query("contingency", level=_level_sql(alias, column, types[alias]), most=str(MAX_LEVELS), **sums)
         counts = cursor.sql(sql).to_arrow_table().combine_chunks()
         rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
         traffic = counts["negatives"].to_numpy() if isinstance(schema.rate, str) else (rows - positives) / schema.rate
@@ -131,15 +155,17 @@ def day_table(parts: Sequence[ContingencyTable]) -> ContingencyTable:
     return table._replace(texts=pc.if_else(table.rows > MAX_RARE_ROWS, table.texts, None))
 
 
-def _level(alias: str, column: Input, kind: str) -> str:
+def _level_sql(alias: str, column: Input, sql_type: str) -> str:
+    """Return the SQL for an input's level: a category itself, a number to two digits, or each item of a list."""
     if column.kind == "number":
-        return f"two_digits({f'as_number({alias})' if kind == 'VARCHAR' else f'try_cast({alias} AS DOUBLE)'})"
+        return f"two_digits({f'as_number({alias})' if sql_type == 'VARCHAR' else f'try_cast({alias} AS DOUBLE)'})"
     if column.kind == "list":
-        return f"unnest(list_items({as_items(alias, kind)}))"
+        return f"unnest(list_items({as_items(alias, sql_type)}))"
     return alias
 
 
 def write_tables(tables: Mapping[str, ContingencyTable], path: Path) -> None:
+    """Write contingency tables, by input name, to one Arrow file."""
     schema = pa.schema(
         zip(ContingencyTable._fields, [pa.uint32(), *[pa.float64()] * 3, pa.large_string()], strict=True)
     )
@@ -149,6 +175,7 @@ def write_tables(tables: Mapping[str, ContingencyTable], path: Path) -> None:
 
 
 def read_tables(content: pa.Buffer) -> dict[str, ContingencyTable]:
+    """Return the contingency tables, by input name, from the bytes of a file that `write_tables` wrote."""
     file = pa.ipc.open_file(content)
     batches = map(file.get_batch_with_custom_metadata, range(file.num_record_batches))
     return {

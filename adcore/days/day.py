@@ -1,4 +1,8 @@
-"""An extracted day: its shard, its contingency tables and a record of where it came from."""
+"""An extracted day: its shard, its contingency tables and a record of where it came from.
+
+A row is *open* while its label window hasn't closed, so that its event may yet come. A *gap* is a span of time whose
+rows are left out because events are missing. *Records* are the log's own rows, whatever their counts.
+"""
 
 import datetime
 from collections.abc import Callable
@@ -22,24 +26,36 @@ from adcore.rows.workers import Placement
 RECORD, SHARD, TABLES, RAW_SAMPLE = "day.json", "shard.arrow", "tables.arrow", "probe.arrow"
 FILES = RECORD, SHARD, TABLES, RAW_SAMPLE
 HOURS = 26
-"""Room for the longest day."""
+"""The length of every hourly array, with room for the longest day that a change of clocks makes."""
 FORMAT = 2
-"""Raised when the same logs come to give other rows. An older day serves only once its logs have expired."""
+"""The version of extraction, to be raised when the same logs come to give other rows.
+
+A cached day of an older version is used only once its logs have expired.
+"""
 
 
 class Origin(BaseModel, frozen=True):
+    """A file that a day was made from, as it was then. Most fields are those of `LogFile`."""
+
     location: str
     stamp: str
     partition: str
     day: datetime.date | None
     last: int
+    """The instant of the file's latest row, or 0 for a lookup."""
     own: bool
-    """Whether it has rows of the day, rather than events or the keys of the day before."""
+    """Whether the file has rows of the day, rather than events, a lookup or the keys of the day before."""
 
     @classmethod
-    def of(cls, source: LogFile, last: int, *, own: bool) -> "Origin":
+    def of(cls, log_file: LogFile, last: int, *, own: bool) -> "Origin":
+        """Return the origin for a log file whose latest row is at the instant `last`."""
         return cls(
-            location=source.location, stamp=source.stamp, partition=source.partition, day=source.day, last=last, own=own
+            location=log_file.location,
+            stamp=log_file.stamp,
+            partition=log_file.partition,
+            day=log_file.day,
+            last=last,
+            own=own,
         )
 
 
@@ -52,41 +68,44 @@ class Part(BaseModel, frozen=True):
     """A digest of all that its rows depend on."""
     stored_rows: int
     records: int
-    """The log's rows in it, whatever their counts."""
+    """The number of the log's rows in the part, whatever their counts."""
     hourly: dict[str, list[float]]
     """The columns of hours.sql, and the rate at which negatives were kept, for each hour of the day."""
     identical_positives: int
+    """The number of positives without a key that repeat another in time and in every input."""
 
 
 class Day(BaseModel, serialize_by_alias=True):
+    """One extracted day: the record in day.json, with access to its shard, contingency tables and raw sample."""
+
     format: int = 1
     date: datetime.date
     start: int
     stop: int
-    """The day's end or, while some of its rows' windows are open, the cut-off."""
+    """The instant of the day's end or, while some of its rows' windows are open, of the cut-off."""
     labelled_at: int
-    """Its labels have the events up to here: when its last window closes, or else the end of the night."""
+    """The instant up to which events count for its labels: when its last window closes, or else the night's end."""
     gaps: list[tuple[int, int]]
-    """Times whose rows are left out, because their windows overlap missing events."""
+    """The spans of time whose rows are left out, because their windows overlap missing events."""
     origins: list[Origin]
     absent: list[str]
     """The inputs that none of its files has a column for."""
     content: str = ""
     """A digest of its rows."""
     earlier_content: str | None = None
-    """That digest, as an older format gave it for the same files."""
+    """The content digest that an older format gave for the same files."""
     parts: list[Part] = []
     stored_rows: int = Field(default=0, alias="kept")
-    """The rows stored in its shard."""
+    """The number of rows stored in its shard."""
     piece_counts: list[int] = []
     """With logs.count: the sum of the counts in each piece of its shard."""
     copies: dict[str, str] = {}
-    """The files left out for having the very rows of another, with that other."""
+    """The location of each file left out for having the very rows of another, with the location of that original."""
     copied_rows: int = 0
     rows_in_gaps: int = 0
     rows_after_stop: int = 0
     duplicates: int = 0
-    """Rows dropped for repeating a key."""
+    """The number of rows dropped for repeating a key."""
     identical_positives: int = 0
     """Without keys: the positives that repeat another in time and in every input."""
     multiple_positives: int = 0
@@ -96,22 +115,25 @@ class Day(BaseModel, serialize_by_alias=True):
     hourly_rows: list[int] = []
     hourly_positives: list[int] = []
     hourly_negatives: list[float] = []
-    """In traffic: corrected for subsampling upstream."""
+    """Each hour's negatives in traffic: corrected for subsampling upstream."""
     delays: dict[int, int] = {}
-    """Positives by the bin of their event's delay."""
+    """The number of positives in each bin of the delay to their event."""
     folder: Path = Field(default=Path(), exclude=True)
-    """In the process that made it."""
+    """The folder of its files, which is valid only in the process that built it."""
     _locate: Callable[[], Path] = PrivateAttr()
-    _home: Placement | None = None
-    _open: DelayDistribution | None = None
+    _placement: Placement | None = None
+    _open_row_delays: DelayDistribution | None = None
 
-    def place(self, home: Placement | None, locate: Callable[[], Path]) -> None:
-        """`locate` gives its folder, when it is called at its home."""
-        self._home, self._locate = home, locate
+    def place(self, placement: Placement | None, locate: Callable[[], Path]) -> None:
+        """Set which worker, if any, stores the day's files, and the function that finds their folder when run there."""
+        self._placement, self._locate = placement, locate
 
     def correct_for_delays(self, delays: DelayDistribution) -> None:
-        """For a day with open rows. Its negatives then count only as far as their events could have shown."""
-        self._open = delays
+        """Mark the day as having open rows, and correct its hourly negatives and its shard for events yet to come.
+
+        Its negatives then count only as far as their events could have shown.
+        """
+        self._open_row_delays = delays
         minutes = self.start + (np.arange(HOURS * 60) + 0.5) * (HOUR_LENGTH / 60)
         seen = delays.cdf(self.labelled_at - minutes).reshape(HOURS, 60).mean(axis=1)
         traffic = seen * np.add(self.hourly_negatives, self.hourly_positives)
@@ -119,20 +141,22 @@ class Day(BaseModel, serialize_by_alias=True):
 
     @property
     def is_open(self) -> bool:
-        return self._open is not None
+        """Return whether the day has open rows, for which `correct_for_delays` was called."""
+        return self._open_row_delays is not None
 
     @property
     def rows(self) -> int:
+        """Return the number of expanded rows, before adcore's own subsampling."""
         return sum(self.hourly_rows)
 
     @property
     def records(self) -> int:
-        """The number of the log's rows that it was made from. With logs.count, each stands for several `rows`."""
+        """Return the number of the log's rows that the day uses. With logs.count, each stands for several `rows`."""
         return sum(part.records for part in self.parts) if self.parts else self.rows
 
     @property
     def records_read(self) -> int:
-        """Those, and the other rows of its date that were set aside."""
+        """Return the number of the log's rows on this date, including duplicates and others that were set aside."""
         return self.records + self.duplicates + self.copied_rows + self.rows_in_gaps + self.rows_after_stop
 
     @property
@@ -141,7 +165,7 @@ class Day(BaseModel, serialize_by_alias=True):
 
     @property
     def exposure(self) -> Floats:
-        """For each hour from the start, the share of it that these rows cover."""
+        """Return, for each hour from the start, the share of its time that is before `stop` and in no gap."""
         minutes = self.start + np.arange(HOURS * 60) * (HOUR_LENGTH // 60)
         covered = minutes < self.stop
         for start, stop in self.gaps:
@@ -150,36 +174,45 @@ class Day(BaseModel, serialize_by_alias=True):
 
     @cached_property
     def shard(self) -> Shard:
+        """Return the day's stored rows, which are read on demand. Open rows have the first-order delay correction."""
         locate = self._locate
         shard = Shard.from_reader(
             lambda start, stop: read_rows(locate() / SHARD, start, stop), self.stored_rows, self.piece_counts
         )
-        shard = replace(shard, placement=self._home, is_open=self.is_open)
-        return shard.transformed(partial(self._open.first_order_correction, self.labelled_at)) if self._open else shard
+        shard = replace(shard, placement=self._placement, is_open=self.is_open)
+        return (
+            shard.transformed(partial(self._open_row_delays.first_order_correction, self.labelled_at))
+            if self._open_row_delays
+            else shard
+        )
 
     @cached_property
     def tables(self) -> dict[str, ContingencyTable]:
-        """By input name."""
-        return read_tables(self._content(TABLES))
+        """Return the day's contingency tables, by input name."""
+        return read_tables(self._read_file(TABLES))
 
     @property
     def raw_sample(self) -> pa.Table:
-        """A few rows as they were logged, by input name."""
-        return pa.ipc.open_file(self._content(RAW_SAMPLE)).read_all()
+        """Return a few rows as they were logged, with a column for each input."""
+        return pa.ipc.open_file(self._read_file(RAW_SAMPLE)).read_all()
 
-    def _content(self, name: str) -> pa.Buffer:
+    def _read_file(self, name: str) -> pa.Buffer:
+        """Return the bytes of one of the day's files, mapped from disk or fetched from its worker."""
         locate = self._locate
-        if self._home:
-            return pa.py_buffer(memory.spill_if_needed(self._home.run(lambda: np.fromfile(locate() / name, np.uint8))))
+        if self._placement:
+            return pa.py_buffer(
+                memory.spill_if_needed(self._placement.run(lambda: np.fromfile(locate() / name, np.uint8)))
+            )
         return pa.py_buffer(memory.map_file(locate() / name))
 
 
 def stored_days(folder: Path) -> dict[Path, Day | None]:
-    """Return the copies of a day that are cached here, by folder. None is one whose record can't be read."""
+    """Return the copies of a day that are cached under a folder, by path, with None where a record can't be read."""
     return {copy: _read_record(copy) for copy in sorted(folder.glob("[!.]*/"))}
 
 
 def _read_record(folder: Path) -> Day | None:
+    """Return the day whose record is in a folder, or None if the record is missing or damaged."""
     try:
         return Day.model_validate_json((folder / RECORD).read_bytes()).model_copy(update={"folder": folder})
     except (OSError, ValidationError):

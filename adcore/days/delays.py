@@ -18,43 +18,57 @@ from adcore.model.model import Model
 from adcore.rows.shard import Shard
 
 BINS_PER_DOUBLING = 8
+"""The resolution of the histogram of delays, in which cached days store them. More is noisier; fewer, coarser."""
 _SEEN = "seen"
+"""The shard's column for F(t): the chance that a row's event, if it has one, has come."""
 
 
 @dataclass(frozen=True, eq=False)
 class DelayDistribution:
+    """The empirical distribution F of the delay from a row to its event, among events inside the window."""
+
     events: int
+    """The number of events that it was measured on."""
     edges: Floats
-    """In microseconds."""
+    """The edges of the bins of delays, in microseconds."""
     shares: Floats
-    """Of the events that come, those that have by each edge."""
+    """The share of the events that have come by each edge."""
 
     @classmethod
     def of(cls, histograms: Iterable[Mapping[int, int]], window: int) -> "DelayDistribution":
+        """Estimate the distribution from days' histograms of delays. `window` is the label window, in microseconds."""
         counts = sum(map(Counter, histograms), Counter[int]())
         bins = np.arange(max(counts, default=0) + 1)
         edges = np.minimum(1e6 * 2 ** ((bins + 1) / BINS_PER_DOUBLING), window)
         # The half keeps any delay from being impossible.
-        so_far = 0.5 + np.cumsum([0, *(counts[each] for each in bins.tolist())])
-        return cls(counts.total(), np.append(0, edges), so_far / so_far[-1])
+        cumulative = 0.5 + np.cumsum([0, *(counts[delay_bin] for delay_bin in bins.tolist())])
+        return cls(counts.total(), np.append(0, edges), cumulative / cumulative[-1])
 
     def cdf(self, ages: Integers | Floats) -> Floats:
+        """Return the share of events that come within each age, which is in microseconds."""
         return np.interp(ages, self.edges, self.shares)
 
     def quantile(self, share: float) -> timedelta:
+        """Return the delay within which this share of the events come."""
         return timedelta(seconds=round(np.interp(share, self.shares, self.edges) / 1e6))
 
     def first_order_correction(self, now: int, shard: Shard) -> Shard:
-        """Right where events are rare. `delay_corrected` adds the part that depends on the odds."""
+        """Return the shard with each row's rate divided by F at the row's age, to allow for events yet to come.
+
+        This is right where events are rare. `delay_corrected` adds the term that depends on the odds.
+        """
         seen = self.cdf(now - shard.times)
         return shard.with_rates(shard.rates / seen, **{_SEEN: pa.array(seen)})
 
 
 def delay_corrected(shards: Iterable[Shard], model: Model) -> list[Shard]:
-    """With the correction for open rows completed, from the odds that this model gives them."""
+    """Return the shards with open rows' rates fully corrected for delay, using the odds that the model predicts.
 
-    def settle(shard: Shard) -> Shard:
+    Open shards must already have the first-order correction. Closed shards are returned as they are.
+    """
+
+    def correct(shard: Shard) -> Shard:
         odds = np.exp(model.scores(shard.columns, shard.stored_rows))
         return shard.with_rates(shard.rates * (1 + (1 - shard.columns[_SEEN].to_numpy()) * odds))
 
-    return [shard.transformed(settle) if shard.is_open else shard for shard in shards]
+    return [shard.transformed(correct) if shard.is_open else shard for shard in shards]

@@ -1,4 +1,4 @@
-"""What became of a day's events."""
+"""Counting how many of a day's events match a logged row, to show whether the join on keys works."""
 
 from datetime import date
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from adcore.logs.log import Log
 
 
 class EventMatches(NamedTuple):
-    """The keys with an event on the night's day."""
+    """The numbers of keys with an event on the night's day: inside their row's window, outside it, or with no row."""
 
     counted: int
     outside_window: int
@@ -18,13 +18,16 @@ class EventMatches(NamedTuple):
 
 
 def match_events(cache: FileCache, logs: Log, events: Log, night: date, window: int) -> EventMatches | None:
-    """Rows are sought as far back as three windows and a day."""
+    """Count the keys of the night's events by whether they match a row, or return None without rows or events.
+
+    Rows are sought as far back as three windows and a day.
+    """
     calendar = Calendar(logs.schema.inputs.timezone)
-    rows = logs.files_with_rows(calendar.day_of(calendar.start(night) - 3 * window) - DAY, night)
-    if not rows or not (todays := events.files_with_rows(night, night)):
+    row_files = logs.files_with_rows(calendar.day_of(calendar.start(night) - 3 * window) - DAY, night)
+    if not row_files or not (event_files := events.files_with_rows(night, night)):
         return None
-    with translate_errors(todays[0].location), cache.database(calendar.timezone) as cursor:
-        events.define(cursor, "logged_events", todays)
-        logs.define(cursor, "logged", rows)
+    with translate_errors(event_files[0].location), cache.database(calendar.timezone) as cursor:
+        events.define(cursor, "logged_events", event_files)
+        logs.define(cursor, "logged", row_files)
         cursor.execute(load_query("events"), {"start": calendar.start(night), "stop": calendar.end(night)})
         return EventMatches(*cursor.execute(load_query("event_fates"), {"window": window}).fetchall()[0])

@@ -1,4 +1,4 @@
-"""The days that a night trains on: from the cache where it is current, otherwise from the logs."""
+"""Extracting the days that a night trains on: from the cache where it is current, otherwise from the logs."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -30,41 +30,52 @@ from adcore.rows.workers import Cluster, Placement, run_everywhere, run_jobs
 
 logger = logging.getLogger(__name__)
 
-_EVENTS_FOR_DELAYS = 50
+_MIN_EVENTS_FOR_DELAYS = 50
+"""The fewest events from which delays are measured, without which open rows aren't used.
+
+Higher denies small logs their freshest rows; lower corrects those rows by a noisy distribution.
+"""
 
 
 @dataclass
 class Extraction:
+    """The days extracted for one night, with what was found to be missing, expired or damaged."""
+
     night: date
     cutoff: int
-    """Rows from here on are left for a later night, since they may still get their event."""
+    """The instant from which rows are left for a later night, since they may still get their event."""
     dates: list[date]
     """The earlier days that were found, then every day of the training window that isn't excluded by hand."""
     days: list[Day] = field(default_factory=list)
-    """Those that have logs."""
+    """The extracted days, for the dates that have logs or a cached copy."""
     files: dict[LogFile, FileStats] = field(default_factory=dict)
-    """The logs' files, but for those of other days' partitions that have no rows of these."""
+    """The log files with their stats, except files of other days' partitions that have no rows on these days."""
     expired: list[date] = field(default_factory=list)
+    """The dates that come from the cache, although some or all of their log files are gone."""
     damaged: list[date] = field(default_factory=list)
-    """Left out of `days`, because their cached copies are damaged and their logs have expired."""
+    """The dates left out of `days`, because their cached copies are damaged and their logs have expired."""
     missing_events: list[date] = field(default_factory=list)
+    """The dates whose partition of the events is missing."""
     event_matches: EventMatches | None = None
     delays: DelayDistribution | None = None
-    """Measured on the window's closed days."""
+    """The distribution of events' delays, measured on the window's closed days."""
 
 
 def extract(
     config: Config, night: date, inputs: Inputs | None = None, days: int | None = None, earlier: Sequence[date] = ()
 ) -> Extraction:
-    """Return the days of the night's window, after those of the sorted `earlier` dates that have logs or are cached.
+    """Return the days of the night's training window, extracting from the logs any that the cache lacks.
 
-    `inputs` and `days` stand in for the config's.
+    They are preceded by the days of the sorted `earlier` dates that have logs or are cached. `inputs` and the number of
+    `days` override the config's.
     """
     with cache_lock(config):
         extractor = _Extractor(config, _cluster(config), night, inputs or configured_inputs(config))
         attempt = partial(extractor.window_days, days or config.train.days)
         extraction = attempt(config.label.use_open_rows)
-        if config.label.use_open_rows and not (extraction.delays and extraction.delays.events >= _EVENTS_FOR_DELAYS):
+        if config.label.use_open_rows and not (
+            extraction.delays and extraction.delays.events >= _MIN_EVENTS_FOR_DELAYS
+        ):
             extraction = attempt(False)
         if wanted := [day for day in earlier if day < extraction.dates[0] and day not in config.train.exclude]:
             before = extractor.earlier_days(wanted, extraction.cutoff)
@@ -90,14 +101,14 @@ def evict_old_days(config: Config, newest: Day, oldest_used: date | None = None)
 
     Call it only after a night that went well: a wrong date must not cost the days whose files have expired.
     """
-    open_ = config.label.window + DAY if config.label.use_open_rows else timedelta(0)
-    oldest = min(newest.date - config.train.days * DAY - open_, oldest_used or date.max)
-    home = newest.shard.placement
-    run_everywhere(home.cluster if home else None, partial(FileCache.of(config).evict_days_before, oldest))
+    open_span = config.label.window + DAY if config.label.use_open_rows else timedelta(0)
+    oldest = min(newest.date - config.train.days * DAY - open_span, oldest_used or date.max)
+    placement = newest.shard.placement
+    run_everywhere(placement.cluster if placement else None, partial(FileCache.of(config).evict_days_before, oldest))
 
 
 def _window(config: Config, night: date, days: int, use_open_rows: bool) -> tuple[int, list[date]]:
-    """Return the cut-off and every date of the window."""
+    """Return the night's cut-off instant, and every date of its training window, including excluded dates."""
     calendar = Calendar(config.logs.timezone)
     now = calendar.end(night)
     closed = now - config.label.window // MICROSECOND
@@ -106,6 +117,7 @@ def _window(config: Config, night: date, days: int, use_open_rows: bool) -> tupl
 
 
 def _cluster(config: Config) -> Cluster | None:
+    """Return the Dask cluster that the config names, or None if it names none."""
     if not config.cluster.address:
         return None
     if not find_spec("distributed"):
@@ -116,7 +128,7 @@ def _cluster(config: Config) -> Cluster | None:
 
 
 class _Extractor:
-    """Surveys the logs as one night finds them, and makes days of them."""
+    """Scans the logs as one night finds them, and extracts days from them."""
 
     def __init__(self, config: Config, cluster: Cluster | None, night: date, inputs: Inputs) -> None:
         self._config, self._cluster, self._night, self._inputs = config, cluster, night, inputs
@@ -124,107 +136,113 @@ class _Extractor:
         self._label_window = config.label.window // MICROSECOND
 
     def window_days(self, days: int, use_open_rows: bool) -> Extraction:
+        """Extract a training window of this many days. With events, also measure their matches and delays."""
         night, excluded = self._night, self._config.train.exclude
         cutoff, dates = _window(self._config, night, days, use_open_rows)
         extraction = Extraction(night, cutoff, [day for day in dates if day not in excluded])
         if not extraction.dates:
             raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
         run_everywhere(self._cluster, self._cache.sweep)
-        logs = self._logs(dates[0], excluded)
+        logs = self._scan_logs(dates[0], excluded)
         _refuse_unknown_inputs(logs)
-        if events := self._events(dates[0], excluded):
+        if events := self._scan_events(dates[0], excluded):
             events.refuse_faults(dates[0], night)
-        self._gather(logs, events, extraction)
+        self._add_days(logs, events, extraction)
         extraction.files = logs.files_of(days_from(dates[0], night))
         if not extraction.days:
-            raise logs.nothing_found(night)
+            raise logs.no_logs_error(night)
         if events:
             if not events.files and not extraction.expired:
-                raise events.nothing_found(night)
+                raise events.no_logs_error(night)
             extraction.missing_events = [
                 day for day in days_from(extraction.days[0].date, night) if events.lacks_partition(day)
             ]
-            fates = partial(match_events, self._cache, logs, events, night, self._label_window)
-            [extraction.event_matches] = run_jobs(self._cluster, [(night.toordinal(), fates)])
+            count_matches = partial(match_events, self._cache, logs, events, night, self._label_window)
+            [extraction.event_matches] = run_jobs(self._cluster, [(night.toordinal(), count_matches)])
             _measure_delays(extraction, self._label_window)
         return extraction
 
     def earlier_days(self, dates: list[date], cutoff: int) -> Extraction:
-        """Extract days from before the window, with a survey of their own, so that they can't change its days.
+        """Extract days from before the window, with a separate scan so that the window's days can't change.
 
-        Later files may hold their late rows and events, but only their own files have to be readable.
+        Later files may have their late rows and events, but only their own files have to be readable.
         """
         extraction = Extraction(self._night, cutoff, dates)
         others = set(days_from(dates[0], self._night + DAY)) - set(dates)
-        logs, events = self._logs(dates[0], others), self._events(dates[0], others)
+        logs, events = self._scan_logs(dates[0], others), self._scan_events(dates[0], others)
         if events:
             for day in dates:
                 events.refuse_faults(day, day)
-        self._gather(logs, events, extraction)
+        self._add_days(logs, events, extraction)
         extraction.files = logs.files_of(dates)
         return extraction
 
     @cached_property
     def _lookups(self) -> dict[str, LogFile]:
-        return {name: self._finder.one(path) for name, path in self._config.logs.lookups.items()}
+        """Return the file of each table under logs.lookups, by name."""
+        return {name: self._finder.find_one(path) for name, path in self._config.logs.lookups.items()}
 
-    def _logs(self, first: date, unneeded: Collection[date]) -> Log:
-        stage = Stager(LogSchema.of_logs(self._config, self._inputs), self._finder, self._lookups, self._cache)
-        logs = Log(self._config.logs.path, self._finder, stage)
+    def _scan_logs(self, first: date, unneeded: Collection[date]) -> Log:
+        """Return the main log, scanned from `first` to the night. Files of `unneeded` days may be unreadable."""
+        stager = Stager(LogSchema.of_logs(self._config, self._inputs), self._finder, self._lookups, self._cache)
+        logs = Log(self._config.logs.path, self._finder, stager)
         logs.scan(self._cluster, first, self._night, unneeded)
         return logs
 
-    def _events(self, first: date, unneeded: Collection[date]) -> Log | None:
+    def _scan_events(self, first: date, unneeded: Collection[date]) -> Log | None:
+        """Return the events log, scanned from `first` to the night, or None if the label is a column."""
         if not (patterns := self._config.label.events):
             return None
         events = Log(patterns, self._finder, Stager(LogSchema.of_events(self._config), self._finder, {}, self._cache))
         events.scan(self._cluster, first, self._night, unneeded)
         return events
 
-    def _gather(self, logs: Log, events: Log | None, extraction: Extraction) -> None:
-        """Add the days of `extraction.dates` to it."""
+    def _add_days(self, logs: Log, events: Log | None, extraction: Extraction) -> None:
+        """Get each of `extraction.dates` from the cache or the logs, and add the days to the extraction."""
         cluster, window, rate = self._cluster, self._label_window, self._config.train.negative_rate
         now = Calendar(self._config.logs.timezone).end(self._night)
         settings = shard_settings(logs.schema, events.schema if events else None, window, rate)
         lookups = list(self._lookups.values())
         plans = (plan_day(day, extraction.cutoff, now, logs, events, window, lookups) for day in extraction.dates)
-        makers = [DayBuilder(plan, rate, settings, self._cache) for plan in plans]
-        if cluster and (without_logs := [maker for maker in makers if not maker.plan.own]):
-            # The later pin wins, so a worker with a damaged copy gets the day only if none has a sound one.
+        builders = [DayBuilder(plan, rate, settings, self._cache) for plan in plans]
+        if cluster and (without_logs := [builder for builder in builders if not builder.plan.own]):
+            # The later pin wins, so a worker with a damaged copy gets the day only if none has an intact one.
             for status in ("damaged", "cached"):
-                cluster.pin(partial(_numbers_with, status, without_logs))
-        made = run_jobs(cluster, [(maker.number, maker.day) for maker in makers])
-        for maker, (day, status) in zip(track(makers, "Extracting days"), made, strict=True):
+                cluster.pin(partial(_job_numbers_with_status, status, without_logs))
+        results = run_jobs(cluster, [(builder.number, builder.day) for builder in builders])
+        for builder, (day, status) in zip(track(builders, "Extracting days"), results, strict=True):
             if status == "damaged":
-                extraction.damaged.append(maker.plan.day.date)
+                extraction.damaged.append(builder.plan.day.date)
             if day:
-                home = Placement(cluster, maker.number) if cluster else None
-                day.place(home, partial(maker.folder_of, day.content))
+                placement = Placement(cluster, builder.number) if cluster else None
+                day.place(placement, partial(builder.folder_of, day.content))
                 extraction.days.append(day)
                 if status == "extracted":
                     logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
-                if maker.plan.outlives_its_files(day):
+                if builder.plan.has_lost_files(day):
                     extraction.expired.append(day.date)
 
 
-def _numbers_with(status: str, makers: list[DayBuilder]) -> list[int]:
-    return [maker.number for maker in makers if maker.cached().status == status]
+def _job_numbers_with_status(status: str, builders: list[DayBuilder]) -> list[int]:
+    """Return the job numbers of the builders whose days have this status in this process's cache."""
+    return [builder.number for builder in builders if builder.cached().status == status]
 
 
 def _measure_delays(extraction: Extraction, window: int) -> None:
-    open_ = [day for day in extraction.days if day.labelled_at < day.stop + window]
+    """Set the extraction's distribution of delays from its closed days, and correct its open days with it."""
+    open_days = [day for day in extraction.days if day.labelled_at < day.stop + window]
     extraction.delays = DelayDistribution.of(
-        (day.delays for day in extraction.days[: len(extraction.days) - len(open_)]), window
+        (day.delays for day in extraction.days[: len(extraction.days) - len(open_days)]), window
     )
-    for day in open_:
+    for day in open_days:
         day.correct_for_delays(extraction.delays)
 
 
 def _refuse_unknown_inputs(logs: Log) -> None:
-    """A column may be missing from some files, having been added since. One that no file has is a mistake."""
-    filled = {source: stats for source, stats in logs.files.items() if stats.days}
+    """Raise if an input has no column in any file. Some files may lack a column that was added later."""
+    filled = {log_file: stats for log_file, stats in logs.files.items() if stats.days}
     if filled:
-        source, stats = max(filled.items(), key=lambda item: item[1].last)
+        log_file, stats = max(filled.items(), key=lambda item: item[1].last)
         for name in stats.absent:
-            if all(name in each.absent for each in filled.values()):
-                raise no_such_column(name, stats.types, source.location)
+            if all(name in other.absent for other in filled.values()):
+                raise no_such_column(name, stats.types, log_file.location)

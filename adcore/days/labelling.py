@@ -1,4 +1,4 @@
-"""Which of the logs' rows are a day's, and their labels: all that depends on rows outside a part."""
+"""Deduplicating a day's rows and joining their events: the steps of extraction that look outside a single part."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,47 +11,66 @@ from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
 
 _ROWS_PER_PLANNED_COLUMN = 1500
+"""How many rows can be scanned in the time that DuckDB takes to plan a query on one column of one file.
+
+A part with fewer rows per column and file is copied to a table. Higher takes more memory; lower, more planning.
+"""
+_MIN_DISTINCT_ROWS = 10
+"""The fewest distinct rows for a file to count as a copy. Higher misses copies; lower drops files alike by chance."""
 
 
 class LabelledRows:
-    """Finds a day's copied files, repeated keys and events once, and then defines the rows of any of its hours."""
+    """A day's deduplicated and labelled rows, as a view of any span of its hours.
+
+    Copied files, repeated keys and events are found once, when it is created.
+    """
 
     def __init__(self, cursor: Connection, plan: DayPlan) -> None:
         self._cursor, self._plan = cursor, plan
         self._file_numbers: dict[LogFile, int] = {}
         self._join_digests: dict[int, list[str]] = defaultdict(list)
         day, logs, copies = plan.day, plan.logs, copied_files(cursor, plan.logs, plan.own)
-        self.files = [source for source in plan.own if source not in copies]
+        self.files = [log_file for log_file in plan.own if log_file not in copies]
         self.day = day.model_copy()
         """The day's record, with what has been set aside."""
         self.day.copies = {copy.location: original.location for copy, original in copies.items()}
         self.day.copied_rows = sum(logs.files[copy].days[day.date] for copy in copies)
         self._count_unlabelled()
         if logs.schema.key:
-            self._find_repeats([source for source in plan.recent if source not in copies])
+            self._find_repeats([log_file for log_file in plan.recent if log_file not in copies])
         if plan.events:
             self._find_events()
 
     def files_between(self, start: int, stop: int) -> list[LogFile]:
+        """Return the day's files, without copies, that have rows in the hours between two instants."""
         file_stats = self._plan.logs.files
-        return [source for source in self.files if any(h in file_stats[source].hours for h in _hours(start, stop))]
+        return [
+            log_file
+            for log_file in self.files
+            if any(hour in file_stats[log_file].hours for hour in _hours(start, stop))
+        ]
 
     def join_digests(self, start: int, stop: int) -> list[list[str]]:
-        """Return what changes when other hours' keys or the events give these hours other rows or labels."""
+        """Return, for each hour between two instants, digests of its repeated keys and its matched events.
+
+        They change when other hours' keys or the events give the hour other rows or labels.
+        """
         return [self._join_digests[(hour - self.day.start) // HOUR_LENGTH] for hour in _hours(start, stop)]
 
     def define(self, start: int, stop: int) -> tuple[Sequence[LogFile], int | None]:
-        """Define `part_rows`.
+        """Define the view `part_rows` as the deduplicated, labelled rows between two instants.
 
-        Returns the files that its `file` column numbers and, for aggregated logs, the number of their rows in it.
+        Return the files that its `file` column numbers and, for aggregated logs, the number of the log's rows in it.
         """
         cursor, plan, schema = self._cursor, self._plan, self._plan.logs.schema
         files = plan.logs.define(cursor, "part_files", self.files_between(start, stop) or self.files[:1])
-        file_stats = [plan.logs.files[source] for source in files]
-        whole = not self.day.gaps and all(start <= s.first and s.last < stop and not s.blank for s in file_stats)
-        rows = f"FROM part_files WHERE {'true' if whole else self._between(start, stop)}"
+        file_stats = [plan.logs.files[log_file] for log_file in files]
+        whole = not self.day.gaps and all(
+            start <= stats.first and stats.last < stop and not stats.blank for stats in file_stats
+        )
+        rows = f"FROM part_files WHERE {'true' if whole else self._time_condition(start, stop)}"
         if self.day.duplicates:
-            numbers = [self._file_numbers[source] for source in files]
+            numbers = [self._file_numbers[log_file] for log_file in files]
             repeats = f"SELECT list_position({numbers}, file) - 1 AS file, row FROM repeats"
             rows = f"FROM ({rows}) ANTI JOIN ({repeats}) USING (file, row)"
         if plan.events:
@@ -69,74 +88,78 @@ class LabelledRows:
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW part_rows AS {rows}")
         return files, records
 
-    def _between(self, start: int, stop: int) -> str:
-        """Return the SQL condition for these times, less the gaps."""
+    def _time_condition(self, start: int, stop: int) -> str:
+        """Return the SQL condition that a row's time is between two instants and in none of the day's gaps."""
         outside_gaps = "".join(f" AND NOT (time >= {first} AND time < {end})" for first, end in self.day.gaps)
         return f"time >= {start} AND time < {stop}{outside_gaps}"
 
     def _count_unlabelled(self) -> None:
-        """Count the rows whose label isn't known: their window is still open, or overlaps missing events."""
+        """Record how many of the day's rows have no known label: their window is open, or overlaps missing events."""
         day, logs = self.day, self._plan.logs
         end = Calendar(logs.schema.inputs.timezone).end(day.date)
         if day.gaps or day.stop < end:
             logs.define(self._cursor, "logged", self.files)
-            in_gaps = f"time >= {day.start} AND time < {day.stop} AND NOT ({self._between(day.start, day.stop)})"
+            in_gaps = f"time >= {day.start} AND time < {day.stop} AND NOT ({self._time_condition(day.start, day.stop)})"
             counts = f"count(*) FILTER ({in_gaps}), count(*) FILTER (time >= {day.stop} AND time < {end})"
             [(day.rows_in_gaps, day.rows_after_stop)] = self._cursor.execute(f"SELECT {counts} FROM logged").fetchall()
 
     def _find_repeats(self, recent: Sequence[LogFile]) -> None:
+        """Create the table `repeats`, of the rows whose key came earlier that day or the day before, and count them."""
         day, logs = self.day, self._plan.logs
         self._file_numbers = {file: number for number, file in enumerate(logs.define(self._cursor, "logged", recent))}
         sql = load_query(
             "repeats",
             inputs="".join(f", {alias}" for alias in logs.schema.aliases),
-            in_day=self._between(day.start, day.stop),
+            in_day=self._time_condition(day.start, day.stop),
         )
         self._cursor.execute(sql, {"since": day.start - DAY_LENGTH, "stop": day.stop})
         [(day.duplicates,)] = self._cursor.execute("SELECT count(*) FROM repeats").fetchall()
-        self._digest("repeats")
+        self._record_join_digests("repeats")
 
     def _find_events(self) -> None:
+        """Create the table `first_events`, of the day's positives, and record the histogram of their delays."""
         cursor, plan, day = self._cursor, self._plan, self.day
         if plan.events and plan.event_files:
             plan.events.define(cursor, "logged_events", plan.event_files)
             cursor.execute(load_query("events"), {"start": day.start, "stop": day.labelled_at})
         else:
             cursor.execute("CREATE TEMP TABLE events (key VARCHAR, time BIGINT)")
-        cursor.execute(load_query("first_events", in_day=self._between(day.start, day.stop)), {"window": plan.window})
+        cursor.execute(
+            load_query("first_events", in_day=self._time_condition(day.start, day.stop)), {"window": plan.window}
+        )
         day.delays = dict(
             sorted(cursor.execute(load_query("delays"), {"bins_per_doubling": BINS_PER_DOUBLING}).fetchall())
         )
-        self._digest("first_events")
+        self._record_join_digests("first_events")
 
-    def _digest(self, joined: str) -> None:
+    def _record_join_digests(self, joined: str) -> None:
+        """Record a digest of each hour's rows in the table `joined`, for `join_digests`."""
         by_hour = self._cursor.execute(load_query("join_digests", joined=joined), {"start": self.day.start}).fetchall()
         for hour, content in by_hour:
             self._join_digests[hour].append(f"{joined} {content}")
 
 
 def _hours(start: int, stop: int) -> range:
+    """Return the instant at which each hour starts, from `start` up to `stop`."""
     return range(start, stop, HOUR_LENGTH)
 
 
-_DISTINCT_ROWS = 10
-"""Files with fewer can be alike by chance."""
+def copied_files(cursor: Connection, logs: Log, log_files: Sequence[LogFile]) -> dict[LogFile, LogFile]:
+    """Return a mapping from each file that has the same rows as an earlier file to that original.
 
-
-def copied_files(cursor: Connection, logs: Log, sources: Sequence[LogFile]) -> dict[LogFile, LogFile]:
-    """Return the files that have the same rows as an earlier one, each with that one.
-
-    Only files with the same number of rows in every hour are read.
+    Only files that match another in their number of rows in every hour are read.
     """
     alike: dict[object, list[LogFile]] = defaultdict(list)
-    for source in sources:
-        stats = logs.files[source]
-        alike[stats.first, stats.last, *sorted(stats.hours.items())].append(source)
-    if not (candidates := [source for group in alike.values() if len(group) > 1 for source in group]):
+    for log_file in log_files:
+        stats = logs.files[log_file]
+        alike[stats.first, stats.last, *sorted(stats.hours.items())].append(log_file)
+    if not (candidates := [log_file for group in alike.values() if len(group) > 1 for log_file in group]):
         return {}
     files = logs.define(cursor, "candidates", candidates)
     sql = load_query("file_digests", inputs="".join(f", {alias}" for alias in logs.schema.aliases))
-    digests = {files[file]: content for file, content, n in cursor.execute(sql).fetchall() if n >= _DISTINCT_ROWS}
+    digests = {files[file]: content for file, content, n in cursor.execute(sql).fetchall() if n >= _MIN_DISTINCT_ROWS}
     firsts: dict[str, LogFile] = {}
-    originals = {source: firsts.setdefault(digests[source], source) for source in candidates if source in digests}
-    return {source: original for source, original in originals.items() if source != original}
+    originals = {
+        log_file: firsts.setdefault(digests[log_file], log_file) for log_file in candidates if log_file in digests
+    }
+    return {log_file: original for log_file, original in originals.items() if log_file != original}

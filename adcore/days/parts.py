@@ -1,6 +1,6 @@
-"""Cutting a day into parts, and extracting one.
+"""Cutting a day into parts, which are spans of its hours, and extracting a part.
 
-Sampling goes by the hour, and tables add up, so the day is the same wherever it is cut.
+Subsampling goes by the hour, and contingency tables add up, so the day is the same wherever it is cut.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,42 +21,50 @@ from adcore.logs.database import Connection, load_query
 from adcore.logs.schema import LogSchema
 
 PART_ROWS = 500_000
-"""Smaller parts make a late file cheaper, but each part costs a query for every column."""
-_OWN_SHARE = 2 / 3
-"""Of the rows in a part's files. The others are read for nothing."""
+"""The fewest rows at which a part is ended. Fewer make a late file cheaper, but each part costs a query per column."""
+_MIN_OWN_SHARE = 2 / 3
+"""The least share of the rows read from a part's files that must be the part's own, for the part to be ended.
+
+Higher gives larger parts, so a late file costs more; lower reads more rows for nothing.
+"""
 
 Span = tuple[int, int]
+"""A start and a stop instant. The stop is excluded."""
 
 
 class ExtractedPart(NamedTuple):
+    """A newly extracted part's record, its contingency tables by input name, and a sample of its raw rows."""
+
     part: Part
     tables: dict[str, ContingencyTable]
     raw_sample: pa.Table
 
 
 def cut_into_parts(files: Sequence[Mapping[int, int]], day: Span, taken: Sequence[Span]) -> Iterator[Span]:
-    """Yield spans that cover the day's hours with rows, but for those taken. `files` have their rows by hour.
+    """Yield the spans of new parts, which cover the day's hours that have rows and lie outside the `taken` spans.
 
-    A part ends only where a file begins or ends, so that files which span the day are read once.
+    `files` has each file's number of rows by hour. A part is cut only where a file begins or ends, so that files which
+    span the day are read once.
     """
     hours = [hour for hour in range(*day, HOUR_LENGTH) if any(hour in file for file in files)]
     within = [{hour: file[hour] for hour in hours if hour in file} for file in files]
     lasts = {max(file) for file in within if file}
     firsts = {min(file) for file in within if file}
-    run: list[int] = []
+    part_hours: list[int] = []
     for hour, following in zip(hours, [*hours[1:], None], strict=False):
         if _is_in(hour, taken):
             continue
-        run.append(hour)
-        own = sum(file.get(each, 0) for file in within for each in run)
-        read = sum(sum(file.values()) for file in within if not file.keys().isdisjoint(run))
-        worth_ending = (hour in lasts or following in firsts) and own >= max(PART_ROWS, _OWN_SHARE * read)
+        part_hours.append(hour)
+        own = sum(file.get(part_hour, 0) for file in within for part_hour in part_hours)
+        read = sum(sum(file.values()) for file in within if not file.keys().isdisjoint(part_hours))
+        worth_ending = (hour in lasts or following in firsts) and own >= max(PART_ROWS, _MIN_OWN_SHARE * read)
         if worth_ending or following is None or _is_in(following, taken):
-            yield run[0], min(hour + HOUR_LENGTH, day[1])
-            run = []
+            yield part_hours[0], min(hour + HOUR_LENGTH, day[1])
+            part_hours = []
 
 
 def _is_in(hour: int, spans: Sequence[Span]) -> bool:
+    """Return whether an hour's start lies in any of the spans."""
     return any(start <= hour < stop for start, stop in spans)
 
 
@@ -69,23 +77,23 @@ def extract_part(
     negative_rate: float | None,
     shard: Path,
 ) -> ExtractedPart:
-    """Count the rows of these hours, and write those that are kept to a shard."""
+    """Count a span's hourly totals and contingency tables, and write its subsampled rows to the file `shard`."""
     files, records = rows.define(*span)
     hourly = _count_hours(cursor, rows.day.start)
-    # Aggregated rows cost what their number does, so only that makes subsampling worth its loss.
+    # Aggregated rows cost by their number and not their counts, so only their number makes subsampling worth its loss.
     chosen = negative_rates(hourly["positives"], hourly["negative_records"])
     hourly["rate"] = np.full(HOURS, negative_rate) if negative_rate else chosen
     sampled = int(hourly["negative_records"][hourly["rate"] < 1].sum())
     sampling = Sampling(rows.day.start, hourly["rate"], sampled if hourly["keyless"].any() else None)
     counted = count_tables(cursor, schema)
-    kept, identical = write_shard(cursor, Encoder(schema, files, counted.vocabularies), sampling, shard)
+    stored_rows, identical = write_shard(cursor, Encoder(schema, files, counted.vocabularies), sampling, shard)
     if counted.fault:  # in a negative that subsampling passed over, or the shard would have named its row
         raise LogError(f"{files[0].location}{' and others' * (len(files) > 1)}: {counted.fault}")
     part = Part(
         start=span[0],
         stop=span[1],
         key=key,
-        stored_rows=kept,
+        stored_rows=stored_rows,
         records=int(hourly["rows"].sum()) if records is None else records,
         hourly={name: counts.tolist() for name, counts in hourly.items()},
         identical_positives=identical,
@@ -94,6 +102,7 @@ def extract_part(
 
 
 def _count_hours(cursor: Connection, start: int) -> dict[str, np.ndarray]:
+    """Return each count of hours.sql on the view `part_rows`, as an array by hour from the day's `start`."""
     counts = cursor.execute(load_query("hours"), {"start": start}).fetchnumpy()
     hours = counts.pop("hour")
     return {name: np.bincount(hours, column, HOURS) for name, column in counts.items()}

@@ -1,4 +1,4 @@
-"""Whether a cached day's files are still as they were written."""
+"""Verifying that a cached day's files are still as they were written."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,8 @@ from adcore.features.inputs import Input, Inputs, hash_column
 from adcore.logs.checksums import matches_checksum, write_checksum
 from adcore.logs.schema import LogSchema
 
-_ROUNDING = 1e-6
+_ROUNDING_TOLERANCE = 1e-6
+"""The relative error allowed in a table's negatives. Higher misses damage; lower takes rounding for damage."""
 
 
 def is_intact(day: Day, schema: LogSchema) -> bool:
@@ -31,22 +32,26 @@ def is_intact(day: Day, schema: LogSchema) -> bool:
 
 
 def _is_consistent(day: Day, schema: LogSchema) -> bool:
-    """The content digest covers the shard. The tables and the probe can be held only to what every day satisfies."""
+    """Return whether a day's files agree with its record, for a day without checksums.
+
+    The content digest covers the shard. The tables and the raw sample can be tested only for what every day satisfies.
+    """
     columns = {column.name: column for column in schema.aliases.values()}
     try:
         tables = read_tables(pa.py_buffer(memory.map_file(day.folder / TABLES)))
-        probe = pa.ipc.open_file(pa.py_buffer(memory.map_file(day.folder / RAW_SAMPLE))).read_all()
+        raw_sample = pa.ipc.open_file(pa.py_buffer(memory.map_file(day.folder / RAW_SAMPLE))).read_all()
         return (
             day_content(day, day.folder / SHARD) == day.content
             and tables.keys() == columns.keys()
             and all(_table_is_consistent(tables[name], column, day, schema) for name, column in columns.items())
-            and _probe_is_consistent(probe, tables, day, schema.inputs)
+            and _raw_sample_is_consistent(raw_sample, tables, day, schema.inputs)
         )
     except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):  # all come of reading damaged Arrow
         return False
 
 
 def _table_is_consistent(table: ContingencyTable, column: Input, day: Day, schema: LogSchema) -> bool:
+    """Return whether a contingency table has sorted levels, possible counts, and texts that hash to their levels."""
     levels, rows, positives, negatives, texts = table
     texts.validate(full=True)
     named = texts.is_valid().to_numpy(zero_copy_only=False)
@@ -57,20 +62,23 @@ def _table_is_consistent(table: ContingencyTable, column: Input, day: Day, schem
         bool(len(levels)) == bool(day.rows)
         and np.all(levels[1:] > levels[:-1])
         and np.all(rows >= np.maximum(positives, 1))
-        and np.all((-np.abs(excess) if constant else excess) >= -_ROUNDING * rows)
+        and np.all((-np.abs(excess) if constant else excess) >= -_ROUNDING_TOLERANCE * rows)
         and (not _has_every_row(table, column, day) or positives.sum() == day.positives)
         and np.array_equal(hash_column(texts.drop_null(), level_key(column, schema.inputs)), levels[named])
     )
 
 
-def _probe_is_consistent(probe: pa.Table, tables: dict[str, ContingencyTable], day: Day, inputs: Inputs) -> bool:
-    probe.validate(full=True)
-    if set(probe.column_names) != set(inputs.names) or bool(len(probe)) != bool(day.rows):
+def _raw_sample_is_consistent(
+    raw_sample: pa.Table, tables: dict[str, ContingencyTable], day: Day, inputs: Inputs
+) -> bool:
+    """Return whether a day's raw sample has the right columns, can be encoded, and has only levels in the tables."""
+    raw_sample.validate(full=True)
+    if set(raw_sample.column_names) != set(inputs.names) or bool(len(raw_sample)) != bool(day.rows):
         return False
-    # Where a name is read in two ways, the probe has the values of only one.
+    # Where a name is read in two ways, the raw sample has the values of only one.
     names = [column.name for column in inputs.columns]
     for column in (column for column in inputs.columns if names.count(column.name) == 1):
-        encoded = inputs.encode(column, probe[column.name].combine_chunks())
+        encoded = inputs.encode(column, raw_sample[column.name].combine_chunks())
         counted = column.kind == "category" and _has_every_row(tables[column.name], column, day)
         if counted and not np.isin(encoded, tables[column.name].levels).all():
             return False
@@ -78,5 +86,8 @@ def _probe_is_consistent(probe: pa.Table, tables: dict[str, ContingencyTable], d
 
 
 def _has_every_row(table: ContingencyTable, column: Input, day: Day) -> bool:
-    """A table may lack its rarest levels, and a list's counts a row once for each item."""
+    """Return whether a contingency table counts each of the day's rows exactly once.
+
+    A table may lack its rarest levels, and a list's table counts a row once for each item.
+    """
     return column.kind != "list" and bool(table.rows.sum() == day.rows)

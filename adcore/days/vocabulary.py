@@ -1,7 +1,10 @@
-"""Hashing each of a day's distinct values once.
+"""Hashing each distinct value of a categorical column once, rather than once for each row.
 
-Rows then leave DuckDB as its own hashes, here called tags, which costs far less than their text. Tags differ
+Rows then leave DuckDB as its own 64-bit hashes, here called *tags*, which costs far less than their text. Tags differ
 between DuckDB's versions, so they only ever stand for a value while its day is extracted.
+
+The lookup table uses open addressing and has the shape (buckets, 2): a tag, and adcore's 32-bit hash with `_FILLED`
+set.
 """
 
 import numpy as np
@@ -10,37 +13,41 @@ from numpy import uint64
 from adcore.compiled import Integers, kernel
 
 _FILLED = uint64(1 << 32)
+"""The bit that marks a bucket as in use."""
 
 
 class Vocabulary:
-    """Every value of a column, as a table from its tag to its hash."""
+    """A lookup table from DuckDB's hash (the tag) of each of a column's values to adcore's hash of the value."""
 
     def __init__(self, tags: Integers, hashes: Integers) -> None:
-        self._entries = np.zeros((1 << (4 * len(tags)).bit_length(), 2), uint64)
-        _fill(self._entries, tags, hashes)
+        self._table = np.zeros((1 << (4 * len(tags)).bit_length(), 2), uint64)
+        _fill(self._table, tags, hashes)
 
     def hashes(self, tags: Integers) -> Integers:
-        return _look_up(self._entries, tags)
+        """Return adcore's hash for each tag, or raise `KeyError` for an unknown tag."""
+        return _look_up(self._table, tags)
 
 
 @kernel
-def _fill(entries: Integers, tags: Integers, hashes: Integers) -> None:
-    mask = uint64(len(entries) - 1)
+def _fill(table: Integers, tags: Integers, hashes: Integers) -> None:
+    """Insert each tag with its hash into the table, by linear probing."""
+    mask = uint64(len(table) - 1)
     for at in range(len(tags)):
-        place = tags[at] & mask
-        while entries[place, 1]:
-            place = (place + uint64(1)) & mask
-        entries[place, 0], entries[place, 1] = tags[at], _FILLED | uint64(hashes[at])
+        bucket = tags[at] & mask
+        while table[bucket, 1]:
+            bucket = (bucket + uint64(1)) & mask
+        table[bucket, 0], table[bucket, 1] = tags[at], _FILLED | uint64(hashes[at])
 
 
 @kernel
-def _look_up(entries: Integers, tags: Integers) -> Integers:
-    hashes, mask = np.empty(len(tags), np.uint32), uint64(len(entries) - 1)
+def _look_up(table: Integers, tags: Integers) -> Integers:
+    """Return the hash that the table has for each tag, or raise `KeyError` for an unknown tag."""
+    hashes, mask = np.empty(len(tags), np.uint32), uint64(len(table) - 1)
     for row in range(len(tags)):
-        place = tags[row] & mask
-        while entries[place, 0] != tags[row]:
-            if not entries[place, 1]:
+        bucket = tags[row] & mask
+        while table[bucket, 0] != tags[row]:
+            if not table[bucket, 1]:
                 raise KeyError
-            place = (place + uint64(1)) & mask
-        hashes[row] = entries[place, 1]
+            bucket = (bucket + uint64(1)) & mask
+        hashes[row] = table[bucket, 1]
     return hashes

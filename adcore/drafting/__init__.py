@@ -1,1 +1,1 @@
-"""`adcore init`: drafting a config from a look at the logs."""
+"""`adcore init`: drafting a config from a sample of the logs."""

@@ -1,4 +1,4 @@
-"""Choosing the features: each column's kind, or the reason to leave it out."""
+"""Choosing a draft's features: each column's kind of input, or the reason to leave the column out."""
 
 import re
 from collections.abc import Collection
@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from adcore.compiled import Floats
 from adcore.drafting import names
-from adcore.drafting.kinds import Column, Unusable, find_kind
+from adcore.drafting.kinds import Column, UnusableColumnError, find_kind
 from adcore.drafting.labels import Labels
-from adcore.drafting.outcomes import leak
+from adcore.drafting.outcomes import describe_leak
 from adcore.drafting.sample import Sample
-from adcore.drafting.times import Times
+from adcore.drafting.times import TimeFinder
 from adcore.errors import InputError
 from adcore.features.inputs import Input
 from adcore.limits import MAX_INPUTS
@@ -21,50 +21,70 @@ from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.schema import EXACT_UP_TO
 
 _ROW_ID_SHARE = 0.95
-_SESSION_LENGTH, _LEAST_SESSIONS, _LASTING_SHARE = 3 * HOUR_LENGTH, 100, 0.02
-_UNNAMED = re.compile(r"column0|unnamed_\d+|index|index_level_\d+|row_?(number|index)")
+"""The share of distinct values above which a column is a row id. Higher lets ids in; lower drops user ids."""
+_SESSION_LENGTH = 3 * HOUR_LENGTH
+"""The longest that a session's id is taken to last. Longer drops short campaigns; shorter lets session ids in."""
+_MIN_SESSIONS = 100
+"""The fewest values for a column to count as a session id or an index. Higher lets ids in; lower drops categories."""
+_LASTING_SHARE = 0.02
+"""A column is a session id if fewer than this share of its repeated values outlast a session.
+
+Higher drops the ids of users who seldom return; lower lets session ids in.
+"""
+_INDEX_NAME = re.compile(r"column0|unnamed_\d+|index|index_level_\d+|row_?(number|index)")
+"""The names that tools such as pandas give a table's index."""
 
 
 @dataclass
 class Features:
+    """The inputs chosen for a draft, the columns left out, and the texts that mean "no value"."""
+
     inputs: list[Input] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
-    """With the reasons."""
+    """The reason for leaving out each column, by name."""
     review: list[str] = field(default_factory=list)
-    """The inputs that are yes or no, as outcomes are."""
+    """The yes-or-no inputs, which a person should review, since outcomes look the same."""
     missing: list[str] = field(default_factory=list)
+    """The texts for logs.missing."""
     na_columns: list[str] = field(default_factory=list)
-    """Those where NA means "no value", when it can't be under `missing` since it is a value in another."""
+    """The columns where NA means "no value", when it can't be under `missing` since it is a value in another."""
 
 
 @dataclass(frozen=True)
-class Chooser:
+class FeatureChooser:
+    """Decides which of a sample's columns become inputs, and of what kind."""
+
     sample: Sample
-    times: Times
+    times: TimeFinder
     instants: Floats
+    """Each sampled row's time."""
     labels: Labels
 
     def features(self, taken: Collection[object], key: str | None, missing: Collection[str]) -> Features:
-        """Judge every column that isn't the key or `taken` for another role. `missing` is the user's setting."""
+        """Choose each column's kind of input, or give the reason to leave the column out.
+
+        The key and the columns `taken` for the time, label, count or rate are skipped. `missing` is the user's setting.
+        """
         columns = [Column.of(self.sample, name, missing) for name in self.sample.columns if name not in (*taken, key)]
-        features, kept = Features(), list[Column]()
+        features, chosen = Features(), list[Column]()
         for column in columns:
             try:
                 if reason := self._reason_by_name(column):
-                    raise Unusable(reason)
-                if len(kept) == MAX_INPUTS:
-                    raise Unusable(f"it is past the limit of {MAX_INPUTS} columns")
-                features.inputs.append(self._input(column))
-                kept.append(column)
-            except (Unusable, InputError) as reason:
+                    raise UnusableColumnError(reason)
+                if len(chosen) == MAX_INPUTS:
+                    raise UnusableColumnError(f"it is past the limit of {MAX_INPUTS} columns")
+                features.inputs.append(self._choose_input(column))
+                chosen.append(column)
+            except (UnusableColumnError, InputError) as reason:
                 features.left_out[column.name] = str(reason)
-        features.review = [column.name for column in kept if column.is_yes_or_no]
+        features.review = [column.name for column in chosen if column.is_yes_or_no]
         # Rows whose key is "null" would otherwise be repeats of each other.
         keys = [Column.of(self.sample, key, missing)] if key else []
-        features.missing, features.na_columns = _missing([*kept, *keys], missing)
+        features.missing, features.na_columns = _missing_values([*chosen, *keys], missing)
         return features
 
     def _reason_by_name(self, column: Column) -> str | None:
+        """Return the reason that a column's name gives to leave it out, such as being an outcome or a time, or None."""
         name, words = column.name, names.snake_case(column.name)
         if name.endswith(" (again)") or f"{name} (again)".casefold() in map(str.casefold, self.sample.columns):
             return "two columns have this name"
@@ -80,36 +100,42 @@ class Chooser:
             return "it is another time"
         return None
 
-    def _input(self, column: Column) -> Input:
+    def _choose_input(self, column: Column) -> Input:
+        """Return the input that a column should be, or raise if it is unusable: constant, a leak, an id or the like."""
         name = column.name
         if len(pc.unique(column.values)) == 1:
-            raise Unusable(f"it has {'one' if len(column.present) else 'no'} value throughout")
+            raise UnusableColumnError(f"it has {'one' if len(column.present) else 'no'} value throughout")
         kind = find_kind(column, self.sample.types[name])
-        if reason := leak(column, kind, self.labels):
-            raise Unusable(reason)
+        if reason := describe_leak(column, kind, self.labels):
+            raise UnusableColumnError(reason)
         if self._is_summed(column):
-            raise Unusable("it is a sum over the rows that each stands for")
+            raise UnusableColumnError("it is a sum over the rows that each stands for")
         if kind.kind == "category":
             self._refuse_ids(column)
-        if kind.kind == "number" and not column.share(r"[.,]\d*[1-9]") and _UNNAMED.fullmatch(names.snake_case(name)):
-            raise Unusable("it is a row id")
+        if (
+            kind.kind == "number"
+            and not column.share(r"[.,]\d*[1-9]")
+            and _INDEX_NAME.fullmatch(names.snake_case(name))
+        ):
+            raise UnusableColumnError("it is a row id")
         if name not in self.sample.newest and column.values.null_count < len(column.values) / 2:
-            raise Unusable("the newest file no longer has it")
+            raise UnusableColumnError("the newest file no longer has it")
         return kind
 
     def _refuse_ids(self, column: Column) -> None:
+        """Raise if a categorical column is a row id, a session id, or a float that has lost digits."""
         distinct = len(column.distinct)
         if distinct > _ROW_ID_SHARE * len(column.present) and distinct > 2:
-            raise Unusable("it is a row id: nearly every value is different")
-        if distinct >= _LEAST_SESSIONS and _UNNAMED.fullmatch(names.snake_case(column.name)):
-            raise Unusable("it is a row id: a table's index")
-        if distinct >= _LEAST_SESSIONS and (names.is_short_lived_id(column.name) or self._is_short_lived(column)):
-            raise Unusable("it is an id of a session or request: its values don't come back")
+            raise UnusableColumnError("it is a row id: nearly every value is different")
+        if distinct >= _MIN_SESSIONS and _INDEX_NAME.fullmatch(names.snake_case(column.name)):
+            raise UnusableColumnError("it is a row id: a table's index")
+        if distinct >= _MIN_SESSIONS and (names.is_short_lived_id(column.name) or self._is_short_lived(column)):
+            raise UnusableColumnError("it is an id of a session or request: its values don't come back")
         if (exact := EXACT_UP_TO.get(self.sample.types[column.name])) and np.any(abs(column.numbers()) > exact):
-            raise Unusable("it is a float too large to be exact, so it has lost digits; log ids as text")
+            raise UnusableColumnError("it is a float too large to be exact, so it has lost digits; log ids as text")
 
     def _is_short_lived(self, column: Column) -> bool:
-        """Return whether hardly any value is seen again after a few hours, in logs that go on for longer."""
+        """Return whether hardly any of a column's values recurs after a few hours, in logs that go on for longer."""
         levels = column.values.dictionary_encode().indices.fill_null(-1).to_numpy()
         known = (levels >= 0) & np.isfinite(self.instants)
         levels, instants = levels[known], self.instants[known]
@@ -118,7 +144,7 @@ class Chooser:
         firsts, lasts = np.full(levels.max() + 1, np.inf), np.full(levels.max() + 1, -np.inf)
         np.minimum.at(firsts, levels, instants)
         np.maximum.at(lasts, levels, instants)
-        # By values and not by rows, since a placeholder may fill many of those.
+        # By values and not by rows, since a placeholder may fill many rows.
         repeated = np.bincount(levels) > 1
         return bool(repeated.any() and np.mean((lasts - firsts)[repeated] > _SESSION_LENGTH) < _LASTING_SHARE)
 
@@ -133,11 +159,11 @@ class Chooser:
         )
 
 
-def _missing(columns: Collection[Column], given: Collection[str]) -> tuple[list[str], list[str]]:
-    """Return the texts that mean "no value" everywhere, and the columns where NA alone does."""
+def _missing_values(columns: Collection[Column], given: Collection[str]) -> tuple[list[str], list[str]]:
+    """Return the texts for logs.missing, and the columns that need NA nulled because it is a real value in others."""
     found = {text for column in columns for text in column.missing}
     # Among country or region codes, NA is Namibia or North America.
-    codes = [column for column in columns if "NA" not in column.missing and column.share(r"^[A-Z]{2,5}$") > 0.8]
-    is_code = "NA" not in given and any(column.share("^NA$") or names.is_place(column.name) for column in codes)
-    own = [column.name for column in columns if is_code and "NA" in column.missing]
-    return [*given, *sorted(found - {*given, *(["NA"] if own else [])})], own
+    code_columns = [column for column in columns if "NA" not in column.missing and column.share(r"^[A-Z]{2,5}$") > 0.8]
+    is_code = "NA" not in given and any(column.share("^NA$") or names.is_place(column.name) for column in code_columns)
+    na_columns = [column.name for column in columns if is_code and "NA" in column.missing]
+    return [*given, *sorted(found - {*given, *(["NA"] if na_columns else [])})], na_columns

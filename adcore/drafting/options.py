@@ -14,7 +14,7 @@ from adcore.config.schema import Config, Label, Logs
 from adcore.errors import AdcoreError
 
 UNKNOWN = "\0"
-"""Stands for a column that has yet to be guessed."""
+"""A placeholder for the name of a column that has yet to be guessed."""
 
 _OPTIONS = {
     **{f"logs.{key}": key for key in Logs.model_fields if key not in ("path", "lookups")},
@@ -22,10 +22,12 @@ _OPTIONS = {
     **{"label.column": "label", "label.events": "events", "label.window": "window"},
     **{"logs.lookups": "lookup", "label.use_open_rows": "use_open_rows"},
 }
+"""The name of the `init` option for each config key."""
 _SETTING = re.compile(
     r"""(?P<verb>\bset )?(?<![\w/])(?P<key>(logs|label)\.[a-z_]+|(?<=set )time_format)"""
     r"""( = (?P<value>"(\\.|[^"\\])*"|'[^']*'))?"""
 )
+"""A config key in an error message, with any "set" before it and any value after it."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Settings:
 
     @classmethod
     def of_options(cls, name: str, store: str, paths: tuple[str, ...], options: Mapping[str, Any]) -> "Settings":
+        """Return the settings that `init`'s command-line options give."""
         sections: dict[str, dict[str, Any]] = {"logs": {"path": list(paths)}, "label": {}}
         for key, option in _OPTIONS.items():
             if options.get(option) not in (None, (), {}):
@@ -47,13 +50,18 @@ class Settings:
         return cls(name, store, **sections)
 
     def with_logs(self, **keys: Any) -> "Settings":
+        """Return a copy with these keys of [logs] set. None removes a key."""
         return replace(self, logs=_updated(self.logs, keys))
 
     def with_label(self, **keys: Any) -> "Settings":
+        """Return a copy with these keys of [label] set. None removes a key."""
         return replace(self, label=_updated(self.label, keys))
 
     def provisional(self) -> Config:
-        """Return a valid config to read the logs with. Its paths start at the working folder, as the options' do."""
+        """Return a valid config to read the logs with, which has placeholders for what is still unknown.
+
+        Its paths start at the working folder, as the options' do.
+        """
         joined = "events" in self.label
         sections: dict[str, dict[str, Any]] = {
             "logs": {"time": UNKNOWN, "key": UNKNOWN if joined else None} | dict(self.logs),
@@ -65,13 +73,16 @@ class Settings:
 
 
 def _updated(section: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
-    """None removes a key."""
+    """Return a section merged with these keys, without any key whose value is None."""
     return {key: value for key, value in {**section, **keys}.items() if value is not None}
 
 
 @contextmanager
-def naming_options(events: bool = False) -> Iterator[None]:
-    """Reword errors that advise a setting. The events have options of their own for some."""
+def errors_naming_options(events: bool = False) -> Iterator[None]:
+    """Reword errors raised in the context to name `init`'s options in place of config keys.
+
+    With `events`, advice on columns and time formats names the events' own options.
+    """
 
     def reworded(match: re.Match[str]) -> str:
         key = match["key"] if "." in match["key"] else f"logs.{match['key']}"

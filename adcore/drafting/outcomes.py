@@ -1,4 +1,4 @@
-"""Finding columns that a bidder can't know, by how they go with the label."""
+"""Detecting label leakage: finding the columns that a bidder can't know, by how they go with the label."""
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +16,32 @@ from adcore.drafting.labels import Labels
 from adcore.features.inputs import Input, Inputs
 
 _UNSET = r"(?i)^\s*(0([.,]0*)?|-1|false|f|no|n)\s*$"
-_NEAR_CERTAIN, _LEAST_ODDS_RATIO, _CHANCE = 0.95, 20, 1e-6
-_NEARLY_NEVER, _ENOUGH_EXPECTED = 0.02, 30
+"""The values that mean that a flag or an amount is not set."""
+_NEAR_CERTAIN_RATE = 0.95
+"""The positive rate, where a column is set, from which the column may be a later step of the funnel.
+
+Higher misses outcomes that are logged with noise; lower drops strong features.
+"""
+_MIN_ODDS_RATIO = 20
+"""The odds ratio that such a column needs too.
+
+Higher misses leaks; lower drops features when most rows are positive.
+"""
+_MAX_P_VALUE = 1e-6
+"""The p-value that such a column needs too. Higher drops rare flags by chance; lower misses rare outcomes."""
+_MAX_UNSET_SHARE = 0.02
+"""The largest share of the expected positives that may lack a flag, for the flag to be an earlier step of the funnel.
+
+Higher drops strong features; lower misses outcomes that are logged with noise.
+"""
+_MIN_EXPECTED_POSITIVES = 30
+"""The fewest positives expected without a flag for their absence to count. Higher misses leaks; lower trusts chance."""
 
 
-def leak(column: Column, kind: Input, labels: Labels) -> str | None:
-    """Return how a column gives the label away, if it does. This includes all that would hold a night."""
-    table = _table(column, kind, labels)
-    rows, positives, negatives = (float(each.sum()) for each in labels)
+def describe_leak(column: Column, kind: Input, labels: Labels) -> str | None:
+    """Return a sentence on how a column gives the label away, or None. Any leak that would hold a night is found."""
+    table = _contingency_table(column, kind, labels)
+    rows, positives, negatives = (float(counts.sum()) for counts in labels)
     if not positives or not negatives:
         return None
     if (share := share_explained(kind, table, positives, rows - positives)) >= LEAK_ENTROPY_SHARE:
@@ -36,10 +54,13 @@ def leak(column: Column, kind: Input, labels: Labels) -> str | None:
 
 
 def _other_outcome(column: Column, labels: Labels) -> str | None:
-    """Look for a step of the same funnel: a later one is set only on positives, and an earlier one on all of them."""
+    """Return the evidence that a column is another step of the label's funnel, or None.
+
+    A later step is set only on positives, and an earlier step on all the positives.
+    """
     is_set = pc.invert(pc.match_substring_regex(column.values, _UNSET)).fill_null(False).to_numpy(zero_copy_only=False)
     (rows, positives, negatives), (other_rows, other_positives, other_negatives) = (
-        [float(each[side].sum()) for each in labels] for side in (is_set, ~is_set)
+        [float(counts[side].sum()) for counts in labels] for side in (is_set, ~is_set)
     )
     if not positives or not other_rows:
         return None
@@ -47,26 +68,26 @@ def _other_outcome(column: Column, labels: Labels) -> str | None:
         positives / (positives + negatives),
         positives * other_negatives / max(negatives * other_positives, 1e-9),
     )
-    is_beyond_chance = ((positives + other_positives) / (rows + other_rows)) ** positives < _CHANCE
-    if rate >= _NEAR_CERTAIN and odds_ratio >= _LEAST_ODDS_RATIO and is_beyond_chance:
+    is_beyond_chance = ((positives + other_positives) / (rows + other_rows)) ** positives < _MAX_P_VALUE
+    if rate >= _NEAR_CERTAIN_RATE and odds_ratio >= _MIN_ODDS_RATIO and is_beyond_chance:
         return f"{rate:.1%} of the rows where it is set are positive"
     expected = other_rows * positives / rows
     if (
         column.is_yes_or_no
-        and expected >= _ENOUGH_EXPECTED
-        and other_positives <= _NEARLY_NEVER * min(expected, positives)
+        and expected >= _MIN_EXPECTED_POSITIVES
+        and other_positives <= _MAX_UNSET_SHARE * min(expected, positives)
     ):
         covered, share = positives / (positives + other_positives), rows / (rows + other_rows)
         return f"it is set on {covered:.1%} of the positives, but on {share:.0%} of the rows"
     return None
 
 
-def _table(column: Column, kind: Input, labels: Labels) -> ContingencyTable:
-    """Return the column's levels as the night's checks have them: a list's items, and numbers to two digits."""
+def _contingency_table(column: Column, kind: Input, labels: Labels) -> ContingencyTable:
+    """Return a column's contingency table, with the checks' levels: a list's items, and numbers to two digits."""
     values, rows = column.values, np.arange(len(column.values))
     if kind.kind == "number":
-        distinct, places = np.unique(column.numbers(), return_inverse=True)
-        values, kind = pa.array(np.char.mod("%.1e", distinct)).take(places), Input(kind.name, "category")
+        distinct, indices = np.unique(column.numbers(), return_inverse=True)
+        values, kind = pa.array(np.char.mod("%.1e", distinct)).take(indices), Input(kind.name, "category")
     levels = Inputs(()).encode(kind, values)
     if kind.kind == "list":
         levels, rows = levels.flatten(), pc.list_parent_indices(levels).to_numpy()

@@ -1,1 +1,1 @@
-"""Finding log files, and reading any of them through DuckDB as the same columns."""
+"""Finding log files, and reading every format through DuckDB as the same canonical columns (see `schema.py`)."""

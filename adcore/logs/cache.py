@@ -1,4 +1,8 @@
-"""The folder of day shards, and of downloaded and parsed files, which are kept to a size."""
+"""A model's local cache folder, and the lock that lets one run use it at a time.
+
+`days/` has the extracted days, and `surveys/` each log file's stats. `files/` has downloads, parsed copies and parts'
+contingency tables, and is the only folder with a size limit.
+"""
 
 import logging
 import os
@@ -21,26 +25,34 @@ from adcore.rows.workers import local_folder
 
 logger = logging.getLogger(__name__)
 
-_SURVEY_SECONDS = 90 * 86_400
+_FILE_STATS_TTL_SECONDS = 90 * 86_400
+"""How long a file's unused stats stay cached. Longer leaves more clutter; shorter has old logs scanned again."""
 
-_queries, _queries_lock = Counter[Path](), Lock()
+_open_connections = Counter[Path]()
+"""The number of open database connections for each cache folder."""
+_connections_lock = Lock()
 
 
 @dataclass(frozen=True)
 class FileCache:
+    """A model's cache folder, with a limit on the size of its downloaded and parsed files."""
+
     configured: Path
-    most_bytes: float
+    """The folder that the config names. A cluster's worker uses its own instead: see `folder`."""
+    max_bytes: float
 
     @classmethod
     def of(cls, config: Config) -> "FileCache":
+        """Return the cache that the config describes."""
         return cls(config.cache_folder, config.cache.gigabytes * 1e9)
 
     @property
     def folder(self) -> Path:
+        """Return the cache's folder in this process, which on a worker differs from the configured folder."""
         return local_folder(self.configured)
 
     def path(self, name: str) -> Path:
-        """Asking for a file counts as using it."""
+        """Return the path of a size-limited cache file, and mark the file as recently used if it exists."""
         path = self.folder / "files" / name
         with suppress(FileNotFoundError):
             os.utime(path)
@@ -49,52 +61,53 @@ class FileCache:
 
     @contextmanager
     def database(self, timezone: str) -> Iterator[Connection]:
-        """For queries on its files. The last one to close trims the cache."""
+        """Open a DuckDB connection for queries on cached files. The last connection to close trims the cache."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with _queries_lock:
-            _queries[self.folder] += 1
+        with _connections_lock:
+            _open_connections[self.folder] += 1
         try:
             with connect(timezone, self.folder) as database:
                 yield database
         finally:
-            with _queries_lock:
-                _queries[self.folder] -= 1
-                if not _queries[self.folder]:
+            with _connections_lock:
+                _open_connections[self.folder] -= 1
+                if not _open_connections[self.folder]:
                     self._trim()
 
     def sweep(self) -> None:
-        """Remove what a killed run left behind, and surveys of files that are long gone."""
+        """Remove a killed run's temporary files and long-unused file stats, and then trim the cache."""
         for pattern in (".duckdb-*", ".text-*", "**/.*.draft"):
             for path in list(self.folder.glob(pattern)):
                 remove(path)
         for path in self.folder.glob("surveys/*"):
-            if path.stat().st_mtime < time.time() - _SURVEY_SECONDS:
+            if path.stat().st_mtime < time.time() - _FILE_STATS_TTL_SECONDS:
                 remove(path)
         self._trim()
 
     def evict_days_before(self, day: date) -> None:
+        """Delete the cached days whose dates are before `day`."""
         for folder in self.folder.glob("days/*"):
             if folder.name < str(day):
                 remove(folder)
 
     def _trim(self) -> None:
-        """Let go of the files unused for longest."""
-        kept = 0
+        """Delete the least recently used files under `files/`, until the rest fit the size limit."""
+        total_bytes = 0
         for path in sorted(self.folder.glob("files/*"), key=lambda path: -path.stat().st_mtime_ns):
-            kept += path.stat().st_size
-            if kept > self.most_bytes:
+            total_bytes += path.stat().st_size
+            if total_bytes > self.max_bytes:
                 remove(path)
 
 
 @contextmanager
 def cache_lock(config: Config) -> Iterator[None]:
-    """Runs of one model queue here. The system frees the lock of one that is killed."""
+    """Lock the model's cache, first waiting for any other run that has it. The system frees a killed run's lock."""
     config.cache_folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False)
     try:
-        held = lock.acquire(blocking=False)
+        acquired = lock.acquire(blocking=False)
     except Timeout:
         logger.info("waiting for another run of %s to finish", config.name)
-        held = lock.acquire()
-    with held:
+        acquired = lock.acquire()
+    with acquired:
         yield

@@ -1,4 +1,4 @@
-"""The names of surveys, staged files and downloads in the cache. `config/digests.py` has the rules for a change."""
+"""The cache's names for file stats, parsed copies and downloads. `config/digests.py` has the rules for a change."""
 
 from collections.abc import Mapping
 
@@ -11,18 +11,19 @@ from adcore.logs.schema import LogSchema
 _STAGING_FORMAT = 2
 
 
-def staging_key(schema: LogSchema, lookups: Mapping[str, LogFile], source: LogFile) -> str:
+def staging_key(schema: LogSchema, lookups: Mapping[str, LogFile], log_file: LogFile) -> str:
     """Return the name of a log file's stats, and of its parsed copy."""
-    tables = {name: _source_record(lookup) for name, lookup in lookups.items()}
-    return digest(_STAGING_FORMAT, schema_record(schema), tables, source.location, source.stamp)
+    tables = {name: _log_file_record(lookup) for name, lookup in lookups.items()}
+    return digest(_STAGING_FORMAT, schema_record(schema), tables, log_file.location, log_file.stamp)
 
 
-def download_key(source: LogFile) -> str:
+def download_key(log_file: LogFile) -> str:
     """Return the name of the local copy of an S3 object."""
-    return digest(source.location, source.stamp)
+    return digest(log_file.location, log_file.stamp)
 
 
 def schema_record(schema: LogSchema) -> str:
+    """Return the fixed text that stands for a log's schema in a digest."""
     count = f", count={schema.count!r}" if schema.count else ""
     return (
         f"Roles(name={schema.name!r}, time={schema.time!r}, time_format={schema.time_format!r}, key={schema.key!r}, "
@@ -32,16 +33,18 @@ def schema_record(schema: LogSchema) -> str:
 
 
 def _dialect_record(dialect: Dialect) -> str:
-    later = ("format", "escape", "comment", "decimal", "numbers", "categories")
-    stated = "".join(f", {k}={getattr(dialect, k)!r}" for k in later if getattr(dialect, k) != getattr(Dialect, k))
+    """Return the fixed text that stands for a dialect in a digest. Optional fields show only when they are set."""
+    optional = ("format", "escape", "comment", "decimal", "numbers", "categories")
+    stated = "".join(f", {k}={getattr(dialect, k)!r}" for k in optional if getattr(dialect, k) != getattr(Dialect, k))
     return (
         f"Dialect(expected={dialect.expected!r}, columns={dialect.columns!r}, lists={dialect.lists!r}, "
         f"separator={dialect.separator!r}, quote={dialect.quote!r}, encoding={dialect.encoding!r}{stated})"
     )
 
 
-def _source_record(source: LogFile) -> str:
+def _log_file_record(log_file: LogFile) -> str:
+    """Return the fixed text that stands for a log file in a digest."""
     return (
-        f"Source(location={source.location!r}, stamp={source.stamp!r}, size={source.size!r}, "
-        f"partition={source.partition!r}, day={source.day!r})"
+        f"Source(location={log_file.location!r}, stamp={log_file.stamp!r}, size={log_file.size!r}, "
+        f"partition={log_file.partition!r}, day={log_file.day!r})"
     )

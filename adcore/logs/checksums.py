@@ -10,16 +10,20 @@ from pathlib import Path
 from adcore.files import atomic_write
 
 _CHUNK_BYTES = 1 << 18
+"""How much of a file is read at a time. More falls out of the processor's cache; less takes more calls."""
 _RECORD = re.compile(rb"\d+ [0-9a-f]{8}\n")
+"""The content of a checksum file: the size in bytes, and the CRC-32 in hex."""
 
 
 def checksum_path(path: Path) -> Path:
+    """Return the path of a file's checksum file."""
     return path.with_name(f"{path.name}.crc32")
 
 
 def write_checksum(path: Path) -> None:
-    with atomic_write(checksum_path(path)) as draft:
-        draft.write_bytes(_size_and_crc(path))
+    """Record a file's size and CRC-32 in a checksum file beside it."""
+    with atomic_write(checksum_path(path)) as temporary:
+        temporary.write_bytes(_size_and_crc(path))
 
 
 def matches_checksum(path: Path) -> bool | None:
@@ -37,6 +41,7 @@ def matches_checksum(path: Path) -> bool | None:
 
 
 def _size_and_crc(path: Path) -> bytes:
+    """Read a file, and return its size and CRC-32 as the line that a checksum file stores."""
     size = crc = 0
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(_CHUNK_BYTES):

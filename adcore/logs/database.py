@@ -28,20 +28,26 @@ from adcore.rows.workers import JOBS_AT_ONCE
 
 Connection = duckdb.DuckDBPyConnection
 
-_VALUES_IN_A_BATCH, _VALUES_IN_A_LONG_LIST = 1 << 21, 200
+_VALUES_IN_A_BATCH = 1 << 21
+"""About how many values are fetched from DuckDB at a time. More takes more memory; fewer, more time in Python."""
+_VALUES_IN_A_LONG_LIST = 200
+"""The items assumed in a list input when sizing a batch. More makes batches small; fewer risks memory."""
 
 
 @contextmanager
 def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
-    """A database in memory that spills to a folder in `scratch`. Each thread takes its own `cursor()`."""
+    """Open an in-memory DuckDB database with adcore's macros, which spills to a folder in `scratch`.
+
+    Each thread must take its own `cursor()`.
+    """
     with TemporaryDirectory(dir=scratch, prefix=".duckdb-") as spill:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "temp_directory": spill,
             "threads": thread_count(),
         }
-        if math.isfinite(room := memory.database_bytes() / JOBS_AT_ONCE):
-            settings["memory_limit"] = f"{room:.0f}B"
+        if math.isfinite(limit_bytes := memory.database_bytes() / JOBS_AT_ONCE):
+            settings["memory_limit"] = f"{limit_bytes:.0f}B"
         with duckdb.connect(config=settings) as database:
             database.execute("SET GLOBAL TimeZone = $zone", {"zone": timezone})
             database.execute("SET enable_progress_bar = false; SET parquet_metadata_cache = true")
@@ -53,6 +59,11 @@ def connect(timezone: str, scratch: Path | None = None) -> Iterator[Connection]:
 
 
 def _printed_items(texts: pa.ChunkedArray, separators: pa.ChunkedArray) -> pa.Array:
+    """Parse texts that are printed lists, such as "['a', 'b']", into their items, with null for any other text.
+
+    This is the SQL function `printed_items`. Each distinct text is parsed once.
+    """
+
     def items(text: str | None) -> list[str] | None:
         with suppress(ValueError):  # encoding the row raises it again, and can name the row
             return printed_items(text or "", separators[0].as_py())
@@ -63,40 +74,46 @@ def _printed_items(texts: pa.ChunkedArray, separators: pa.ChunkedArray) -> pa.Ar
 
 
 def batch_rows(inputs: Inputs) -> int:
-    """How many rows to take out of a query at a time: fewer when they are wide."""
+    """Return how many rows to fetch from a query at a time: fewer when rows are wide."""
     width = sum(_VALUES_IN_A_LONG_LIST if column.kind == "list" else 1 for column in inputs.columns)
     return min(max(_VALUES_IN_A_BATCH // width, 2048), 1 << 17)
 
 
 def load_query(name: str, /, **fields: str) -> str:
-    return _text(name).format(**fields)
+    """Return the query in sql/<name>.sql, with its {fields} filled in."""
+    return _query_template(name).format(**fields)
 
 
 @cache
-def _text(name: str) -> str:
+def _query_template(name: str) -> str:
+    """Return the unformatted text of sql/<name>.sql."""
     return (files("adcore") / "sql" / f"{name}.sql").read_text("utf-8")
 
 
 def set_variables(database: Connection, **values: object) -> None:
+    """Set a DuckDB variable for each keyword, which SQL can read with `getvariable`."""
     for name, value in values.items():
         database.execute(f"SET VARIABLE {name} = $value", {"value": value})
 
 
 def quote_name(name: str) -> str:
+    """Return a name as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def escape_glob(path: Path | str) -> str:
-    """DuckDB takes every path that it reads for a glob."""
+    """Escape a path's wildcard characters, since DuckDB takes every path that it reads for a glob."""
     return glob.escape(str(path))
 
 
 def column_types(database: Connection, view: str) -> dict[str, str]:
-    return {name: kind for name, kind, *_ in database.execute(f"DESCRIBE {view}").fetchall()}
+    """Return the DuckDB type of each column of a view, table or query, by name."""
+    return {name: sql_type for name, sql_type, *_ in database.execute(f"DESCRIBE {view}").fetchall()}
 
 
 @contextmanager
 def translate_errors(location: str) -> Iterator[None]:
+    """Re-raise DuckDB's errors as adcore's own, with a short message that starts with `location`."""
     try:
         yield
     except duckdb.OutOfMemoryException as error:

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Dialect:
+    """The settings for parsing a log's files. Most come from the keys of the same name under [logs]."""
+
     expected: tuple[str, ...] = ()
-    """The columns that are wanted, by which the header is known."""
+    """The names of the columns to be read, by which the header line is recognised."""
     columns: tuple[str, ...] = ()
-    """All the names, for files without a header."""
+    """The names of all the columns, for files without a header."""
     lists: Mapping[str, str] = field(default_factory=dict)
+    """The separator between the items of each list input, by column name."""
     separator: str | None = None
     quote: str = '"'
     encoding: str = "utf-8-sig"
@@ -19,6 +22,6 @@ class Dialect:
     comment: str | None = None
     decimal: str = "."
     numbers: tuple[str, ...] = ()
-    """With a decimal comma, the columns in which 1.234 is ambiguous."""
+    """With a decimal comma, the numeric columns, in which 1.234 is ambiguous and so an error."""
     categories: tuple[str, ...] = ()
-    """With a decimal comma, the columns in which 300,250 is no number."""
+    """With a decimal comma, the categorical columns, in which a value like 300,250 stays as it is."""

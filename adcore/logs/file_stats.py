@@ -1,4 +1,4 @@
-"""What a log file holds, found in one pass and remembered for as long as the file stays the same."""
+"""Statistics of one log file, which are collected in one pass and cached until the file changes."""
 
 from datetime import date
 
@@ -11,55 +11,68 @@ from adcore.logs.schema import LogSchema
 
 
 class FileStats(BaseModel):
+    """A log file's column types, time range, row counts and bad values."""
+
     types: dict[str, str] = {}
+    """The DuckDB type of each column, by name."""
     absent: list[str] = []
-    """The inputs that it has no column for."""
+    """The inputs that the file has no column for."""
     direct: bool = False
+    """Whether the file is queried as it is, without a parsed copy."""
     is_sorted: bool = False
+    """Whether its parsed copy is sorted by time, and so stores each row's original number."""
     first: int = 0
+    """The instant of its earliest row."""
     last: int = 0
+    """The instant of its latest row."""
     days: dict[date, int] = {}
-    """The number of rows on each."""
+    """The number of rows on each day."""
     hours: dict[int, int] = {}
-    """The number of rows in each, by the instant at which it starts."""
+    """The number of rows in each hour, by the instant at which the hour starts."""
     blank: int = 0
-    """Rows with no value in any column that is read."""
+    """The number of rows with no value in any column that is read."""
     filtered: int = 0
-    """Rows that logs.sql leaves out."""
+    """The number of rows that logs.sql leaves out."""
     faults: dict[date, str] = {}
-    """A bad value fails only the nights that need its day."""
+    """The error message for each day's first bad value, which fails only the nights that need that day."""
 
     @property
     def rows_read(self) -> int:
+        """Return the number of rows in the file, including blank and filtered rows."""
         return sum(self.days.values()) + self.blank + self.filtered
 
 
 def collect_stats(database: Connection, rows: str, schema: LogSchema, location: str, stats: FileStats) -> None:
-    """Fill in the stats from a query for the file's canonical rows."""
+    """Fill in `stats` with the counts, time range and bad values of a file, whose canonical rows the SQL `rows` gives.
 
-    def at(row: int) -> str:
+    An unreadable time, or labels that mix -1 and 0, raise at once.
+    """
+
+    def locate_row(row: int) -> str:
         return f"{location}, row {row + 1:,}" + (" of the result of logs.sql" if schema.sql else "")
 
     calendar = Calendar(schema.inputs.timezone)
     groups = database.sql(load_query("survey", rows=rows)).to_arrow_table().to_pylist()
     stats.blank = sum(group["rows"] for group in groups if group["blank"])
-    quarters = sorted((group for group in groups if not group["blank"]), key=lambda each: each["faulty_row"] or 0)
-    for each in quarters:
-        fault = each["fault"] and f"{at(each['faulty_row'])}: {schema.describe_fault(*each['fault'])}"
-        if each["quarter"] is None:
+    quarters = sorted((group for group in groups if not group["blank"]), key=lambda group: group["faulty_row"] or 0)
+    for group in quarters:
+        fault = group["fault"] and f"{locate_row(group['faulty_row'])}: {schema.describe_fault(*group['fault'])}"
+        if group["quarter"] is None:
             raise LogError(fault)
-        day = calendar.day_of(each["quarter"])
-        hour = each["quarter"] - (each["quarter"] - calendar.start(day)) % HOUR_LENGTH
-        stats.days[day] = stats.days.get(day, 0) + each["rows"]
-        stats.hours[hour] = stats.hours.get(hour, 0) + each["rows"]
+        day = calendar.day_of(group["quarter"])
+        hour = group["quarter"] - (group["quarter"] - calendar.start(day)) % HOUR_LENGTH
+        stats.days[day] = stats.days.get(day, 0) + group["rows"]
+        stats.hours[hour] = stats.hours.get(hour, 0) + group["rows"]
         if fault:
             stats.faults.setdefault(day, fault)
     if not quarters:
         return
-    stats.first, stats.last = min(each["first"] for each in quarters), max(each["last"] for each in quarters)
-    minus_ones, zeros = ([each[name] for each in quarters if each[name] is not None] for name in ("minus_one", "zero"))
+    stats.first, stats.last = min(group["first"] for group in quarters), max(group["last"] for group in quarters)
+    minus_ones, zeros = (
+        [group[name] for group in quarters if group[name] is not None] for name in ("minus_one", "zero")
+    )
     if minus_ones and zeros and not schema.count:
         raise LogError(
-            f"{at(min(minus_ones))}: {schema.label}: '-1' is ambiguous, since row {min(zeros) + 1:,} has '0'; "
+            f"{locate_row(min(minus_ones))}: {schema.label}: '-1' is ambiguous, since row {min(zeros) + 1:,} has '0'; "
             "use 0/1 or -1/1, or filter with logs.sql"
         )

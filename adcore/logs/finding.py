@@ -1,4 +1,7 @@
-"""Finding log files, on disk or on S3."""
+"""Finding log files, on disk or on S3.
+
+A *marker* is a metadata path which shows that a folder is a Delta, Iceberg or Hudi table. Such folders are refused.
+"""
 
 import os
 import re
@@ -24,42 +27,57 @@ if TYPE_CHECKING:
 
 _DATE = re.compile(r"\{date(?::([^{}]+))?\}")
 
+MARKER_FOLDERS = ("_delta_log", "metadata", ".hoodie")
+"""The metadata folders of Delta, Iceberg and Hudi tables."""
+_MARKER = re.compile(
+    r"/(?:(?P<Delta>_delta_log/)|(?P<Hudi>\.hoodie/)"
+    r"|(?P<Iceberg>metadata/([^/]*\.metadata\.json(\.gz)?|version-hint\.text|snap-[^/]*\.avro|[^/]*-m\d+\.avro)$))"
+)
+
 
 @dataclass(frozen=True)
 class LogFile:
+    """One version of a log file, on disk or on S3."""
+
     location: str
     stamp: str
-    """Changes whenever the content does."""
+    """A text that changes whenever the content does: the size and file times on disk, or the ETag on S3."""
     size: int
     partition: str
-    """The pattern that found it, with its date filled in."""
+    """The path pattern that found the file, with its date filled in."""
     day: date | None = None
+    """The partition's date, or None if the pattern has no {date}."""
 
 
 def is_dated(pattern: str) -> bool:
+    """Return whether a path pattern has a {date} field."""
     return bool(_DATE.search(pattern))
 
 
 def fill_date(pattern: str, day: date) -> str:
+    """Return a path pattern with its {date} fields replaced by this day."""
     return _DATE.sub(lambda field: day.strftime(field[1] or "%Y-%m-%d"), pattern)
 
 
 def wildcard_for_date(pattern: str) -> str:
+    """Return a path pattern with its {date} fields replaced by wildcards, so that it matches every day."""
     return _DATE.sub(lambda field: re.sub("(%.)+", "*", field[1] or "*"), pattern)
 
 
 class FileFinder:
+    """Lists and downloads the files that path patterns match. Relative patterns start at `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._plain_folders: set[Path] = set()
         self._markers: dict[tuple[str, str], list[str]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
-        """A worker reaches S3 with its own keys."""
+        """Pickle only the folder, so that a worker reaches S3 with its own credentials."""
         return FileFinder, (self._folder,)
 
     def find(self, patterns: Iterable[str], days: Iterable[date]) -> list[LogFile]:
-        """Each file once, however many patterns match it."""
+        """Return the files that the patterns match on these days, each once, sorted by location."""
         partitions = {
             fill_date(pattern, day): day if is_dated(pattern) else None for day in days for pattern in patterns
         }
@@ -68,35 +86,40 @@ class FileFinder:
             for partition, day in partitions.items()
             for identity, location, stamp, size in self._matches(partition)
         }
-        return sorted(found.values(), key=lambda source: source.location)
+        return sorted(found.values(), key=lambda log_file: log_file.location)
 
-    def one(self, path: str) -> LogFile:
+    def find_one(self, path: str) -> LogFile:
+        """Return the only file that a path matches, or raise if it matches none or several."""
         found = self.find([path], [date.min])
         if len(found) != 1:
-            raise LogError(f"{self.shown(path)}: {f'{len(found)} files match' if found else 'no such file'}")
+            raise LogError(f"{self.resolved(path)}: {f'{len(found)} files match' if found else 'no such file'}")
         return found[0]
 
-    def shown(self, pattern: str) -> str:
+    def resolved(self, pattern: str) -> str:
+        """Return a pattern resolved against the finder's folder, as messages show it."""
         return resolve(pattern, self._folder)
 
-    def download(self, source: LogFile, path: Path) -> None:
-        with s3.translate_errors(source.location, LogError):
-            self.client.download_file(*split_s3(source.location), str(path))
+    def download(self, log_file: LogFile, path: Path) -> None:
+        """Download a log file from S3 to `path`."""
+        with s3.translate_errors(log_file.location, LogError):
+            self.client.download_file(*split_s3(log_file.location), str(path))
 
     @cached_property
     def client(self) -> "S3Client":
+        """Return the S3 client, which is created on first use."""
         return s3.new_client()
 
     def _matches(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
-        """Each file's identity, location, stamp and size."""
-        return self._objects(pattern) if is_s3(pattern) else self._files(pattern)
+        """Return the identity, location, stamp and size of each matching file. Links to a file share its identity."""
+        return self._s3_matches(pattern) if is_s3(pattern) else self._local_matches(pattern)
 
-    def _files(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
+    def _local_matches(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
+        """Yield the real path, location, stamp and size of each local file that the pattern matches."""
         given = Path(pattern).expanduser()
-        start, parts = self._folder / given.anchor, given.parts[bool(given.anchor) :]
+        start, segments = self._folder / given.anchor, given.parts[bool(given.anchor) :]
         if os.path.exists(self._folder / given):  # noqa: PTH110  (Path.exists raises where it may not look)
-            start, parts = self._folder / given, ()
-        for path in walk(start.absolute(), parts):
+            start, segments = self._folder / given, ()
+        for path in walk(start.absolute(), segments):
             real, status = path.resolve(), path.stat()
             for folder in {*path.parents, *real.parents} - self._plain_folders:
                 refuse_tables(_local_markers(folder), [str(path), str(real)])
@@ -109,28 +132,32 @@ class FileFinder:
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             yield str(real), str(path if says_more else real), stamp, status.st_size
 
-    def _objects(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
+    def _s3_matches(self, pattern: str) -> Iterator[tuple[str, str, str, int]]:
+        """Return the identity, location, ETag and size of each S3 object that the pattern matches."""
         bucket, key = split_s3(pattern)
         wanted, prefix = tuple(filter(None, key.split("/"))), WILDCARD.split(key)[0]
         with s3.translate_errors(pattern, LogError):
-            listed = {f"s3://{bucket}/{each['Key']}": each for each in s3.list_objects(self.client, bucket, prefix)}
+            listed = {
+                f"s3://{bucket}/{s3_object['Key']}": s3_object
+                for s3_object in s3.list_objects(self.client, bucket, prefix)
+            }
             matched = {
-                location: each
-                for location, each in listed.items()
-                if not location.endswith("/") and is_match(tuple(each["Key"].split("/")), wanted)
+                location: s3_object
+                for location, s3_object in listed.items()
+                if not location.endswith("/") and is_match(tuple(s3_object["Key"].split("/")), wanted)
             }
             above = [prefix[:end] for end in range(len(prefix)) if not end or prefix[end - 1] == "/"] if matched else []
             refuse_tables(chain(listed, *(self._s3_markers(bucket, folder) for folder in above)), matched)
-        return ((location, location, each["ETag"], each["Size"]) for location, each in matched.items())
+        return ((location, location, s3_object["ETag"], s3_object["Size"]) for location, s3_object in matched.items())
 
     def _s3_markers(self, bucket: str, folder: str) -> list[str]:
-        """The first objects of each folder that a table here would have."""
+        """Return the first few objects in any Delta, Iceberg or Hudi metadata folder directly under an S3 folder."""
         if (bucket, folder) not in self._markers:
             keys = []
             for name in MARKER_FOLDERS:
                 try:
                     page = self.client.list_objects_v2(Bucket=bucket, Prefix=f"{folder}{name}/", MaxKeys=20)
-                    keys += [f"s3://{bucket}/{each['Key']}" for each in page.get("Contents", [])]
+                    keys += [f"s3://{bucket}/{s3_object['Key']}" for s3_object in page.get("Contents", [])]
                 except ClientError as error:
                     if s3.status_of(error) != 403:  # keys may be good for the logs' prefix only
                         raise
@@ -139,26 +166,19 @@ class FileFinder:
 
 
 def _local_markers(folder: Path) -> Iterator[str]:
+    """Yield any Delta, Iceberg or Hudi metadata folder directly under a local folder, and the paths in it."""
     for marker in (folder / name for name in MARKER_FOLDERS):
         with suppress(OSError):  # most often, there is none
             yield from [f"{marker}/{name}" for name in ("", *os.listdir(marker))]  # noqa: PTH208
 
 
-MARKER_FOLDERS = ("_delta_log", "metadata", ".hoodie")
-
-_MARKER = re.compile(
-    r"/(?:(?P<Delta>_delta_log/)|(?P<Hudi>\.hoodie/)"
-    r"|(?P<Iceberg>metadata/([^/]*\.metadata\.json(\.gz)?|version-hint\.text|snap-[^/]*\.avro|[^/]*-m\d+\.avro)$))"
-)
-
-
 def refuse_tables(paths: Iterable[str], matched: Iterable[str]) -> None:
-    """Raise if one of the paths marks a table, and a matched file lies in its folder."""
+    """Raise if a matched file lies inside a Delta, Iceberg or Hudi table, as shown by metadata among `paths`."""
     tables = {path[: marker.start()]: marker.lastgroup for path in paths if (marker := _MARKER.search(path))}
     for location in matched if tables else ():
-        for folder, kind in tables.items():
+        for folder, table_format in tables.items():
             if location.startswith(f"{folder}/"):
                 raise LogError(
-                    f"{folder}: this is a table in the {kind} format, whose folder also holds deleted and replaced "
-                    "rows; export it as plain Parquet"
+                    f"{folder}: this is a table in the {table_format} format, whose folder also holds deleted and "
+                    "replaced rows; export it as plain Parquet"
                 )

@@ -1,4 +1,4 @@
-"""One log, of rows or of events: the files that a night may read, and a view over any of them."""
+"""A log of impressions or of events: the files that a night may read, and a view over any of them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -15,49 +15,61 @@ from adcore.logs.staging import Stager, parquet_rows
 from adcore.progress import track
 from adcore.rows.workers import Cluster, run_jobs
 
-_STRAGGLERS = 0.01
+_MAX_STRAGGLER_SHARE = 0.01
+"""The share of rows that may lie outside their partitions' days without the partitions counting as shifted.
+
+Higher misses partitions that are cut in a nearby time zone; lower takes a few late rows for such a shift.
+"""
 
 
 class Log:
-    def __init__(self, patterns: Sequence[str], finder: FileFinder, stage: Stager) -> None:
-        self.schema = stage.schema
+    """The files of one log with their stats, as `scan` finds them, and views of their canonical rows."""
+
+    def __init__(self, patterns: Sequence[str], finder: FileFinder, stager: Stager) -> None:
+        self.schema = stager.schema
         self.files: dict[LogFile, FileStats] = {}
         self.last_partition = date.min
-        self._patterns, self._finder, self._stage = patterns, finder, stage
-        self._calendar = Calendar(stage.schema.inputs.timezone)
+        self._patterns, self._finder, self._stager = patterns, finder, stager
+        self._calendar = Calendar(stager.schema.inputs.timezone)
 
     def scan(self, cluster: Cluster | None, first: date, last: date, excluded: Collection[date] = ()) -> None:
-        """Find the files that can hold these days. Only those of the days themselves have to be readable."""
-        self._add(cluster, self._patterns, days_from(first - DAY, last), {first - DAY, *excluded})
-        if self._overhang()[0]:  # partitions cut in a zone to the east
-            self._add(cluster, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
+        """Find the files that can have rows from `first` to `last`, and add them with their stats to `files`.
 
-    def nothing_found(self, day: date) -> NoLogsError:
-        patterns = " or ".join(self._finder.shown(fill_date(pattern, day)) for pattern in self._patterns)
+        An unreadable file is skipped if its partition is of the day before `first` or of an `excluded` day.
+        """
+        self._add_files(cluster, self._patterns, days_from(first - DAY, last), {first - DAY, *excluded})
+        if self._overhang()[0]:  # partitions cut in a zone to the east
+            self._add_files(cluster, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
+
+    def no_logs_error(self, day: date) -> NoLogsError:
+        """Return the error for a night that has no rows, which says what was found instead."""
+        patterns = " or ".join(self._finder.resolved(fill_date(pattern, day)) for pattern in self._patterns)
         days = [day for stats in self.files.values() for day in stats.days]
         if days:
             return NoLogsError(f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}")
         return NoLogsError(f"{patterns}: {'no rows' if self.files else 'no such file'}")
 
     def files_with_rows(self, first: date, last: date) -> list[LogFile]:
-        return [source for source, stats in self.files.items() if any(first <= day <= last for day in stats.days)]
+        """Return the files that have rows on any day from `first` to `last`, inclusive."""
+        return [log_file for log_file, stats in self.files.items() if any(first <= day <= last for day in stats.days)]
 
     def files_of(self, days: Collection[date]) -> dict[LogFile, FileStats]:
-        """Return the files of these days' partitions, those with rows of these days, and those of undated paths."""
+        """Return, with their stats, the files that are in these days' partitions, have rows on them, or are undated."""
         return {
-            source: stats
-            for source, stats in self.files.items()
-            if not source.day or source.day in days or not stats.days.keys().isdisjoint(days)
+            log_file: stats
+            for log_file, stats in self.files.items()
+            if not log_file.day or log_file.day in days or not stats.days.keys().isdisjoint(days)
         }
 
     def refuse_faults(self, first: date, last: date) -> None:
+        """Raise if any file has a bad value on a day from `first` to `last`, inclusive."""
         for stats in self.files.values():
             for day, fault in stats.faults.items():
                 if first <= day <= last:
                     raise LogError(fault)
 
     def lacks_partition(self, day: date) -> bool:
-        """Whether a partition of the day is missing, from any path that was in use then. An empty file is not."""
+        """Return whether the day's partition is missing from any path then in use. An empty file isn't missing."""
         if not all(map(is_dated, self._patterns)):
             return False
         used = self._days_by_path
@@ -67,69 +79,90 @@ class Log:
         return not due or any(day not in days for days in due)
 
     def would_find(self, partition: str, day: date | None) -> bool:
-        """Whether tonight's paths still lead to this partition."""
+        """Return whether the configured paths, over the dates scanned up to, still lead to this partition."""
         known = {fill_date(pattern, day or date.min) for pattern in self._patterns}
         return partition in known and (day is None or day <= self.last_partition)
 
     def span(self, day: date) -> tuple[int, int]:
-        """The times that the day's partition would hold."""
+        """Return the start and end instants that the day's partition would cover, allowing for partitions' overhang."""
         before, after = self._overhang()
         return self._calendar.start(day) - before, self._calendar.end(day) + after
 
-    def define(self, cursor: Connection, view: str, sources: Sequence[LogFile]) -> list[LogFile]:
-        """Define a view of these files' canonical rows. Returns them in the order of its `file` column."""
-        self.schema.declare(cursor)
+    def define(self, cursor: Connection, view: str, log_files: Sequence[LogFile]) -> list[LogFile]:
+        """Define a view of these files' canonical rows, and return the files in the order of its `file` column."""
+        self.schema.set_sql_variables(cursor)
         alike: dict[str, list[LogFile]] = defaultdict(list)
-        for source in sources:
-            alike[self.files[source].model_dump_json(include={"types", "direct", "is_sorted"})].append(source)
+        for log_file in log_files:
+            alike[self.files[log_file].model_dump_json(include={"types", "direct", "is_sorted"})].append(log_file)
         ordered: list[LogFile] = []
-        parts = [f"{view}_{index}" for index in range(len(alike))]
-        for part, group in zip(parts, alike.values(), strict=True):
-            paths = [escape_glob(self._stage.path(cursor, source, self.files[source])) for source in group]
-            set_variables(cursor, **{part: paths})
-            rows = parquet_rows(self.schema, part, self.files[group[0]], len(ordered))
-            cursor.execute(f"CREATE OR REPLACE TEMP VIEW {part} AS {rows}")
+        group_views = [f"{view}_{index}" for index in range(len(alike))]
+        for group_view, group in zip(group_views, alike.values(), strict=True):
+            paths = [escape_glob(self._stager.path(cursor, log_file, self.files[log_file])) for log_file in group]
+            set_variables(cursor, **{group_view: paths})
+            rows = parquet_rows(self.schema, group_view, self.files[group[0]], len(ordered))
+            cursor.execute(f"CREATE OR REPLACE TEMP VIEW {group_view} AS {rows}")
             ordered += group
-        types = [column_types(cursor, part) for part in parts]
-        mixed = [alias for alias in self.schema.aliases if len({kinds[alias] for kinds in types}) > 1]
-        selects = (self._unified(part, kinds, mixed) for part, kinds in zip(parts, types, strict=True))
+        types = [column_types(cursor, group_view) for group_view in group_views]
+        mixed = [alias for alias in self.schema.aliases if len({view_types[alias] for view_types in types}) > 1]
+        selects = (
+            self._unified_query(group_view, view_types, mixed)
+            for group_view, view_types in zip(group_views, types, strict=True)
+        )
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS {' UNION ALL '.join(selects)}")
         return ordered
 
-    def _unified(self, part: str, types: dict[str, str], mixed: Collection[str]) -> str:
-        """A column whose type differs between files becomes text. A union would cast it in its own way."""
+    def _unified_query(self, group_view: str, types: dict[str, str], mixed: Collection[str]) -> str:
+        """Return a query on a view that turns the `mixed` inputs, whose types differ between files, into text.
+
+        A union would cast them in its own way.
+        """
         columns = []
         for alias, column in self.schema.aliases.items():
             value = as_text(alias, types[alias]) if alias in mixed else alias
             if alias in mixed and column.kind == "list":
                 value = as_items(alias, types[alias])
             columns.append(f", {value} AS {alias}")
-        return f"SELECT file, row, time, label, positives, count, rate, key{''.join(columns)} FROM {part}"
+        return f"SELECT file, row, time, label, positives, count, rate, key{''.join(columns)} FROM {group_view}"
 
-    def _add(
+    def _add_files(
         self, cluster: Cluster | None, patterns: Sequence[str], days: list[date], excluded: Collection[date]
     ) -> None:
+        """Find the files that the patterns match on these days, and add them with their stats to `files`.
+
+        An unreadable file raises, unless its partition's day is `excluded`.
+        """
         self.last_partition = days[-1]
-        sources = self._finder.find(patterns, days)
+        log_files = self._finder.find(patterns, days)
         jobs = [
-            (s.day.toordinal() if s.day else index, partial(_survey, self._stage, s, s.day not in excluded))
-            for index, s in enumerate(sources)
+            (
+                log_file.day.toordinal() if log_file.day else index,
+                partial(_read_file_stats, self._stager, log_file, log_file.day not in excluded),
+            )
+            for index, log_file in enumerate(log_files)
         ]
-        for source, stats in zip(track(sources, f"Reading {self.schema.name}"), run_jobs(cluster, jobs), strict=True):
+        for log_file, stats in zip(
+            track(log_files, f"Reading {self.schema.name}"), run_jobs(cluster, jobs), strict=True
+        ):
             if stats:
-                self.files[source] = stats
+                self.files[log_file] = stats
 
     @cached_property
     def _days_by_path(self) -> list[set[date]]:
+        """Return, for each dated path pattern that found files, the days of its partitions."""
         found = (
-            {s.day for s in self.files if s.day and s.partition == fill_date(path, s.day)} for path in self._patterns
+            {
+                log_file.day
+                for log_file in self.files
+                if log_file.day and log_file.partition == fill_date(path, log_file.day)
+            }
+            for path in self._patterns
         )
         return [days for days in found if days]
 
     def _overhang(self) -> tuple[int, int]:
-        """How far partitions reach before and after their days, leaving a few stragglers aside."""
-        dated = [(source.day, stats) for source, stats in self.files.items() if source.day and stats.days]
-        few = _STRAGGLERS * sum(sum(stats.days.values()) for _, stats in dated)
+        """Return how many microseconds partitions reach before and after their days, ignoring a few stragglers."""
+        dated = [(log_file.day, stats) for log_file, stats in self.files.items() if log_file.day and stats.days]
+        few = _MAX_STRAGGLER_SHARE * sum(sum(stats.days.values()) for _, stats in dated)
         early = sum(stats.days.get(day - DAY, 0) for day, stats in dated) > few
         late = sum(stats.days.get(day + DAY, 0) for day, stats in dated) > few
         return (
@@ -138,9 +171,10 @@ class Log:
         )
 
 
-def _survey(stage: Stager, source: LogFile, needed: bool) -> FileStats | None:
+def _read_file_stats(stager: Stager, log_file: LogFile, needed: bool) -> FileStats | None:
+    """Return a file's stats. An unreadable file raises if it is `needed`, and otherwise gives None."""
     try:
-        return stage.file_stats(source)
+        return stager.file_stats(log_file)
     except LogError:
         if needed:
             raise

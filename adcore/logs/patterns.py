@@ -1,4 +1,4 @@
-"""The files that a pattern matches, on disk or among an S3 listing's keys."""
+"""Matching glob patterns against files on disk or S3 keys. Paths and patterns are tuples of their segments."""
 
 import os
 import re
@@ -12,22 +12,29 @@ from adcore.errors import LogError
 WILDCARD = re.compile(r"[*?[]")
 
 _NOT_DATA = ("_", ".", "lost+found")
+"""The starts of names that wildcards skip, such as _SUCCESS."""
 
-Parts = tuple[str, ...]
+Segments = tuple[str, ...]
 
 
-def is_match(parts: Parts, pattern: Parts) -> bool:
-    """As a glob, but a folder stands for its files, and only a name spelt out may start with _ or a dot."""
-    if not parts:
+def is_match(segments: Segments, pattern: Segments) -> bool:
+    """Return whether a path matches a glob pattern, where a matching folder stands for all the files under it.
+
+    A name that starts with _ or a dot matches only where the pattern spells out that start.
+    """
+    if not segments:
         return _is_complete(pattern)
-    return any(is_match(parts[1:], rest) for rest in _after(parts[0], pattern))
+    return any(is_match(segments[1:], rest) for rest in _remainders(segments[0], pattern))
 
 
-def walk(path: Path, pattern: Parts) -> Iterator[Path]:
-    """The files under a path that `is_match` takes. Links are followed, and what can't be read is an error."""
-    visited: set[tuple[Path, Parts]] = set()
+def walk(path: Path, pattern: Segments) -> Iterator[Path]:
+    """Yield the files under a path that match a pattern, by the rules of `is_match`.
 
-    def under(path: Path, pattern: Parts, listed_in: Path | None) -> Iterator[Path]:
+    Links are followed, and a broken link or an unreadable folder raises.
+    """
+    visited: set[tuple[Path, Segments]] = set()
+
+    def visit(path: Path, pattern: Segments, listed_in: Path | None) -> Iterator[Path]:
         try:
             mode = path.stat().st_mode
             if not stat.S_ISDIR(mode):
@@ -38,29 +45,30 @@ def walk(path: Path, pattern: Parts) -> Iterator[Path]:
                 return
             visited.add((real, pattern))
             if pattern and not WILDCARD.search(pattern[0]):
-                yield from under(path / pattern[0], pattern[1:], None)
+                yield from visit(path / pattern[0], pattern[1:], None)
                 return
             for name in sorted(os.listdir(path)):  # noqa: PTH208
-                for rest in _after(name, pattern):
-                    yield from under(path / name, rest, real)
+                for rest in _remainders(name, pattern):
+                    yield from visit(path / name, rest, real)
         except (FileNotFoundError, NotADirectoryError):
             if path.is_symlink():
                 raise LogError(f"{path}: it links to {path.readlink()}, which doesn't exist") from None
         except OSError as error:
             raise LogError(f"{path}: {error.strerror}") from None
 
-    return under(path, pattern, None)
+    return visit(path, pattern, None)
 
 
-def _is_complete(pattern: Parts) -> bool:
-    return all(part == "**" for part in pattern)
+def _is_complete(pattern: Segments) -> bool:
+    """Return whether the rest of a pattern needs no further segment: it is empty, or has only `**`."""
+    return all(segment == "**" for segment in pattern)
 
 
-def _after(name: str, pattern: Parts) -> Iterator[Parts]:
-    """Each rest of the pattern that can follow a name."""
+def _remainders(name: str, pattern: Segments) -> Iterator[Segments]:
+    """Yield each remainder of the pattern that can be left after matching one file or folder name."""
     visible = not name.startswith(_NOT_DATA)
     if not pattern or pattern[0] == "**":
         yield from [pattern] if visible else []
-        yield from _after(name, pattern[1:]) if pattern[1:] else []
+        yield from _remainders(name, pattern[1:]) if pattern[1:] else []
     elif (visible or pattern[0].startswith(_NOT_DATA)) and fnmatchcase(name, pattern[0]):
         yield pattern[1:]

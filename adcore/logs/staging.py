@@ -1,6 +1,7 @@
-"""Bringing each log file into a form that is quick to query, in a cache of bounded size.
+"""Staging: bringing each log file into a form that is quick to query, in a cache of bounded size.
 
-Parquet that already is quick is read where it lies. Everything else is parsed once, into canonical Parquet.
+Parquet that is already quick to query is read where it lies. Every other file is parsed once, into a *staged* Parquet
+copy with the canonical columns.
 """
 
 from collections.abc import Iterator, Mapping
@@ -35,60 +36,73 @@ from adcore.logs.schema import LogSchema
 from adcore.logs.user_sql import FILE_VIEW, apply_sql, define_lookup
 
 _DAYS_WORTH_SORTING = 4
+"""A file with this many days or more gets a copy sorted by time, so that reading one day skips the others.
+
+Higher scans long files again for each day; lower pays for sorts that save little.
+"""
 
 _locks: WeakValueDictionary[str, RLock] = WeakValueDictionary()
 
 
 def parquet_rows(schema: LogSchema, variable: str, stats: FileStats, first_file: int = 0) -> str:
-    """A query for the canonical rows of the like files that a variable lists."""
-    source = f"read_parquet(getvariable('{variable}'), hive_partitioning = false)"
+    """Return a query for the canonical rows, with file and row numbers, of the Parquet files in a DuckDB variable.
+
+    The files must share the types and layout in `stats`. They are numbered from `first_file`.
+    """
+    relation = f"read_parquet(getvariable('{variable}'), hive_partitioning = false)"
     file = f"{first_file} + file_index AS file"
     if stats.direct:
-        return schema.canonical_query(source, stats.types, "", f", {file}, file_row_number AS row")
-    return f"SELECT *, {file}{'' if stats.is_sorted else ', file_row_number AS row'} FROM {source}"
+        return schema.canonical_query(relation, stats.types, "", f", {file}, file_row_number AS row")
+    return f"SELECT *, {file}{'' if stats.is_sorted else ', file_row_number AS row'} FROM {relation}"
 
 
 class Stager:
+    """Downloads and parses a log's files into the cache as they are needed, and gives their stats and local paths."""
+
     def __init__(self, schema: LogSchema, finder: FileFinder, lookups: Mapping[str, LogFile], cache: FileCache) -> None:
         self.schema, self.lookups = schema, lookups
         self._finder, self._cache = finder, cache
         self._verified: set[Path] = set()
 
-    def file_stats(self, source: LogFile) -> FileStats:
-        record = self._cache.folder / "surveys" / f"{self._key(source)}.json"
+    def file_stats(self, log_file: LogFile) -> FileStats:
+        """Return a log file's stats: from the cache, or else by staging the file and caching them."""
+        record = self._cache.folder / "surveys" / f"{self._key(log_file)}.json"
         with suppress(OSError, ValidationError):  # a damaged record is as good as none
             stats = FileStats.model_validate_json(record.read_bytes())
             record.touch()
             return stats
         with self._cache.database(self.schema.inputs.timezone) as database:
-            stats = self._stage(database, source) if source.size else FileStats()
-        with atomic_write(record) as draft:
-            draft.write_text(stats.model_dump_json(), "utf-8")
+            stats = self._stage(database, log_file) if log_file.size else FileStats()
+        with atomic_write(record) as temporary:
+            temporary.write_text(stats.model_dump_json(), "utf-8")
         return stats
 
-    def path(self, database: Connection, source: LogFile, stats: FileStats) -> Path:
-        """The file to query. One that the cache has let go, or that is damaged, is made again."""
-        with _locks.setdefault(source.location, RLock()):
+    def path(self, database: Connection, log_file: LogFile, stats: FileStats) -> Path:
+        """Return the local Parquet file to query for a log file. An evicted or damaged copy is made again."""
+        with _locks.setdefault(log_file.location, RLock()):
             if stats.direct:
-                return self._local(source)
-            if not self._is_intact(self._staged(source)):
-                self._stage(database, source)
-            return self._staged(source)
+                return self._local_path(log_file)
+            if not self._is_intact(self._staged_path(log_file)):
+                self._stage(database, log_file)
+            return self._staged_path(log_file)
 
-    def _key(self, source: LogFile) -> str:
-        return staging_key(self.schema, self.lookups, source)
+    def _key(self, log_file: LogFile) -> str:
+        """Return the cache's name for a log file's stats and staged copy."""
+        return staging_key(self.schema, self.lookups, log_file)
 
-    def _staged(self, source: LogFile) -> Path:
-        return self._cache.path(f"{self._key(source)}.parquet")
+    def _staged_path(self, log_file: LogFile) -> Path:
+        """Return the path of a log file's staged copy, which may not exist yet."""
+        return self._cache.path(f"{self._key(log_file)}.parquet")
 
-    def _local(self, source: LogFile) -> Path:
-        if not is_s3(source.location):
-            return Path(source.location)
-        copy = self._cache.path(download_key(source))
+    def _local_path(self, log_file: LogFile) -> Path:
+        """Return a log file's local path, first downloading it if it is on S3 and has no intact copy in the cache."""
+        if not is_s3(log_file.location):
+            return Path(log_file.location)
+        copy = self._cache.path(download_key(log_file))
         with _locks.setdefault(str(copy), RLock()):
             if not self._is_intact(copy):
-                with atomic_write(copy) as draft:
-                    self._finder.download(source, draft)
+                with atomic_write(copy) as temporary:
+                    self._finder.download(log_file, temporary)
                 self._record_checksum(copy)
         return copy
 
@@ -99,27 +113,29 @@ class Stager:
         return path in self._verified and path.exists()
 
     def _record_checksum(self, path: Path) -> None:
+        """Write the checksum of a new file in the cache, and note the file as verified."""
         write_checksum(path)
         self._verified.add(path)
 
-    def _stage(self, database: Connection, source: LogFile) -> FileStats:
-        schema, staged = self.schema, self._staged(source)
-        with translate_errors(source.location), self.opened(database, source) as (cursor, types):
+    def _stage(self, database: Connection, log_file: LogFile) -> FileStats:
+        """Write a log file's staged copy, unless the file can be queried in place, and return its stats."""
+        schema, staged = self.schema, self._staged_path(log_file)
+        with translate_errors(log_file.location), self.open_view(database, log_file) as (cursor, types):
             if not types:
                 return FileStats()
-            stats = FileStats(types=types, absent=schema.absent(types, source.location))
-            canonical = schema.canonical_query("result", types, source.location)
-            path = self._local(source)
-            if self._reads_in_place(cursor, path, types, source.location):
+            stats = FileStats(types=types, absent=schema.absent(types, log_file.location))
+            canonical = schema.canonical_query("result", types, log_file.location)
+            path = self._local_path(log_file)
+            if self._reads_in_place(cursor, path, types, log_file.location):
                 stats.direct = True
             else:
-                with atomic_write(path := staged) as draft:
-                    written = _copy(cursor, canonical, draft)
-                _refuse_all_blank(cursor, path, written, source.location)
+                with atomic_write(path := staged) as temporary:
+                    written = _write_parquet(cursor, canonical, temporary)
+                _refuse_all_blank(cursor, path, written, log_file.location)
                 if schema.sql:
-                    stats.filtered = _rows_filtered(cursor, written, source.location)
+                    stats.filtered = _rows_filtered(cursor, written, log_file.location)
         try:
-            stats = self._surveyed(database, source, path, stats)
+            stats = self._collect_stats_and_sort(database, log_file, path, stats)
         except BaseException:
             remove(staged)
             raise
@@ -127,37 +143,40 @@ class Stager:
             self._record_checksum(staged)
         return stats
 
-    def _surveyed(self, database: Connection, source: LogFile, path: Path, stats: FileStats) -> FileStats:
-        with translate_errors(source.location), database.cursor() as cursor:
-            self.schema.declare(cursor)
+    def _collect_stats_and_sort(
+        self, database: Connection, log_file: LogFile, path: Path, stats: FileStats
+    ) -> FileStats:
+        """Fill in and return `stats` from the Parquet file at `path`, and stage a sorted copy if it spans many days."""
+        with translate_errors(log_file.location), database.cursor() as cursor:
+            self.schema.set_sql_variables(cursor)
             set_variables(cursor, surveyed=escape_glob(path))
             rows = parquet_rows(self.schema, "surveyed", stats)
-            collect_stats(cursor, rows, self.schema, source.location, stats)
+            collect_stats(cursor, rows, self.schema, log_file.location, stats)
             if len(stats.days) >= _DAYS_WORTH_SORTING:  # so that reading one day skips the others
-                with atomic_write(self._staged(source)) as draft:
-                    _copy(cursor, f"SELECT * EXCLUDE (file) FROM ({rows}) ORDER BY time", draft)
+                with atomic_write(self._staged_path(log_file)) as temporary:
+                    _write_parquet(cursor, f"SELECT * EXCLUDE (file) FROM ({rows}) ORDER BY time", temporary)
                 stats.direct, stats.is_sorted = False, True
         return stats
 
     @contextmanager
-    def opened(self, database: Connection, source: LogFile) -> Iterator[tuple[Connection, dict[str, str]]]:
-        """A connection with the view `result`: the file, after the user's SQL if there is any."""
+    def open_view(self, database: Connection, log_file: LogFile) -> Iterator[tuple[Connection, dict[str, str]]]:
+        """Yield a connection whose view `result` is the log file after any logs.sql, and that view's column types."""
         schema, scratch = self.schema, self._cache.folder
         with ExitStack() as stack:
             cursor = stack.enter_context(connect(schema.inputs.timezone, scratch) if schema.sql else database.cursor())
-            schema.declare(cursor)
-            view, path = FILE_VIEW if schema.sql else "result", self._local(source)
+            schema.set_sql_variables(cursor)
+            view, path = FILE_VIEW if schema.sql else "result", self._local_path(log_file)
             types = stack.enter_context(
-                open_file(cursor, view, path, source.location, schema.dialect, scratch, json_as_text=bool(schema.sql))
+                open_file(cursor, view, path, log_file.location, schema.dialect, scratch, json_as_text=bool(schema.sql))
             )
             if schema.sql and types:
                 for name, lookup in self.lookups.items():
-                    define_lookup(cursor, name, self._local(lookup), lookup.location, schema.dialect, scratch)
-                types = apply_sql(cursor, schema.sql, path, source.location, schema.dialect, scratch)
+                    define_lookup(cursor, name, self._local_path(lookup), lookup.location, schema.dialect, scratch)
+                types = apply_sql(cursor, schema.sql, path, log_file.location, schema.dialect, scratch)
             yield cursor, types
 
     def _reads_in_place(self, cursor: Connection, path: Path, types: Mapping[str, str], location: str) -> bool:
-        """Whether a file is Parquet that stores each column just as it is wanted."""
+        """Return whether a file can be queried without a staged copy: Parquet whose columns need no parsing."""
         schema = self.schema
         if schema.sql or not is_parquet(path) or not schema.has_cheap_time(types, location):
             return False
@@ -168,13 +187,14 @@ class Stager:
         return time in own and all(own.get(name) == types[name] for name in wanted if name and name != time)
 
 
-def _copy(cursor: Connection, rows: str, path: Path) -> int:
+def _write_parquet(cursor: Connection, rows: str, path: Path) -> int:
+    """Write the result of the query `rows` to a Parquet file, and return the number of rows written."""
     [(written,)] = cursor.execute(f"COPY ({rows}) TO $path (FORMAT parquet)", {"path": str(path)}).fetchall()
     return int(written)
 
 
 def _refuse_all_blank(cursor: Connection, staged: Path, rows: int, location: str) -> None:
-    """A file whose values are all in columns that aren't read is not an empty one."""
+    """Raise if a file has values, but only in columns that aren't read, lest it pass for an empty file."""
     filled = "FROM read_parquet($path, hive_partitioning = false) WHERE NOT blank LIMIT 1"
     if rows and not cursor.execute(filled, {"path": escape_glob(staged)}).fetchall():
         others = " OR ".join(f"{quote_name(name)} IS NOT NULL" for name in column_types(cursor, raw_view("result")))
@@ -183,7 +203,7 @@ def _refuse_all_blank(cursor: Connection, staged: Path, rows: int, location: str
 
 
 def _rows_filtered(cursor: Connection, written: int, location: str) -> int:
-    """Return how many rows the user's SQL left out."""
+    """Return how many rows the user's SQL left out, or raise if it added rows."""
     [(read,)] = cursor.execute("SELECT count(*) FROM logs").fetchall()
     if written > read:
         raise LogError(f"{location}: logs.sql turns {read:,} rows into {written:,}; does a lookup repeat a key?")

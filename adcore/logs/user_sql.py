@@ -14,10 +14,14 @@ from adcore.logs.dialect import Dialect
 from adcore.logs.formats.reader import open_file, raw_view
 
 FILE_VIEW = "adcore_file"
+"""The view of the log file, from which the user's table `logs` is defined."""
 
 
 def define_lookup(cursor: Connection, name: str, path: Path, location: str, logs: Dialect, scratch: Path) -> None:
-    """A lookup's text is written like the logs', but it has a format and columns of its own."""
+    """Load a lookup file into the temporary table `name`, for logs.sql to read.
+
+    A lookup's text is written like the logs', but it has a format and columns of its own.
+    """
     dialect = replace(logs, expected=(), columns=(), lists={}, separator=None, format=None, numbers=(), categories=())
     with open_file(cursor, "adcore_lookup", path, location, dialect, scratch, json_as_text=True) as types:
         if not types:
@@ -27,7 +31,10 @@ def define_lookup(cursor: Connection, name: str, path: Path, location: str, logs
 
 
 def apply_sql(cursor: Connection, sql: str, path: Path, location: str, dialect: Dialect, cache: Path) -> dict[str, str]:
-    """Define the view `result` from the view `FILE_VIEW`, and return its columns' types."""
+    """Define the view `result` as the user's query on the view `FILE_VIEW`, and return its column types.
+
+    From here on, the connection can read no files but `path` and those under `cache`.
+    """
     # A file that the SQL opened by itself could change without the cache knowing.
     cursor.execute("SET allowed_paths = $files", {"files": [str(path), escape_glob(path)]})
     cursor.execute("SET allowed_directories = $folders", {"folders": [str(cache), escape_glob(cache)]})
@@ -48,9 +55,11 @@ def apply_sql(cursor: Connection, sql: str, path: Path, location: str, dialect: 
         names = Counter[str]()
         with suppress(duckdb.Error):
             names = bind(offered)
-        for name in [each for each in offered if each not in own and (each in partition or names[each.casefold()] > 1)]:
+        for name in [
+            column for column in offered if column not in own and (column in partition or names[column.casefold()] > 1)
+        ]:
             with suppress(duckdb.Error):
-                bind([each for each in offered if each != name])
+                bind([column for column in offered if column != name])
                 offered.remove(name)
         names = bind(offered)
         if twice := [name for name in offered if name not in own and names[name.casefold()] > 1]:

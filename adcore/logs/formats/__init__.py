@@ -1,1 +1,7 @@
-"""One module for each log format. `reader.py` opens a file with the one that `detection.py` finds for it."""
+"""One module for each log format. `reader.py` opens a file with the module for the format that `detection.py` finds.
+
+To add a format, write a module here that defines a DuckDB view of the file, as `parquet.py` does, with its query in
+sql/read_<format>.sql. Recognise the file in `detection.unpack`, by its first bytes if it is binary (and take it out of
+`_UNREADABLE`) or by its suffix if it is text. Then call the module from `reader.open_file`, and add the format's name
+to `Logs.format` in `config/schema.py`. Everything after that sees only the view.
+"""

@@ -1,4 +1,7 @@
-"""A file of delimited text as a view. Every column is text."""
+"""Reading delimited text, such as CSV or TSV, as a DuckDB view in which every column is text.
+
+The *head* is a file's first lines, from which its header and separator are worked out.
+"""
 
 import csv
 import re
@@ -14,15 +17,23 @@ from adcore.logs.database import Connection, load_query, quote_name, set_variabl
 from adcore.logs.dialect import Dialect
 
 _SEPARATORS = ",\t;|\x01"
-_HEAD_LINES, _HEADER_LINES = 1000, 30
-# The W3C's extended log format, which CloudFront writes.
-_DIRECTIVE, _FIELDS = re.compile(r"#(Version|Fields|Software|Start-Date|Date|Remark):"), "#Fields:"
+"""The separators that are tried when logs.separator isn't set."""
+_HEAD_LINES = 1000
+"""How many lines are read as the head. More takes longer; fewer misses long comments and quoting mistakes."""
+_HEADER_LINES = 30
+"""How many lines are tried as the header. More may take a row of data for it; fewer misses it under a title."""
+_DIRECTIVE = re.compile(r"#(Version|Fields|Software|Start-Date|Date|Remark):")
+"""A directive line of the W3C's extended log format, which CloudFront writes."""
+_FIELDS_DIRECTIVE = "#Fields:"
+"""The start of the W3C directive that names the columns."""
 
 
 class _Header(NamedTuple):
+    """A file's separator and column names, and the line that the names are on."""
+
     separator: str
     line: int
-    """Counted from 1. A file without a header has 0."""
+    """The header's line number, counted from 1. A file without a header has 0."""
     names: list[str]
 
 
@@ -30,19 +41,23 @@ class _Header(NamedTuple):
 def open_delimited(
     database: Connection, view: str, text: Path, location: str, dialect: Dialect, skip_blank: bool
 ) -> Iterator[bool]:
-    """Define the view, and yield whether it has columns. Lines that didn't parse are an error on leaving."""
+    """Define a view of a delimited text file, and yield whether the file has columns.
+
+    A line that didn't parse raises when the context exits. `text` must be a scratch copy, since any lines above its
+    header are overwritten.
+    """
     with text.open(encoding="utf-8") as file:
         blank = 0
         while (first := file.readline()).isspace():
             blank += 1
         head = ["\n"] * blank + [line[: csv.field_size_limit()] for line in (first, *islice(file, _HEAD_LINES))]
     comment = dialect.comment or ("#" if _DIRECTIVE.match(first) else None)
-    if not (header := _header(database, view, head, dialect, comment)):
+    if not (header := _find_header(database, view, head, dialect, comment)):
         yield False
         return
-    header = _checked(header, head, location, dialect)
+    header = _checked_header(header, head, location, dialect)
     _refuse_rows_above(header, head, location, dialect, comment)
-    _blank_out(text, header.line - 1)
+    _overwrite_preamble(text, header.line - 1)
     names = distinct_names(header.names)
     settings = {
         "separator": header.separator,
@@ -50,12 +65,12 @@ def open_delimited(
         "quote": dialect.quote,
         "escape": dialect.quote and (dialect.escape or dialect.quote),
         "comment": comment,
-        "fields": next((line.strip() for line in head if line.startswith(_FIELDS)), None),
+        "fields": next((line.strip() for line in head if line.startswith(_FIELDS_DIRECTIVE)), None),
         "padded": not header.line and len(names) > 1,
         "columns": dict.fromkeys(names, "VARCHAR"),
     }
     set_variables(database, **{f"{view}_{name}": value for name, value in settings.items()})
-    columns = ", ".join(f"{_value(name, dialect)} AS {quote_name(name)}" for name in names)
+    columns = ", ".join(f"{_column_sql(name, dialect)} AS {quote_name(name)}" for name in names)
     # In a file of one column, an empty field is all that a row without a value can be.
     filled = " OR ".join(f"{quote_name(name)} <> ''" for name in names) if skip_blank and len(names) > 1 else "true"
     first, last_but_one, second = (quote_name(name) for name in (names[0], names[-2:][0], names[:2][-1]))
@@ -72,7 +87,8 @@ def open_delimited(
             raise LogError(f"{location}, line {line}: {cause.rstrip('.')}: {content[:80]!r}{advice}")
 
 
-def _value(name: str, dialect: Dialect) -> str:
+def _column_sql(name: str, dialect: Dialect) -> str:
+    """Return the SQL that reads a column, with empty text as null and any decimal comma turned into a point."""
     value = f"nullif({quote_name(name)}, '')"
     if dialect.decimal == "." or name.casefold() in map(str.casefold, dialect.lists):
         return value
@@ -81,10 +97,15 @@ def _value(name: str, dialect: Dialect) -> str:
     return f"{'category' if name.casefold() in map(str.casefold, dialect.categories) else 'text'}_with_point({value})"
 
 
-def _header(database: Connection, view: str, head: list[str], dialect: Dialect, comment: str | None) -> _Header | None:
-    """Left to itself the sniffer may skip rows of data, so it decides only when no expected name shows."""
+def _find_header(
+    database: Connection, view: str, head: list[str], dialect: Dialect, comment: str | None
+) -> _Header | None:
+    """Work out a file's separator, header line and column names, or return None if it has neither header nor rows.
+
+    Left to itself DuckDB's sniffer may skip rows of data, so it decides only when no expected name shows.
+    """
     expected = {name.casefold() for name in dialect.expected}
-    separators = dialect.separator or sorted(_SEPARATORS, key=lambda each: each == dialect.decimal)
+    separators = dialect.separator or sorted(_SEPARATORS, key=lambda candidate: candidate == dialect.decimal)
     filled = [number for number, line in enumerate(head, 1) if line.strip()]
     comments = [number for number in filled if comment and head[number - 1].startswith(comment)]
     lines = sorted({*filled} - {*comments})[:_HEADER_LINES]
@@ -92,40 +113,40 @@ def _header(database: Connection, view: str, head: list[str], dialect: Dialect, 
 
     def split(separator: str, line: int) -> _Header:
         text = head[line - 1]
-        names = _fields([text], separator, dialect)
+        names = _split_record([text], separator, dialect)
         padded = text.count(f"{separator} ") == text.count(separator) == len(names) - 1 > 0
         if comment and line in comments and names[0].casefold() not in expected:  # as NumPy writes a header
             names[0] = names[0].removeprefix(comment).strip()
         return _Header(f"{separator} " if padded else separator, line, names)
 
-    def known(header: _Header) -> int:
+    def count_expected(header: _Header) -> int:
         return len(expected.intersection(name.casefold() for name in header.names))
 
-    def named(names: list[str], line: int, splits: list[_Header]) -> _Header:
+    def with_names(names: list[str], line: int, splits: list[_Header]) -> _Header:
         nearest = min(splits, key=lambda header: abs(len(header.names) - len(names)))
         return _Header(nearest.separator, line, names)
 
     for line in comments:
-        if head[line - 1].startswith(_FIELDS):
-            names = list(dialect.columns) or head[line - 1].removeprefix(_FIELDS).split()
-            rows = [split(each, row) for row in lines or [line] for each in (*separators, " ")]
-            return named(names, 0 if dialect.columns else line, rows) if lines else None
-    splits = [split(each, line) for line in (*lines, *comments) for each in separators]
-    best = max(splits, key=known, default=None)
-    if best and known(best) > (len(expected) / 2 if dialect.columns or best.line in comments else 0):
+        if head[line - 1].startswith(_FIELDS_DIRECTIVE):
+            names = list(dialect.columns) or head[line - 1].removeprefix(_FIELDS_DIRECTIVE).split()
+            rows = [split(candidate, row) for row in lines or [line] for candidate in (*separators, " ")]
+            return with_names(names, 0 if dialect.columns else line, rows) if lines else None
+    splits = [split(candidate, line) for line in (*lines, *comments) for candidate in separators]
+    best = max(splits, key=count_expected, default=None)
+    if best and count_expected(best) > (len(expected) / 2 if dialect.columns or best.line in comments else 0):
         return best
     if dialect.columns and splits:
-        return named(list(dialect.columns), 0, splits)
+        return with_names(list(dialect.columns), 0, splits)
     if not lines:
         return None
     if comments:
-        return max((split(each, lines[0]) for each in separators), key=lambda header: len(header.names))
+        return max((split(candidate, lines[0]) for candidate in separators), key=lambda header: len(header.names))
     [(separator, skipped)] = database.execute(load_query("sniff_csv", view=view)).fetchall()
     return split(dialect.separator or separator, next((line for line in lines if line > skipped), lines[0]))
 
 
-def _fields(lines: list[str], separator: str, dialect: Dialect, strict: bool = False) -> list[str]:
-    """The fields of the first record."""
+def _split_record(lines: list[str], separator: str, dialect: Dialect, strict: bool = False) -> list[str]:
+    """Parse the first record of these lines, and return its fields."""
     quote = dialect.quote or '"'
     escape = dialect.escape if dialect.escape != quote else None
     reader = csv.reader(
@@ -134,12 +155,14 @@ def _fields(lines: list[str], separator: str, dialect: Dialect, strict: bool = F
     return [field.strip() for field in next(reader, [])]
 
 
-def _checked(header: _Header, head: list[str], location: str, dialect: Dialect) -> _Header:
-    """Refuse what DuckDB would misread without a word, and complete a header that has a line break in a name."""
+def _checked_header(header: _Header, head: list[str], location: str, dialect: Dialect) -> _Header:
+    """Return the header, completed if a name has a line break, or raise if DuckDB would silently misread the file."""
     line = head[header.line - 1] if header.line else "\n"
     if dialect.quote and line.count(dialect.quote) % 2:
         try:
-            header = header._replace(names=_fields(head[header.line - 1 :], header.separator, dialect, strict=True))
+            header = header._replace(
+                names=_split_record(head[header.line - 1 :], header.separator, dialect, strict=True)
+            )
         except csv.Error:
             raise LogError(f"{location}, line {header.line}: the header has a quote that is never closed") from None
     if not line.endswith("\n") and any(re.fullmatch(r"[\d.:T /-]+", name) for name in header.names):
@@ -157,13 +180,13 @@ def _checked(header: _Header, head: list[str], location: str, dialect: Dialect) 
 def _refuse_rows_above(header: _Header, head: list[str], location: str, dialect: Dialect, comment: str | None) -> None:
     """Raise if a line above the header is a row of data. A title fills few of its fields, or has no digit."""
     for number, line in enumerate(head[: max(header.line - 1, 0)], 1):
-        fields = [] if comment and line.startswith(comment) else _fields([line], header.separator, dialect)
+        fields = [] if comment and line.startswith(comment) else _split_record([line], header.separator, dialect)
         is_full = len(fields) == len(header.names) > 1 and sum(map(bool, fields)) > len(fields) / 2
         if is_full and any(re.fullmatch(r"[-+]?[\d.,]+|(?i:true|false)", field) for field in fields):
             raise LogError(f"{location}, line {number}: a row stands above the header, which is on line {header.line}")
 
 
-def _blank_out(text: Path, lines: int) -> None:
+def _overwrite_preamble(text: Path, lines: int) -> None:
     """Overwrite the lines above the header. DuckDB heeds quotes while it skips, so an odd one would swallow rows."""
     with text.open("r+b") as file:
         above = b"".join(islice(file, max(lines, 0)))
@@ -172,9 +195,9 @@ def _blank_out(text: Path, lines: int) -> None:
 
 
 def _advice(cause: str, content: str, header: _Header, head: list[str], dialect: Dialect) -> str:
-    """The setting that would make a rejected line parse, as a suffix for its message."""
+    """Return advice to append to a rejected line's error, such as the setting that would make it parse, or ""."""
     quote, separator, line = dialect.quote, re.escape(header.separator), content.split("\n")[0]
-    if line.startswith(_FIELDS):
+    if line.startswith(_FIELDS_DIRECTIVE):
         return "; the fields change within the file"
     if line.startswith("#") and not dialect.comment:
         return '; if such lines are comments, set logs.comment = "#"'

@@ -1,4 +1,4 @@
-"""From a file's bytes to something that DuckDB can parse: Parquet, or plain UTF-8 with plain line ends."""
+"""Detecting a file's format, and unpacking it to what DuckDB can parse: Parquet, or UTF-8 with plain line ends."""
 
 import io
 import re
@@ -10,7 +10,7 @@ import pyarrow as pa
 from adcore.errors import LogError
 from adcore.logs.dialect import Dialect
 
-_PARQUET = b"PAR1"
+_PARQUET_MAGIC = b"PAR1"
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
     rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18": "zstd",
@@ -30,39 +30,46 @@ _UNREADABLE = {
     rb"ORC[\0-\x08\x0e-\x1f]": "ORC",
     rb"ARROW1\0": "Arrow",
 } | dict.fromkeys(_COMPRESSIONS, "compressed twice")
-_FORMATS = {".parquet": "parquet", ".csv": "csv", ".tsv": "csv"} | dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
-_COMPRESSED = re.compile(r"\.(gz|gzip|zst|zstd|bz2|lz4)$")
+"""The first bytes of formats that adcore doesn't read, each with its description for the error."""
+_FORMATS_BY_SUFFIX = {".parquet": "parquet", ".csv": "csv", ".tsv": "csv"} | dict.fromkeys(
+    (".json", ".jsonl", ".ndjson"), "json"
+)
+_COMPRESSION_SUFFIX = re.compile(r"\.(gz|gzip|zst|zstd|bz2|lz4)$")
 _STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
 
 
 def is_parquet(path: Path) -> bool:
+    """Return whether a file starts with Parquet's magic bytes."""
     with path.open("rb") as file:
-        return file.read(len(_PARQUET)) == _PARQUET
+        return file.read(len(_PARQUET_MAGIC)) == _PARQUET_MAGIC
 
 
 def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str, Path]:
-    """Return the file's format, and the file to parse: itself, or else `copy`.
+    """Return a file's format and the path to parse: `path` for plain Parquet, or else `copy`, which this writes.
 
-    DuckDB could decompress, but it takes a truncated zstd file or a wrong gzip checksum without a word.
+    The copy is decompressed and, if it is text, decoded to UTF-8. DuckDB could decompress, but it silently accepts a
+    truncated zstd file or a wrong gzip checksum.
     """
     try:
         if is_parquet(path):
             return "parquet", path
         with path.open("rb") as file:
-            compression = _by_start(file.read(16), _COMPRESSIONS)
+            compression = _match_magic(file.read(16), _COMPRESSIONS)
         with pa.input_stream(str(path), compression) as stream:
             start = stream.read(16)
-        if other := _by_start(start, _UNREADABLE):
+        if other := _match_magic(start, _UNREADABLE):
             raise LogError(f"{location}: it is {other}, which adcore doesn't read; use Parquet, JSON or delimited text")
         with pa.input_stream(str(path), compression) as stream:
-            if start.startswith(_PARQUET):
+            if start.startswith(_PARQUET_MAGIC):
                 with copy.open("wb") as out:
                     shutil.copyfileobj(stream, out, 1 << 20)
                 return "parquet", copy
-            stated = _FORMATS.get(PurePath(_COMPRESSED.sub("", location.lower())).suffix) or dialect.format
+            stated = (
+                _FORMATS_BY_SUFFIX.get(PurePath(_COMPRESSION_SUFFIX.sub("", location.lower())).suffix) or dialect.format
+            )
             if stated == "parquet" and start:
                 raise LogError(f"{location}: not Parquet, since it lacks the magic bytes at its start")
-            _decode(stream, _by_start(start, _BYTE_ORDER_MARKS) or dialect.encoding, location, copy)
+            _decode(stream, _match_magic(start, _BYTE_ORDER_MARKS) or dialect.encoding, location, copy)
     except OSError as error:
         raise LogError(f"{location}: {error.strerror or error}") from None
     with copy.open(encoding="utf-8") as text:
@@ -73,11 +80,13 @@ def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str
     return (head and stated) or ("json" if _STARTS_AS_JSON.match(head) else "csv"), copy
 
 
-def _by_start(start: bytes, meanings: dict[bytes, str]) -> str | None:
+def _match_magic(start: bytes, meanings: dict[bytes, str]) -> str | None:
+    """Return the meaning of the first pattern that matches a file's first bytes, or None."""
     return next((meaning for pattern, meaning in meanings.items() if re.match(pattern, start, re.DOTALL)), None)
 
 
 def _decode(stream: pa.NativeFile, encoding: str, location: str, copy: Path) -> None:
+    """Write a stream of text to `copy` as UTF-8 with plain line ends, or raise if it isn't in this encoding."""
     try:
         with copy.open("w", encoding="utf-8") as out:
             shutil.copyfileobj(io.TextIOWrapper(stream, encoding), out, 1 << 20)

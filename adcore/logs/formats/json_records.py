@@ -1,4 +1,4 @@
-"""A file of JSON records as a view. Single values are text, objects are structs and arrays are lists."""
+"""Reading JSON records as a DuckDB view. Scalars are text, objects are structs and arrays are lists."""
 
 import json
 import os
@@ -14,13 +14,14 @@ from adcore.errors import LogError
 from adcore.logs.columns import distinct_names
 from adcore.logs.database import Connection, load_query, quote_name, set_variables
 
-_MOST_FIELDS = 1000
-"""An object with more keys than this is a map."""
+_MAX_FIELDS = 1000
+"""An object with more keys is read as a map. Higher lets a map flood the view; lower loses a wide object's fields."""
 _EDGE_BYTES = 1 << 16
+"""How much of each end of a file is searched for an array's brackets. It need only outlast white space."""
 
 
 class _Schema:
-    """What the records hold at each path."""
+    """The shapes (object, array or scalar) that a file's records have at each JSON path."""
 
     def __init__(self, fields: list[tuple[str, str, str | None, str | None]]) -> None:
         self.shapes: dict[str, set[str | None]] = defaultdict(set)
@@ -31,16 +32,20 @@ class _Schema:
                 self._members[parent][key] = path
 
     def fields(self, path: str) -> dict[str, Any]:
+        """Return the type of each field of the object at a JSON path, by name, as DuckDB's `from_json` takes it."""
         members = self._members[path]
-        return {name: self._structure(at) for name, at in zip(distinct_names(members), members.values(), strict=True)}
+        return {
+            name: self._structure(member_path)
+            for name, member_path in zip(distinct_names(members), members.values(), strict=True)
+        }
 
     def _structure(self, path: str) -> Any:
-        """The type of a path, as `from_json` takes it."""
+        """Return the type of the values at a JSON path, as DuckDB's `from_json` takes it."""
         shapes, has_items = self.shapes[path], self.shapes[f"{path}[0]"] - {None}
         if "OBJECT" in shapes:
             if has_items:  # either reading would lose the other's values
                 return "VARIANT"
-            return self.fields(path) if len(self._members[path]) <= _MOST_FIELDS else "MAP(VARCHAR, VARCHAR)"
+            return self.fields(path) if len(self._members[path]) <= _MAX_FIELDS else "MAP(VARCHAR, VARCHAR)"
         if "ARRAY" in shapes:
             items = self._structure(f"{path}[0]")
             return "JSON" if "VALUE" in shapes and items == "VARCHAR" else [items]
@@ -50,9 +55,10 @@ class _Schema:
 def define_json(
     database: Connection, view: str, text: Path, location: str, lists: Iterable[str]
 ) -> dict[str, str] | None:
-    """Define the view, in which objects and arrays are JSON. Return the SQL that parses each, or None without records.
+    """Define a view of a JSON file, and return the SQL that parses each nested column, or None without records.
 
-    The records are one array, or follow each other with or without line ends.
+    In the view, objects and arrays are still JSON. The records are one array, or follow each other with or without line
+    ends.
     """
     with text.open("rb") as file:
         is_array = file.read(_EDGE_BYTES).lstrip().startswith(b"[")
@@ -66,7 +72,9 @@ def define_json(
         raise LogError(f"{location}: each JSON record must be an object with named fields")
     # logs.sql gets a list input as a list, even from a file in which it never is one.
     listed = {name.casefold() for name in lists}
-    structures |= {name: "JSON" for name, each in structures.items() if each == "VARCHAR" and name.casefold() in listed}
+    structures |= {
+        name: "JSON" for name, structure in structures.items() if structure == "VARCHAR" and name.casefold() in listed
+    }
     types = {name: "VARCHAR" if structure == "VARCHAR" else "JSON" for name, structure in structures.items()}
     set_variables(database, **{f"{view}_columns": types, f"{view}_types": [*map(json.dumps, structures.values())]})
     database.execute(load_query("read_json", view=view))
@@ -78,7 +86,11 @@ def define_json(
 
 
 def _read_schema(database: Connection, view: str, layouts: list[str], location: str) -> _Schema:
-    """Only lines can be read in parallel, so they are tried first."""
+    """Return a JSON file's schema, read in the first of the layouts that parses, or raise if none does.
+
+    The view's layout variable is left set to that layout. Only newline-delimited JSON can be read in parallel, so it
+    should come first.
+    """
     faults = []
     for layout in layouts:
         set_variables(database, **{f"{view}_layout": layout})

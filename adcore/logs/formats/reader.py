@@ -1,4 +1,7 @@
-"""One file of any format as a DuckDB view. Text files give text: a guessed type would change ids."""
+"""Opening a file of any format as a DuckDB view.
+
+Text files give text columns, since a guessed type would change ids.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,12 +29,12 @@ def open_file(
     skip_blank: bool = False,
     json_as_text: bool = False,
 ) -> Iterator[dict[str, str]]:
-    """Define the view, and yield its columns' types. Lines that didn't parse are an error on leaving.
+    """Define a view of a file of any format, and yield its column types. A line that didn't parse raises on exit.
 
-    `location` is the user's name for the file at `path`. Nested fields and the location's partition values are
-    columns too; the view `raw_view(view)` is without them. A file with no rows may have no columns, and no view.
-    `skip_blank` leaves out the rows of delimited text that are nothing but separators. `json_as_text` is for
-    the user's SQL, which reads objects and arrays with DuckDB's JSON functions.
+    `location` is the user's name for the file at `path`. Nested fields and the location's partition values are columns
+    too; the view `raw_view(view)` is without them. A file with no rows may have no columns, and no view. `skip_blank`
+    leaves out the rows of delimited text that are nothing but separators. `json_as_text` is for the user's SQL, which
+    reads objects and arrays with DuckDB's JSON functions.
     """
     source = raw_view(view)
     with translate_errors(location), ExitStack() as stack:
@@ -53,5 +56,5 @@ def open_file(
 
 
 def raw_view(view: str) -> str:
-    """The view of a file's own columns."""
+    """Return the name of the companion view with only the file's own columns, and no flattened or partition columns."""
     return f"{view}_stored"
