@@ -1,1 +1,1 @@
-"""Fitting a model to rows: the design matrix, the solver and the λs."""
+"""Fitting a model to rows: the design matrix, the solver, and each feature's L2 penalty λ."""

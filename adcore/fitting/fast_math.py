@@ -10,6 +10,7 @@ _LN2 = float(np.log(2))
 
 @inlined
 def exp(x: float32) -> float32:
+    """Return e^x to single precision, with x clipped to ±80."""
     x = min(max(x, float32(-80)), float32(80))
     n = np.floor(x * float32(1 / _LN2) + float32(0.5))
     rest = x - n * float32(0.693359375) - n * float32(_LN2 - 0.693359375)  # the first product is exact
@@ -20,6 +21,7 @@ def exp(x: float32) -> float32:
 
 @inlined
 def log(x: float32) -> float32:
+    """Return the natural logarithm of a positive x, to single precision."""
     n = int32((float32(x * float32(2**0.5)).view(int32) >> 23) - 127)
     rest = int32(float32(x).view(int32) - (n << 23)).view(float32)  # within a factor of √2 from 1
     z = (rest - float32(1)) / (rest + float32(1))

@@ -1,4 +1,8 @@
-"""Which features refine which: a conjunction its members, a creative its campaign."""
+"""Finding which features are nested in which.
+
+A feature determines, or refines, another if its level fixes the other's: a conjunction determines its members, and a
+creative its campaign. The finer feature is the child, and the coarser one the parent.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
@@ -11,57 +15,81 @@ from adcore.fitting.design import Block, Design
 from adcore.memory import spill_if_needed
 
 _SAMPLE_ROWS = 4096
-_EXCEPTIONS = 0.05
-_ENTRIES_IN_A_PASS = 1 << 20
+"""About how many rows are sampled to find hierarchies. More cost time; fewer miss those among rare levels."""
+_MAX_MIXED_SHARE = 0.05
+"""The share of a child's levels that may have several parents. Higher finds false hierarchies; lower misses some."""
+_ENTRIES_PER_PASS = 1 << 20
+"""About how many children's entries get their parents' codes in one pass. Higher costs memory; lower costs passes."""
 
 
 def determination_test(design: Design, features: Sequence[Feature]) -> Callable[[Feature, Feature], bool]:
-    """A test of whether one feature's level decides another's, on nearly all rows."""
+    """Return a function of (fine, coarse) that says whether fine's level fixes coarse's on nearly all rows."""
     factors = [feature for feature in features if len(feature) == 1 and not design.column(feature).has_lists]
     _find_hierarchies(design, factors)
-    decided = {f[0]: {other[0] for other in factors if design.column(f).refines.get(other)} for f in factors}
-    reach = {feature: set(feature).union(*(decided.get(name, ()) for name in feature)) for feature in features}
-    return lambda fine, coarse: fine != coarse and reach[fine].issuperset(coarse)
+    determined = {f[0]: {other[0] for other in factors if design.column(f).refines.get(other)} for f in factors}
+    known_factors = {
+        feature: set(feature).union(*(determined.get(name, ()) for name in feature)) for feature in features
+    }
+    return lambda fine, coarse: fine != coarse and known_factors[fine].issuperset(coarse)
 
 
 def child_parent_pairs(design: Design, features: Sequence[Feature]) -> Iterator[tuple[Feature, Feature]]:
-    """Each child and parent. A conjunction reaches the ancestors of its members through those."""
-    plain = [feature for feature in features if not design.column(feature).has_lists]
-    covers, order = determination_test(design, plain), {f: (len(design.column(f).slots), len(f), f) for f in plain}
-    for child in plain:
-        for parent in plain:
+    """Yield each (child, parent) among the features where the child determines the parent, leaving out lists.
+
+    A conjunction isn't paired with the factors that its members determine, since it reaches them through the members.
+    Of two features that determine each other, the larger is the child.
+    """
+    without_lists = [feature for feature in features if not design.column(feature).has_lists]
+    determines, fineness = (
+        determination_test(design, without_lists),
+        {f: (len(design.column(f).slots), len(f), f) for f in without_lists},
+    )
+    for child in without_lists:
+        for parent in without_lists:
             direct = len(child) == 1 or len(parent) > 1 or parent[0] in child
-            if direct and covers(child, parent) and (order[child] > order[parent] or not covers(parent, child)):
+            if (
+                direct
+                and determines(child, parent)
+                and (fineness[child] > fineness[parent] or not determines(parent, child))
+            ):
                 yield child, parent
 
 
 def parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]]) -> list[Integers]:
-    """For each child and parent: the parent's code at each of the child's, or -1 where it has several."""
+    """Return for each (child, parent) the parent's code at each of the child's codes, or -1 where it has several."""
     new = [(child, parent) for child, parent in pairs if parent not in design.column(child).parents]
-    passes = np.cumsum([len(design.column(child).slots) for child, _ in new]) // _ENTRIES_IN_A_PASS
-    for number in np.unique(passes):
-        _find_parent_codes(design, [pair for pair, its in zip(new, passes, strict=True) if its == number])
+    passes = np.cumsum([len(design.column(child).slots) for child, _ in new]) // _ENTRIES_PER_PASS
+    for this_pass in np.unique(passes):
+        _find_parent_codes(
+            design, [pair for pair, pair_pass in zip(new, passes, strict=True) if pair_pass == this_pass]
+        )
     return [design.column(child).parents[parent] for child, parent in pairs]
 
 
 def _find_parent_codes(design: Design, pairs: Sequence[tuple[Feature, Feature]]) -> None:
-    """The mean of the parent's code is a sum over shards, and is whole where there is just one."""
+    """Compute the parents' codes for these pairs in one pass, and cache them in the children's columns.
 
-    def add(block: Block, sums: Iterable[Integers]) -> None:
+    It takes the mean of the parent's code, which is a sum over shards, and is whole where there is just one parent.
+    """
+
+    def add_codes(block: Block, sums: Iterable[Integers]) -> None:
         for (child, parent), table in zip(pairs, sums, strict=True):
             scatter(*block.codes[child], block.times_counts(block.codes[parent].values, np.int64), table)
 
     sizes = [len(design.column(child).slots) for child, _ in pairs]
-    totals = design.blocks.accumulate(add, lambda: tuple(np.zeros(size, np.int64) for size in sizes))
+    totals = design.blocks.accumulate(add_codes, lambda: tuple(np.zeros(size, np.int64) for size in sizes))
     for (child, parent), sums in zip(pairs, totals, strict=True):
         means, remainders = np.divmod(sums, design.column(child).hits)
         design.column(child).parents[parent] = spill_if_needed(np.where(remainders, -1, means).astype(np.int32))
 
 
 def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
-    """On a sample of the rows, in which few of a child's levels may have several parents, and not most of its rows."""
+    """Test on a sample of rows which factors determine which, and cache the answers in their columns' `refines`.
 
-    def sampled(block: Block) -> list[Integers]:
+    Only a few of a child's levels may have several parents, and those levels must have under half of the rows.
+    """
+
+    def sample_codes(block: Block) -> list[Integers]:
         rows = block.sampler(stride)
         return [np.array([block.codes[factor].values[rows] for factor in finest_first])]
 
@@ -69,12 +97,14 @@ def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
     if all(parent in design.column(child).refines for child, parent in combinations(finest_first, 2)):
         return
     stride = max(1, len(design.blocks) // _SAMPLE_ROWS)
-    sample = np.hstack(design.blocks.sum(sampled))
+    sample = np.hstack(design.blocks.sum(sample_codes))
     for index, child in enumerate(finest_first):
         ordered = sample[index:].take(np.argsort(sample[index]), axis=1)
-        firsts = np.flatnonzero(np.diff(ordered[0].astype(np.int64), prepend=-1))
-        mixed = np.minimum.reduceat(ordered[1:], firsts, axis=1) != np.maximum.reduceat(ordered[1:], firsts, axis=1)
-        rows = np.diff(firsts, append=sample.shape[1])
-        few = mixed.sum(axis=1) < _EXCEPTIONS * min(len(rows), rows.sum() - len(rows))
-        refines = few & (2 * mixed @ rows < rows.sum())
+        level_starts = np.flatnonzero(np.diff(ordered[0].astype(np.int64), prepend=-1))
+        mixed = np.minimum.reduceat(ordered[1:], level_starts, axis=1) != np.maximum.reduceat(
+            ordered[1:], level_starts, axis=1
+        )
+        rows = np.diff(level_starts, append=sample.shape[1])
+        few_mixed = mixed.sum(axis=1) < _MAX_MIXED_SHARE * min(len(rows), rows.sum() - len(rows))
+        refines = few_mixed & (2 * mixed @ rows < rows.sum())
         design.column(child).refines.update(zip(finest_first[index + 1 :], refines, strict=True))

@@ -1,4 +1,4 @@
-"""Preconditioned L-BFGS, with Newton's method along each line."""
+"""The solver: preconditioned L-BFGS, with Newton's method as its line search. Vectors are parameter vectors."""
 
 from collections import deque
 from typing import NamedTuple
@@ -10,58 +10,71 @@ from adcore.fitting.objective import Objective, add_scaled
 from adcore.fitting.preconditioner import Preconditioner
 from adcore.memory import release_pages, spill_if_needed
 
-_MEMORY = 6
+_HISTORY_STEPS = 6
+"""The past steps that L-BFGS remembers. Each costs two parameter vectors; fewer need more steps to converge."""
 _PATIENCE = 3
+"""The last steps whose gains are added up to decide on stopping. More waste steps; fewer stop at one poor step."""
 
 
-class _Pair(NamedTuple):
+class _CurvaturePair(NamedTuple):
+    """One past step of L-BFGS. `curvature` is the dot product of its direction and the change in the gradient."""
+
     direction: Floats
     step: float
     gradient_change: Floats
     curvature: float
 
 
-def minimise(objective: Objective, precondition: Preconditioner, enough: float, max_steps: int) -> int:
-    """Step until the last few steps together gain less than `enough` nats. Returns the number taken."""
-    pairs: deque[_Pair] = deque(maxlen=_MEMORY)
+def minimise(objective: Objective, precondition: Preconditioner, min_gain: float, max_steps: int) -> int:
+    """Move the objective towards its minimum by L-BFGS, in place, and return the number of steps.
+
+    It stops after `max_steps`, or when the last few steps together gain less than `min_gain` nats.
+    """
+    pairs: deque[_CurvaturePair] = deque(maxlen=_HISTORY_STEPS)
     gains: deque[float] = deque(maxlen=_PATIENCE)
     gradient = objective.gradient()
     for steps in range(1, max_steps + 1):
-        direction = _direction(gradient, pairs, precondition)
+        direction = _search_direction(gradient, pairs, precondition)
         slope = dot(gradient, direction)
         if not slope < 0:
             break
         objective.set_direction(direction)
-        step = _line_minimum(objective, slope)
+        step = _line_search(objective, slope)
         objective.take_step(step)
         gains.append(-step * slope / 2)
-        if steps == max_steps or (len(gains) == _PATIENCE and sum(gains) < enough):
+        if steps == max_steps or (len(gains) == _PATIENCE and sum(gains) < min_gain):
             break
         change, gradient = gradient, objective.gradient()
         np.subtract(gradient, change, out=change)
         if (curvature := dot(direction, change)) > 0:
-            pairs.append(_Pair(spill_if_needed(direction), step, spill_if_needed(change), curvature))
+            pairs.append(_CurvaturePair(spill_if_needed(direction), step, spill_if_needed(change), curvature))
         del direction, change  # they may have gone to disk
     return steps
 
 
-def _direction(gradient: Floats, pairs: deque[_Pair], precondition: Preconditioner) -> Floats:
-    """The two-loop recursion. The line search is exact, so the preconditioner needs no rescaling."""
+def _search_direction(gradient: Floats, pairs: deque[_CurvaturePair], precondition: Preconditioner) -> Floats:
+    """Return the next search direction, by L-BFGS's two-loop recursion.
+
+    The line search is exact, so the preconditioner needs no rescaling.
+    """
     direction = -gradient
-    shares = []
+    alphas = []
     for pair in reversed(pairs):
-        shares.append(dot(pair.direction, direction) / pair.curvature)
-        add_scaled(direction, -shares[-1], pair.gradient_change)
+        alphas.append(dot(pair.direction, direction) / pair.curvature)
+        add_scaled(direction, -alphas[-1], pair.gradient_change)
         release_pages()
     direction = precondition(direction)
-    for pair, share in zip(pairs, reversed(shares), strict=True):
-        add_scaled(direction, share * pair.step - dot(pair.gradient_change, direction) / pair.curvature, pair.direction)
+    for pair, alpha in zip(pairs, reversed(alphas), strict=True):
+        add_scaled(direction, alpha * pair.step - dot(pair.gradient_change, direction) / pair.curvature, pair.direction)
         release_pages()
     return direction
 
 
-def _line_minimum(objective: Objective, first_slope: float) -> float:
-    """Newton's steps, kept inside a bracket: at low rates a bare step overshoots by far."""
+def _line_search(objective: Objective, first_slope: float) -> float:
+    """Return the step length that minimises the objective along its current direction.
+
+    Newton's steps are confined to a bracket, since at low positive rates an unguarded step overshoots by far.
+    """
     low, high, step = 0.0, np.inf, 0.0
     for _ in range(40):
         slope, curvature = objective.derivatives(step)
@@ -75,6 +88,7 @@ def _line_minimum(objective: Objective, first_slope: float) -> float:
 
 @kernel
 def dot(first: Floats, second: Floats) -> float:
+    """Return the dot product of two vectors, summed in float64."""
     total = 0.0
     for at in range(len(first)):
         total += np.float64(first[at]) * second[at]

@@ -1,10 +1,13 @@
-"""The objective, at a point that moves along lines.
+"""The penalised log loss that a fit minimises, with its gradient and its derivatives along a search direction.
 
     Σ_rows c n logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
 
-c is the weight of the row's day, and n its count. Each row's score, and its change along the current direction, stay
-with the shard. So a step costs one gather and one scatter, however many points the line search tries. Rows and weights
-are float32; every sum over rows is float64.
+c is the weight of the row's day, n its count, and q a weight's prior precision (its L2 penalty). Each row's score, and
+its change along the current direction, stay with its block. So a step costs one gather and one scatter, however many
+points the line search tries.
+
+Per-row arrays have an element for each stored row of a block, and parameter vectors have `layout.size`. Both are
+float32; every sum over rows is float64.
 """
 
 from collections.abc import Callable
@@ -22,48 +25,58 @@ from adcore.rows.map_reduce import Shards
 
 @dataclass
 class ScoredBlock:
+    """A block, with its rows' current scores (log odds, including the subsampling offsets)."""
+
     block: Block
     scores: Floats
     direction: Floats | None = None
-    """Without one, every score moves alike."""
+    """The change in each score per unit step along the search direction. None means 1 for every row."""
 
     def probabilities(self, step: float = 0.0) -> Floats:
+        """Return each row's predicted probability, after moving its score by `step` along the direction."""
         return _probabilities(self.scores, self.direction if step else None, np.float32(step))
 
 
 def offset_scores(blocks: Shards[Block]) -> Shards[ScoredBlock]:
+    """Return the blocks scored by an empty model, so that each score is just the subsampling offset."""
     return blocks.map(lambda block: ScoredBlock(block, block.offsets))
 
 
 def total_loss(rows: Shards[ScoredBlock]) -> float:
-    """The rows' part of the objective."""
-    return rows.sum(lambda part: part.block.weight * _loss(part.scores, part.block.labels, part.block.counts))
+    """Return the rows' summed log loss, weighted by day and count. This is the objective without its penalty."""
+    return rows.sum(lambda scored: scored.block.weight * _loss(scored.scores, scored.block.labels, scored.block.counts))
 
 
 def refit_intercept(rows: Shards[ScoredBlock]) -> tuple[Shards[ScoredBlock], float]:
-    """The scores moved by the constant that suits these rows best, and that constant."""
-    level = rows.map(lambda part: ScoredBlock(part.block, part.scores))
+    """Return the rows with their scores shifted by the constant that minimises their loss, and that constant."""
+    without_direction = rows.map(lambda scored: ScoredBlock(scored.block, scored.scores))
     shift = 0.0
     for _ in range(20):
-        slope, curvature = _loss_derivatives(level, shift)
+        slope, curvature = _loss_derivatives(without_direction, shift)
         step = float(np.clip(-slope / (curvature + 1e-9), -2, 2))  # a bare step overshoots at low rates
         shift += step
         if abs(step) < 1e-2:
             break
-    return rows.map(lambda part: ScoredBlock(part.block, spill_if_needed(part.scores + np.float32(shift)))), shift
+    return rows.map(lambda scored: ScoredBlock(scored.block, spill_if_needed(scored.scores + np.float32(shift)))), shift
 
 
 def _loss_derivatives(rows: Shards[ScoredBlock], step: float) -> tuple[float, float]:
-    def derivatives(part: ScoredBlock) -> tuple[float, float]:
-        slope, curvature = _loss_along(part.probabilities(step), part.block.labels, part.block.counts, part.direction)
-        return part.block.weight * slope, part.block.weight * curvature
+    """Return the first and second derivatives of the rows' loss, at `step` along their direction."""
+
+    def derivatives(scored: ScoredBlock) -> tuple[float, float]:
+        slope, curvature = _loss_along(
+            scored.probabilities(step), scored.block.labels, scored.block.counts, scored.direction
+        )
+        return scored.block.weight * slope, scored.block.weight * curvature
 
     return rows.sum(derivatives)
 
 
 class Objective:
+    """The penalised log loss at the current parameters, which the solver moves in place."""
+
     def __init__(self, layout: ParameterLayout, parameters: Floats, base: Shards[ScoredBlock] | None = None) -> None:
-        """`base` holds scores to add to, where those aren't just the subsampling offsets."""
+        """Score the rows with the parameters, on top of the scores in `base`, or else of the subsampling offsets."""
 
         def score(start: ScoredBlock) -> ScoredBlock:
             scores = start.scores.copy()
@@ -78,46 +91,56 @@ class Objective:
         self.rows = (base or offset_scores(layout.design.blocks)).map(score)
 
     def gradient(self) -> Floats:
-        sums = self._sum_by_entry(lambda rows: rows.probabilities() - rows.block.labels)
+        """Return the objective's gradient at the current parameters."""
+        sums = self._sum_by_entry(lambda scored: scored.probabilities() - scored.block.labels)
         return _plus_product(self.layout.without_copies(sums), self.precision, self.parameters)
 
     def information(self) -> Floats:
-        """Σ p(1−p) for each entry: the diagonal of the rows' Hessian, before copies are merged."""
-        return self._sum_by_entry(lambda rows: (p := rows.probabilities()) * (1 - p)).astype(np.float32)
+        """Return Σ p(1−p) for each entry: the diagonal of the loss's Hessian, before copies are merged."""
+        return self._sum_by_entry(lambda scored: (p := scored.probabilities()) * (1 - p)).astype(np.float32)
 
     def times_hessian(self, vector: Floats) -> Floats:
-        def change(rows: ScoredBlock) -> Floats:
-            products.gather(rows.block, entries, moved := np.zeros_like(rows.scores))
-            return moved * (p := rows.probabilities()) * (1 - p)
+        """Return the product of the objective's Hessian and a vector."""
+
+        def residual_change(scored: ScoredBlock) -> Floats:
+            products.gather(scored.block, entries, score_change := np.zeros_like(scored.scores))
+            return score_change * (p := scored.probabilities()) * (1 - p)
 
         products, entries = self.layout.products, self.layout.expand(vector)
-        return _plus_product(self.layout.without_copies(self._sum_by_entry(change)), self.precision, vector)
+        return _plus_product(self.layout.without_copies(self._sum_by_entry(residual_change)), self.precision, vector)
 
     def set_direction(self, direction: Floats) -> None:
-        def project(rows: ScoredBlock) -> None:
-            if rows.direction is None:
-                rows.direction = spill_if_needed(np.zeros_like(rows.scores))
-            rows.direction[:] = 0
-            products.gather(rows.block, entries, rows.direction)
+        """Set the search direction, and compute how each row's score and the penalty change along it."""
+
+        def project(scored: ScoredBlock) -> None:
+            if scored.direction is None:
+                scored.direction = spill_if_needed(np.zeros_like(scored.scores))
+            scored.direction[:] = 0
+            products.gather(scored.block, entries, scored.direction)
 
         products, entries = self.layout.products, self.layout.expand(direction)
         self.rows.map(project)
         self._direction = direction
-        self._penalty = _penalty_along(self.precision, self.parameters, direction)
+        self._penalty_derivatives = _penalty_along(self.precision, self.parameters, direction)
 
     def derivatives(self, step: float) -> tuple[float, float]:
-        """The first and the second, this far along the direction."""
+        """Return the objective's first and second derivatives, at `step` along the search direction."""
         slope, curvature = _loss_derivatives(self.rows, step)
-        return slope + self._penalty[0] + step * self._penalty[1], curvature + self._penalty[1]
+        return slope + self._penalty_derivatives[0] + step * self._penalty_derivatives[
+            1
+        ], curvature + self._penalty_derivatives[1]
 
     def take_step(self, step: float) -> None:
-        self.rows.map(lambda rows: add_scaled(rows.scores, step, rows.direction))  # type: ignore[arg-type]
+        """Move the parameters and the rows' scores by `step` along the search direction."""
+        self.rows.map(lambda scored: add_scaled(scored.scores, step, scored.direction))  # type: ignore[arg-type]
         add_scaled(self.parameters, step, self._direction)
         del self._direction
 
     def _sum_by_entry(self, per_row: Callable[[ScoredBlock], Floats]) -> Floats:
-        def add(rows: ScoredBlock, sums: Floats) -> None:
-            products.scatter(rows.block, rows.block.weight * rows.block.times_counts(per_row(rows)), sums)
+        """Return for each entry the sum of `per_row` over the rows that hit it, weighted by day and count."""
+
+        def add(scored: ScoredBlock, sums: Floats) -> None:
+            products.scatter(scored.block, scored.block.weight * scored.block.times_counts(per_row(scored)), sums)
 
         products, size = self.layout.products, self.layout.size
         return self.layout.collect(self.rows.accumulate(add, lambda: np.zeros(size)))
@@ -125,12 +148,14 @@ class Objective:
 
 @kernel
 def add_scaled(target: Floats, scale: float, vector: Floats) -> None:
+    """Add `scale` times the vector to `target`, in place."""
     for at in range(len(target)):
         target[at] += np.float32(scale) * vector[at]
 
 
 @kernel
 def _loss(scores: Floats, labels: Floats, counts: Integers | None) -> float:
+    """Return the summed log loss of the scores, with each row weighted by its count."""
     total = 0.0
     for row in range(len(scores)):
         score = scores[row]
@@ -143,6 +168,7 @@ def _loss(scores: Floats, labels: Floats, counts: Integers | None) -> float:
 
 @kernel
 def _probabilities(scores: Floats, direction: Floats | None, step: np.float32) -> Floats:
+    """Return sigmoid(score + step · direction) for each row. A direction of None is 1 for every row."""
     result = np.empty_like(scores)
     for row in range(len(scores)):
         change = step if direction is None else step * direction[row]
@@ -152,6 +178,7 @@ def _probabilities(scores: Floats, direction: Floats | None, step: np.float32) -
 
 @kernel
 def _plus_product(sums: Floats, first: Floats, second: Floats) -> Floats:
+    """Return sums + first · second, element by element, as float32."""
     result = np.empty(len(sums), np.float32)
     for at in range(len(sums)):
         result[at] = sums[at] + first[at] * second[at]
@@ -162,6 +189,7 @@ def _plus_product(sums: Floats, first: Floats, second: Floats) -> Floats:
 def _loss_along(
     probabilities: Floats, labels: Floats, counts: Integers | None, direction: Floats | None
 ) -> tuple[float, float]:
+    """Return the first and second derivatives of a block's log loss along a direction, or along 1 if it is None."""
     slope = curvature = 0.0
     for row in range(len(labels)):
         p, change = np.float64(probabilities[row]), 1.0 if direction is None else np.float64(direction[row])
@@ -173,9 +201,10 @@ def _loss_along(
 
 @kernel
 def _penalty_along(precision: Floats, parameters: Floats, direction: Floats) -> tuple[float, float]:
+    """Return the first and second derivatives of the L2 penalty along a direction, at the parameters."""
     slope = curvature = 0.0
     for at in range(len(direction)):
-        pull = np.float64(precision[at]) * direction[at]
-        slope += pull * parameters[at]
-        curvature += pull * direction[at]
+        weighted = np.float64(precision[at]) * direction[at]
+        slope += weighted * parameters[at]
+        curvature += weighted * direction[at]
     return slope, curvature

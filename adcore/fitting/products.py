@@ -2,6 +2,8 @@
 
 The kernels are unrolled over four features' tables. Additions to one table wait for each other, since any two may hit
 the same entry, and the other three tables fill that wait.
+
+`entries` is a vector in a `ParameterLayout`, with the intercept last. `per_row` has an element for each stored row.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,64 +17,79 @@ from adcore.fitting.design import Block, FeatureColumn
 from adcore.fitting.functional_dependencies import Dependency
 from adcore.fitting.slots import SMALL_TABLE
 
-Four = tuple[np.ndarray, ...]
+FourArrays = tuple[np.ndarray, ...]
+"""An array for each of the four features that a kernel handles together."""
 
 
 class DesignProducts:
-    """The part of a layout that goes to the rows."""
+    """Multiplies blocks by a layout's design matrix. It has only what workers need of the layout."""
 
     def __init__(
-        self, tables: Mapping[Feature, slice], columns: Mapping[Feature, FeatureColumn], carried: Sequence[Dependency]
+        self,
+        tables: Mapping[Feature, slice],
+        columns: Mapping[Feature, FeatureColumn],
+        dependencies: Sequence[Dependency],
     ) -> None:
-        self._tables, self._carriers = tables, {each.feature: each.determinant for each in carried}
-        own = {feature: column for feature, column in columns.items() if feature not in self._carriers}
-        # Large tables go singly, to stay in cache. So do lists.
-        self._fours = in_fours(
-            {f: len(c.slots) for f, c in own.items() if len(c.slots) <= SMALL_TABLE and not c.has_lists}
+        self._tables, self._determinants = (
+            tables,
+            {dependency.feature: dependency.determinant for dependency in dependencies},
         )
-        self._singles = [feature for feature in own if not any(feature in four for four in self._fours)]
+        direct = {feature: column for feature, column in columns.items() if feature not in self._determinants}
+        # Large tables go singly, to stay in cache. So do lists.
+        self._fours = group_in_fours(
+            {f: len(c.slots) for f, c in direct.items() if len(c.slots) <= SMALL_TABLE and not c.has_lists}
+        )
+        self._singles = [feature for feature in direct if not any(feature in four for four in self._fours)]
 
     def gather(self, block: Block, entries: Floats, per_row: Floats) -> None:
-        """per_row += X · entries"""
+        """Add X · entries to `per_row`, for one block. The entries must come from `ParameterLayout.expand`."""
         per_row += entries[-1]
         for four in self._fours:
             gather_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
             gather(*block.codes[feature], entries[self._tables[feature]], per_row)
-        for feature, carrier in self._carriers.items():
-            if len(exceptions := block.exceptions[carrier, feature]):
+        for feature, determinant in self._determinants.items():
+            if len(exceptions := block.exceptions[determinant, feature]):
                 functional_dependencies.gather_exceptions(exceptions, entries[self._tables[feature]], per_row)
 
     def scatter(self, block: Block, per_row: Floats, entries: Floats) -> None:
-        """entries += Xᵀ · per_row"""
+        """Add Xᵀ · per_row to `entries`, for one block. `ParameterLayout.collect` must then complete the sums."""
         entries[-1] += per_row.sum(dtype=np.float64)
         for four in self._fours:
             scatter_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
             scatter(*block.codes[feature], per_row, entries[self._tables[feature]])
-        for feature, carrier in self._carriers.items():
-            if len(exceptions := block.exceptions[carrier, feature]):
+        for feature, determinant in self._determinants.items():
+            if len(exceptions := block.exceptions[determinant, feature]):
                 functional_dependencies.scatter_exceptions(exceptions, per_row, entries[self._tables[feature]])
 
-    def _codes_and_tables(self, four: Sequence[Feature], block: Block, entries: Floats) -> tuple[Four, Four]:
+    def _codes_and_tables(
+        self, four: Sequence[Feature], block: Block, entries: Floats
+    ) -> tuple[FourArrays, FourArrays]:
+        """Return four features' codes in the block, and views of their tables in `entries`."""
         return tuple(block.codes[f].values for f in four), tuple(entries[self._tables[f]] for f in four)
 
 
-def in_fours(sizes: Mapping[Feature, int]) -> list[list[Feature]]:
-    """Each with small tables and large ones, to share the cache. Up to three of the largest are left over."""
+def group_in_fours(sizes: Mapping[Feature, int]) -> list[list[Feature]]:
+    """Split features into groups of four, each with small tables and large ones, so that a group fits in cache.
+
+    Up to three of the largest features are left out.
+    """
     count, ordered = len(sizes) // 4, sorted(sizes, key=sizes.__getitem__)
     return [ordered[first : 4 * count : count] for first in range(count)]
 
 
 @kernel
-def gather_four(codes: Four, tables: Four, per_row: Floats) -> None:
+def gather_four(codes: FourArrays, tables: FourArrays, per_row: Floats) -> None:
+    """Add to each row the entries that its codes select from four tables."""
     (a, b, c, d), (of_a, of_b, of_c, of_d) = codes, tables
     for row in range(len(per_row)):
         per_row[row] += (of_a[a[row]] + of_b[b[row]]) + (of_c[c[row]] + of_d[d[row]])
 
 
 @kernel
-def scatter_four(codes: Four, tables: Four, per_row: np.ndarray) -> None:
+def scatter_four(codes: FourArrays, tables: FourArrays, per_row: np.ndarray) -> None:
+    """Add each row's amount to the entries that its codes select from four tables."""
     (a, b, c, d), (of_a, of_b, of_c, of_d) = codes, tables
     for row in range(len(per_row)):
         # All reads come before any write, or the processor makes each wait for the write before it.
