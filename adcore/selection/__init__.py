@@ -1,1 +1,1 @@
-"""Which factors and conjunctions the model gets."""
+"""Feature selection: choosing the model's factors and conjunctions (feature crosses), and its recency discount."""

@@ -1,4 +1,4 @@
-"""Which conjunctions are worth trying."""
+"""Listing the factors and conjunctions that selection may try, within the user's rules."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -10,25 +10,34 @@ from adcore.fitting.design import Block, Design
 from adcore.limits import MAX_CANDIDATES
 from adcore.rows.map_reduce import Shards
 
-_LEAST_RECURRENCE = 0.01
-_CHANCE_RECURRENCES = 2
-_GROWS_UP_TO = 3
-_MOST_CROSSED_ITEMS = 64
+_MIN_RECURRENCE = 0.01
+"""The share of reference values, beyond collisions, that must recur. Lower admits row ids; higher drops sparse ids."""
+_COLLISION_MARGIN = 2
+"""The multiple of the hash collision rate that is put down to chance. Lower admits row ids; higher drops sparse ids."""
+_MAX_MEMBERS = 3
+"""The most members of a candidate. More add candidates with sparse levels; fewer miss three-way effects."""
+_MAX_CROSSED_ITEMS = 64
+"""The most levels per row that crossing lists may give. Higher costs time and memory; lower misses such crosses."""
 
 
 @dataclass(frozen=True)
 class SelectionRules:
+    """The user's constraints on feature selection."""
+
     required: tuple[Feature, ...] = ()
-    """Factors and conjunctions that stay, whatever they earn."""
+    """Factors and conjunctions that are in the model, whatever they gain."""
     forbidden: tuple[Feature, ...] = ()
-    """No candidate has all the members of one of these."""
+    """Combinations of factors that no candidate may contain in full."""
     max_conjunctions: int = 50
 
 
 def has_recurring_levels(design: Design, reference: Shards[Block], factor: str) -> bool:
-    """Whether the factor varies, and the reference rows have levels seen before. A row id has none."""
+    """Return whether a factor varies, and enough reference rows have levels that the fit rows have too.
 
-    def seen_and_all(block: Block) -> tuple[int, int]:
+    A row id fails this test.
+    """
+
+    def count_seen_and_total(block: Block) -> tuple[int, int]:
         levels = block.codes[factor,]
         known = levels.values < size
         if block.counts is None:
@@ -38,32 +47,35 @@ def has_recurring_levels(design: Design, reference: Shards[Block], factor: str) 
 
     design.encode_reference((factor,), reference)
     size = len(design.column((factor,)).slots)
-    seen, values = reference.sum(seen_and_all)
+    seen, total = reference.sum(count_seen_and_total)
     by_chance = size / 2**design.bits
-    return size > 1 and seen / values > min(_CHANCE_RECURRENCES * by_chance, 0.5) + _LEAST_RECURRENCE
+    return size > 1 and seen / total > min(_COLLISION_MARGIN * by_chance, 0.5) + _MIN_RECURRENCE
 
 
 def candidate_conjunctions(
     factors: Mapping[str, float], chosen: Collection[Feature], rules: SelectionRules
 ) -> list[Feature]:
-    """Every pair, and each chosen pair with a third factor. `factors` gives each one's mean levels a row."""
+    """Return the allowed conjunctions not yet chosen: every pair, and each chosen pair with a third factor.
+
+    `factors` gives each factor's mean number of levels per row.
+    """
 
     def is_affordable(feature: Feature) -> bool:
-        """Two long lists would cross into more levels than the logs have items."""
+        """Return whether the cross has few enough levels per row. Two long lists would give far too many."""
         lengths = [factors.get(name, 1) for name in feature]
-        return prod(lengths) <= max(_MOST_CROSSED_ITEMS, *lengths)
+        return prod(lengths) <= max(_MAX_CROSSED_ITEMS, *lengths)
 
     pairs: Iterable[Feature] = combinations(sorted(factors), 2)
-    grown = (
+    triples = (
         tuple(sorted((*feature, factor)))
         for feature in reversed(list(chosen))
-        if 1 < len(feature) < _GROWS_UP_TO
+        if 1 < len(feature) < _MAX_MEMBERS
         for factor in factors
         if factor not in feature
     )
     allowed = [
         feature
-        for feature in dict.fromkeys([*pairs, *grown])
+        for feature in dict.fromkeys([*pairs, *triples])
         if feature not in chosen
         and is_affordable(feature)
         and not any(set(members) <= set(feature) for members in rules.forbidden)

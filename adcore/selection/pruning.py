@@ -1,4 +1,4 @@
-"""Finding the features that don't earn their place."""
+"""Finding the selected features that the model can do without."""
 
 from collections.abc import Collection
 
@@ -13,42 +13,52 @@ from adcore.selection.screening import screen
 from adcore.selection.trial import MIN_REFERENCE_GAIN, MIN_SELECTION_SCORE, FrozenScores, add_features
 
 
-def overlapping_conjunctions(design: Design, features: Collection[Feature], kept: Collection[Feature]) -> list[Feature]:
-    """The conjunctions that refine another, or that another refines, latest first.
+def overlapping_conjunctions(
+    design: Design, features: Collection[Feature], required: Collection[Feature]
+) -> list[Feature]:
+    """Return the conjunctions, latest first, that determine another or that another determines, unless required.
 
-    Two such share their weight, so only a refit shows whether one would do.
+    Two such conjunctions share their weight, so only a refit shows whether one would do.
     """
-    covers = determination_test(design, list(features))
+    determines = determination_test(design, list(features))
     conjunctions = [feature for feature in features if len(feature) > 1]
     return [
         feature
         for feature in reversed(conjunctions)
-        if feature not in kept and any(covers(feature, other) or covers(other, feature) for other in conjunctions)
+        if feature not in required
+        and any(determines(feature, other) or determines(other, feature) for other in conjunctions)
     ]
 
 
 def is_needed(conjunction: Feature, model: Fit, without: Fit, reference: Shards[Block]) -> bool:
-    """By the reference rows, or by its support when it is tried again on top of the rest."""
+    """Return whether a conjunction should stay, given fits with it (`model`) and `without` it.
+
+    It stays if the reference loss is clearly worse without it, or if it still has a high enough selection score when it
+    is tried again on top of the other features.
+    """
     frozen = FrozenScores.of(without, reference)
     if frozen.reference_loss - FrozenScores.of(model, reference).reference_loss >= MIN_SELECTION_SCORE:
         return True
     return confirm(frozen, screen([conjunction], frozen)[0]).selection_score >= MIN_SELECTION_SCORE
 
 
-def useless_features(model: Fit, reference: Shards[Block], kept: Collection[Feature]) -> list[Feature]:
-    """The features that neither the fit rows nor the reference rows would miss, or that the latter refute."""
+def useless_features(model: Fit, reference: Shards[Block], required: Collection[Feature]) -> list[Feature]:
+    """Return the features that neither the fit rows nor the reference rows would miss, or that the latter refute.
+
+    Features in `required` are never returned.
+    """
     rows, evidence = FrozenScores.of(model, reference).reference, model.evidence()
     factors = [feature for feature in model.l2 if len(feature) == 1]
-    # The fit rows understate a factor whose parent has taken its weight, so they get no say against one.
+    # The fit rows understate a factor whose parent has taken its weight, so their evidence can't count against it.
     for child, _ in child_parent_pairs(model.objective.layout.design, factors):
         evidence[child] = max(evidence[child], MIN_SELECTION_SCORE)
     loss, unused = total_loss(rows), []
-    for feature in sorted(evidence.keys() - kept, key=lambda feature: (evidence[feature], feature)):
-        needed = -max(evidence[feature], 0)
+    for feature in sorted(evidence.keys() - required, key=lambda feature: (evidence[feature], feature)):
+        min_gain = -max(evidence[feature], 0)
         if len(feature) > 1 or evidence[feature] <= MIN_SELECTION_SCORE:
             without = add_features(rows, model.weights, [feature], sign=-1)
             if (loss_without := total_loss(without)) - loss < (
-                max(needed, MIN_REFERENCE_GAIN) if len(feature) > 1 else needed
+                max(min_gain, MIN_REFERENCE_GAIN) if len(feature) > 1 else min_gain
             ):
                 rows, loss = without, loss_without
                 unused.append(feature)

@@ -1,7 +1,10 @@
-"""A quick estimate of what each of many candidates would gain on the reference rows.
+"""Screening: a quick estimate of each of many candidates' selection scores, without fitting them.
 
 With the scores frozen, G = Σ(y−p) and H = Σ p(1−p) for each level of a candidate give the Newton step
 w = G/(H+λ). The same sums on the reference rows give that step's gain there, to second order.
+
+The screening score is the selection score (see `trial`) of those weights, at the best λ of a grid. A table of sums has
+one int64 for each cell (see `cell_indexing`), with G and H packed into it (see `residuals`).
 """
 
 from collections.abc import Sequence
@@ -19,83 +22,104 @@ from adcore.selection.residuals import BlockResiduals, Residuals, unpack_residua
 from adcore.selection.trial import FrozenScores, SelectionScorer
 
 _L2_GRID = np.array([1, 4, 16, 64, 256, 1024], np.float32)
+"""The λs at which each candidate is scored. More cost time; fewer underrate a candidate whose λ lies between."""
+_MAX_STEP = np.float32(1.5)
+"""The cap on a level's Newton step, in log odds. Higher overshoots where clicks are rare; lower underrates effects.
 
-# A bare step overshoots where clicks are rare. The exact fit that confirms a candidate needs no cap.
-_LARGEST_STEP = np.float32(1.5)
-_RUN = 1024
-# Here a candidate pays for the freedom that its members have used already. Its trial gives that back.
-_BENEFIT_OF_DOUBT = 3.0
+The exact fit that confirms a candidate needs no cap.
+"""
+_BATCH_CELLS = 1024
+"""The cells that are scored at a time. More fall out of cache; fewer add overhead."""
+_EVIDENCE_BONUS = 3.0
+"""Nats added to a candidate's evidence. More send noise on to exact fits; fewer miss weak conjunctions.
+
+Screening charges a candidate for the freedom that its members have used already, which its exact fit doesn't.
+"""
 
 
 class ScreeningResult(NamedTuple):
+    """What screening estimates for one candidate."""
+
     feature: Feature
     l2: float
-    """The λ that has the most support."""
+    """The λ that gives the highest screening score."""
     screening_score: float
-    """That support."""
+    """The estimated selection score at that λ, in nats."""
     expected_gain: float
+    """What the reference rows would gain, in nats, if the estimated weights were right."""
 
 
 def screen(
-    candidates: Sequence[Feature], frozen: FrozenScores, benefit_of_doubt: float = _BENEFIT_OF_DOUBT
+    candidates: Sequence[Feature], frozen: FrozenScores, evidence_bonus: float = _EVIDENCE_BONUS
 ) -> list[ScreeningResult]:
+    """Estimate each candidate's selection score on top of the frozen scores. The results come in no set order."""
     if not candidates:
         return []
-    cells = cell_indexers(candidates, frozen.design, frozen.reference.map(lambda rows: rows.block))
-    cells.sort(key=lambda each: each.count)
-    count = min(8 * sum(each.count for each in cells) // frozen.fitted.accumulator_bytes + 1, len(cells))
-    batches = [cells[first::count] for first in range(count)]  # each with small tables and large ones
-    scale = frozen.scale._replace(slack=frozen.scale.slack - benefit_of_doubt)
-    largest = max(sum(each.count for each in batch) for batch in batches)
-    found = frozen.fitted.map_passes(partial(_estimates, *frozen.residuals, scale), batches, 2 * 8 * largest)
+    indexers = cell_indexers(candidates, frozen.design, frozen.reference.map(lambda rows: rows.block))
+    indexers.sort(key=lambda indexer: indexer.count)
+    batch_count = min(
+        8 * sum(indexer.count for indexer in indexers) // frozen.fitted.accumulator_bytes + 1, len(indexers)
+    )
+    batches = [indexers[first::batch_count] for first in range(batch_count)]  # each with small tables and large ones
+    scorer = frozen.selection_scorer._replace(slack=frozen.selection_scorer.slack - evidence_bonus)
+    largest = max(sum(indexer.count for indexer in batch) for batch in batches)
+    found = frozen.fitted.map_passes(partial(_screen_batch, *frozen.residuals, scorer), batches, 2 * 8 * largest)
     return [estimate for batch in found for estimate in batch]
 
 
-def _estimates(
-    fitted: Residuals, reference: Residuals, scale: SelectionScorer, batch: list[CellIndexer]
+def _screen_batch(
+    fitted: Residuals, reference: Residuals, scorer: SelectionScorer, batch: list[CellIndexer]
 ) -> list[ScreeningResult]:
+    """Screen a batch of candidates, in one pass over the fit rows and one over the reference rows."""
+
     def zero() -> Integers:
         return np.zeros(ends[-1], np.int64)
 
     def add(rows: BlockResiduals, sums: Integers) -> None:
-        for cells, table in tables:
-            cells.add(rows.block, rows.words, sums[table])
+        for indexer, table in tables:
+            indexer.add(rows.block, rows.words, sums[table])
 
     def estimate(candidate: tuple[CellIndexer, slice]) -> ScreeningResult:
-        cells, table = candidate
-        gains, promises, evidence = _judge(learned[table], judged[table], fitted.unit, reference.unit, _L2_GRID)
-        best = int(np.argmax(hopes := scale.selection_score(gains, promises, evidence)))
-        return ScreeningResult(cells.feature, float(_L2_GRID[best]), float(hopes[best]), float(promises[best]))
+        indexer, table = candidate
+        gains, expected_gains, evidence = _score_cells(
+            fit_sums[table], reference_sums[table], fitted.unit, reference.unit, _L2_GRID
+        )
+        best = int(np.argmax(screening_scores := scorer.selection_score(gains, expected_gains, evidence)))
+        return ScreeningResult(
+            indexer.feature, float(_L2_GRID[best]), float(screening_scores[best]), float(expected_gains[best])
+        )
 
-    ends = list(accumulate((cells.count for cells in batch), initial=0))
-    tables = [(cells, slice(*bounds)) for cells, bounds in zip(batch, pairwise(ends), strict=True)]
-    learned, judged = fitted.rows.accumulate(add, zero), reference.rows.accumulate(add, zero)
+    ends = list(accumulate((indexer.count for indexer in batch), initial=0))
+    tables = [(indexer, slice(*bounds)) for indexer, bounds in zip(batch, pairwise(ends), strict=True)]
+    fit_sums, reference_sums = fitted.rows.accumulate(add, zero), reference.rows.accumulate(add, zero)
     return thread_map(estimate, tables)
 
 
 @kernel
-def _judge(learned: Integers, judged: Integers, unit: float, judged_unit: float, grid: Floats) -> Floats:
-    """At each λ: the gain, the promise and the evidence."""
+def _score_cells(
+    fit_sums: Integers, reference_sums: Integers, fit_unit: float, reference_unit: float, grid: Floats
+) -> Floats:
+    """Return a candidate's reference gain, expected gain and evidence at each λ, with the shape (3, len(grid))."""
     sums = np.zeros((3, len(grid)))
     one, half, third = np.float32(1), np.float32(1 / 2), np.float32(1 / 3)
-    own, later = np.empty(_RUN, np.int64), np.empty(_RUN, np.int64)
-    for start in range(0, len(learned), _RUN):
+    fit_words, reference_words = np.empty(_BATCH_CELLS, np.int64), np.empty(_BATCH_CELLS, np.int64)
+    for start in range(0, len(fit_sums), _BATCH_CELLS):
         filled = 0  # most cells of a large table are empty
-        for cell in range(np.uint64(start), np.uint64(min(start + _RUN, len(learned)))):
-            own[np.uint64(filled)], later[np.uint64(filled)] = learned[cell], judged[cell]
-            filled += learned[cell] != 0
+        for cell in range(np.uint64(start), np.uint64(min(start + _BATCH_CELLS, len(fit_sums)))):
+            fit_words[np.uint64(filled)], reference_words[np.uint64(filled)] = fit_sums[cell], reference_sums[cell]
+            filled += fit_sums[cell] != 0
         for index in range(len(grid)):
-            gain = promise = evidence = np.float32(0)
+            gain = expected_gain = evidence = np.float32(0)
             l2, variance = grid[index], one / grid[index]
             for at in range(filled):
-                g, h = unpack_residual(own[at], np.float32(unit))
-                later_g, later_h = unpack_residual(later[at], np.float32(judged_unit))
-                w = min(max(g / (h + l2), -_LARGEST_STEP), _LARGEST_STEP)
-                cost = half * w * w * later_h
-                gain += w * later_g - cost * (one + third * w)
-                promise += cost
+                g, h = unpack_residual(fit_words[at], np.float32(fit_unit))
+                reference_g, reference_h = unpack_residual(reference_words[at], np.float32(reference_unit))
+                w = min(max(g / (h + l2), -_MAX_STEP), _MAX_STEP)
+                cost = half * w * w * reference_h
+                gain += w * reference_g - cost * (one + third * w)
+                expected_gain += cost
                 evidence += w * g - half * (w * w * (h + l2) + fast_math.log(one + h * variance))
             sums[0, index] += gain
-            sums[1, index] += promise
+            sums[1, index] += expected_gain
             sums[2, index] += evidence
     return sums
