@@ -1,1 +1,1 @@
-"""The hashed logistic regression, and what it knows about its weights."""
+"""The hashed logistic regression, and the posterior of its weights."""

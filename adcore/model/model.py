@@ -15,7 +15,7 @@ from adcore.features.levels import Feature, Levels, conjoin, gather
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """One table of 2^bits slots, kept as the slots in use."""
+    """A model's intercept and its table of 2^bits weights, stored sparsely as the slots in use and their values."""
 
     bits: int
     intercept: float
@@ -24,28 +24,36 @@ class Weights:
 
     @cached_property
     def table(self) -> Floats:
+        """The dense table of 2^bits weights, with 0 in the unused slots."""
         table = np.zeros(1 << self.bits, np.float32)
         table[self.slots] = self.values
         return table
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        """Workers get the slots in use, and build their own table."""
+        """Pickle only the slots in use, so that each worker builds its own dense table."""
         return Weights, (self.bits, self.intercept, self.slots, self.values)
 
     def fold_into(self, bits: int) -> "Weights":
-        """A start for a fit in a smaller table. Of weights that come to share a slot, one survives."""
+        """Return the weights in a smaller table of 2^bits slots, as a start for a fit.
+
+        Of weights that come to share a slot, one survives.
+        """
         slots, first = np.unique(self.slots & np.uint32((1 << bits) - 1), return_index=True)
         return Weights(bits, self.intercept, slots, self.values[first])
 
     def slots_of(self, levels: Levels) -> Levels:
+        """Return the slot of each hashed level."""
         return Levels(levels.values & np.uint32((1 << self.bits) - 1), levels.starts)
 
     def add(self, levels: Levels, scores: Floats) -> None:
+        """Add the weights of each row's hashed levels to the row's score, in place."""
         gather(*self.slots_of(levels), self.table, scores)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A trained logistic regression: its input columns, the factors and features made from them, and its weights."""
+
     inputs: Inputs
     factors: tuple[Factor, ...]
     features: tuple[Feature, ...]
@@ -56,12 +64,12 @@ class Model:
         return [feature for feature in self.features if len(feature) > 1]
 
     def levels(self, encoded: Mapping[str, pa.Array]) -> Iterator[Levels]:
-        """The levels of each feature in turn."""
+        """Return an iterator over the features, giving each feature's hashed levels on rows of encoded inputs."""
         factors = factor_levels(self.factors, encoded, self.inputs.timezone)
         return (conjoin(factors, feature) for feature in self.features)
 
     def scores(self, encoded: Mapping[str, pa.Array], rows: int) -> Floats:
-        """Log odds on real traffic: no subsampling offset applies."""
+        """Return the log odds of `rows` rows of encoded inputs, as on real traffic: no subsampling offset applies."""
         scores = np.full(rows, self.weights.intercept)
         for levels in self.levels(encoded):
             self.weights.add(levels, scores)
@@ -70,11 +78,13 @@ class Model:
 
 @inlined
 def sigmoid(score: float) -> float:
+    """Convert log odds to a probability."""
     return float(1 / (1 + np.exp(-score)))
 
 
 @kernel
 def probabilities(scores: Floats) -> Floats:
+    """Convert an array of log odds to probabilities."""
     result = np.empty(len(scores))
     for row in range(len(scores)):
         result[row] = sigmoid(scores[row])
@@ -82,7 +92,7 @@ def probabilities(scores: Floats) -> Floats:
 
 
 def build_model(inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights) -> Model:
-    """With only those factors that the features use."""
+    """Return a model of these features and weights, leaving out the factors that no feature uses."""
     features = tuple(features)
     used = {name for feature in features for name in feature}
     return Model(inputs, tuple(factor for factor in factors if factor.name in used), features, weights)
