@@ -1,6 +1,7 @@
-"""How much one factor says about the label. Each measure takes the positives and negatives of every level.
+"""Measures of how much one factor says about the label.
 
-The first three are from Pepelyshev et al. (2016), and the last from Chapelle et al. (2014).
+`positives` and `negatives` have a count for each of the factor's levels. Dispersion, Shannon and Rényi influence are
+from Pepelyshev et al. (2016), and reference mutual information is from Chapelle et al. (2014).
 """
 
 import numpy as np
@@ -11,7 +12,10 @@ from adcore.days.contingency import MAX_RARE_ROWS, ContingencyTable
 
 
 def pool_rare_levels(table: ContingencyTable, positives: float, negatives: float) -> tuple[Floats, Floats]:
-    """With rare levels as one, the last. It also gets whatever the table lacks of these totals."""
+    """Return each common level's positives and negatives, followed by those of all rare levels together.
+
+    The pool also gets whatever the table lacks of the given totals.
+    """
     common = table.rows > MAX_RARE_ROWS
 
     def with_pool(counts: Floats, total: float) -> Floats:
@@ -21,44 +25,54 @@ def pool_rare_levels(table: ContingencyTable, positives: float, negatives: float
 
 
 def dispersion(positives: Floats, negatives: Floats) -> float:
-    joint, _ = _joint(positives, negatives)
+    """Return the variance of the levels' positive rates, with each level weighted by its traffic."""
+    joint, _ = _joint_and_independent(positives, negatives)
     levels = joint.sum(axis=0)
     return float(np.sum(levels * np.square(joint[0] / levels - joint[0].sum())))
 
 
 def shannon(positives: Floats, negatives: Floats) -> float:
-    """Mutual information, in bits."""
-    return max(float(rel_entr(*_joint(positives, negatives)).sum() / np.log(2)), 0.0)
+    """Return the mutual information between the level and the label, in bits."""
+    return max(float(rel_entr(*_joint_and_independent(positives, negatives)).sum() / np.log(2)), 0.0)
 
 
-def renyi(positives: Floats, negatives: Floats, order: float) -> float:
-    """The paper's formula has no factor 1/(α−1), so below α = 1 it is negative and lower means more."""
-    joint, independent = _joint(positives, negatives)
-    seen = joint > 0
-    return float(np.log2(np.sum(joint[seen] ** order * independent[seen] ** (1 - order))))
+def renyi(positives: Floats, negatives: Floats, alpha: float) -> float:
+    """Return the Rényi influence of the order α: log₂ Σ P(level, label)^α (P(level) P(label))^(1−α).
 
-
-def reference_information(learned: ContingencyTable, judged: ContingencyTable, rate: float, traffic: float) -> float:
-    """The bits that a row of `judged` gains from the rates in `learned`. An unseen level gains nothing.
-
-    A level's rate is smoothed towards the overall `rate`, by one positive's worth of rows or whichever larger
-    amount does best. `traffic` is the judged rows' total.
+    The paper's formula has no factor 1/(α−1), so below α = 1 it is negative and lower means more.
     """
-    places = learned.indices_of(judged.levels)
-    seen = places >= 0
-    positives, negatives = learned.positives[places[seen]], learned.negatives[places[seen]]
+    joint, independent = _joint_and_independent(positives, negatives)
+    seen = joint > 0
+    return float(np.log2(np.sum(joint[seen] ** alpha * independent[seen] ** (1 - alpha))))
+
+
+def reference_information(
+    fit_table: ContingencyTable, reference_table: ContingencyTable, rate: float, traffic: float
+) -> float:
+    """Return the bits per reference row that the levels' rates in the fit rows gain over the overall `rate`.
+
+    An unseen level gains nothing. A level's rate is smoothed towards the overall rate, by one positive's worth of rows
+    or whichever larger amount does best. `traffic` is the reference rows' total.
+    """
+    indices = fit_table.indices_of(reference_table.levels)
+    seen = indices >= 0
+    positives, negatives = fit_table.positives[indices[seen]], fit_table.negatives[indices[seen]]
 
     def gain(prior: float) -> float:
         rates = (positives + prior) / (positives + negatives + prior / rate)
         return float(
-            judged.positives[seen] @ np.log2(rates / rate) + judged.negatives[seen] @ np.log2((1 - rates) / (1 - rate))
+            reference_table.positives[seen] @ np.log2(rates / rate)
+            + reference_table.negatives[seen] @ np.log2((1 - rates) / (1 - rate))
         )
 
     return max(map(gain, (1, 4, 16, 64))) / traffic
 
 
-def _joint(positives: Floats, negatives: Floats) -> tuple[Floats, Floats]:
-    """The joint shares of label and level, and what they would be if the two were independent."""
+def _joint_and_independent(positives: Floats, negatives: Floats) -> tuple[Floats, Floats]:
+    """Return the joint distribution of label and level, and what it would be if the two were independent.
+
+    Both have the shape (2, levels with rows), with the positives first.
+    """
     counts = np.array([positives, negatives], float)[:, positives + negatives > 0]
     joint = counts / counts.sum()
     return joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))

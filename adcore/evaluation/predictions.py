@@ -1,4 +1,4 @@
-"""Rows together with the scores that some models give them."""
+"""Scoring rows with several named models at once, so that they can be compared on the same rows."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,14 +12,17 @@ from adcore.model.model import Model
 from adcore.rows.map_reduce import Shards
 from adcore.rows.shard import Rows, Shard
 
-_LEVELLING_ROUNDS = 3
+_RECALIBRATION_ROUNDS = 3
+"""The iterations of recalibration. Each costs a pass; fewer leave the predicted rate further from the observed."""
 
 Predictor = Callable[[Shard], Floats]
-"""Gives log odds on real traffic."""
+"""A function that returns the log odds, on real traffic, of each stored row of a shard."""
 
 
 @dataclass(frozen=True)
 class PredictedRows:
+    """A piece of a shard, with each model's log odds for its stored rows, by the model's name."""
+
     shard: Shard
     scores: Mapping[str, Floats]
 
@@ -28,37 +31,46 @@ Predictions = Shards[PredictedRows]
 
 
 def predict(rows: Rows, predictors: Mapping[str, Predictor]) -> Predictions:
+    """Score the rows with each of the named predictors."""
     return rows.map(
         lambda shard: PredictedRows(shard, {name: spill_if_needed(score(shard)) for name, score in predictors.items()})
     )
 
 
 def recalibrated(predictions: Predictions) -> Predictions:
-    """With each model's scores moved so that they add up to the positives. That leaves only how they rank."""
+    """Return the predictions with each model's scores shifted by a constant, to match the observed positive rate.
 
-    def sums(part: PredictedRows) -> Floats:
-        each = (part.shard.labels, *(expit(part.scores[name]) for name in names))
-        return np.array([(np.sum(part.shard.weights * p), np.sum(part.shard.weights * (1 - p))) for p in each])
+    A comparison then shows only how the models rank rows, and not their overall bias.
+    """
 
-    names = predictions.sum(lambda part: [list(part.scores)])[0]
-    for _ in range(_LEVELLING_ROUNDS):
+    def sums(piece: PredictedRows) -> Floats:
+        outcomes = (piece.shard.labels, *(expit(piece.scores[name]) for name in names))
+        return np.array([(np.sum(piece.shard.weights * p), np.sum(piece.shard.weights * (1 - p))) for p in outcomes])
+
+    names = predictions.sum(lambda piece: [list(piece.scores)])[0]
+    for _ in range(_RECALIBRATION_ROUNDS):
         observed, *predicted = np.log(np.divide(*(predictions.sum(sums) + 0.5).T))
-        predictions = _shifted(
-            predictions, {name: observed - odds for name, odds in zip(names, predicted, strict=True)}
+        predictions = _shift_scores(
+            predictions, {name: observed - log_odds for name, log_odds in zip(names, predicted, strict=True)}
         )
     return predictions
 
 
-def _shifted(predictions: Predictions, shifts: Mapping[str, float]) -> Predictions:
+def _shift_scores(predictions: Predictions, shifts: Mapping[str, float]) -> Predictions:
+    """Return the predictions with a constant added to each named model's scores."""
     return predictions.map(
-        lambda p: PredictedRows(p.shard, {name: spill_if_needed(p.scores[name] + by) for name, by in shifts.items()})
+        lambda piece: PredictedRows(
+            piece.shard, {name: spill_if_needed(piece.scores[name] + shift) for name, shift in shifts.items()}
+        )
     )
 
 
 def model_predictor(model: Model) -> Predictor:
+    """Return a predictor that scores rows with a model."""
     return lambda shard: model.scores(shard.columns, shard.stored_rows)
 
 
 def constant_predictor(rate: float) -> Predictor:
+    """Return a predictor that gives every row the log odds of this rate."""
     score = logit(np.clip(rate, 1e-12, 1 - 1e-12))
     return lambda shard: np.full(shard.stored_rows, score)
