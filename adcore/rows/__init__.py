@@ -1,1 +1,1 @@
-"""Labelled rows in shards, and the sums over them."""
+"""Labelled rows in shards, and map-reduce over them."""

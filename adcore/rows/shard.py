@@ -1,7 +1,7 @@
 """A shard: labelled rows in order of time, with their inputs encoded.
 
-It is only a way to get them, until something asks for a column. So a night can be planned, cut and sent to the
-workers by a process that never has the rows.
+A shard is lazy: it reads nothing until something asks for a column. So a night can be planned, cut and sent to the
+workers by a process that never has the rows. A piece is a chunk of a shard, of up to `PIECE_ROWS` stored rows.
 
 A stored row of an aggregated log stands for a count of identical rows. Lengths and positions are always those of the
 expanded rows, so a cut may divide a count. Only a shard's arrays go by stored rows, and a sum over them needs `counts`.
@@ -27,20 +27,25 @@ from adcore.rows.workers import Placement
 
 _NOT_INPUTS = ("time", "label", "rate", COUNT)
 
+_open_files: WeakValueDictionary[tuple[Path, int], mmap] = WeakValueDictionary()
+"""The memory maps that are in use, by their files' paths and inodes."""
+
 
 @dataclass(frozen=True)
 class Shard:
+    """A lazily read range of labelled, encoded rows: usually one day's, or a piece of that."""
+
     source: RowReader
     start: int
     stop: int
     placement: Placement | None = None
-    """None when the rows are in reach of this process."""
+    """The worker that has the rows, or None when this process can read them."""
     is_open: bool = False
-    """Whether some of its rows may yet get an event."""
+    """Whether some of the rows may yet turn positive, through a late event."""
     piece_ends: tuple[int, ...] = ()
     """For rows with counts, the position at which each of the source's pieces ends."""
     origin: int | None = None
-    """For a piece, the start of the shard that it is from."""
+    """For a piece, the start of the shard that it was cut from."""
 
     @classmethod
     def of(
@@ -51,22 +56,27 @@ class Shard:
         columns: Mapping[str, pa.Array],
         counts: Integers | None = None,
     ) -> "Shard":
-        own = {"time": times.astype(np.int64), "label": labels.astype(np.uint8), "rate": rates.astype(float)}
+        """Build a shard in memory from arrays with an element for each stored row."""
+        standard = {"time": times.astype(np.int64), "label": labels.astype(np.uint8), "rate": rates.astype(float)}
         counted = {} if counts is None else {COUNT: counts.astype(np.int64)}
-        return cls.from_batch(pa.record_batch(own | dict(sorted(columns.items())) | counted))
+        return cls.from_batch(pa.record_batch(standard | dict(sorted(columns.items())) | counted))
 
     @classmethod
     def from_batch(cls, batch: pa.RecordBatch) -> "Shard":
+        """Build a shard from an Arrow batch with times, labels, rates, encoded inputs and perhaps counts."""
         firsts = range(0, len(batch) if COUNT in batch.schema.names else 0, PIECE_ROWS)
         piece_counts = [int(np.sum(batch[COUNT].slice(first, PIECE_ROWS).to_numpy())) for first in firsts]
         return cls.from_reader(lambda start, stop: batch.slice(start, stop - start), len(batch), piece_counts)
 
     @classmethod
-    def from_reader(cls, stored: RowReader, stored_rows: int, piece_counts: Sequence[int]) -> "Shard":
-        """Make one from a source that goes by stored rows, and the sum of each piece's counts if they have any."""
+    def from_reader(cls, read_stored: RowReader, stored_rows: int, piece_counts: Sequence[int]) -> "Shard":
+        """Build a lazy shard from a reader of stored rows.
+
+        `piece_counts` has the sum of each piece's counts, and is empty if the rows have no counts.
+        """
         if not (ends := tuple(accumulate(piece_counts))):
-            return cls(stored, 0, stored_rows)
-        return cls(partial(read_between, stored, stored_rows, ends), 0, ends[-1], piece_ends=ends)
+            return cls(read_stored, 0, stored_rows)
+        return cls(partial(read_between, read_stored, stored_rows, ends), 0, ends[-1], piece_ends=ends)
 
     def __len__(self) -> int:
         """The number of expanded rows."""
@@ -74,17 +84,18 @@ class Shard:
 
     @cached_property
     def batch(self) -> pa.RecordBatch:
+        """The stored rows as an Arrow batch, read on first use."""
         assert not self.placement, "rows stay with their worker"
         return self.source(self.start, self.stop)
 
     @cached_property
     def columns(self) -> dict[str, pa.Array]:
-        """Encoded inputs, by `Input.encoded_name`."""
+        """The encoded input columns, by `Input.encoded_name`."""
         return {name: self.batch[name] for name in self.batch.schema.names if name not in _NOT_INPUTS}
 
     @property
     def stored_rows(self) -> int:
-        """The length of its arrays."""
+        """The number of stored rows, which is the length of the shard's arrays."""
         return len(self.batch)
 
     @property
@@ -98,7 +109,7 @@ class Shard:
 
     @property
     def times(self) -> Integers:
-        """Microseconds since the epoch."""
+        """Each row's time, in microseconds since the epoch."""
         return np.asarray(self.batch["time"])
 
     @property
@@ -107,7 +118,7 @@ class Shard:
 
     @property
     def rates(self) -> Floats:
-        """The chance that a negative like this row was kept, upstream and here together."""
+        """For each row, the chance that subsampling kept a negative like it, upstream and here together."""
         return np.asarray(self.batch["rate"])
 
     @property
@@ -122,36 +133,40 @@ class Shard:
         return weights * self.counts if self.has_counts else weights
 
     def count_where(self, mask: np.ndarray) -> int:
-        """Return the number of expanded rows in a mask of the stored ones."""
+        """Return the number of expanded rows that a mask over the stored rows selects."""
         return int(self.counts @ mask if self.has_counts else np.count_nonzero(mask))
 
     def sampler(self) -> Sampler:
-        """Return a piece's sampler, which holds on to nothing but the counts."""
+        """Return a function that samples every n-th expanded row of this piece. It keeps only the counts alive."""
         origin = self.start if self.origin is None else self.origin
         return partial(strided_sample, self.counts if self.has_counts else None, self.start, origin)
 
     def slice(self, start: int, stop: int) -> "Shard":
+        """Return the rows between two expanded positions, counted from this shard's start, without reading them."""
         return replace(self, start=self.start + start, stop=self.start + stop, origin=None)
 
     def pieces(self) -> Iterator["Shard"]:
+        """Return an iterator over the shard's pieces, of up to `PIECE_ROWS` stored rows each, without reading them."""
         ends = self.piece_ends or range(PIECE_ROWS, self.stop, PIECE_ROWS)
         cuts = pairwise([self.start, *(end for end in ends if self.start < end < self.stop), self.stop])
         return (replace(self, start=start, stop=stop, origin=self.start) for start, stop in cuts if start < stop)
 
-    def transformed(self, change: Callable[["Shard"], "Shard"]) -> "Shard":
-        """The same rows with other columns. The change is made to each piece when it is read."""
-        return replace(self, source=partial(_changed, self.source, change))
+    def transformed(self, transform: Callable[["Shard"], "Shard"]) -> "Shard":
+        """Return a shard that applies `transform` to each piece when it is read. The rows must stay the same."""
+        return replace(self, source=partial(_read_transformed, self.source, transform))
 
     def with_rates(self, rates: Floats, **columns: pa.Array) -> "Shard":
+        """Return a copy in memory with other subsampling rates, and with any given columns added or replaced."""
         counts = self.counts if self.has_counts else None
         return Shard.of(self.times, self.labels, rates, self.columns | columns, counts)
 
     def take(self, rows: Integers) -> "Shard":
-        """Return these stored rows, with their counts."""
+        """Return a shard in memory of the stored rows at these indices, with their counts."""
         return Shard.from_batch(self.batch.take(rows))
 
 
 Rows = Shards[Shard]
+"""The pieces of some shards, ready to be mapped and summed over."""
 
 
 def rows_of(shards: Iterable[Shard]) -> Rows:
@@ -164,15 +179,13 @@ def rows_of(shards: Iterable[Shard]) -> Rows:
     return LocalShards(pieces, [len(piece) for piece in pieces])
 
 
-def _changed(source: RowReader, change: Callable[[Shard], Shard], start: int, stop: int) -> pa.RecordBatch:
-    return change(Shard(source, start, stop)).batch
-
-
-_open_files: WeakValueDictionary[tuple[Path, int], mmap] = WeakValueDictionary()
+def _read_transformed(reader: RowReader, transform: Callable[[Shard], Shard], start: int, stop: int) -> pa.RecordBatch:
+    """Read the rows between two positions, and return them after `transform`."""
+    return transform(Shard(reader, start, stop)).batch
 
 
 def read_rows(path: Path, start: int, stop: int) -> pa.RecordBatch:
-    """Return stored rows, from an Arrow file with a batch for each piece. A single piece is mapped, not copied."""
+    """Read a range of stored rows from an Arrow file with a batch for each piece. One piece is mapped, not copied."""
     identity = path, path.stat().st_ino
     mapping = _open_files.get(identity) or _open_files.setdefault(identity, memory.map_file(path))
     file, first = pa.ipc.open_file(pa.py_buffer(mapping)), start // PIECE_ROWS

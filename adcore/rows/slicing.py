@@ -1,4 +1,4 @@
-"""Counting and cutting shards without having their rows."""
+"""Counting, cutting, sampling and filtering shards, wherever their rows are. The shards returned are lazy."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -16,57 +16,73 @@ from adcore.rows.shard import Rows, Shard, rows_of
 
 
 class RowCount(NamedTuple):
+    """The positives among some rows, and the traffic that the rows stand for."""
+
     positives: int
     traffic: float
-    """The rows that these stand for, before subsampling."""
+    """The number of rows before subsampling."""
 
     @property
     def rate(self) -> float:
+        """The positive rate on real traffic."""
         return self.positives / self.traffic
 
 
 def count_rows(rows: Rows) -> RowCount:
+    """Return the rows' number of positives, and the traffic that they stand for before subsampling."""
     return rows.sum(lambda shard: RowCount(shard.count_where(shard.labels), float(shard.weights.sum())))
 
 
 def first_time(shard: Shard) -> int:
+    """Return the time of a shard's first row, in microseconds since the epoch."""
     return rows_of([shard.slice(0, 1)]).sum(lambda row: int(row.times[0]))
 
 
-def rows_before(shard: Shard, time: int) -> int:
-    def earlier(piece: Shard) -> int:
-        return int(piece.counts[: np.searchsorted(piece.times, time)].sum())
+def last_time(shard: Shard) -> int:
+    """Return the time of a shard's last row, in microseconds since the epoch."""
+    return first_time(shard.slice(len(shard) - 1, len(shard)))
 
-    return rows_of([shard]).sum(earlier) if len(shard) else 0
+
+def rows_before(shard: Shard, instant: int) -> int:
+    """Return the number of a shard's expanded rows that are earlier than an instant."""
+
+    def count_earlier(piece: Shard) -> int:
+        return int(piece.counts[: np.searchsorted(piece.times, instant)].sum())
+
+    return rows_of([shard]).sum(count_earlier) if len(shard) else 0
 
 
 def rows_between(shards: Iterable[Shard], start: int | None = None, stop: int | None = None) -> list[Shard]:
-    """The rows of these times, in the shards that have any."""
+    """Return the shards cut to the instants from `start` up to but not including `stop`, without any left empty."""
 
     def cut(shard: Shard) -> Shard:
         return shard.slice(rows_before(shard, start) if start else 0, rows_before(shard, stop) if stop else len(shard))
 
-    return [part for part in map(cut, shards) if len(part)]
+    return [remainder for remainder in map(cut, shards) if len(remainder)]
 
 
-def systematic_sample(shard: Shard, most_rows: int) -> Shard:
-    """Every so many rows, spread over time. Positives get up to half the room, and the rates follow.
+def systematic_sample(shard: Shard, max_rows: int) -> Shard:
+    """Return an evenly spaced sample of about `max_rows` of a shard's rows, or all of them if it has no more.
 
-    The sample is expanded, so it has no counts.
+    Positives get up to half of the sample, and the subsampling rates are adjusted to match. The sample is expanded, so
+    it has no counts.
     """
-    if len(shard) <= most_rows:
-        source = partial(_every_so_many, replace(shard, placement=None), np.array([1, 1]))
-        return Shard(source, 0, len(shard), shard.placement, shard.is_open) if shard.piece_ends else shard
+    if len(shard) <= max_rows:
+        reader = partial(_read_sample, replace(shard, placement=None), np.array([1, 1]))
+        return Shard(reader, 0, len(shard), shard.placement, shard.is_open) if shard.piece_ends else shard
     positives = count_rows(rows_of([shard])).positives
-    negatives, positive_stride = len(shard) - positives, 2 * positives // most_rows + 1
-    negative_stride = negatives // (most_rows - positives // positive_stride) + 1
-    source = partial(_every_so_many, replace(shard, placement=None), np.array([negative_stride, positive_stride]))
-    return Shard(source, 0, -(-positives // positive_stride) + -(-negatives // negative_stride), shard.placement)
+    negatives, positive_stride = len(shard) - positives, 2 * positives // max_rows + 1
+    negative_stride = negatives // (max_rows - positives // positive_stride) + 1
+    reader = partial(_read_sample, replace(shard, placement=None), np.array([negative_stride, positive_stride]))
+    return Shard(reader, 0, -(-positives // positive_stride) + -(-negatives // negative_stride), shard.placement)
 
 
-def _every_so_many(shard: Shard, strides: np.ndarray, start: int, stop: int) -> pa.RecordBatch:
-    """`strides` are those of negatives and of positives."""
-    parts, passed = [], [0, 0]
+def _read_sample(shard: Shard, strides: np.ndarray, start: int, stop: int) -> pa.RecordBatch:
+    """Read the rows from `start` to `stop` of a systematic sample of a shard, with their rates adjusted.
+
+    `strides` has the sampling stride of the negatives, and then that of the positives.
+    """
+    batches, passed = [], [0, 0]
     for piece in shard.pieces():
         chosen = []
         for label, stride in enumerate(strides):
@@ -75,42 +91,41 @@ def _every_so_many(shard: Shard, strides: np.ndarray, start: int, stop: int) -> 
             chosen.append(rows[stored_row_at(counts, np.arange(-passed[label] % stride, total, stride))])
             passed[label] += total
         batch = piece.batch.drop_columns([COUNT] if piece.has_counts else [])
-        parts.append(batch.take(np.sort(np.concatenate(chosen))))
+        batches.append(batch.take(np.sort(np.concatenate(chosen))))
         memory.release_pages()
-    kept = Shard.from_batch(pa.concat_batches(parts)).slice(start, stop)
-    return kept.with_rates(kept.rates * strides[1] / strides[0]).batch
+    sample = Shard.from_batch(pa.concat_batches(batches)).slice(start, stop)
+    return sample.with_rates(sample.rates * strides[1] / strides[0]).batch
 
 
 def filter_rows(shard: Shard, keep: Callable[[Shard], np.ndarray]) -> Shard:
-    """Return the rows that a mask keeps. The mask is worked out for each piece when it is read."""
+    """Return a shard of the rows where the mask from `keep` is true. It is computed for each piece when read."""
     return reduce_counts(shard, lambda piece: piece.counts * keep(piece))
 
 
 def reduce_counts(shard: Shard, keep: Callable[[Shard], Integers]) -> Shard:
-    """Return a part of the rows. `keep` says how much of each stored row's count stays."""
+    """Return a shard with a subset of the expanded rows. `keep` gives each stored row's new count, where 0 drops it."""
     sizes = dict(rows_of([shard]).sum(lambda piece: [(piece.start, int(keep(piece).sum()))])) if len(shard) else {}
     if sum(sizes.values()) == len(shard):
         return shard
-    source = partial(_kept_rows, replace(shard, placement=None), keep, sizes)
+    reader = partial(_read_reduced, replace(shard, placement=None), keep, sizes)
     piece_ends = tuple(accumulate(size for _, size in sorted(sizes.items()))) if shard.piece_ends else ()
-    return Shard(source, 0, sum(sizes.values()), shard.placement, shard.is_open, piece_ends)
+    return Shard(reader, 0, sum(sizes.values()), shard.placement, shard.is_open, piece_ends)
 
 
-def _kept_rows(
+def _read_reduced(
     shard: Shard, keep: Callable[[Shard], Integers], sizes: Mapping[int, int], start: int, stop: int
 ) -> pa.RecordBatch:
-    """`sizes` has the rows that each piece keeps, by its start."""
-    parts, passed = [shard.slice(0, 1).batch.slice(0, 0)], 0
+    """Read the rows from `start` to `stop` of a shard whose counts `keep` reduces.
+
+    `sizes` has the number of expanded rows that remain of each piece, by the piece's start.
+    """
+    batches, passed = [shard.slice(0, 1).batch.slice(0, 0)], 0
     for piece in shard.pieces():
         first, end = max(start - passed, 0), min(stop - passed, sizes[piece.start])
         if first < end:
             rows = np.flatnonzero(counts := counts_between(keep(piece), first, end))
-            parts.append(with_counts(piece.batch.take(rows), counts[rows]))
+            batches.append(with_counts(piece.batch.take(rows), counts[rows]))
         passed += sizes[piece.start]
-    # Unlike a day's own rows these are no file, so they count against the memory budget.
-    content = memory.spill_if_needed(np.frombuffer(pa.concat_batches(parts).serialize(), np.uint8))
-    return pa.ipc.read_record_batch(pa.py_buffer(content), parts[0].schema)
-
-
-def last_time(shard: Shard) -> int:
-    return first_time(shard.slice(len(shard) - 1, len(shard)))
+    # Unlike a day's own rows these aren't backed by a file, so they count against the memory budget.
+    content = memory.spill_if_needed(np.frombuffer(pa.concat_batches(batches).serialize(), np.uint8))
+    return pa.ipc.read_record_batch(pa.py_buffer(content), batches[0].schema)

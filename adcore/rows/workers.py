@@ -1,4 +1,7 @@
-"""Where the work on a day's files runs: in this process, or on a cluster."""
+"""Running jobs on a day's files: in this process, or on a cluster.
+
+Each job has a number, which stands for its day and decides its worker. The driver is the process that sends the jobs.
+"""
 
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
@@ -11,39 +14,47 @@ from adcore.rows.map_reduce import Shards
 Piece = TypeVar("Piece", bound=Sized)
 Result = TypeVar("Result")
 Job = tuple[int, Callable[[], Result]]
-"""Jobs with the same number go to the same worker, and find its files."""
+"""A number and a function to call. Jobs with the same number go to the same worker, and so find its files."""
 
-# DuckDB spreads one job over all cores. A second job fills the time that the first spends in Python.
 JOBS_AT_ONCE = 2
+"""The jobs that run side by side in one process. More compete for memory; fewer leave cores idle.
+
+DuckDB spreads one job over all cores. A second job fills the time that the first spends in Python.
+"""
 
 _worker_folder: Path | None = None
 
 
 class Cluster(Protocol):
-    def run_jobs(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]: ...
+    """The interface to a set of workers, each of which stores some days' files."""
 
-    def run_everywhere(self, job: Callable[[], object]) -> None: ...
+    def run_jobs(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
+        """Run each job on the worker for its number, and yield the results in the jobs' order."""
 
-    def pin(self, numbers_kept: Callable[[], list[int]]) -> None:
-        """Ask every worker which numbers it has files for, and send those jobs to it."""
+    def run_everywhere(self, job: Callable[[], object]) -> None:
+        """Run a job once on every worker."""
+
+    def pin(self, list_stored_numbers: Callable[[], list[int]]) -> None:
+        """Ask every worker which job numbers it has files for, and send later jobs with those numbers to it."""
 
     def distribute(self, pieces: Sequence[tuple[int, Piece]]) -> Shards[Piece]:
         """Send each piece to the worker that runs the jobs of its number, and keep it there."""
 
 
 class Placement(NamedTuple):
-    """The worker that keeps a day."""
+    """Where a day's rows are: a cluster, and the job number that decides which of its workers has them."""
 
     cluster: Cluster
     number: int
 
     def run(self, job: Callable[[], Result]) -> Result:
+        """Run a job on the worker that has the day, and return the result."""
         [result] = self.cluster.run_jobs([(self.number, job)])
         return result
 
 
 def run_jobs(cluster: Cluster | None, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
-    """Results in the order of the jobs."""
+    """Run jobs on the cluster, or on local threads if there is none, and yield the results in the jobs' order."""
     if cluster:
         yield from cluster.run_jobs(jobs)
         return
@@ -54,16 +65,18 @@ def run_jobs(cluster: Cluster | None, jobs: Sequence[Job[Result]]) -> Iterator[R
 
 
 def run_everywhere(cluster: Cluster | None, job: Callable[[], object]) -> None:
+    """Run a job once on each of the cluster's workers, or in this process if there is no cluster."""
     cluster.run_everywhere(job) if cluster else job()
 
 
 def become_worker(folder: Path) -> None:
+    """Mark this process as a worker, which stores its versions of the driver's folders under `folder`."""
     global _worker_folder
     _worker_folder = folder
 
 
 def local_folder(folder: Path) -> Path:
-    """This process's stand-in for a folder of the driver's."""
+    """Return this process's version of a driver's folder: a worker's own stand-in, or else the folder itself."""
     return _worker_folder / worker_folder_name(folder) if _worker_folder else folder
 
 
