@@ -1,1 +1,1 @@
-"""Running on Dask."""
+"""Running extraction and training on a Dask cluster."""

@@ -10,12 +10,17 @@ from distributed import Client, Future, KilledWorker, wait
 from adcore.errors import UnreachableError, WorkerLostError
 
 CONNECT_SECONDS = 30
-_LOOK_SECONDS = 1
+"""The wait for the scheduler, a first worker or a result. Longer reports an outage late; shorter fails when slow."""
+_POLL_SECONDS = 1
+"""The time between checks that the workers are alive. Longer notices a loss late; shorter burdens the scheduler."""
 
 _clients: dict[str, Any] = {}
+"""The Dask client for each scheduler's address, which all connections in this process share."""
 
 
 class Connection:
+    """A Dask client that ties each call to one worker, and raises an error if that worker is lost."""
+
     def __init__(self, address: str) -> None:
         self.address = address
         if address not in _clients or _clients[address].status != "running":
@@ -27,20 +32,24 @@ class Connection:
                 raise UnreachableError(f"cluster.address: no Dask scheduler answers at {address}") from error
         self.client = _clients[address]
         self.workers: list[str] = []
-        """The addresses of the workers that are prepared. Losing one empties it."""
+        """The addresses of the workers that have been prepared. Losing any worker empties the list."""
 
-    def submit(self, place: str, function: Callable[..., Any], *arguments: object) -> Future:
-        return self.client.submit(function, *arguments, workers=[place], pure=False)
+    def submit(self, worker_address: str, function: Callable[..., Any], *arguments: object) -> Future:
+        """Submit a call to the worker at this address, and return its future."""
+        return self.client.submit(function, *arguments, workers=[worker_address], pure=False)
 
-    def results(self, futures: Sequence[Future], places: Sequence[str]) -> list[Any]:
-        """Dask would wait for ever for a worker that a task is tied to, so this looks whether they are still there."""
-        with self.watching(places):
+    def results(self, futures: Sequence[Future], addresses: Sequence[str]) -> list[Any]:
+        """Wait for the futures and return their results, or raise if a call fails or one of these workers is lost.
+
+        Dask would wait for ever for a worker that a task is tied to, so this polls whether the workers are still there.
+        """
+        with self.translating_errors(addresses):
             while not all(future.done() for future in futures):
                 try:
                     with self.client.as_current():
-                        wait(futures, _LOOK_SECONDS)
+                        wait(futures, _POLL_SECONDS)
                 except TimeoutError:
-                    self._require(places)
+                    self._require_workers(addresses)
             fault = next((future.exception() for future in futures if future.status == "error"), None)
             if not fault or isinstance(fault, KilledWorker | WorkerLostError):
                 # A result that is lost from here on would be waited for too.
@@ -48,7 +57,8 @@ class Connection:
         raise fault
 
     @contextmanager
-    def watching(self, places: Sequence[str]) -> Iterator[None]:
+    def translating_errors(self, addresses: Sequence[str]) -> Iterator[None]:
+        """Raise connection failures as `WorkerLostError`, or as `UnreachableError` if the scheduler is gone."""
         try:
             yield
         except (OSError, CancelledError, KilledWorker, WorkerLostError) as error:
@@ -56,12 +66,13 @@ class Connection:
             if self.client.status != "running":
                 raise UnreachableError(f"the Dask scheduler at {self.address} has stopped answering") from error
             cause = (
-                error if isinstance(error, WorkerLostError) else f"one of the workers at {', '.join(places)} is lost"
+                error if isinstance(error, WorkerLostError) else f"one of the workers at {', '.join(addresses)} is lost"
             )
             raise WorkerLostError(str(cause)) from error
 
-    def _require(self, places: Sequence[str]) -> None:
+    def _require_workers(self, addresses: Sequence[str]) -> None:
+        """Raise an error unless the scheduler and all the workers at these addresses are still there."""
         if self.client.status != "running":
             raise ConnectionError
-        if lost := set(places) - self.client.nthreads().keys():
+        if lost := set(addresses) - self.client.nthreads().keys():
             raise WorkerLostError(f"the worker at {min(lost)} is lost")

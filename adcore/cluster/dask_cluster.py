@@ -19,69 +19,97 @@ logger = logging.getLogger(__name__)
 
 
 class DaskCluster:
+    """A `Cluster` on Dask, which remembers the worker for each job number."""
+
     def __init__(self, address: str) -> None:
         self._connection = Connection(address)
-        self._places: dict[int, str] = {}
+        self._worker_by_number: dict[int, str] = {}
 
     def run_jobs(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
-        places = [self._place(number) for number, _ in jobs]
-        yield from self._run([(place, job) for place, (_, job) in zip(places, jobs, strict=True)])
+        """Run each job on the worker for its number, and yield the results in the jobs' order."""
+        addresses = [self._worker_for(number) for number, _ in jobs]
+        yield from self._run([(worker_address, job) for worker_address, (_, job) in zip(addresses, jobs, strict=True)])
 
     def run_everywhere(self, job: Callable[[], object]) -> None:
-        self._run([(place, job) for place in self._enlisted()])
+        """Run a job once on every worker."""
+        self._run([(worker_address, job) for worker_address in self._prepared_workers()])
 
-    def pin(self, numbers_kept: Callable[[], list[int]]) -> None:
-        places = self._enlisted()
-        for place, numbers in zip(places, self._run([(place, numbers_kept) for place in places]), strict=True):
-            self._places |= dict.fromkeys(numbers, place)
+    def pin(self, list_stored_numbers: Callable[[], list[int]]) -> None:
+        """Ask every worker which job numbers it has files for, and send later jobs with those numbers to it."""
+        addresses = self._prepared_workers()
+        for worker_address, numbers in zip(
+            addresses, self._run([(worker_address, list_stored_numbers) for worker_address in addresses]), strict=True
+        ):
+            self._worker_by_number |= dict.fromkeys(numbers, worker_address)
 
     def distribute(self, pieces: Sequence[tuple[int, Piece]]) -> Shards[Piece]:
+        """Send each piece to the worker for its number, and return a handle for mapping and summing over them."""
         by_worker = defaultdict[str, list[Piece]](list)
         for number, piece in pieces:
-            by_worker[self._place(number)].append(piece)
+            by_worker[self._worker_for(number)].append(piece)
         group, client = WorkerGroup(self._connection, sorted(by_worker)), self._connection.client
-        self._run([(at, partial(worker.store_pieces, client.id, group.number, own)) for at, own in by_worker.items()])
+        self._run(
+            [
+                (address, partial(worker.store_pieces, client.id, group.number, batch))
+                for address, batch in by_worker.items()
+            ]
+        )
         return RemoteShards[Piece](group, 0, sum(len(piece) for _, piece in pieces))
 
     def _run(self, jobs: Sequence[tuple[str, Callable[[], Any]]]) -> list[Any]:
-        places = sorted({place for place, _ in jobs})
-        with self._connection.watching(places):
-            futures = [self._connection.submit(place, worker.run_job, PickledPayload(job)) for place, job in jobs]
-        return self._connection.results(futures, places)
+        """Run each (address, function) on the worker at that address, and return the results in order."""
+        addresses = sorted({worker_address for worker_address, _ in jobs})
+        with self._connection.translating_errors(addresses):
+            futures = [
+                self._connection.submit(worker_address, worker.run_job, PickledPayload(job))
+                for worker_address, job in jobs
+            ]
+        return self._connection.results(futures, addresses)
 
-    def _place(self, number: int) -> str:
-        """Days take turns, so that any run of them is spread evenly."""
-        workers = self._enlisted()
-        if number not in self._places:
-            self._places[number] = workers[number % len(workers)]
-        elif self._places[number] not in workers:
-            loads = Counter(self._places.values())
-            self._places[number] = min(workers, key=loads.__getitem__)
-        return self._places[number]
+    def _worker_for(self, number: int) -> str:
+        """Return the address of the worker for a job number, assigning one if the number is new or its worker lost.
 
-    def _enlisted(self) -> list[str]:
-        """The workers, in an order that a restart doesn't change."""
+        New numbers take turns, so that any range of days is spread evenly. A lost worker's go to the least loaded.
+        """
+        workers = self._prepared_workers()
+        if number not in self._worker_by_number:
+            self._worker_by_number[number] = workers[number % len(workers)]
+        elif self._worker_by_number[number] not in workers:
+            loads = Counter(self._worker_by_number.values())
+            self._worker_by_number[number] = min(workers, key=loads.__getitem__)
+        return self._worker_by_number[number]
+
+    def _prepared_workers(self) -> list[str]:
+        """Return the workers' addresses, in an order that a restart doesn't change.
+
+        On first use, and after a loss, it waits for a worker, checks the workers' software and prepares them.
+        """
         if not self._connection.workers:
             with suppress(TimeoutError):
                 self._connection.client.wait_for_workers(1, CONNECT_SECONDS)
-            with self._connection.watching([self._connection.address]):
-                if not (places := list(self._connection.client.nthreads())):
+            with self._connection.translating_errors([self._connection.address]):
+                if not (addresses := list(self._connection.client.nthreads())):
                     raise UnreachableError(f"the Dask scheduler at {self._connection.address} has no workers")
-                self._refuse_other_software(places)
+                self._require_same_software(addresses)
                 clients = self._connection.client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.clients))
-                names = self._connection.client.run(worker.prepare, clients=clients, workers=places)
+                names = self._connection.client.run(worker.prepare, clients=clients, workers=addresses)
             self._connection.workers = sorted(names, key=names.get)
             logger.info("working on %d Dask workers", len(names))
         return self._connection.workers
 
-    def _refuse_other_software(self, places: list[str]) -> None:
-        for place, theirs in self._connection.client.run(
-            worker.software_versions, workers=places, on_error="return"
+    def _require_same_software(self, addresses: list[str]) -> None:
+        """Raise an error if a worker's Python, adcore code or libraries differ from this process's."""
+        for worker_address, theirs in self._connection.client.run(
+            worker.software_versions, workers=addresses, on_error="return"
         ).items():
             if isinstance(theirs, OSError):
                 raise theirs
             if isinstance(theirs, Exception):
-                raise AdcoreError(f"the worker at {place} can't run this adcore; install the same one there ({theirs})")
+                raise AdcoreError(
+                    f"the worker at {worker_address} can't run this adcore; install the same one there ({theirs})"
+                )
             for name, ours in worker.software_versions().items():
                 if theirs.get(name) != ours:
-                    raise AdcoreError(f"the worker at {place} has {name} {theirs.get(name)}, and this process {ours}")
+                    raise AdcoreError(
+                        f"the worker at {worker_address} has {name} {theirs.get(name)}, and this process {ours}"
+                    )

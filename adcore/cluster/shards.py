@@ -1,4 +1,8 @@
-"""Shards on a cluster. A sum is one round: the function goes out, and the totals come back through a tree."""
+"""Shards whose pieces are on a cluster's workers.
+
+A sum takes one round: a round trip in which the function goes out to the workers, and their totals come back through a
+tree of additions. Tasks that return nothing are queued, and go with the next round.
+"""
 
 import weakref
 from collections import deque
@@ -10,68 +14,78 @@ from typing import Any
 from adcore.cluster import worker
 from adcore.cluster.connection import Connection
 from adcore.cluster.reduction import add_totals, combine
-from adcore.cluster.worker import PartitionCache, PickledPayload, RoundRequest, Task
+from adcore.cluster.worker import PickledPayload, RoundRequest, ShardCache, Task
 from adcore.rows.map_reduce import Derived, Piece, Shards, Total
 
 _FAN_IN = 4
-_PAST_THE_SCHEDULER_BYTES = 1 << 18
+"""The totals that one node of the tree adds. More burden that node and the driver; fewer make the tree deeper."""
+_MAX_BYTES_VIA_SCHEDULER = 1 << 18
+"""The size above which a request bypasses the scheduler. Lower adds a trip to small ones; higher burdens it."""
 
 _numbers = count(1)
 _groups: weakref.WeakValueDictionary[int, "WorkerGroup"] = weakref.WeakValueDictionary()
+"""The groups that are still in use, by number. Workers free the rows of all others."""
 
 
 class WorkerGroup:
-    """The workers that hold some rows, and the orders that wait for the next round."""
+    """The workers that have one set of rows, and the tasks that are queued for their next round."""
 
-    def __init__(self, connection: Connection, places: list[str]) -> None:
-        self._connection, self._places, self._waiting = connection, places, deque[PickledPayload]()
+    def __init__(self, connection: Connection, addresses: list[str]) -> None:
+        self._connection, self._addresses, self._queued = connection, addresses, deque[PickledPayload]()
         self.number = next(_numbers)
         _groups[self.number] = self
 
-    def order(self, order: Task) -> None:
-        self._waiting.append(PickledPayload(order))
+    def enqueue(self, task: Task) -> None:
+        """Queue a task for every worker to run in the next round. It is pickled at once."""
+        self._queued.append(PickledPayload(task))
 
-    def total(self, order: Task) -> Any:
-        connection, places = self._connection, self._places
-        orders = [*(self._waiting.popleft() for _ in range(len(self._waiting))), PickledPayload(order)]
-        round_ = RoundRequest(connection.client.id, self.number, list(_groups), orders)
-        with connection.watching(places):
-            if sum(each.nbytes for each in orders) > _PAST_THE_SCHEDULER_BYTES:
+    def run_round(self, task: Task) -> Any:
+        """Run the queued tasks and then this task on every worker, and return the sum of this task's results."""
+        connection, addresses = self._connection, self._addresses
+        tasks = [*(self._queued.popleft() for _ in range(len(self._queued))), PickledPayload(task)]
+        request = RoundRequest(connection.client.id, self.number, list(_groups), tasks)
+        with connection.translating_errors(addresses):
+            if sum(payload.nbytes for payload in tasks) > _MAX_BYTES_VIA_SCHEDULER:
                 # It leaves the driver once, and the workers pass it on.
-                round_ = connection.client.scatter(round_, workers=places[:1], hash=False)
-            level = [(place, connection.submit(place, worker.run_tasks, round_)) for place in places]
-            while len(level) > _FAN_IN:
-                batches = (level[first : first + _FAN_IN] for first in range(0, len(level), _FAN_IN))
-                level = [(g[0][0], connection.submit(g[0][0], combine, *(total for _, total in g))) for g in batches]
-        return add_totals(*connection.results([total for _, total in level], places))
+                request = connection.client.scatter(request, workers=addresses[:1], hash=False)
+            pending = [(address, connection.submit(address, worker.run_tasks, request)) for address in addresses]
+            while len(pending) > _FAN_IN:
+                batches = (pending[first : first + _FAN_IN] for first in range(0, len(pending), _FAN_IN))
+                pending = [(g[0][0], connection.submit(g[0][0], combine, *(total for _, total in g))) for g in batches]
+        return add_totals(*connection.results([total for _, total in pending], addresses))
 
 
 class RemoteShards(Shards[Piece]):
-    accumulator_bytes = 1 << 24  # every pass is a round
+    """`Shards` whose pieces are on a group of workers. The pieces are freed once this handle is dropped."""
+
+    accumulator_bytes = 1 << 24  # larger than for threads, since every pass is a round trip
 
     def __init__(self, group: WorkerGroup, number: int, rows: int) -> None:
         self._group, self._number, self._rows = group, number, rows
-        weakref.finalize(self, group.order, partial(_release, number)).atexit = False
+        weakref.finalize(self, group.enqueue, partial(_release, number)).atexit = False
 
     def __len__(self) -> int:
         return self._rows
 
     def map(self, function: Callable[[Piece], Derived]) -> Shards[Derived]:
-        """Nothing comes back, so it needs no round of its own."""
-        own, derived = self._number, next(_numbers)
-        self._group.order(lambda family: family.update({derived: family[own].map(function)}))
+        """Queue a function to be applied to each piece. The results stay on the workers, so it needs no round."""
+        number, derived = self._number, next(_numbers)
+        self._group.enqueue(lambda shard_cache: shard_cache.update({derived: shard_cache[number].map(function)}))
         return RemoteShards[Derived](self._group, derived, self._rows)
 
     def sum(self, function: Callable[[Piece], Total]) -> Total:
-        own = self._number
-        total: Total = self._group.total(lambda family: family[own].sum(function))
+        """Apply a function to each piece on its worker, and add up the results, in one round."""
+        number = self._number
+        total: Total = self._group.run_round(lambda shard_cache: shard_cache[number].sum(function))
         return total
 
     def accumulate(self, function: Callable[[Piece, Total], None], zero: Callable[[], Total]) -> Total:
-        own = self._number
-        total: Total = self._group.total(lambda family: family[own].accumulate(function, zero))
+        """Add each worker's pieces in place to totals made by `zero`, and return their sum, in one round."""
+        number = self._number
+        total: Total = self._group.run_round(lambda shard_cache: shard_cache[number].accumulate(function, zero))
         return total
 
 
-def _release(number: int, family: PartitionCache) -> None:
-    del family[number]
+def _release(number: int, shard_cache: ShardCache) -> None:
+    """Free the shards with this number from a worker's cache."""
+    del shard_cache[number]

@@ -1,4 +1,4 @@
-"""What runs on a Dask worker. Parts of shards stay in its memory from one call to the next."""
+"""The functions that run on a Dask worker. Pieces of shards stay in its memory from one call to the next."""
 
 import pickle
 import sys
@@ -25,42 +25,53 @@ from adcore.resources import set_resource_limits
 from adcore.rows.map_reduce import LocalShards, Shards
 from adcore.rows.workers import become_worker
 
-# Dask pauses a worker at four fifths of its limit.
-_SHARE_OF_LIMIT = 0.7
+_MEMORY_LIMIT_SHARE = 0.7
+"""The share of a worker's memory limit that is its budget. Lower spills more; at 0.8 Dask pauses the worker."""
 
 _LIBRARIES = ("distributed", "duckdb", "numba", "numpy", "pyarrow")
+"""The libraries whose versions must be the same on the driver and the workers."""
 
-PartitionCache = dict[int, Shards[Any]]
-"""Some pieces of shards, as number 0, and what has been derived from them."""
-Task = Callable[[PartitionCache], Any]
+ShardCache = dict[int, Shards[Any]]
+"""A worker's share of one set of rows: the pieces as number 0, and whatever is mapped from them as other numbers."""
+Task = Callable[[ShardCache], Any]
+"""A function that a worker runs on its share of one set of rows."""
 
-_families: dict[str, dict[int, PartitionCache]] = defaultdict(dict)
-"""By the client that they are for."""
+_caches: dict[str, dict[int, ShardCache]] = defaultdict(dict)
+"""This worker's shard caches, by client and then by the number of the worker group."""
 _one_at_a_time = Lock()
 
 
 @cache
 def software_versions() -> dict[str, str]:
-    """Functions travel by name or as bytecode, so both ends need the very same code."""
+    """Return this process's versions of Python, adcore (with a digest of its code) and the main libraries.
+
+    Functions travel by name or as bytecode, so the driver and the workers need the very same code.
+    """
     code = source_digest()[:8]
     own = {"Python": "{}.{}".format(*sys.version_info), "adcore": f"{version('adcore')} (code {code})"}
     return own | {name: version(name) for name in _LIBRARIES}
 
 
 def prepare(dask_worker: Any, clients: Sequence[str]) -> str:
-    """Returns a name that outlasts a restart. `clients` are those still connected."""
+    """Set up a worker's folder and resource limits, and return a name for the worker that outlasts a restart.
+
+    It also frees the rows of every client that isn't among `clients`, those still connected.
+    """
     folder = _claim_folder(Path(dask_worker.local_directory).parent)[0]
     limit = dask_worker.memory_manager.memory_limit
     become_worker(folder)
-    set_resource_limits(limit and _SHARE_OF_LIMIT * limit, folder, dask_worker.state.nthreads)
-    for gone in _families.keys() - clients:
-        del _families[gone]
+    set_resource_limits(limit and _MEMORY_LIMIT_SHARE * limit, folder, dask_worker.state.nthreads)
+    for gone in _caches.keys() - clients:
+        del _caches[gone]
     return f"{gethostname()}:{folder}"
 
 
 @cache
 def _claim_folder(parent: Path) -> tuple[Path, FileLock]:
-    """Dask deletes a worker's own folder when it stops. This one stays for the next worker on the host."""
+    """Lock the first free `adcore-N` folder under `parent`, creating it if need be, and return it with its lock.
+
+    Dask deletes a worker's own folder when the worker stops. This folder stays for the next worker on the host.
+    """
     for number in count():
         (folder := parent / f"adcore-{number}").mkdir(mode=0o700, exist_ok=True)
         lock = FileLock(folder / "lock", thread_local=False)
@@ -71,7 +82,7 @@ def _claim_folder(parent: Path) -> tuple[Path, FileLock]:
 
 
 class PickledPayload:
-    """An object as it is now, pickled, with its arrays beside it so that they are copied just once."""
+    """A pickled snapshot of an object. Its arrays are stored beside the pickle, so that they are copied just once."""
 
     def __init__(self, content: object) -> None:
         buffers: list[pickle.PickleBuffer] = []
@@ -80,34 +91,38 @@ class PickledPayload:
         self.nbytes = len(self._header) + sum(map(len, self._buffers))
 
     def load(self) -> Any:
+        """Unpickle the object."""
         return pickle.loads(self._header, buffers=self._buffers)
 
 
 def run_job(job: PickledPayload) -> Any:
-    """A job has all of the worker's threads."""
+    """Unpickle a job, run it and return its result. Jobs run one at a time, so each has all of the worker's threads."""
     with _one_at_a_time:
         return job.load()()
 
 
-def store_pieces(client: str, family: int, pieces: Sequence[Sized]) -> None:
-    _families[client][family] = {0: LocalShards(pieces, [len(piece) for piece in pieces])}
+def store_pieces(client: str, group: int, pieces: Sequence[Sized]) -> None:
+    """Store pieces on this worker, as a new shard cache for a client's worker group."""
+    _caches[client][group] = {0: LocalShards(pieces, [len(piece) for piece in pieces])}
 
 
 @dataclass(frozen=True)
 class RoundRequest:
+    """The tasks that the driver sends to each worker of a group in one round trip."""
+
     client: str
-    family: int
+    group: int
     in_use: Collection[int]
-    """The client's other families can go."""
-    orders: Sequence[PickledPayload]
+    """The numbers of the client's groups that are still in use. The others' rows can be freed."""
+    tasks: Sequence[PickledPayload]
 
 
-def run_tasks(round_: RoundRequest) -> Any:
-    """Returns what the last order does."""
+def run_tasks(request: RoundRequest) -> Any:
+    """Run a round's tasks in order on this worker's pieces, and return the last task's result, compressed."""
     with _one_at_a_time:
-        families = _families[round_.client]
-        for unused in families.keys() - round_.in_use:
-            del families[unused]
-        if round_.family not in families:
+        caches = _caches[request.client]
+        for unused in caches.keys() - request.in_use:
+            del caches[unused]
+        if request.group not in caches:
             raise WorkerLostError("a worker has restarted, and lost its shards")
-        return compress([order.load()(families[round_.family]) for order in round_.orders][-1])
+        return compress([task.load()(caches[request.group]) for task in request.tasks][-1])
