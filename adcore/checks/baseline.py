@@ -1,4 +1,8 @@
-"""The baseline: the profiles of the latest sound days, however long ago those were."""
+"""The baseline that the data checks compare a day with: the profiles of the latest sound days, however old.
+
+An accepted change restarts the baseline, but only for the checks that it concerns. A change filter says which changes
+concern a check. Odds are positives for each negative of the traffic.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,105 +19,160 @@ from adcore.days.contingency import ContingencyTable
 from adcore.features.inputs import Input
 from adcore.logs.calendar import DAY, DAY_LENGTH
 
-RECENT_DAYS, MAX_DAYS = 14, 28
-"""Days are compared with the recent ones. The older part is there to catch a slow slide."""
+RECENT_DAYS = 14
+"""The number of sound days that a day is compared with. More follow drift more slowly; fewer are noisier."""
+MAX_DAYS = 28
+"""The number of sound days that the check for a slow slide reads.
+
+More take healthy drift for a slide; fewer miss the slowest slides.
+"""
 LONG_CHANGE = MAX_DAYS * DAY_LENGTH
+"""How long a change must last for the days before it to be stale.
+
+Longer trusts outdated days; shorter makes the end of a long sale need an accept.
+"""
 _PRIOR_POSITIVES = 2
-"""Each level's odds are drawn towards the overall odds by this many."""
-_LEAST_SHARE = 0.05
-"""A level is familiar if it had this much of its present share of the traffic. One stray hour doesn't make it so."""
+"""The pseudo-count of positives that shrinks each level's odds towards the overall odds.
+
+More blurs real differences between levels; less leaves rare levels' odds noisy.
+"""
+_MIN_FAMILIAR_SHARE = 0.05
+"""A level is familiar if its past share of the traffic was at least this fraction of its share today.
+
+Lower lets one stray hour make a level familiar; higher takes a growing level for a new one.
+"""
 
 ChangeFilter = Callable[[DataFinding], bool]
-"""Says which accepted findings move the baseline of a check."""
+"""A predicate on a change's accepted finding: whether the change restarts some check's baseline."""
 
 
 def affects_traffic(finding: DataFinding) -> bool:
+    """Return whether accepting the finding restarts the baseline of the checks on row counts."""
     return finding.check in TRAFFIC_CHECKS
 
 
 def affects_overall_rate(finding: DataFinding) -> bool:
+    """Return whether accepting the finding restarts the baseline of the overall rate of positives."""
     return finding.check in LABEL_CHECKS
 
 
 def affects_level_rates(finding: DataFinding) -> bool:
-    """Columns overlap, so a change in one moves the rates of the others' levels too."""
+    """Return whether accepting the finding restarts the baseline of the levels' rates.
+
+    Columns overlap, so a change in one column moves the rates of the others' levels too.
+    """
     return finding.check not in TRAFFIC_CHECKS
 
 
 def affects_column(column: Input) -> ChangeFilter:
+    """Return the change filter that matches findings about this column's values."""
     return lambda finding: finding.check in COLUMN_CHECKS and finding.column == column.name
 
 
 def change_filter_of(accepted: DataFinding) -> ChangeFilter:
-    """Return the topic of the check that made a finding."""
+    """Return the change filter of the check that made the accepted finding."""
     if accepted.check in COLUMN_CHECKS:
         return affects_column(Input(accepted.column or "", "category"))
-    return next(topic for topic in (affects_traffic, affects_overall_rate, affects_level_rates) if topic(accepted))
+    return next(
+        change_filter
+        for change_filter in (affects_traffic, affects_overall_rate, affects_level_rates)
+        if change_filter(accepted)
+    )
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """The profiles of the sound days before some day, and the accepted changes that decide which of them count."""
+
     sound_days: Callable[[], Iterator[Profile]]
-    """Newest first. They are read from the store only as far as they are needed."""
+    """Yields the profiles, newest first. They are read from the store only as far as they are needed."""
     changes: Sequence[Change] = ()
 
     @cached_property
     def latest(self) -> list[Profile]:
-        """The recent days whatever has changed, oldest first. They show how far this log's days usually differ."""
+        """The latest sound days, ignoring changes, oldest first. They show how far this log's days usually differ."""
         return list(islice(self.sound_days(), RECENT_DAYS))[::-1]
 
-    def days(self, topic: ChangeFilter, most: int = RECENT_DAYS) -> list[Profile]:
-        """Return the latest days that are as things are now, oldest first. Until there is one, any day stands in."""
-        return self._like_now(topic, most) or self.latest
+    def days(self, change_filter: ChangeFilter, max_days: int = RECENT_DAYS) -> list[Profile]:
+        """Return the latest sound days that no change matching the filter has superseded, oldest first.
+
+        Until there is such a day, `latest` stands in.
+        """
+        return self._unsuperseded_days(change_filter, max_days) or self.latest
 
     def has_followed(self, change: Change) -> bool:
-        """Whether there is a sound day since the change."""
-        return bool(self._like_now(change_filter_of(change.finding), 1))
+        """Return whether the baseline has a sound day from after the change began."""
+        return bool(self._unsuperseded_days(change_filter_of(change.finding), 1))
 
-    def week_before(self, today: date, topic: ChangeFilter) -> Profile | None:
-        """Return the same day of last week, even if it was a change that has ended: weekends recur."""
-        days = (day for day in self.latest if day.date == today - 7 * DAY and day.start >= self._since(topic))
+    def week_before(self, today: date, change_filter: ChangeFilter) -> Profile | None:
+        """Return the profile of a week before `today`, if that day is sound and no lasting change has begun since.
+
+        A day within a change that has ended still counts, since weekends recur.
+        """
+        days = (
+            day
+            for day in self.latest
+            if day.date == today - 7 * DAY and day.start >= self._last_change_start(change_filter)
+        )
         return next(days, None)
 
     def with_changes(self, changes: Sequence[Change]) -> "Baseline":
+        """Return a copy of the baseline with these changes in place of its own."""
         return replace(self, changes=changes)
 
-    def _since(self, topic: ChangeFilter) -> int:
-        return max((each.finding.start for each in self.changes if topic(each.finding) and not each.ended), default=0)
+    def _last_change_start(self, change_filter: ChangeFilter) -> int:
+        """Return the instant at which the latest matching change that hasn't ended began, or 0 if there is none."""
+        return max(
+            (change.finding.start for change in self.changes if change_filter(change.finding) and not change.ended),
+            default=0,
+        )
 
-    def _like_now(self, topic: ChangeFilter, most: int) -> list[Profile]:
-        changes, since = [each for each in self.changes if topic(each.finding)], self._since(topic)
+    def _unsuperseded_days(self, change_filter: ChangeFilter, max_days: int) -> list[Profile]:
+        """Return up to `max_days` of the latest sound days that no matching change has superseded, oldest first."""
+        changes, since = (
+            [change for change in self.changes if change_filter(change.finding)],
+            self._last_change_start(change_filter),
+        )
         # Days from before a long change are stale, and stand in only until there is one from after it.
         if newest := next(self.sound_days(), None):
-            long = (each.ended for each in changes if each.ended and each.ended - each.finding.start > LONG_CHANGE)
+            long = (
+                change.ended for change in changes if change.ended and change.ended - change.finding.start > LONG_CHANGE
+            )
             since = max([since, *(ended for ended in long if ended <= newest.start)])
         days = takewhile(lambda day: day.start >= since, self.sound_days())
-        alike = (day for day in days if not any(each.superseded.overlap(day.start, day.stop) for each in changes))
-        return list(islice(alike, most))[::-1]
+        alike = (day for day in days if not any(change.superseded.overlap(day.start, day.stop) for change in changes))
+        return list(islice(alike, max_days))[::-1]
 
 
 def days_since(today: date, days: Sequence[Profile]) -> int:
-    """Return how many days lie between the baseline and today. Healthy logs move on meanwhile."""
+    """Return how many days lie between the baseline's newest day and today: 0 if that day is yesterday.
+
+    Limits widen with this gap, since healthy logs drift meanwhile.
+    """
     return (today - days[-1].date).days - 1
 
 
 @dataclass(frozen=True)
 class ColumnComparison:
-    """One column of a day, beside what the same levels had on earlier days."""
+    """One column's counts by level on a day, beside those of the same levels on earlier days.
+
+    Arrays by level are in the order of `table.levels`.
+    """
 
     column: Input
     today: Profile
     days: Sequence[Profile]
     changes: Sequence[Change] = ()
-    """A level that has changed counts only on the days that are as it is now."""
+    """Accepted changes. A changed level's counts are ignored on the days that its change supersedes."""
 
     @cached_property
     def table(self) -> ContingencyTable:
+        """The column's contingency table for today."""
         return self.today.table(self.column)
 
     @cached_property
     def past(self) -> Floats:
-        """Positives and negatives, with the shape (2, days, levels)."""
+        """The positives and negatives of today's levels on each earlier day, with the shape (2, days, levels)."""
         counts = np.zeros((2, len(self.days), len(self.table.levels)))
         for index, day in enumerate(self.days):
             table = day.table(self.column)
@@ -126,31 +185,40 @@ class ColumnComparison:
 
     @cached_property
     def past_positives(self) -> Floats:
+        """Each level's positives, summed over the earlier days."""
         return np.asarray(self.past[0].sum(axis=0))
 
     @cached_property
     def past_traffic(self) -> Floats:
+        """Each level's positives plus negatives, summed over the earlier days."""
         return np.asarray(self.past.sum(axis=(0, 1)))
 
     @cached_property
     def odds(self) -> Floats:
-        """Each level's positives for each negative."""
+        """Each level's positives per negative on the earlier days, shrunk towards the overall odds."""
         prior_negatives = _PRIOR_POSITIVES / odds_of(self.days)
         return np.asarray((self.past_positives + _PRIOR_POSITIVES) / (self.past[1].sum(axis=0) + prior_negatives))
 
     @cached_property
     def expected(self) -> Floats:
-        """The positives that would go with each level's negatives."""
+        """Each level's expected positives today: its past odds times today's negatives."""
         return self.odds * self.table.negatives
 
     @cached_property
     def familiar(self) -> np.ndarray:
-        """A mask of the levels that the baseline knows."""
-        then = self.past_traffic / max(sum(day.positives + day.negatives for day in self.days), 1)
-        now = (self.table.positives + self.table.negatives) / max(self.today.positives + self.today.negatives, 1)
-        return np.asarray(then >= _LEAST_SHARE * now)
+        """A mask of today's levels that had more than a trace of their present traffic on the earlier days."""
+        past_share = self.past_traffic / max(sum(day.positives + day.negatives for day in self.days), 1)
+        todays_share = (self.table.positives + self.table.negatives) / max(
+            self.today.positives + self.today.negatives, 1
+        )
+        return np.asarray(past_share >= _MIN_FAMILIAR_SHARE * todays_share)
 
-    def earlier(self, most: int) -> list["ColumnComparison"]:
-        """Return the same comparison as it came out on the latest of the earlier days."""
+    def earlier(self, max_days: int) -> list["ColumnComparison"]:
+        """Return a comparison of each of the last `max_days` earlier days with the days before it, oldest first.
+
+        These show what a check measures on sound days.
+        """
         days = [day for day in self.days if self.column.encoded_name in day.counts]
-        return [ColumnComparison(self.column, days[at], days[:at]) for at in range(max(len(days) - most, 1), len(days))]
+        return [
+            ColumnComparison(self.column, days[at], days[:at]) for at in range(max(len(days) - max_days, 1), len(days))
+        ]

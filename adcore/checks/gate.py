@@ -1,4 +1,9 @@
-"""Is the new model as good as what bidders have? Each test holds only when a whole interval lies beyond its margin."""
+"""The gate's tests, which ask whether the new model is as good as what bidders have.
+
+Each test yields findings, and no finding means a pass. A statistical test fails only when a whole confidence interval
+lies beyond its margin. `Predictions` carry several models' scores by name, and a test is told which names to compare.
+Arrays by segment have the entry for all rows first.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,38 +22,78 @@ from adcore.serving.scorer import Scorer
 from adcore.store.findings import Check, Finding
 
 CANDIDATE, CONSTANT, INCUMBENT, REFIT = "candidate", "constant", "incumbent", "refit"
+"""The names of the models' scores in `Predictions`."""
 POSITIVES_TO_COMPARE = 5
-"""With fewer, an interval looks narrow only because the rows that would widen it are missing."""
+"""The fewest positives on which losses are compared.
+
+With fewer, an interval looks narrow only because the rows that would widen it are missing; more would leave small logs
+ungated.
+"""
 
 _SIGMAS = 2.5
-_SHARE_OF_LOSS, _SHARE_OF_GAIN = 0.002, 0.05
-"""What a model may lose to its rival. Less would hold nights for the luck of selection, and let models grow stale."""
-_MISCALIBRATED, _CHANCE = 1.25, 0.002
-_WITHOUT_INCUMBENT = 1.5
-"""Nothing then shows how far the newest day is out by itself, so a first model gets a wider margin."""
-REFIT_DRIFT, UPDATE_DRIFT = 1.25, 1.07
-"""How far a fit may move away from rows that it has learned. To a full night the newest day is only one of many."""
+"""The half-width of a loss difference's interval, in standard errors.
+
+Higher passes worse models; lower holds nights by chance.
+"""
+_MARGIN_OF_LOSS = 0.002
+"""The margin on log loss, as a share of the rival's loss.
+
+Less would hold nights for the luck of selection, and let models grow stale; more would publish worse models.
+"""
+_MARGIN_OF_GAIN = 0.05
+"""The margin on log loss, as a share of the rival's gain over the constant, with the same trade-off.
+
+The larger of the two margins applies.
+"""
+_MAX_CALIBRATION_RATIO = 1.25
+"""The factor by which predicted over observed odds may be off. Lower flags ordinary drift; higher misprices bids."""
+_FALSE_ALARM_RATE = 0.002
+"""The false-alarm probability of the calibration test, overall and again for all segments together.
+
+Higher holds nights by chance; lower needs more positives to see a fault.
+"""
+_MAX_FIRST_CALIBRATION_RATIO = 1.5
+"""The factor by which a first model's odds may be off.
+
+Nothing then shows how far the newest day is out by itself, so lower would hold sound models; higher misprices bids.
+"""
+REFIT_DRIFT = 1.25
+"""The factor by which a night's refit may move further from calibrated on rows that it has learned.
+
+Lower holds sound nights, to which the newest day is only one of many; higher lets a broken refit through.
+"""
+UPDATE_DRIFT = 1.07
+"""The factor by which an update may move further from calibrated on its new rows, with the same trade-off.
+
+It is tighter than a night's, since an update fits only those rows.
+"""
 _READ_BACK_TOLERANCE = 1e-6
+"""The relative error allowed in the stored version's probabilities. Lower trips on rounding; higher hides bugs."""
 
 
 def check_weights(model: Model) -> Iterator[Finding]:
+    """Yield a finding if any of the model's weights, or its intercept, isn't finite."""
     if faulty := np.count_nonzero(~np.isfinite(np.append(model.weights.values, model.weights.intercept))):
         yield Finding(check="weights", evidence=f"weights: {faulty:,} are not finite; none may be")
 
 
 def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_shown: str) -> Iterator[Finding]:
-    """The margin is a share of what the rival gains over the constant, since that is what bidders would lose."""
-    if holdout.sum(lambda part: part.shard.count_where(part.shard.labels)) < POSITIVES_TO_COMPARE:
+    """Yield a finding if model `name` has a clearly higher log loss on the holdout than model `rival`.
+
+    The margin grows with what the rival gains over the constant, since that is what bidders would lose. `check` is the
+    finding's check, and `rival_shown` names the rival in its message.
+    """
+    if holdout.sum(lambda piece: piece.shard.count_where(piece.shard.labels)) < POSITIVES_TO_COMPARE:
         return
-    rivals = log_loss(holdout, rival)
-    margin = max(_SHARE_OF_LOSS * rivals, _SHARE_OF_GAIN * (log_loss(holdout, CONSTANT) - rivals))
+    rival_loss = log_loss(holdout, rival)
+    margin = max(_MARGIN_OF_LOSS * rival_loss, _MARGIN_OF_GAIN * (log_loss(holdout, CONSTANT) - rival_loss))
     difference = paired_difference(holdout, name, rival)
     low, high = difference.interval(_SIGMAS)
     if low > margin:
         yield Finding(
             check=check,
-            evidence=f"worse than {rival_shown}: log loss {rivals + difference.mean:.5f} against {rivals:.5f}, higher "
-            f"by {low:.5f} to {high:.5f}; the limit is {margin:.5f}",
+            evidence=f"worse than {rival_shown}: log loss {rival_loss + difference.mean:.5f} against "
+            f"{rival_loss:.5f}, higher by {low:.5f} to {high:.5f}; the limit is {margin:.5f}",
             measured=difference.mean,
         )
 
@@ -56,48 +101,65 @@ def check_loss(holdout: Predictions, name: str, rival: str, check: Check, rival_
 def check_calibration(
     holdout: Predictions, name: str, segments: Sequence[Segment], control: str | None = None
 ) -> Iterator[Finding]:
-    """Find where predictions don't add up to the positives: overall, and in each segment against the other rows.
+    """Yield findings where model `name` is clearly miscalibrated: overall, or in a segment against the other rows.
 
-    Given a control, only what the model is further out than that one counts.
+    Given a `control` model, only miscalibration beyond the control's counts.
     """
     ratios, errors = _log_ratios(holdout, name, segments)
-    margins = np.log(_MISCALIBRATED) + (np.abs(_log_ratios(holdout, control, segments)[0]) if control else 0 * ratios)
-    chances = np.array([_CHANCE, *[_CHANCE / max(len(segments), 1)] * len(segments)])
+    margins = np.log(_MAX_CALIBRATION_RATIO) + (
+        np.abs(_log_ratios(holdout, control, segments)[0]) if control else 0 * ratios
+    )
+    chances = np.array([_FALSE_ALARM_RATE, *[_FALSE_ALARM_RATE / max(len(segments), 1)] * len(segments)])
     half_widths = -ndtri(chances / 2) * errors
-    for at, segment in worst_first(np.abs(ratios) - half_widths - margins, segments):
-        yield _miscalibrated(segment, ratios[at], half_widths[at], margins[at])
+    for index, segment in worst_first(np.abs(ratios) - half_widths - margins, segments):
+        yield _calibration_finding(segment, ratios[index], half_widths[index], margins[index])
 
 
 def check_first_calibration(holdout: Predictions) -> Iterator[Finding]:
-    """With no incumbent, judge the refit: it has seen the holdout, so what it gets wrong is its own fault."""
+    """Yield a finding if the refit is clearly miscalibrated overall, for a run with no incumbent to compare with.
+
+    The refit has seen the holdout, so what it gets wrong there is its own fault.
+    """
     [ratio], [error] = _log_ratios(holdout, REFIT, [])
-    if abs(ratio) - (half_width := -ndtri(_CHANCE / 2) * error) > (margin := np.log(_WITHOUT_INCUMBENT)):
-        yield _miscalibrated(None, ratio, half_width, margin)
+    if abs(ratio) - (half_width := -ndtri(_FALSE_ALARM_RATE / 2) * error) > (
+        margin := np.log(_MAX_FIRST_CALIBRATION_RATIO)
+    ):
+        yield _calibration_finding(None, ratio, half_width, margin)
 
 
 def check_refit(
     fitted: Predictions, before: str, before_shown: str, drift: float, segments: Sequence[Segment] = ()
 ) -> Iterator[Finding]:
-    """The refit has seen these rows, and the model before it hasn't. It may move only towards their labels."""
+    """Yield findings if the refit has a worse log loss or calibration than model `before`, on the `fitted` rows.
+
+    The refit has learned these rows and `before` hasn't, so it should move only towards their labels. `drift` is the
+    factor by which its odds may move further from calibrated, and `before_shown` names `before` in messages.
+    """
     yield from check_loss(fitted, REFIT, before, "refit", f"{before_shown}, on rows that the refit has learned")
     (earlier, errors), (refit, _) = (_log_ratios(fitted, name, segments) for name in (before, REFIT))
+    # Both models are scored on the same labels, so a third of a standard error is enough for chance.
     allowed = np.log(drift) + errors / 3
     excess = np.maximum(refit - np.maximum(earlier, 0), np.minimum(earlier, 0) - refit) - allowed
-    for at, segment in worst_first(excess, segments)[:1]:
-        then, now, limit = np.exp([earlier[at], refit[at], allowed[at]])
+    for index, segment in worst_first(excess, segments)[:1]:
+        ratio_before, ratio_after, limit = np.exp([earlier[index], refit[index], allowed[index]])
         yield Finding(
             check="refit",
             evidence=f"the refit disagrees with {before_shown}{f' where {segment}' if segment else ''}: predicted over "
-            f"observed odds went from {then:.2f} to {now:.2f}; they may move a factor of {limit:.2f} further from 1",
-            measured=now,
+            f"observed odds went from {ratio_before:.2f} to {ratio_after:.2f}; they may move a factor of "
+            f"{limit:.2f} further from 1",
+            measured=ratio_after,
         )
 
 
-def check_read_back(scorer: Scorer, model: Model, probe: pa.Table) -> Iterator[Finding]:
-    """Compare the stored version, through each of the scorer's calls, with the model in the trainer's memory."""
-    encoded = encode_columns(model.inputs, probe)
-    expected, requests = probabilities(model.scores(encoded, len(probe))), as_rows(probe)
-    scored = [scorer.score_batch(probe), [scorer.score(request) for request in requests], scorer.rank({}, requests)]
+def check_read_back(scorer: Scorer, model: Model, raw_sample: pa.Table) -> Iterator[Finding]:
+    """Yield a finding if any of the stored version's scoring calls disagrees with the trainer's model on raw rows."""
+    encoded = encode_columns(model.inputs, raw_sample)
+    expected, requests = probabilities(model.scores(encoded, len(raw_sample))), as_rows(raw_sample)
+    scored = [
+        scorer.score_batch(raw_sample),
+        [scorer.score(request) for request in requests],
+        scorer.rank({}, requests),
+    ]
     error = np.max(np.abs(np.array(scored) / expected - 1), initial=0)
     if not error <= _READ_BACK_TOLERANCE:
         evidence = f"the stored version's scores differ from the trainer's by {error:.1e}"
@@ -105,14 +167,14 @@ def check_read_back(scorer: Scorer, model: Model, probe: pa.Table) -> Iterator[F
 
 
 def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]) -> tuple[Floats, Floats]:
-    """Return the log of predicted over observed odds and its standard error: overall, then by segment less the rest.
+    """Return the log of predicted over observed odds, and its standard error: overall, then each segment less the rest.
 
-    It is taken on the rows as they were sampled. Scaled up to traffic, a few negatives would decide it.
+    The ratio is taken on the rows as they were sampled. Scaled up to traffic, a few negatives would decide it.
     """
 
-    def terms(part: PredictedRows) -> Floats:
-        labels, predicted = part.shard.labels, expit(part.scores[name] + part.shard.offsets)
-        return np.array([labels, 1.0 - labels, predicted, 1 - predicted]) * part.shard.counts
+    def terms(piece: PredictedRows) -> Floats:
+        labels, predicted = piece.shard.labels, expit(piece.scores[name] + piece.shard.offsets)
+        return np.array([labels, 1.0 - labels, predicted, 1 - predicted]) * piece.shard.counts
 
     def log_ratio(totals: Floats) -> tuple[Floats, Floats]:
         positives, negatives, predicted, others = np.maximum(totals, 0).T + 0.5
@@ -125,7 +187,8 @@ def _log_ratios(predictions: Predictions, name: str, segments: Sequence[Segment]
     return ratios - np.append(0, rest), np.sqrt(variances + np.append(0, rest_variances))
 
 
-def _miscalibrated(segment: Segment | None, ratio: float, half_width: float, margin: float) -> Finding:
+def _calibration_finding(segment: Segment | None, ratio: float, half_width: float, margin: float) -> Finding:
+    """Return the finding for miscalibration in a segment, or overall if there is none. The figures are logs of odds."""
     figures = np.exp([ratio, ratio - half_width, ratio + half_width, -margin, margin])
     measured = "{:.2f} ({:.2f} to {:.2f}); the limits are {:.2f} and {:.2f}".format(*figures)
     if not segment:

@@ -1,4 +1,4 @@
-"""The store's record of each day that was checked. The baseline and the open incidents are read from these."""
+"""The store's record of each day that was checked. The baseline and the open incidents are read from these records."""
 
 import datetime
 from collections.abc import Collection, Iterable, Iterator
@@ -17,7 +17,7 @@ from adcore.store.store import Store
 
 
 class DayTotals(BaseModel, frozen=True):
-    """A day as it was logged, whatever the checks made of it."""
+    """A day's time span and its counts of rows and labels as logged, including the rows of incidents."""
 
     date: datetime.date
     start: int
@@ -26,13 +26,15 @@ class DayTotals(BaseModel, frozen=True):
     rows: int = 0
     positives: int = 0
     negatives: float = 0
-    """In traffic."""
+    """The negatives in traffic, that is, before subsampling."""
     first_hour: int = 0
+    """The first hour of the day that has rows."""
     is_whole: bool = False
-    """Whether it has all of its hours, and all of their events."""
+    """Whether the day has all of its hours, and all of their events."""
 
     @classmethod
     def of(cls, day: Day, calendar: Calendar) -> "DayTotals":
+        """Return the totals of an extracted day."""
         return cls(
             date=day.date,
             start=day.start,
@@ -47,26 +49,30 @@ class DayTotals(BaseModel, frozen=True):
 
 
 class DayRecord(Record):
-    """What the checks found on a day, and how things stood at its end."""
+    """A day's stored check result: what the data checks found, and the incidents and changes at the day's end."""
 
     remedy = "delete the file; the next night checks the day again if it is still in the window"
 
     format_version: int = FORMAT_VERSION
     totals: DayTotals
     fingerprint: str
-    """A digest of all that it depends on: the day's rows, the rulings, and the record of the day before."""
+    """A digest of all that the record depends on: the day's rows, the rulings, and the previous day's record."""
     had_baseline: bool = False
     incidents: list[Incident] = []
-    """Those that showed on this day, or stayed open through it."""
+    """The incidents that showed on this day, or stayed open through it."""
     accepted: list[Incident] = []
+    """The accepted incidents that cover findings of this day."""
     changes: list[Change] = []
-    """Every one so far."""
+    """Every change up to the end of this day."""
     profile: Profile | None = None
-    """Of its sound rows, if it can be part of a baseline."""
+    """The profile of the day's sound rows, or None if the day can't be in a baseline."""
 
 
 class History:
-    """The records of one label, read when they are first needed. Those that a run makes stay here until it saves."""
+    """The day records of one label definition, each read from the store when it is first needed.
+
+    Records that a run adds stay in memory until `save`.
+    """
 
     def __init__(self, store: Store, config: Config) -> None:
         label = config.label
@@ -76,36 +82,39 @@ class History:
         self._unsaved: list[DayRecord] = []
 
     def dates(self) -> list[datetime.date]:
+        """Return the dates that have a record, oldest first."""
         return sorted(self._dates)
 
     def get(self, day: datetime.date) -> DayRecord | None:
+        """Return the day's record, or None if the day has none."""
         if day in self._dates and day not in self._records:
             self._records[day] = self._store.read(DayRecord, f"{self._folder}/{day}.json")
         return self._records.get(day)
 
     def before(self, day: datetime.date) -> Iterator[DayRecord]:
-        """Yield the earlier records, newest first."""
-        return filter(None, (self.get(each) for each in reversed(self.dates()) if each < day))
+        """Yield the records of the days before `day`, newest first."""
+        return filter(None, (self.get(earlier) for earlier in reversed(self.dates()) if earlier < day))
 
     def sound_days(
         self, before: datetime.date, scopes: Iterable[Scope], accepted: Collection[str]
     ) -> Iterator[Profile]:
-        """Yield the profiles of earlier days, newest first.
+        """Yield the profiles of the sound days before `before`, newest first.
 
-        Passed over are those that the scopes mostly cover, that a later finding reaches back to, and that were sound
-        only by an accept that is no longer among the `accepted` incidents.
+        A day is skipped if `scopes` and the recorded incidents, which may reach back from later days, cover half of it;
+        or if it was sound only by an accept whose incident id is no longer in `accepted`.
         """
         scopes = list(scopes)
         for record in self.before(before):
-            scopes += [each.finding.scope for each in record.incidents]
-            relied_on = {each.id for each in record.accepted} | {
-                each.incident for each in record.changes if not each.ended
+            scopes += [incident.finding.scope for incident in record.incidents]
+            relied_on = {incident.id for incident in record.accepted} | {
+                change.incident for change in record.changes if not change.ended
             }
             in_doubt = time_covered(scopes, record.totals.start, record.totals.stop) >= 0.5
             if record.profile and not in_doubt and relied_on.issubset(accepted):
                 yield record.profile
 
     def add(self, record: DayRecord) -> None:
+        """Put a day's record in the history, and queue it for `save` unless the stored record has later labels."""
         stored, day = self.get(record.totals.date), record.totals.date
         self._dates.add(day)
         self._records[day] = record
@@ -114,6 +123,9 @@ class History:
             self._unsaved.append(record)
 
     def save(self) -> None:
-        """Write the new records. Each follows from the logs and the rulings alone, so of two writers either may win."""
+        """Write the queued records to the store.
+
+        Each follows from the logs and the rulings alone, so of two writers either may win.
+        """
         for record in self._unsaved:
             self._store.backend.put(f"{self._folder}/{record.totals.date}.json", record.encoded())

@@ -1,4 +1,4 @@
-"""Are these rows sound? Go through the days in order, and judge each by the sound ones before it."""
+"""The review, which finds the sound rows by checking the days in order, each against the sound days before it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,46 +16,58 @@ from adcore.days.extraction import Extraction
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import Calendar
 
-_OPENING_MATTERS_FOR = 60
-"""Days. After that the first ones are in no baseline."""
+_FIRST_DAYS_HORIZON = 60
+"""The number of recorded days after which a log's first days are no longer checked again.
+
+Lower could leave a broken start in a baseline; higher reads more records, for days that no baseline has.
+"""
 
 
 @dataclass(frozen=True)
 class Review:
+    """The result of the data checks on a run's window: its incidents, accepts and changes."""
+
     findings: list[Incident]
     """Each incident that isn't accepted, once for each of its findings, oldest first."""
     open_ids: set[str]
+    """The ids of the incidents that are open at the end of the newest day."""
     accepted: list[Incident]
     changes: list[Change]
     unchecked: list[date]
+    """The days that have rows, but had no baseline to be compared with."""
 
     @property
     def incidents(self) -> list[Incident]:
-        """Each as it last stood."""
-        latest = {each.id: each for each in self.findings}
-        return [each.model_copy(update={"is_open": each.id in self.open_ids}) for each in latest.values()]
+        """The incidents that aren't accepted, once each, with their latest findings."""
+        latest = {incident.id: incident for incident in self.findings}
+        return [incident.model_copy(update={"is_open": incident.id in self.open_ids}) for incident in latest.values()]
 
     @property
     def scopes(self) -> list[Scope]:
-        """The rows that are left out."""
-        return [each.finding.scope for each in self.findings]
+        """The scopes of all the findings, whose rows are left out of training and of the gate."""
+        return [incident.finding.scope for incident in self.findings]
 
 
 def review(
     extraction: Extraction,
     inputs: Inputs,
-    window: int,
+    label_window: int,
     history: History,
     rulings: Rulings,
     legacy: Mapping[date, LegacyRecord],
 ) -> Review:
-    """Judge the extraction's days, and add their records to the history. `window` is the label's."""
+    """Run the data checks on the extraction's days, oldest first, and return the incidents, accepts and changes.
+
+    The days' records are added to `history`, but not saved. `label_window` is in microseconds.
+    """
     calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
-    opening = _opening(days, extraction.dates, history, calendar)
-    declared = [each for each in (*opening.incidents, *rulings.rollbacks) if each.since < extraction.cutoff]
-    standing = [each for each in declared if not rulings.accept_of(each.finding)]
+    first_days = _review_first_days(days, extraction.dates, history, calendar)
+    declared = [
+        incident for incident in (*first_days.incidents, *rulings.rollbacks) if incident.since < extraction.cutoff
+    ]
+    unaccepted = [incident for incident in declared if not rulings.accept_of(incident.finding)]
     tracker = IncidentTracker(
-        inputs, window, history, rulings, legacy, opening, [each.finding.scope for each in standing]
+        inputs, label_window, history, rulings, legacy, first_days, [incident.finding.scope for incident in unaccepted]
     )
 
     first, records = min([*days, *history.dates()]), []
@@ -63,33 +75,37 @@ def review(
         record = history.get(when)
         # A day whose logs have gone since it was checked stands as it was.
         if when in days or not (record and record.totals.rows) or when == extraction.dates[-1]:
-            record = tracker.record(days.get(when) or _without_logs(when, extraction.cutoff, calendar))
+            record = tracker.record(days.get(when) or _empty_day(when, extraction.cutoff, calendar))
             history.add(record)
         records.append(record)
 
-    in_window = [each for each in standing if each.finding.stop > records[0].totals.start]
-    findings = dict.fromkeys([*(each for record in records for each in record.incidents), *in_window])
+    in_window = [incident for incident in unaccepted if incident.finding.stop > records[0].totals.start]
+    findings = dict.fromkeys([*(incident for record in records for incident in record.incidents), *in_window])
     return Review(
-        findings=sorted(findings, key=lambda each: each.finding.start),
-        open_ids={each.id for each in records[-1].incidents if each.is_open},
+        findings=sorted(findings, key=lambda incident: incident.finding.start),
+        open_ids={incident.id for incident in records[-1].incidents if incident.is_open},
         accepted=[
-            *(each for record in records for each in record.accepted),
-            *(each for each in declared if each not in standing),
+            *(incident for record in records for incident in record.accepted),
+            *(incident for incident in declared if incident not in unaccepted),
         ],
         changes=records[-1].changes,
         unchecked=[record.totals.date for record in records if record.totals.rows and not record.had_baseline],
     )
 
 
-def _opening(days: Mapping[date, Day], dates: Sequence[date], history: History, calendar: Calendar) -> FirstDays:
-    recorded = [each for each in history.dates() if each <= dates[-1] and each not in days]
-    if len(recorded) > _OPENING_MATTERS_FOR:
+def _review_first_days(
+    days: Mapping[date, Day], dates: Sequence[date], history: History, calendar: Calendar
+) -> FirstDays:
+    """Check the log's first days, from stored and extracted totals. A log with a long history gets an empty result."""
+    recorded = [day for day in history.dates() if day <= dates[-1] and day not in days]
+    if len(recorded) > _FIRST_DAYS_HORIZON:
         return FirstDays()
     totals = [record.totals for record in map(history.get, recorded) if record]
     totals += [DayTotals.of(day, calendar) for day in days.values()]
-    return check_first_days(sorted(totals, key=lambda each: each.date))
+    return check_first_days(sorted(totals, key=lambda day: day.date))
 
 
-def _without_logs(day: date, cutoff: int, calendar: Calendar) -> Day:
+def _empty_day(day: date, cutoff: int, calendar: Calendar) -> Day:
+    """Return an empty `Day` for a date that has no logs."""
     stop = min(calendar.end(day), cutoff)
     return Day(date=day, start=calendar.start(day), stop=stop, labelled_at=stop, gaps=[], origins=[], absent=[])

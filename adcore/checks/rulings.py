@@ -1,4 +1,7 @@
-"""What people have decided about the data: the incidents that they accepted, and those that a rollback declared."""
+"""Rulings, which are people's decisions about the data: accepts, and rollbacks.
+
+A rollback declares an incident on the rows that it takes back, and withdraws the accepts that led to them.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,10 +18,12 @@ from adcore.store.records import FORMAT_VERSION, Record, TrainingScope
 from adcore.store.store import Store
 from adcore.store.uploading import update_record
 
-_ACCEPTS = "accepts.json"
+_ACCEPTS_KEY = "accepts.json"
 
 
 class _Accepts(Record):
+    """The content of `accepts.json`: every accept that was given, withdrawn or not."""
+
     remedy = "restore the file, or delete it and accept again the incidents that the next night shows"
 
     format_version: int = FORMAT_VERSION
@@ -26,13 +31,15 @@ class _Accepts(Record):
 
 
 class _Rollback(NamedTuple):
+    """A rollback, with what the version that was live and the version rolled back to had each learned."""
+
     id: str
     at: datetime
     live: TrainingScope
     target: TrainingScope
 
     def incident(self, calendar: Calendar) -> Incident:
-        """Return the rows that the live version had learned and the target hadn't."""
+        """Return the incident that the rollback declares: the rows that only the live version had learned."""
         finding = DataFinding(
             check="rollback",
             evidence=f"rolled back: {self.live.version} had learned rows that {self.target.version} hadn't",
@@ -44,7 +51,7 @@ class _Rollback(NamedTuple):
         return Incident.opened(day, finding).model_copy(update={"id": f"{day}-{self.id[:6]}"})
 
     def withdraws(self, accept: Accept) -> bool:
-        """Whether the accept was given before it, and is one that the live version acted on and the target didn't."""
+        """Return whether the rollback cancels an earlier accept, because only the live version acted on it."""
         shown, live, target = accept.incident, self.live, self.target
         followed = shown.id in live.accepted and shown.id not in target.accepted
         taken_back_in = shown.id in target.left_out and shown.id not in live.left_out
@@ -52,7 +59,7 @@ class _Rollback(NamedTuple):
         return accept.at < self.at and (followed or taken_back_in or bool(learned))
 
     def is_undone_by(self, later: "_Rollback", calendar: Calendar) -> bool:
-        """Whether a later one goes forward again, to a version that has learned all that this one took back."""
+        """Return whether a later rollback goes forward again, to a version that learned all that this one took back."""
         target = later.target
         has_the_rows = target.cutoff >= self.live.cutoff and self.incident(calendar).id not in target.left_out
         return has_the_rows and set(self.live.accepted) <= set(target.accepted)
@@ -60,52 +67,61 @@ class _Rollback(NamedTuple):
 
 @dataclass(frozen=True)
 class Rulings:
+    """The accepts and rollbacks that are in force for a run."""
+
     accepts: Sequence[Accept]
-    """Those that no rollback has withdrawn."""
+    """The accepts that no rollback has withdrawn."""
     rollbacks: Sequence[Incident]
+    """The incidents that rollbacks have declared."""
     unsaved: Sequence[Accept]
-    """Those among the accepts that the store lacks."""
+    """The accepts that aren't in the store yet."""
 
     @cached_property
     def accepted(self) -> set[str]:
         """The ids of the accepts' incidents."""
-        return {each.incident.id for each in self.accepts}
+        return {accept.incident.id for accept in self.accepts}
 
     def accept_of(self, finding: DataFinding) -> Accept | None:
-        return next((each for each in self.accepts if each.covers(finding)), None)
+        """Return the first accept that covers the finding, or None."""
+        return next((accept for accept in self.accepts if accept.covers(finding)), None)
 
 
-def read_rulings(store: Store, calendar: Calendar, further: Iterable[Accept] = ()) -> Rulings:
-    """Return the store's rulings, with further accepts that it may not have yet."""
-    stored, rollbacks = (store.read(_Accepts, _ACCEPTS) or _Accepts()).accepts, _rollbacks(store, calendar)
+def read_rulings(store: Store, calendar: Calendar, extra_accepts: Iterable[Accept] = ()) -> Rulings:
+    """Return the store's rulings that are in force, together with extra accepts that it may not have yet."""
+    stored, rollbacks = (store.read(_Accepts, _ACCEPTS_KEY) or _Accepts()).accepts, _read_rollbacks(store, calendar)
 
-    def stands(accept: Accept) -> bool:
-        return not any(each.withdraws(accept) for each in rollbacks)
+    def is_in_force(accept: Accept) -> bool:
+        return not any(rollback.withdraws(accept) for rollback in rollbacks)
 
-    standing = {each.incident: each for each in filter(stands, stored)}
-    unsaved = {each.incident: each for each in filter(stands, further) if each.incident not in standing}
-    incidents = [each.incident(calendar) for each in rollbacks if each.live.cutoff > each.target.cutoff]
-    return Rulings([*standing.values(), *unsaved.values()], incidents, [*unsaved.values()])
+    in_force = {accept.incident: accept for accept in filter(is_in_force, stored)}
+    unsaved = {
+        accept.incident: accept for accept in filter(is_in_force, extra_accepts) if accept.incident not in in_force
+    }
+    incidents = [rollback.incident(calendar) for rollback in rollbacks if rollback.live.cutoff > rollback.target.cutoff]
+    return Rulings([*in_force.values(), *unsaved.values()], incidents, [*unsaved.values()])
 
 
 def record_accepts(store: Store, accepts: Sequence[Accept]) -> None:
-    """Add those that aren't there yet, so that a retry does no harm."""
+    """Append accepts to the store's list, skipping any that it has, so that a retry does no harm."""
 
-    def with_the_new(stored: _Accepts | None) -> _Accepts | None:
+    def with_new_accepts(stored: _Accepts | None) -> _Accepts | None:
         earlier = stored.accepts if stored else []
-        new = [each for each in accepts if each not in earlier]
+        new = [accept for accept in accepts if accept not in earlier]
         return _Accepts(accepts=earlier + new) if new else None
 
     if accepts:
-        update_record(store, _Accepts, _ACCEPTS, with_the_new)
+        update_record(store, _Accepts, _ACCEPTS_KEY, with_new_accepts)
 
 
-def _rollbacks(store: Store, calendar: Calendar) -> list[_Rollback]:
-    """Return the rollbacks that stand. They are in the pointer's history, so none can happen without its incident."""
+def _read_rollbacks(store: Store, calendar: Calendar) -> list[_Rollback]:
+    """Return the rollbacks that no later rollback has undone.
+
+    They are read from the pointer's history, so none can happen without its incident.
+    """
     pointer, rollbacks = store.last_pointer(), list[_Rollback]()
     for before, move in pairwise(pointer.history if pointer else []):
         # Release 0.1.0 didn't record what the two versions had learned.
         if move.action == "rollback" and (both := move.between or learned_by(store, before.version, move.version)):
             latest = _Rollback(move.id, move.at, *both)
-            rollbacks = [*(each for each in rollbacks if not each.is_undone_by(latest, calendar)), latest]
+            rollbacks = [*(rollback for rollback in rollbacks if not rollback.is_undone_by(latest, calendar)), latest]
     return rollbacks

@@ -1,4 +1,7 @@
-"""The rows that a finding is about, and shards without them."""
+"""Scopes, which name the rows that a finding is about, and the filtering of shards by them.
+
+Times are instants: microseconds since the epoch.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -12,6 +15,7 @@ from adcore.rows.shard import Shard
 from adcore.rows.slicing import filter_rows
 
 FOREVER = 2**62
+"""An instant later than any row's."""
 
 
 class Scope(NamedTuple):
@@ -23,11 +27,11 @@ class Scope(NamedTuple):
     level: int | None = None
 
     def overlap(self, start: int, stop: int) -> int:
-        """Return how long it has in common with another span."""
+        """Return the microseconds that the scope's time span has in common with the span from `start` to `stop`."""
         return max(min(self.stop, stop) - max(self.start, start), 0)
 
     def contains(self, shard: Shard) -> np.ndarray:
-        """Return a mask of its rows. It has none if its column is no longer a feature."""
+        """Return a mask of the shard's stored rows that are in the scope. None is, if the shard lacks the column."""
         inside = (shard.times >= self.start) & (shard.times < self.stop)
         if self.column is None:
             return inside
@@ -36,7 +40,7 @@ class Scope(NamedTuple):
 
 
 def outside_mask(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
-    """Return a mask of the rows that are in none of the scopes."""
+    """Return a mask of the shard's stored rows that are in none of the scopes."""
     mask = np.ones(shard.stored_rows, bool)
     for scope in scopes:
         mask &= ~scope.contains(shard)
@@ -44,6 +48,7 @@ def outside_mask(scopes: Sequence[Scope], shard: Shard) -> np.ndarray:
 
 
 def scopes_overlapping(scopes: Iterable[Scope], day: Day) -> list[Scope]:
+    """Return the scopes whose time span overlaps the day."""
     return [scope for scope in scopes if scope.overlap(day.start, day.stop)]
 
 
@@ -56,7 +61,7 @@ def rows_outside(scopes: Iterable[Scope], day: Day) -> Shard:
 
 
 def time_covered(scopes: Iterable[Scope], start: int, stop: int) -> float:
-    """Return the share of a span in which all rows are in some scope."""
+    """Return the share of the time from `start` to `stop` that the scopes cover, ignoring scopes of one level."""
     covered, reached = 0, start
     for scope in sorted(scope[:2] for scope in scopes if scope.column is None):
         covered += Scope(*scope).overlap(reached, stop)

@@ -1,4 +1,7 @@
-"""Large segments of the traffic, and sums over each."""
+"""Segments, which are the levels of categorical columns that have a large share of the rows, and sums over them.
+
+Arrays by segment have 1 + len(segments) entries along their first axis: all rows first, and then each segment.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -12,8 +15,15 @@ from adcore.evaluation.predictions import PredictedRows, Predictions
 from adcore.features.inputs import Input
 
 _LARGE_SHARE = 0.05
-_COLUMNS_NAMED = 3
-"""Columns overlap, so more would only repeat the same fault."""
+"""The share of the rows that makes a level a segment.
+
+Lower holds nights for small campaigns; higher misses faults in sizeable ones.
+"""
+_MAX_REPORTED = 3
+"""The most findings that one test of the segments reports.
+
+Columns overlap, so more would only repeat the same fault; fewer could hide a second fault.
+"""
 
 
 class Segment(NamedTuple):
@@ -28,11 +38,11 @@ class Segment(NamedTuple):
 
 
 def large_segments(columns: Iterable[Input], days: Sequence[Day]) -> list[Segment]:
-    """Return the levels that have a twentieth of these days' rows, and leave as much to the others."""
-    segments, least = [], _LARGE_SHARE * sum(day.rows for day in days)
+    """Return a segment for each categorical level that has between 5% and 95% of these days' rows."""
+    segments, min_rows = [], _LARGE_SHARE * sum(day.rows for day in days)
     for column in (column for column in columns if column.kind == "category"):
         table = add_tables(day.tables[column.name].without_rare() for day in days)
-        table = table.filter((table.rows >= least) & (table.rows <= least / _LARGE_SHARE - least))
+        table = table.filter((table.rows >= min_rows) & (table.rows <= min_rows / _LARGE_SHARE - min_rows))
         texts = table.texts.to_pylist()
         segments += [Segment(column, int(level), text or "") for level, text in zip(table.levels, texts, strict=True)]
     return segments
@@ -41,27 +51,35 @@ def large_segments(columns: Iterable[Input], days: Sequence[Day]) -> list[Segmen
 def sum_by_segment(
     predictions: Predictions, terms: Callable[[PredictedRows], Floats], segments: Sequence[Segment]
 ) -> Floats:
-    """Add up terms of the shape (terms, rows): over all rows first, and then over each segment."""
+    """Sum per-row terms over all rows and then over each segment, into the shape (1 + segments, terms).
 
-    def sums(part: PredictedRows) -> Floats:
-        values, columns = terms(part), part.shard.columns
-        inside = (np.flatnonzero(columns[each.column.encoded_name].to_numpy() == each.level) for each in segments)
+    `terms` returns an array of the shape (terms, rows) for each piece.
+    """
+
+    def sums(piece: PredictedRows) -> Floats:
+        values, columns = terms(piece), piece.shard.columns
+        inside = (
+            np.flatnonzero(columns[segment.column.encoded_name].to_numpy() == segment.level) for segment in segments
+        )
         return np.array([values.sum(axis=1), *(values[:, rows].sum(axis=1) for rows in inside)])
 
     return predictions.sum(sums)
 
 
 def log_ratios_to_rest(amounts: Floats, bases: Floats) -> Floats:
-    """Return the log of amounts over their bases: for all rows, and then for each segment less that of the others."""
+    """Return log(amounts / bases) for all rows, and then each segment's log ratio less that of the rows outside it."""
     amounts, bases = amounts + 1e-12, bases + 1e-9
     others = np.maximum(amounts[0] - amounts[1:], 1e-12) / np.maximum(bases[0] - bases[1:], 1e-9)
     return np.asarray(np.log(amounts / bases / np.append(1, others)))
 
 
 def worst_first(excess: Floats, segments: Sequence[Segment]) -> list[tuple[int, Segment | None]]:
-    """Return where the excess is above zero: all rows first, and then the worst segment of each of a few columns."""
+    """Return the index and segment of up to three entries whose excess is above zero, at most one per column.
+
+    The entry for all rows comes first, with None as its segment, and the others follow by falling excess.
+    """
     worst: dict[Input | None, tuple[int, Segment | None]] = {}
-    for at in sorted(np.flatnonzero(excess > 0).tolist(), key=lambda at: (at > 0, -excess[at])):
-        segment = segments[at - 1] if at else None
-        worst.setdefault(segment.column if segment else None, (at, segment))
-    return list(worst.values())[:_COLUMNS_NAMED]
+    for index in sorted(np.flatnonzero(excess > 0).tolist(), key=lambda index: (index > 0, -excess[index])):
+        segment = segments[index - 1] if index else None
+        worst.setdefault(segment.column if segment else None, (index, segment))
+    return list(worst.values())[:_MAX_REPORTED]

@@ -1,4 +1,4 @@
-"""From one day to the next: what becomes of each finding.
+"""Tracking incidents from one day to the next: what becomes of each of a day's findings.
 
     The finding                                   Its rows are    And
     repeats a change that the baseline lacks yet  used
@@ -34,71 +34,82 @@ from adcore.files import digest
 from adcore.logs.calendar import DAY_LENGTH, Calendar
 
 _CHECKS_VERSION = 1
-"""Raising it has the days in the window judged again."""
-_WITHOUT_TRAFFIC = 7 * DAY_LENGTH
-"""A level's incident closes when the level has been gone for this long."""
+"""The version of the data checks. Raising it has the days in the window checked again."""
+_MAX_DORMANT_TIME = 7 * DAY_LENGTH
+"""How long a level must be gone for its incident to close.
+
+Shorter forgets the fault of a paused campaign; longer goes on warning of a campaign that has ended.
+"""
 
 
 @dataclass(frozen=True)
 class IncidentTracker:
+    """The builder of day records: it runs the data checks on a day, and links the findings to earlier incidents."""
+
     inputs: Inputs
-    window: int
+    label_window: int
+    """In microseconds."""
     history: History
     rulings: Rulings
     legacy: Mapping[date, LegacyRecord]
-    opening: FirstDays
+    first_days: FirstDays
     declared: Sequence[Scope]
-    """Of the incidents that no day's checks found."""
+    """The scopes of the incidents that no day's checks found: rollbacks, and a broken start."""
 
     def record(self, day: Day) -> DayRecord:
-        """Return the day's stored record, or a new one if anything that it follows from has changed."""
+        """Return the day's stored check result, or check the day again if its rows, rulings or past have changed."""
         previous, totals = next(self.history.before(day.date), None), DayTotals.of(day, Calendar(self.inputs.timezone))
         # A rollback may have withdrawn an accept since the earlier record was made.
-        changes = [each for each in (previous.changes if previous else []) if each.incident in self.rulings.accepted]
+        changes = [
+            change for change in (previous.changes if previous else []) if change.incident in self.rulings.accepted
+        ]
         fingerprint = digest(
             _CHECKS_VERSION,
-            [day.content, totals.model_dump(mode="json"), self.window],
-            [previous and previous.fingerprint, [each.incident for each in changes]],
-            [day.date >= self.opening.began, day.date > self.opening.provisional_until],
+            [day.content, totals.model_dump(mode="json"), self.label_window],
+            [previous and previous.fingerprint, [change.incident for change in changes]],
+            [day.date >= self.first_days.began, day.date > self.first_days.provisional_until],
             [list(scope) for scope in self.declared if scope.start < day.stop],
-            sorted({e.incident.model_dump_json() for e in self.rulings.accepts if _may_cover(e, day)}),
+            sorted({accept.incident.model_dump_json() for accept in self.rulings.accepts if _may_cover(accept, day)}),
             *filter(None, [day.multiple_positives]),  # the day's content has every label as 0 or 1
         )
         if (stored := self.history.get(day.date)) and stored.fingerprint == fingerprint:
             return stored
         baseline = Baseline(partial(self.history.sound_days, day.date, self.declared, self.rulings.accepted), changes)
-        return self._judged(
+        return self._check_day(
             DayRows(day, self.inputs), baseline, previous, DayRecord(totals=totals, fingerprint=fingerprint)
         )
 
-    def _judged(self, rows: DayRows, baseline: Baseline, previous: DayRecord | None, record: DayRecord) -> DayRecord:
-        """Return the record filled in: examine the day, and settle each finding as the table above says."""
-        day, earlier = rows.day, {each.id: each for each in previous.incidents} if previous else {}
-        had_baseline = day.date > self.opening.provisional_until and bool(baseline.latest)
-        visible = [each for each in earlier.values() if _can_show(each.finding, rows)]
-        ongoing = [each.finding for each in visible if each.is_open]
+    def _check_day(self, rows: DayRows, baseline: Baseline, previous: DayRecord | None, record: DayRecord) -> DayRecord:
+        """Run the data checks on a day, and return `record` with its incidents, accepts, changes and profile filled in.
+
+        Each finding is handled as the table in the module's docstring says.
+        """
+        day, earlier = rows.day, {incident.id: incident for incident in previous.incidents} if previous else {}
+        had_baseline = day.date > self.first_days.provisional_until and bool(baseline.latest)
+        visible = [incident for incident in earlier.values() if _can_show(incident.finding, rows)]
+        ongoing = [incident.finding for incident in visible if incident.is_open]
 
         incidents, accepted = list[Incident](), list[Incident]()
         for finding in sorted(self._findings(rows, baseline if had_baseline else None, ongoing), key=lambda f: f.start):
             reaches_the_end = finding.stop == day.stop
-            if _is_being_followed(finding, baseline):
+            if _repeats_new_change(finding, baseline):
                 continue
-            if shown := self._accepted_as(finding, previous):
+            if shown := self._accepted_incident(finding, previous):
                 accepted.append(shown)
-                baseline = _following(baseline, shown, finding) if reaches_the_end else baseline
-            elif reaches_the_end and (returned := _returned(finding, rows, baseline)):
+                baseline = _with_change_added(baseline, shown, finding) if reaches_the_end else baseline
+            elif reaches_the_end and (returned := _with_change_ended(finding, rows, baseline)):
                 baseline = returned
-            elif incident := _carried_on(finding, incidents, visible):
+            elif incident := _incident_continued_by(finding, incidents, visible):
                 incidents.append(incident.continued(finding, reaches_the_end))
             else:
                 incidents.append(Incident.opened(day.date, finding, reaches_the_end))
 
-        faults = [each.finding for each in incidents]
+        faults = [incident.finding for incident in incidents]
         is_sound = (
-            record.totals.is_whole and day.date >= self.opening.began and all(f.level is not None for f in faults)
+            record.totals.is_whole and day.date >= self.first_days.began and all(f.level is not None for f in faults)
         )
         profile = rows.without(level_scopes(faults)).profile if is_sound else None
-        dormant = [each for each in earlier.values() if each not in visible and _stays_open(each, day)]
+        dormant = [incident for incident in earlier.values() if incident not in visible and _stays_open(incident, day)]
         return record.model_copy(
             update={
                 "had_baseline": had_baseline,
@@ -109,44 +120,55 @@ class IncidentTracker:
             }
         )
 
-    def _accepted_as(self, finding: DataFinding, previous: DayRecord | None) -> Incident | None:
-        """Return the accepted incident that covers a finding. One of a few hours covers those on the next day too."""
+    def _accepted_incident(self, finding: DataFinding, previous: DayRecord | None) -> Incident | None:
+        """Return the accepted incident that covers a finding, or None.
+
+        An accepted incident of a few hours covers the same hours on the next day too.
+        """
         if accept := self.rulings.accept_of(finding):
             return accept.incident
-        daily = (each for each in (previous.accepted if previous else []) if not each.is_open)
-        return next((e for e in daily if e.id in self.rulings.accepted and e.finding.recurs_in(finding)), None)
+        daily = (incident for incident in (previous.accepted if previous else []) if not incident.is_open)
+        return next(
+            (past for past in daily if past.id in self.rulings.accepted and past.finding.recurs_in(finding)), None
+        )
 
     def _findings(self, rows: DayRows, baseline: Baseline | None, ongoing: Sequence[DataFinding]) -> list[DataFinding]:
+        """Return the day's findings: those of the data checks and of its legacy record, or that it is missing."""
         day = rows.day
         if not day.content:
             evidence = "missing day: its logs have no rows"
             return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]
-        findings = [self._reaching_back(each) for each in run_data_checks(rows, baseline, ongoing)]
+        findings = [self._extend_by_label_window(finding) for finding in run_data_checks(rows, baseline, ongoing)]
         if legacy := self.legacy.get(day.date):
             # What was accepted stays a change. What was held stays so where its baseline is gone.
-            ruled = [each.incident.finding for each in legacy.accepts] + ([] if baseline else legacy.held)
-            ruled = list({each.subject: each for each in ruled}.values())
-            findings = ruled + [each for each in findings if not any(_overrules(old, each) for old in ruled)]
+            ruled = [accept.incident.finding for accept in legacy.accepts] + ([] if baseline else legacy.held)
+            ruled = list({finding.subject: finding for finding in ruled}.values())
+            findings = ruled + [finding for finding in findings if not any(_overrules(old, finding) for old in ruled)]
         return findings
 
-    def _reaching_back(self, finding: DataFinding) -> DataFinding:
-        """Events that go missing belong to rows of up to a window earlier."""
-        if finding.check not in RATE_CHECKS or finding.is_a_rise or not self.window:
+    def _extend_by_label_window(self, finding: DataFinding) -> DataFinding:
+        """Return the finding with its scope extended back by the label's window, if it is a fall in a rate.
+
+        Events that go missing belong to rows of up to a window earlier.
+        """
+        if finding.check not in RATE_CHECKS or finding.is_a_rise or not self.label_window:
             return finding
-        return finding.model_copy(update={"reaches_back_to": finding.scope.start - self.window})
+        return finding.model_copy(update={"reaches_back_to": finding.scope.start - self.label_window})
 
 
 def _may_cover(accept: Accept, day: Day) -> bool:
+    """Return whether the accept could apply to a finding on this day."""
     shown = accept.incident
-    return shown.finding.is_of_the_log_itself or (shown.since < day.stop and day.start < shown.finding.stop)
+    return shown.finding.needs_no_baseline or (shown.since < day.stop and day.start < shown.finding.stop)
 
 
 def _overrules(ruled: DataFinding, found: DataFinding) -> bool:
+    """Return whether a legacy record's finding replaces a new finding, by having the same subject or column."""
     return ruled.subject == found.subject or (ruled.column is not None and ruled.column == found.column)
 
 
 def _can_show(finding: DataFinding, rows: DayRows) -> bool:
-    """Whether the day has the rows that would show if a finding goes on."""
+    """Return whether the day has the rows that would show whether a finding's fault goes on."""
     if not rows.day.rows:
         return finding.check == "missing"
     if finding.level is None:
@@ -158,49 +180,67 @@ def _can_show(finding: DataFinding, rows: DayRows) -> bool:
 
 
 def _stays_open(incident: Incident, day: Day) -> bool:
-    """For an incident that the day can't show."""
-    return incident.is_open and not (day.rows and day.stop - incident.finding.stop >= _WITHOUT_TRAFFIC)
+    """Return whether an incident stays open through a day that has no rows to test it on.
+
+    It closes once its level has been gone for a week.
+    """
+    return incident.is_open and not (day.rows and day.stop - incident.finding.stop >= _MAX_DORMANT_TIME)
 
 
-def _carried_on(finding: DataFinding, todays: Sequence[Incident], earlier: Sequence[Incident]) -> Incident | None:
-    """Return the incident that a finding belongs to: one of today's, an open one, or yesterday's at this hour."""
-    going_on = (each for each in earlier if each.is_open or each.finding.recurs_in(finding))
-    return next((each for each in (*reversed(todays), *going_on) if each.finding.kind == finding.kind), None)
+def _incident_continued_by(
+    finding: DataFinding, todays: Sequence[Incident], earlier: Sequence[Incident]
+) -> Incident | None:
+    """Return the incident of the same kind that a finding continues, or None.
+
+    That is one of today's, an open one, or one of yesterday's at the same hours.
+    """
+    going_on = (incident for incident in earlier if incident.is_open or incident.finding.recurs_in(finding))
+    return next(
+        (incident for incident in (*reversed(todays), *going_on) if incident.finding.kind == finding.kind), None
+    )
 
 
-def _is_being_followed(finding: DataFinding, baseline: Baseline) -> bool:
-    """Whether it only repeats an accepted change, of which the baseline has no whole day yet."""
-    lasting = (each for each in baseline.changes if not each.ended and finding.resembles(each.finding))
-    return any(not baseline.has_followed(each) for each in lasting)
+def _repeats_new_change(finding: DataFinding, baseline: Baseline) -> bool:
+    """Return whether the finding only repeats an accepted change, of which the baseline has no whole day yet."""
+    lasting = (change for change in baseline.changes if not change.ended and finding.resembles(change.finding))
+    return any(not baseline.has_followed(change) for change in lasting)
 
 
-def _following(baseline: Baseline, accepted: Incident, finding: DataFinding) -> Baseline:
-    """Return the baseline as an accepted finding moves it."""
-    known = finding.is_of_the_log_itself and any(each.finding.subject == finding.subject for each in baseline.changes)
+def _with_change_added(baseline: Baseline, accepted: Incident, finding: DataFinding) -> Baseline:
+    """Return the baseline with an accepted finding added as a change.
+
+    A missing day, labels that are counts, and a leak that is a change already leave it as it is.
+    """
+    known = finding.needs_no_baseline and any(change.finding.subject == finding.subject for change in baseline.changes)
     if known or finding.check in ("missing", "counts"):
         return baseline
     return baseline.with_changes([*baseline.changes, Change(incident=accepted.id, finding=finding)])
 
 
-def _returned(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseline | None:
-    """Return the baseline from before an accepted change, if the finding is only the data going back to it."""
+def _with_change_ended(finding: DataFinding, rows: DayRows, baseline: Baseline) -> Baseline | None:
+    """Return the baseline with an accepted change ended, if the finding is only the data going back; else None."""
     changes = list(baseline.changes)
     for index, change in reversed(list(enumerate(changes))):
         if change.finding.subject == finding.subject and not change.ended:
             changes[index] = change.model_copy(update={"ended": finding.start})
             earlier = baseline.with_changes(list(changes))
             if _may_end(change, finding) and not any(
-                (each.subject, each.stop) == (finding.subject, finding.stop) for each in run_data_checks(rows, earlier)
+                (remaining.subject, remaining.stop) == (finding.subject, finding.stop)
+                for remaining in run_data_checks(rows, earlier)
             ):
                 return earlier
     return None
 
 
 def _may_end(change: Change, finding: DataFinding) -> bool:
-    """Whether a rate stops at the one from before a change. A fall long after is likelier a new fault."""
+    """Return whether a finding could be a change's end: a rate must not overshoot its value from before the change.
+
+    A fall long after the change began is likelier a new fault.
+    """
     if finding.check not in RATE_CHECKS or not change.finding.usual:
         return True
     if not finding.is_a_rise and finding.start - change.finding.start > LONG_CHANGE:
         return False
     overshoot = np.log((finding.measured or 1e-12) / change.finding.usual) * (1 if finding.is_a_rise else -1)
+    # Two standard errors allow for chance.
     return bool(overshoot <= np.log(RETURN_RATIO if finding.level is None else MAX_STEP_RATIO) + 2 * finding.error)

@@ -1,4 +1,8 @@
-"""Checks on how the columns go with the label: one that gives it away, and labels that no column predicts."""
+"""The data checks on how the columns go with the label: a label leak, and labels that no column predicts any more.
+
+Lift is the slope of today's labels on the levels' past effects: 1 if the past rates predict as well as they should, and
+0 if the labels are unrelated to them.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,37 +18,61 @@ from adcore.evaluation.influence import pool_rare_levels, shannon
 from adcore.features.inputs import Input
 
 LEAK_ENTROPY_SHARE = 0.8
-"""The share of the label's entropy that no honest column explains."""
-_NEAR_CERTAIN, _LEAST_ODDS_RATIO = 0.95, 50
+"""The share of the label's entropy that no honest column explains. Lower flags strong features; higher misses leaks."""
+_NEAR_CERTAIN_RATE = 0.95
+"""The rate of positives from which a level gives the label away.
+
+Lower flags keen audiences; higher misses noisy leaks.
+"""
+_MIN_ODDS_RATIO = 50
+"""How many times the other rows' odds such levels must have.
+
+Lower flags logs in which most rows are positive; higher misses their leaks.
+"""
 LEAK_POSITIVES_SHARE = 0.15
-"""Of the positives. A lower one would take a few keen users for a leak."""
-_ENOUGH_POSITIVES = 10
-_LEAST_LIFT, _SIGMAS = 0.5, 3.5
-_LEAST_USUAL_LIFT = 0.2
-"""Less may be the luck of a few days. With billions of rows, the standard error no longer says so."""
+"""The share of the positives that a leak must involve.
+
+Lower takes a few keen users for a leak; higher misses partial leaks.
+"""
+_MIN_POSITIVES = 10
+"""The fewest positives that can show a leak. Fewer flag chance; more leave small logs unchecked."""
+_MIN_LIFT = 0.5
+"""The fraction of the usual lift under which it has collapsed. Higher flags drift; lower misses a partly wrong join."""
+_SIGMAS = 3.5
+"""The standard errors by which the lift must be under its limit. Fewer flag chance; more miss small logs' faults."""
+_MIN_USUAL_LIFT = 0.2
+"""The usual lift that a log needs for its lift to be tested.
+
+Less may be the luck of a few days, which with billions of rows the standard error no longer shows; more leaves logs
+whose levels age quickly untested.
+"""
 
 
 def check_leaks(rows: DayRows) -> Iterator[DataFinding]:
-    """Find columns that give the label away. This needs no baseline."""
+    """Yield a finding for each column that gives the label away. This needs no baseline."""
     today = rows.profile
     for column in rows.columns:
         table = today.table(column)
         if (share := share_on_certain_levels(column, table, today.positives, today.negatives)) >= LEAK_POSITIVES_SHARE:
             evidence = f"{share:.0%} of the positives are on values of {column.name!r} that are nearly always positive"
-            yield _leak(rows, column, f"{evidence}; the limit is {LEAK_POSITIVES_SHARE:.0%}", share)
+            yield _leak_finding(rows, column, f"{evidence}; the limit is {LEAK_POSITIVES_SHARE:.0%}", share)
         elif (
             share := share_explained(column, table, today.positives, today.rows - today.positives)
         ) >= LEAK_ENTROPY_SHARE:
             evidence = f"{column.name!r} alone explains {share:.0%} of the label; the limit is {LEAK_ENTROPY_SHARE:.0%}"
-            yield _leak(rows, column, evidence, share)
+            yield _leak_finding(rows, column, evidence, share)
 
 
 def share_explained(column: Input, table: ContingencyTable, positives: float, negatives: float) -> float:
-    """Return the column's mutual information with the label, over the label's entropy. For a list, its best item's."""
-    if min(positives, negatives) < _ENOUGH_POSITIVES:
+    """Return the column's mutual information with the label, over the label's entropy.
+
+    A list column gets that of its best item.
+    """
+    if min(positives, negatives) < _MIN_POSITIVES:
         return 0.0
     table = table._replace(negatives=table.rows - table.positives)
     if column.kind == "list":
+        # Try only the three items whose shares of the positives and of the negatives differ most.
         strongest = np.argsort(np.abs(table.positives / positives - table.negatives / negatives))[-3:]
         splits = [
             (np.array([yes, max(positives - yes, 0)]), np.array([no, max(negatives - no, 0)]))
@@ -59,40 +87,55 @@ def share_explained(column: Input, table: ContingencyTable, positives: float, ne
 def share_on_certain_levels(
     column: Input, table: ContingencyTable, all_positives: float, all_negatives: float
 ) -> float:
-    """Return the share of the positives on levels that nearly always are. Rare levels count as one."""
+    """Return the share of all positives that are on levels whose rows are nearly all positive.
+
+    Rare levels are pooled, and of a list column only the best item counts.
+    """
     is_list = column.kind == "list"
     positives, negatives = table[2:4] if is_list else pool_rare_levels(table, all_positives, all_negatives)
-    certain = (positives >= _NEAR_CERTAIN * (positives + negatives)) & (positives >= _ENOUGH_POSITIVES)
+    certain = (positives >= _NEAR_CERTAIN_RATE * (positives + negatives)) & (positives >= _MIN_POSITIVES)
     leaked = float(positives[certain].max(initial=0) if is_list else positives[certain].sum())
     # Where most rows are positive, some levels nearly always are.
     odds_of_the_rest = (all_positives - leaked + 0.5) / (all_negatives + 0.5)
-    if leaked / (negatives[certain].sum() + 0.5) < _LEAST_ODDS_RATIO * odds_of_the_rest:
+    if leaked / (negatives[certain].sum() + 0.5) < _MIN_ODDS_RATIO * odds_of_the_rest:
         return 0.0
     return leaked / all_positives
 
 
 def check_moved_positives(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
-    """Find a column that is overwritten on positives: some levels gain what the others lose."""
+    """Yield a leak finding for each column in which some levels have gained the positives that others have lost.
 
-    def moved(each: ColumnComparison) -> float:
-        today, large = each.today, each.familiar & (each.expected + each.table.positives >= 4 * _ENOUGH_POSITIVES)
-        unlisted = odds_of(each.days) * (today.negatives - each.table.negatives.sum())
-        observed = np.append(each.table.positives[large], today.positives - each.table.positives[large].sum())
-        expected = np.append(each.expected[large], each.expected[~large].sum() + unlisted)
+    That happens when the column is overwritten on positive rows.
+    """
+
+    def moved_share(comparison: ColumnComparison) -> float:
+        # Levels with under about 20 positives, expected and observed alike, are pooled.
+        today, large = (
+            comparison.today,
+            comparison.familiar & (comparison.expected + comparison.table.positives >= 4 * _MIN_POSITIVES),
+        )
+        unlisted = odds_of(comparison.days) * (today.negatives - comparison.table.negatives.sum())
+        observed = np.append(
+            comparison.table.positives[large], today.positives - comparison.table.positives[large].sum()
+        )
+        expected = np.append(comparison.expected[large], comparison.expected[~large].sum() + unlisted)
+        # Two Poisson standard deviations.
         chance = 2 * np.sqrt(np.maximum(expected, 1))
         gained, lost = (np.maximum(sign * (observed - expected) - chance, 0).sum() for sign in (1, -1))
         return float(min(gained, lost) / max(expected.sum(), today.positives, 1))
 
     for column in (column for column in rows.columns if column.kind != "list"):
         days = [day for day in baseline.days(affects_level_rates) if column.encoded_name in day.counts]
-        if days and (share := moved(ColumnComparison(column, rows.profile, days))) >= LEAK_POSITIVES_SHARE:
-            usual = max(map(moved, ColumnComparison(column, rows.profile, baseline.latest).earlier(7)), default=0)
+        if days and (share := moved_share(ColumnComparison(column, rows.profile, days))) >= LEAK_POSITIVES_SHARE:
+            usual = max(map(moved_share, ColumnComparison(column, rows.profile, baseline.latest).earlier(7)), default=0)
+            # Some columns' positives move by nature, so add twice the most that moved on any of the last seven days.
             if share >= (limit := LEAK_POSITIVES_SHARE + 2 * usual):
                 evidence = f"{share:.0%} of the positives have moved between the values of {column.name!r}"
-                yield _leak(rows, column, f"{evidence}; the limit is {limit:.0%}", share, usual)
+                yield _leak_finding(rows, column, f"{evidence}; the limit is {limit:.0%}", share, usual)
 
 
-def _leak(rows: DayRows, column: Input, evidence: str, share: float, usual: float | None = None) -> DataFinding:
+def _leak_finding(rows: DayRows, column: Input, evidence: str, share: float, usual: float | None = None) -> DataFinding:
+    """Return a whole-day finding that the column leaks the label."""
     return DataFinding(
         check="leak",
         evidence=f"label leak: {evidence}",
@@ -105,19 +148,21 @@ def _leak(rows: DayRows, column: Input, evidence: str, share: float, usual: floa
 
 
 def check_lift(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
-    """Find labels that no longer rise with the levels' past rates, as when they are joined to the wrong rows."""
-    lift, error = _lift(rows.columns, rows.profile, baseline.days(affects_level_rates))
-    if lift + _SIGMAS * error >= _LEAST_LIFT:
+    """Yield a finding if labels no longer rise with the levels' past rates, as when joined to the wrong rows."""
+    lift, error = _measure_lift(rows.columns, rows.profile, baseline.days(affects_level_rates))
+    if lift + _SIGMAS * error >= _MIN_LIFT:
         return
-    # Where levels age quickly, their past promises more than any sound day delivers.
+    # Where levels age quickly, their past predicts more lift than any sound day has, so measure the last three.
     days = baseline.latest
-    earlier = [_lift(rows.columns, days[at], days[:at])[0] for at in range(max(len(days) - 3, 1), len(days))]
+    earlier = [
+        _measure_lift(rows.columns, days[index], days[:index])[0] for index in range(max(len(days) - 3, 1), len(days))
+    ]
     usual = min(float(np.median(earlier or 0)), 1)
-    if usual > _LEAST_USUAL_LIFT and lift + _SIGMAS * error < _LEAST_LIFT * usual:
+    if usual > _MIN_USUAL_LIFT and lift + _SIGMAS * error < _MIN_LIFT * usual:
         yield DataFinding(
             check="lift",
             evidence=f"lift collapses: the levels' past rates find {max(lift, 0):.0%} of the lift that they predict; "
-            f"the limit is {_LEAST_LIFT * usual:.0%}",
+            f"the limit is {_MIN_LIFT * usual:.0%}",
             measured=max(lift, 0),
             usual=usual,
             impact="Accepting would in time move all bids towards their mean",
@@ -125,9 +170,9 @@ def check_lift(rows: DayRows, baseline: Baseline) -> Iterator[DataFinding]:
         )
 
 
-def _lift(columns: Sequence[Input], today: Profile, days: Sequence[Profile]) -> tuple[float, float]:
+def _measure_lift(columns: Sequence[Input], today: Profile, days: Sequence[Profile]) -> tuple[float, float]:
     """Return the slope of the labels on the levels' past effects, which should be 1, and its standard error."""
-    observed = promised = variance = 0.0
+    observed_lift = predicted_lift = variance = 0.0
     for comparison in (ColumnComparison(column, today, days) for column in columns):
         known, overall = comparison.familiar, odds_of(days)
         table, past = comparison.table.filter(known), comparison.past.sum(axis=1)[:, known]
@@ -142,8 +187,12 @@ def _lift(columns: Sequence[Input], today: Profile, days: Sequence[Profile]) -> 
         rate = table.positives.sum() / table.rows.sum()
         odds = rate / (1 - rate) * np.exp(effects)
         predicted = table.rows * odds / (1 + odds)
-        observed += table.positives @ effects
-        promised += predicted @ effects * table.positives.sum() / predicted.sum()
+        observed_lift += table.positives @ effects
+        predicted_lift += predicted @ effects * table.positives.sum() / predicted.sum()
         variance += rate * (1 - rate) * table.rows @ effects**2
-    # Columns overlap, so their errors add up to more than independent ones would.
-    return (observed / promised, (2 * variance) ** 0.5 / promised) if promised > 1e-9 else (1.0, np.inf)
+    # Columns overlap, so their errors add up to more than independent ones would: the variance is doubled.
+    return (
+        (observed_lift / predicted_lift, (2 * variance) ** 0.5 / predicted_lift)
+        if predicted_lift > 1e-9
+        else (1.0, np.inf)
+    )

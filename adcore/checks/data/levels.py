@@ -1,4 +1,11 @@
-"""Checks on the rate of each level. Ads move a level's rate by themselves, so only a stop or a burst counts."""
+"""The data checks on the rate of each level of the categorical columns.
+
+Ads move a level's rate by themselves, so only three faults count: a steep fall or a burst in some hours, and a stop
+that may take days to show. Evidence is the log-likelihood ratio, in nats, of a faulty factor on the level's odds
+against the furthest healthy factor. A finding needs `min_nats` = log(2 × levels tested / false-alarm rate), where the 2
+is for the two directions. Arrays are by level, in the order of the column's table for today, and then by hour or range
+of hours.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -14,47 +21,88 @@ from adcore.compiled import Floats
 from adcore.days.day import HOURS
 from adcore.features.inputs import Input
 
-_CHANCE = 0.01
-"""Of a false alarm on a day, were every tested level as far out as ads go."""
-_ENOUGH_POSITIVES = 3
-"""A level that expects fewer isn't counted as a test."""
-_MOST_SHARE = 0.8
-"""A level with more of the rows than this is left to the check on the overall rate."""
-_BEYOND_THE_PAST, _PAST_DAYS = 2.0, 7
-"""A level must stand out this many times as much as the column's worst did on all but one of so many days."""
-_SUSPECT_SIGMAS, _MOST_SUSPECTS = 2.0, 200
-"""To save passes over the rows, only levels whose whole day is this far out are looked at by the hour."""
+_FALSE_ALARM_RATE = 0.01
+"""The probability of a false alarm on a day, were every tested level as far out as ads go.
+
+Higher flags chance; lower misses small levels' faults.
+"""
+_MIN_EXPECTED_POSITIVES = 3
+"""The expected positives that a level needs to count as a test.
+
+Fewer raise the evidence that every level needs; more undercount the tests.
+"""
+_MAX_LEVEL_SHARE = 0.8
+"""A level with more of the rows than this is left to the check on the overall rate.
+
+Higher leaves too few other rows to compare with; lower blames all rows for a large level's fault.
+"""
+_PAST_EVIDENCE_FACTOR = 2.0
+"""How many times the evidence against the column's worst level on a sound day a finding needs.
+
+Lower flags columns whose levels swing by nature; higher misses their faults.
+"""
+_PAST_DAYS = 7
+"""How many earlier days show a column's usual swings, and how far a stop reaches back.
+
+More are slower; fewer miss a small level's stop.
+"""
+_SUSPECT_SIGMAS = 2.0
+"""How far out a level's whole day must be for it to be looked at by the hour.
+
+Lower takes more passes over the rows; higher misses short faults.
+"""
+_MAX_SUSPECTS = 200
+"""The most levels of a column that are looked at by the hour. More take memory and time; fewer miss faults."""
 _PRIOR_POSITIVES = 5
-_POSITIVES_TO_SHOW_A_SWING, _ENOUGH_STEPS = 100, 20
-"""In an hour with fewer positives a swing is mostly chance, which the evidence allows for already."""
-_MOST_COLUMNS = 4
-_LIMIT = "the limit for one level is a factor of about 3"
+"""The pseudo-count of positives that shrinks the other rows' observed over expected towards 1.
+
+More hides a move that all rows share; less leaves the ratio noisy.
+"""
+_MIN_SWING_POSITIVES = 100
+"""The expected positives that an hour needs to show a level's swings.
+
+With fewer a swing is mostly chance, which the evidence allows for already; more leave swings unmeasured.
+"""
+_MIN_SWING_STEPS = 20
+"""The fewest hour-to-hour steps that swings are measured from. Fewer let a fault set the spread; more leave it at 0."""
+_MAX_ROUNDS = 4
+"""The most rounds of the check, each of which reports one column. More are slower; fewer miss separate faults."""
+_LIMIT_TEXT = "the limit for one level is a factor of about 3"
 
 
 class _Fault(NamedTuple):
-    """Two factors on a level's odds, which its counts choose between."""
+    """A kind of fault, as two rival factors on a level's odds: the faulty factor, and the furthest healthy one."""
 
     faulty: float
     healthy: float
-    """As far as ads go by themselves."""
+    """The factor that ads reach by themselves."""
 
     @property
     def is_burst(self) -> bool:
         return self.faulty > 1
 
     def evidence(self, counts: LabelCounts, odds: Floats) -> Floats:
+        """Return the nats by which the counts favour the faulty factor on these odds over the healthy factor."""
         return counts.log_likelihood_ratio(self.faulty * odds, self.healthy * odds)
 
     def furthest(self, ratio: Floats, other: Floats | float = 1.0) -> Floats:
-        """Return the factor furthest in its direction. A level must be out against its past and the other rows."""
+        """Return whichever of `ratio`, `other` and 1 is furthest in the fault's direction.
+
+        A level must be out against both its past and the other rows.
+        """
         furthest = np.maximum if self.is_burst else np.minimum
         return np.asarray(furthest(furthest(ratio, other), 1))
 
 
-_FALL, _STOP, _BURST = _Fault(0.2, 0.6), _Fault(0.03, 0.6), _Fault(5.0, 2.0)
+_FALL = _Fault(0.2, 0.6)
+_STOP = _Fault(0.03, 0.6)
+_BURST = _Fault(5.0, 2.0)
+"""The three faults. Factors nearer 1 flag what ads do by themselves; factors further out miss partial faults."""
 
 
-class _Found(NamedTuple):
+class _ScoredFinding(NamedTuple):
+    """A finding on a level, with its evidence in nats."""
+
     nats: float
     finding: DataFinding
 
@@ -62,141 +110,184 @@ class _Found(NamedTuple):
 def follow_level(rows: DayRows, ongoing: DataFinding) -> DataFinding | None:
     """Return today's finding for the level of an open incident, unless it is back at its usual rate."""
     column, level, usual = Input(ongoing.column or "", "category"), ongoing.level or 0, ongoing.usual or 1
-    hourly = _by_hour(rows, column, level)
-    if not (run := ongoing_fault_range(hourly.evidence_of_fault(usual, (ongoing.measured or 0) / usual))):
+    hourly = _hourly_counts(rows, column, level)
+    if not (hour_range := ongoing_fault_range(hourly.evidence_of_fault(usual, (ongoing.measured or 0) / usual))):
         return None
-    finding = rate_finding(rows, run, hourly, np.full(HOURS, usual), usual, NOT_BACK, (column, level))
+    finding = rate_finding(rows, hour_range, hourly, np.full(HOURS, usual), usual, NOT_BACK, (column, level))
     # A few rows say little about how far out it is, or even in which direction.
     is_clear = max(hourly.positives.sum(), usual * hourly.negatives.sum()) >= 2 * _PRIOR_POSITIVES
     return finding if is_clear else finding.model_copy(update={"measured": ongoing.measured, "impact": ongoing.impact})
 
 
 def check_levels(rows: DayRows, baseline: Baseline, skipped: Collection[str | None]) -> Iterator[DataFinding]:
-    """Columns overlap, so take the one that explains most, and look again without the rows that it names."""
+    """Yield findings for the categorical levels whose positives have fallen steeply, stopped or burst.
+
+    Columns overlap, so each round reports the column with the strongest evidence, and the next looks again without the
+    rows of its findings. Columns named in `skipped` aren't tested.
+    """
     columns = [column for column in rows.columns if column.kind == "category" and column.name not in skipped]
     days = baseline.days(affects_level_rates)
-    for _ in range(_MOST_COLUMNS):
+    for _ in range(_MAX_ROUNDS):
         comparisons = [ColumnComparison(column, rows.profile, days) for column in columns]
-        tests = sum(np.count_nonzero(each.expected >= _ENOUGH_POSITIVES) for each in comparisons)
-        needed = float(np.log(2 * max(tests, 1) / _CHANCE))
-        by_column = [_check_column(rows, each, baseline, needed) for each in comparisons]
+        tests = sum(np.count_nonzero(comparison.expected >= _MIN_EXPECTED_POSITIVES) for comparison in comparisons)
+        min_nats = float(np.log(2 * max(tests, 1) / _FALSE_ALARM_RATE))
+        by_column = [_check_column(rows, comparison, baseline, min_nats) for comparison in comparisons]
         if not any(by_column):
             return
         worst = max(filter(None, by_column), key=lambda found: found[-1].nats)
-        findings = {each.finding.level: each.finding for each in worst}.values()
+        findings = {result.finding.level: result.finding for result in worst}.values()
         yield from findings
         rows = rows.without([finding.scope for finding in findings])
 
 
-def _check_column(rows: DayRows, now: ColumnComparison, baseline: Baseline, needed: float) -> list[_Found]:
-    """Return the findings on one column, the surest last."""
-    changed = [each.finding.level for each in baseline.changes if not each.ended and each.finding.level is not None]
+def _check_column(
+    rows: DayRows, comparison: ColumnComparison, baseline: Baseline, min_nats: float
+) -> list[_ScoredFinding]:
+    """Return the findings on one column's levels that exceed its usual swings, the strongest evidence last."""
+    changed = [
+        change.finding.level for change in baseline.changes if not change.ended and change.finding.level is not None
+    ]
     suspected = {
-        _FALL: list(_in_some_hours(rows, now, _FALL, changed, needed)),
-        _BURST: list(_in_some_hours(rows, now, _BURST, changed, needed)),
-        _STOP: list(_for_some_days(rows, now, needed)),
+        _FALL: list(_find_hourly_faults(rows, comparison, _FALL, changed, min_nats)),
+        _BURST: list(_find_hourly_faults(rows, comparison, _BURST, changed, min_nats)),
+        _STOP: list(_find_stops(rows, comparison, min_nats)),
     }
-    limits = {fault: _BEYOND_THE_PAST * _usual_worst(now, baseline, fault) for fault in suspected if suspected[fault]}
-    found = (each for fault, limit in limits.items() for each in suspected[fault] if each.nats > limit)
-    return sorted(found, key=lambda each: each.nats)
+    limits = {
+        fault: _PAST_EVIDENCE_FACTOR * _usual_worst_evidence(comparison, baseline, fault)
+        for fault in suspected
+        if suspected[fault]
+    }
+    found = (suspect for fault, limit in limits.items() for suspect in suspected[fault] if suspect.nats > limit)
+    return sorted(found, key=lambda suspect: suspect.nats)
 
 
-def _in_some_hours(
-    rows: DayRows, now: ColumnComparison, fault: _Fault, changed: Sequence[int], needed: float
-) -> Iterator[_Found]:
-    """Yield the levels that have the fault in some run of today's hours."""
-    today, odds, rest = now.today, _cautious_odds(now, fault, changed), _rest(now)
-    sigmas = _whole_day(now).sigmas(odds * fault.furthest(rest)) * (1 if fault.is_burst else -1)
-    has_enough = (now.table.positives if fault.is_burst else odds * now.table.negatives) > needed
-    suspects = np.flatnonzero(_testable(now, fault) & has_enough & (sigmas > _SUSPECT_SIGMAS))
-    suspects = np.sort(suspects[np.argsort(-sigmas[suspects])[:_MOST_SUSPECTS]])
+def _find_hourly_faults(
+    rows: DayRows, comparison: ColumnComparison, fault: _Fault, changed: Sequence[int], min_nats: float
+) -> Iterator[_ScoredFinding]:
+    """Yield a finding for each level that has the fault in some range of today's hours.
+
+    `changed` has the levels with an accepted change.
+    """
+    today, odds, rest = comparison.today, _cautious_odds(comparison, fault, changed), _other_levels_ratio(comparison)
+    sigmas = _daily_counts(comparison).sigmas(odds * fault.furthest(rest)) * (1 if fault.is_burst else -1)
+    has_enough = (comparison.table.positives if fault.is_burst else odds * comparison.table.negatives) > min_nats
+    suspects = np.flatnonzero(_testable(comparison, fault) & has_enough & (sigmas > _SUSPECT_SIGMAS))
+    suspects = np.sort(suspects[np.argsort(-sigmas[suspects])[:_MAX_SUSPECTS]])
     if not len(suspects):
         return
-    hourly = LabelCounts.of(rows.by_hour(now.column, now.table.levels[suspects]), today.sampling_rate)
-    others_expected = odds_of(now.days) * (today.hourly_negatives - hourly.negatives)
+    hourly = LabelCounts.of(rows.by_hour(comparison.column, comparison.table.levels[suspects]), today.sampling_rate)
+    others_expected = odds_of(comparison.days) * (today.hourly_negatives - hourly.negatives)
     others = (today.hourly_positives - hourly.positives + _PRIOR_POSITIVES) / (others_expected + _PRIOR_POSITIVES)
     usual = odds[suspects, None] * fault.furthest(others, rest[suspects, None])
-    runs = sum_over_ranges(fault.evidence(hourly, usual))
-    runs *= _beyond_hourly_swings(hourly.positives, usual * hourly.negatives, needed)
-    for at in np.flatnonzero(runs.max(axis=1) > needed):
-        finding = _finding(rows, now, suspects[at], HourRange.numbered(np.argmax(runs[at])), _LIMIT)
-        yield _Found(float(runs[at].max()), finding)
+    range_nats = sum_over_ranges(fault.evidence(hourly, usual))
+    range_nats *= _beyond_hourly_swings(hourly.positives, usual * hourly.negatives, min_nats)
+    for index in np.flatnonzero(range_nats.max(axis=1) > min_nats):
+        finding = _level_finding(
+            rows, comparison, suspects[index], HourRange.numbered(np.argmax(range_nats[index])), _LIMIT_TEXT
+        )
+        yield _ScoredFinding(float(range_nats[index].max()), finding)
 
 
-def _beyond_hourly_swings(positives: Floats, expected: Floats, needed: float) -> np.ndarray:
-    """Return a mask of each level's runs that are further out than these levels swing from hour to hour.
+def _beyond_hourly_swings(positives: Floats, expected: Floats, min_nats: float) -> np.ndarray:
+    """Return a mask, by level and range of hours, of where the rate is further out than these levels swing by the hour.
 
     With millions of rows chance excuses nothing, yet an ad's mix of sites and users still changes with each hour.
     """
-    is_known = expected >= _POSITIVES_TO_SHOW_A_SWING
+    is_known = expected >= _MIN_SWING_POSITIVES
     steps = np.diff(np.log((positives + 0.5) / (expected + 0.5)))[is_known[:, 1:] & is_known[:, :-1]]
     # A fault adds just two steps. The median step is about one standard deviation of an hour.
-    spread = np.median(np.abs(steps)) if len(steps) >= _ENOUGH_STEPS else 0
+    spread = np.median(np.abs(steps)) if len(steps) >= _MIN_SWING_STEPS else 0
     ratios = np.log((sum_over_ranges(positives) + 0.5) / (sum_over_ranges(expected) + 0.5))
     hours = sum_over_ranges(expected) ** 2 / (sum_over_ranges(expected**2) + 1e-9)
-    return np.asarray(hours * ratios**2 / 2 >= (needed + np.log(HOURS)) * spread**2)
+    # `hours` is a range's effective number of hours, and log(HOURS) allows for picking the worst range.
+    return np.asarray(hours * ratios**2 / 2 >= (min_nats + np.log(HOURS)) * spread**2)
 
 
-def _for_some_days(rows: DayRows, now: ColumnComparison, needed: float) -> Iterator[_Found]:
-    """Yield the levels whose positives have stopped today and maybe earlier. A small one needs days to show it."""
-    latest = min(_PAST_DAYS, len(now.days) // 2)
-    before = ColumnComparison(now.column, now.today, now.days[: len(now.days) - latest])
-    odds, days = _cautious_odds(before, _STOP), [now.today, *now.days[::-1][:latest]]
-    evidence = [_STOP.evidence(_whole_day(now), odds * _STOP.furthest(_rest(now)))]
+def _find_stops(rows: DayRows, comparison: ColumnComparison, min_nats: float) -> Iterator[_ScoredFinding]:
+    """Yield a finding for each level whose positives have stopped, today and maybe on the days before.
+
+    A small level needs several days to show a stop.
+    """
+    latest = min(_PAST_DAYS, len(comparison.days) // 2)
+    before = ColumnComparison(comparison.column, comparison.today, comparison.days[: len(comparison.days) - latest])
+    odds, days = _cautious_odds(before, _STOP), [comparison.today, *comparison.days[::-1][:latest]]
+    evidence = [_STOP.evidence(_daily_counts(comparison), odds * _STOP.furthest(_other_levels_ratio(comparison)))]
     for back, day in enumerate(days[1:], 1):
         scale = min(day.odds / odds_of(before.days), 1)
-        evidence.append(_STOP.evidence(LabelCounts.of(now.past[:, -back], day.sampling_rate), odds * scale))
+        evidence.append(_STOP.evidence(LabelCounts.of(comparison.past[:, -back], day.sampling_rate), odds * scale))
     totals = np.cumsum(evidence, axis=0)
-    for index in np.flatnonzero(_testable(before, _STOP) & (evidence[0] > 0) & (totals.max(axis=0) > needed)).tolist():
+    for index in np.flatnonzero(
+        _testable(before, _STOP) & (evidence[0] > 0) & (totals.max(axis=0) > min_nats)
+    ).tolist():
         first = days[int(np.argmax(totals[:, index]))]
-        limit = _LIMIT if first is now.today else f"it has had next to none since {first.date}"
-        finding = _finding(rows, before, index, HourRange(), limit).model_copy(update={"reaches_back_to": first.start})
-        yield _Found(float(totals[:, index].max()), finding)
+        limit = _LIMIT_TEXT if first is comparison.today else f"it has had next to none since {first.date}"
+        finding = _level_finding(rows, before, index, HourRange(), limit).model_copy(
+            update={"reaches_back_to": first.start}
+        )
+        yield _ScoredFinding(float(totals[:, index].max()), finding)
 
 
-def _finding(rows: DayRows, now: ColumnComparison, index: int, run: HourRange, limit: str) -> DataFinding:
-    level, usual = int(now.table.levels[index]), float(now.odds[index])
-    hourly = _by_hour(rows, now.column, level)
-    ratio = hourly.positives[run.hours].sum() / (usual * max(hourly.negatives[run.hours].sum(), 1))
-    run = widen_range(run, hourly.evidence_of_fault(usual, ratio))
-    return rate_finding(rows, run, hourly, np.full(HOURS, usual), usual, limit, (now.column, level))
+def _level_finding(
+    rows: DayRows, comparison: ColumnComparison, index: int, hour_range: HourRange, limit: str
+) -> DataFinding:
+    """Return the finding for the level at `index`, widening its hours over any others that don't look sound."""
+    level, usual = int(comparison.table.levels[index]), float(comparison.odds[index])
+    hourly = _hourly_counts(rows, comparison.column, level)
+    ratio = hourly.positives[hour_range.hours].sum() / (usual * max(hourly.negatives[hour_range.hours].sum(), 1))
+    hour_range = widen_range(hour_range, hourly.evidence_of_fault(usual, ratio))
+    return rate_finding(rows, hour_range, hourly, np.full(HOURS, usual), usual, limit, (comparison.column, level))
 
 
-def _usual_worst(now: ColumnComparison, baseline: Baseline, fault: _Fault) -> float:
-    """Return the evidence against the column's worst level on a sound day. Some columns' levels swing by nature."""
+def _usual_worst_evidence(comparison: ColumnComparison, baseline: Baseline, fault: _Fault) -> float:
+    """Return the evidence of the fault that the column's worst level reaches on sound days.
 
-    def worst(then: ColumnComparison) -> float:
-        odds = _cautious_odds(then, fault) * fault.furthest(_rest(then))
-        return float(fault.evidence(_whole_day(then), odds)[_testable(then, fault)].max(initial=0))
+    Some columns' levels swing by nature.
+    """
 
-    past = sorted(map(worst, ColumnComparison(now.column, now.today, baseline.latest).earlier(_PAST_DAYS)))
+    def worst(earlier: ColumnComparison) -> float:
+        odds = _cautious_odds(earlier, fault) * fault.furthest(_other_levels_ratio(earlier))
+        return float(fault.evidence(_daily_counts(earlier), odds)[_testable(earlier, fault)].max(initial=0))
+
+    past = sorted(
+        map(worst, ColumnComparison(comparison.column, comparison.today, baseline.latest).earlier(_PAST_DAYS))
+    )
+    # Given enough days, pass over the worst, so that one odd day doesn't raise the limit.
     return past[-2] if len(past) > 3 else max(past, default=0)
 
 
-def _cautious_odds(now: ColumnComparison, fault: _Fault, changed: Sequence[int] = ()) -> Floats:
-    """Return each level's odds, moved towards the fault by as much as its past leaves them in doubt."""
-    # Without a past, that is a ninth of the overall odds, or seven times them.
+def _cautious_odds(comparison: ColumnComparison, fault: _Fault, changed: Sequence[int] = ()) -> Floats:
+    """Return each level's past odds, moved in the fault's direction by their uncertainty."""
+    # One standard error down, or two up. The 0.2 and the 1 set the odds of a level without a past: a ninth of the
+    # overall odds, or seven times them.
     if not fault.is_burst:
-        return np.asarray(now.odds * np.exp(-((now.past_positives + 0.2) ** -0.5)))
-    # Rising to the usual rate is no burst, unless it ends a change that was accepted.
-    floor = np.where(np.isin(now.table.levels, changed), 0, odds_of(now.days) / 2)
-    return np.asarray(np.maximum(now.odds * np.exp(2 * (now.past_positives + 1) ** -0.5), floor))
+        return np.asarray(comparison.odds * np.exp(-((comparison.past_positives + 0.2) ** -0.5)))
+    # Rising to the usual rate is no burst, hence the floor of half the overall odds, unless it ends an accepted change.
+    floor = np.where(np.isin(comparison.table.levels, changed), 0, odds_of(comparison.days) / 2)
+    return np.asarray(np.maximum(comparison.odds * np.exp(2 * (comparison.past_positives + 1) ** -0.5), floor))
 
 
-def _rest(now: ColumnComparison) -> Floats:
-    """Return observed over expected on the familiar levels other than each one."""
-    observed, expected = now.table.positives * now.familiar, now.expected * now.familiar
+def _other_levels_ratio(comparison: ColumnComparison) -> Floats:
+    """Return, for each level, today's observed over expected positives on all the other familiar levels."""
+    observed, expected = comparison.table.positives * comparison.familiar, comparison.expected * comparison.familiar
     return np.asarray((observed.sum() - observed + _PRIOR_POSITIVES) / (expected.sum() - expected + _PRIOR_POSITIVES))
 
 
-def _testable(now: ColumnComparison, fault: _Fault) -> np.ndarray:
-    """Return a mask of the levels to test. A new one may have any rate but next to none, or a vast one."""
-    return np.asarray(((now.past_traffic > 0) | (fault != _FALL)) & (now.table.rows <= _MOST_SHARE * now.today.rows))
+def _testable(comparison: ColumnComparison, fault: _Fault) -> np.ndarray:
+    """Return a mask of the levels to test for the fault: no dominant level, and for a fall no new level.
+
+    A new level may have any rate but next to none, or a vast one.
+    """
+    return np.asarray(
+        ((comparison.past_traffic > 0) | (fault != _FALL))
+        & (comparison.table.rows <= _MAX_LEVEL_SHARE * comparison.today.rows)
+    )
 
 
-def _whole_day(now: ColumnComparison) -> LabelCounts:
-    return LabelCounts(now.table.positives, now.table.negatives, now.today.sampling_rate)
+def _daily_counts(comparison: ColumnComparison) -> LabelCounts:
+    """Return today's positives and negatives for each of the column's levels."""
+    return LabelCounts(comparison.table.positives, comparison.table.negatives, comparison.today.sampling_rate)
 
 
-def _by_hour(rows: DayRows, column: Input, level: int) -> LabelCounts:
+def _hourly_counts(rows: DayRows, column: Input, level: int) -> LabelCounts:
+    """Return one level's positives and negatives for each hour of the day."""
     return LabelCounts.of(rows.by_hour(column, np.array([level]))[:, 0], rows.profile.sampling_rate)
