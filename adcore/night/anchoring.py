@@ -1,7 +1,7 @@
-"""Setting a level's effect directly, where the fit alone would shrink it towards nothing.
+"""Anchoring: setting a level's weight directly after the fit, which alone would shrink it towards nothing.
 
-A level with an open incident has no new rows to learn from, and in time no old ones. One whose change was accepted
-has only a few.
+A level with an open incident has no new rows to learn from, and in time no old ones. A level whose change was accepted
+has only a few. A step is what is added to the level's weight, in log odds.
 """
 
 from collections.abc import Sequence
@@ -23,49 +23,70 @@ from adcore.night.checked_days import CheckedDays
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import systematic_sample
 
-_DAYS, _ENOUGH_ROWS = 7, 100_000
+_RECENT_DAYS = 7
+"""How many of the newest days a step is measured on. More are slower and staler; fewer are noisier."""
+_SAMPLE_ROWS = 100_000
+"""The rows sampled from each day to compare two models on. More are slower; fewer may miss a small level."""
 _NEWTON_STEPS = 6
+"""The iterations that match a level's predictions to its positives. Each costs a pass; fewer may stop short."""
 
 
 def anchored_columns(data: CheckedDays) -> set[str]:
-    """Return the columns that need a feature of their own, to hold a level's effect."""
+    """Return the columns that selection must keep, because one of their levels will be anchored."""
     features = data.sound.days[-1].tables
-    return {scope.column for scope in (*_in_doubt(data), *_changed(data)) if scope.column and scope.column in features}
+    return {
+        scope.column
+        for scope in (*_open_incident_levels(data), *_changed_levels(data))
+        if scope.column and scope.column in features
+    }
 
 
 def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
-    """Keep the last sound effect of each level in doubt, and give each changed level the rate that it has had since."""
-    for scope in _with_weights(model, _changed(data)):
-        shards = delay_corrected(data.sound.since(scope.start).shards[-_DAYS:], model)
-        posterior = _moved(
+    """Return the posterior with the weights of changed levels, and of levels with an open incident, set directly.
+
+    A changed level gets the rate that it has had since the change. A level with an open incident stands against the
+    other rows as it did in the last sound version.
+    """
+    for scope in _with_weights(model, _changed_levels(data)):
+        shards = delay_corrected(data.sound.since(scope.start).shards[-_RECENT_DAYS:], model)
+        posterior = _shift_weight(
             posterior, scope, _step_to_observed(shards, scope, replace(model, weights=posterior.weights))
         )
-    earlier, scopes = data.lineage.last_sound, _with_weights(model, _in_doubt(data))
+    earlier, scopes = data.lineage.last_sound, _with_weights(model, _open_incident_levels(data))
     if earlier and earlier.can_score(model.inputs) and scopes:
-        requests = [systematic_sample(day.shard, _ENOUGH_ROWS) for day in data.extracted[-_DAYS:] if day.stored_rows]
+        requests = [
+            systematic_sample(day.shard, _SAMPLE_ROWS) for day in data.extracted[-_RECENT_DAYS:] if day.stored_rows
+        ]
         steps = _steps_to_earlier(requests, scopes, earlier.model, replace(model, weights=posterior.weights))
         for scope, step in zip(scopes, steps, strict=True):
-            posterior = _moved(posterior, scope, step)
+            posterior = _shift_weight(posterior, scope, step)
     return posterior
 
 
-def _in_doubt(data: CheckedDays) -> list[Scope]:
-    findings = (each.finding for each in data.review.incidents if each.is_open and each.finding.level is not None)
-    return [Scope(column=each.column, level=each.level) for each in findings]
+def _open_incident_levels(data: CheckedDays) -> list[Scope]:
+    """Return a scope, unbounded in time, for each level that has an open incident."""
+    findings = (
+        incident.finding
+        for incident in data.review.incidents
+        if incident.is_open and incident.finding.level is not None
+    )
+    return [Scope(column=finding.column, level=finding.level) for finding in findings]
 
 
-def _changed(data: CheckedDays) -> list[Scope]:
-    """Return the scopes of the levels whose accepted changes divide the rows that a full night fits."""
-    lasting = (each.finding for each in data.changes if each.finding.level is not None and not each.ended)
-    recent = (each for each in lasting if not data.parent and each.start > data.sound.days[0].start)
-    return [Scope(each.start, column=each.column, level=each.level) for each in recent]
+def _changed_levels(data: CheckedDays) -> list[Scope]:
+    """Return a scope, from the change on, for each level whose lasting change began within a full night's rows."""
+    lasting = (change.finding for change in data.changes if change.finding.level is not None and not change.ended)
+    recent = (finding for finding in lasting if not data.parent and finding.start > data.sound.days[0].start)
+    return [Scope(finding.start, column=finding.column, level=finding.level) for finding in recent]
 
 
 def _with_weights(model: Model, scopes: Sequence[Scope]) -> list[Scope]:
+    """Return the scopes whose column is a feature of the model by itself."""
     return [scope for scope in scopes if (scope.column,) in model.features]
 
 
-def _moved(posterior: Posterior, scope: Scope, step: float) -> Posterior:
+def _shift_weight(posterior: Posterior, scope: Scope, step: float) -> Posterior:
+    """Return the posterior with `step` added to the weight of the scope's level."""
     weights = posterior.weights
     slots = weights.slots_of(Levels(np.array([scope.level], np.uint32))).values
     return posterior.with_weights(slots, weights.table[slots] + step, (scope.column or "",))
@@ -74,11 +95,11 @@ def _moved(posterior: Posterior, scope: Scope, step: float) -> Posterior:
 def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
     """Return the step in log odds at which the scope's predictions add up to its positives."""
 
-    def sums(part: PredictedRows, step: float) -> Floats:
-        inside = scope.contains(part.shard)
-        p = expit((part.scores[""] + part.shard.offsets)[inside] + step)
-        counts = part.shard.counts[inside]
-        return np.array([counts @ part.shard.labels[inside], np.sum(counts * p), counts.sum()])
+    def sums(piece: PredictedRows, step: float) -> Floats:
+        inside = scope.contains(piece.shard)
+        p = expit((piece.scores[""] + piece.shard.offsets)[inside] + step)
+        counts = piece.shard.counts[inside]
+        return np.array([counts @ piece.shard.labels[inside], np.sum(counts * p), counts.sum()])
 
     step, scored = 0.0, predict(rows_of(shards), {"": model_predictor(model)})
     for _ in range(_NEWTON_STEPS if shards else 0):
@@ -90,10 +111,10 @@ def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> fl
 def _steps_to_earlier(requests: Sequence[Shard], scopes: Sequence[Scope], earlier: Model, model: Model) -> Floats:
     """Return the steps in log odds at which the scopes stand against the other rows as they do in the earlier model."""
 
-    def sums(part: PredictedRows) -> tuple[Floats, Floats]:
-        rows = [np.ones(part.shard.stored_rows, bool), *(scope.contains(part.shard) for scope in scopes)]
+    def sums(piece: PredictedRows) -> tuple[Floats, Floats]:
+        rows = [np.ones(piece.shard.stored_rows, bool), *(scope.contains(piece.shard) for scope in scopes)]
         members = csr_array(np.array(rows), dtype=float)
-        return (members @ members.T).toarray(), members @ (part.scores["earlier"] - part.scores["new"])
+        return (members @ members.T).toarray(), members @ (piece.scores["earlier"] - piece.scores["new"])
 
     # By least squares, since scopes of different columns share rows. The first unknown is the gap on all rows.
     gram, gaps = predict(rows_of(requests), {"new": model_predictor(model), "earlier": model_predictor(earlier)}).sum(

@@ -1,4 +1,4 @@
-"""The rows that a run may learn from: extracted, checked, and named by a version."""
+"""The first steps of a run: extracting its days, checking them, and naming the version that their sound rows make."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,15 +27,24 @@ from adcore.rows.slicing import rows_between
 from adcore.store.findings import Finding
 from adcore.store.records import Verdict
 
-_MOST = 0.5
-"""The share of the newest day, by time or by rows, whose loss holds the night."""
+_BLOCKING_SHARE = 0.5
+"""The share of the newest 24 hours, by time or by rows, whose loss to incidents holds the night.
+
+Lower holds nights for small faults; higher publishes models that are hardly newer.
+"""
 _MENDED_BY_LATE_LOGS = ("missing", "partial", "volume", "labels")
+"""The checks whose findings may only mean that logs are still on their way."""
 
 
 class ExtractedWindow(NamedTuple):
+    """The extracted days of a run's window, before they are checked."""
+
     window: Extraction
     wider: list[Day] | str | None
-    """If earlier versions read other columns: the newest days with those too, or why there are none."""
+    """The newest days with the extra columns that earlier versions read, or why they can't be had.
+
+    None if earlier versions read no other columns.
+    """
 
 
 class SoundDays(NamedTuple):
@@ -46,11 +55,13 @@ class SoundDays(NamedTuple):
 
     @classmethod
     def of(cls, days: Sequence[Day], scopes: Sequence[Scope]) -> "SoundDays":
+        """Return the days with their rows outside the scopes, dropping the days that have none left."""
         shards = [rows_outside(scopes, day) for day in days]
         return cls([day for day, shard in zip(days, shards, strict=True) if len(shard)], [*filter(len, shards)])
 
     @property
     def by_date(self) -> dict[date, Shard]:
+        """Each day's shard of sound rows, by date."""
         return {day.date: shard for day, shard in zip(*self, strict=True)}
 
     def since(self, start: int) -> "SoundDays":
@@ -59,29 +70,34 @@ class SoundDays(NamedTuple):
         return SoundDays([day for day, rows in later if rows], [rows[0] for _, rows in later if rows])
 
     def new_to(self, parent: StoredModel | None) -> "SoundDays":
+        """Return the days and rows after the parent's cut-off, or all of them if there is no parent."""
         return self.since(parent.manifest.cutoff) if parent else self
 
 
 @dataclass(frozen=True)
 class CheckedDays:
+    """A run's days after the data checks: their sound rows, their incidents, and the version that they make."""
+
     extracted: list[Day]
     sound: SoundDays
     comparable: SoundDays | str
-    """Rows that the earlier versions can score, or why there are none."""
+    """Sound rows with the columns that the earlier versions read, or why there are none."""
     review: Review
     history: History
-    """With the records that the review has made, not yet saved."""
+    """The day records, including those that the review has made and that aren't saved yet."""
     accepts: list[Accept]
-    """Those of this run that were needed, not yet saved."""
+    """This run's accepts that covered a finding, not yet saved."""
     blocking: list[Incident]
+    """The incidents that hold the run."""
     late_events: list[Finding]
+    """A finding if the night's own day has no file of events."""
     lineage: Lineage
     earlier_days: list[date]
     """Sound days from before the window that would fill it up to half, if they haven't been extracted yet."""
     version: str
-    """Of the model that these rows, settings and rulings make."""
+    """The version name of the model that these rows, settings and rulings make."""
     verdict: Verdict | None
-    """On that version, if an earlier run got so far."""
+    """The verdict on that version, if an earlier run got so far."""
     ledger: Ledger
     notes: list[str]
     notices: dict[str, str]
@@ -93,16 +109,20 @@ class CheckedDays:
 
     @property
     def fitted(self) -> SoundDays:
-        """The rows to learn from."""
+        """The rows to learn from: all the sound rows or, for an update, those after the parent's."""
         return self.sound.new_to(self.parent)
 
     @property
     def changes(self) -> list[Change]:
+        """The accepted changes that move bids, which the model has to follow."""
         return [change for change in self.review.changes if change.moves_bids]
 
 
 def extract_days(plan: RunPlan, earlier: Sequence[date] = ()) -> ExtractedWindow:
-    """Extract the window and these earlier days; and its end with more columns, if an earlier version reads those."""
+    """Extract the run's window, and the `earlier` days.
+
+    If an earlier version reads other columns, the newest days are extracted again with those, for the gate.
+    """
     config = plan.config
     window = extract(config, plan.date, earlier=earlier)
     if plan.wider_inputs == plan.inputs:
@@ -114,11 +134,14 @@ def extract_days(plan: RunPlan, earlier: Sequence[date] = ()) -> ExtractedWindow
 
 
 def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
-    """Find the incidents, the sound rows and the version that they make. Nothing is saved yet."""
+    """Run the data checks on the extracted days, and return the incidents, the sound rows and the version they make.
+
+    Nothing is saved yet.
+    """
     config, store, (extraction, wider) = plan.config, plan.store, extracted
     legacy, history = read_legacy_records(store, extraction.days), History(store, config)
-    further = [*plan.overruled.accepts(), *(each for record in legacy.values() for each in record.accepts)]
-    rulings = read_rulings(store, plan.calendar, further)
+    extra_accepts = [*plan.overruled.accepts(), *(accept for record in legacy.values() for accept in record.accepts)]
+    rulings = read_rulings(store, plan.calendar, extra_accepts)
     reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, legacy)
 
     sound, lineage = SoundDays.of(extraction.days, reviewed.scopes), find_lineage(plan, reviewed, extraction.days[-1])
@@ -136,7 +159,7 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
         comparable=SoundDays.of(wider, reviewed.scopes) if isinstance(wider, list) else wider or sound,
         review=reviewed,
         history=history,
-        accepts=[each for each in rulings.unsaved if each.incident in reviewed.accepted],
+        accepts=[accept for accept in rulings.unsaved if accept.incident in reviewed.accepted],
         blocking=_blocking_incidents(reviewed, extraction, sound),
         late_events=[late] if plan.date in extraction.missing_events else [],
         lineage=lineage,
@@ -154,27 +177,32 @@ def checked_days(
     extract: Callable[..., ExtractedWindow] = extract_days,
     check: Callable[[RunPlan, ExtractedWindow], CheckedDays] = check_data,
 ) -> CheckedDays:
-    """Extract and check the window and, if too little of it is sound, earlier days too. A flow passes its tasks."""
+    """Extract and check the window and, if too little of it is sound, earlier days too.
+
+    A flow passes its tasks as `extract` and `check`.
+    """
     data = check(plan, extract(plan))
     return check(plan, extract(plan, data.earlier_days)) if data.earlier_days else data
 
 
 def logs_are_late(config: Config, day: date) -> bool:
-    """Whether the night would find a fault that logs still on their way could mend."""
+    """Extract and check a night's days, and return whether they have a fault that late logs could mend."""
     try:
         data = checked_days(plan_run(config, day))
     except NoLogsError:
         return True
-    latest = [*data.blocking, *(each for each in data.review.incidents if each.is_open)]
-    return bool(data.late_events) or any(each.finding.check in _MENDED_BY_LATE_LOGS for each in latest)
+    latest = [*data.blocking, *(incident for incident in data.review.incidents if incident.is_open)]
+    return bool(data.late_events) or any(incident.finding.check in _MENDED_BY_LATE_LOGS for incident in latest)
 
 
 def _blocking_incidents(reviewed: Review, extraction: Extraction, sound: SoundDays) -> list[Incident]:
-    """Return the incidents that take most of the newest day away."""
+    """Return the incidents that hold the night, by together leaving out at least half of the newest 24 hours."""
     start, stop = max(extraction.cutoff - DAY_LENGTH, extraction.days[0].start), extraction.cutoff
-    ids = {each.id for each in reviewed.findings if each.finding.scope.overlap(start, stop)}
-    newest = [each for each in reviewed.incidents if each.id in ids]
-    if time_covered(reviewed.scopes, start, stop) >= _MOST:
-        return [each for each in newest if each.finding.level is None]
+    ids = {incident.id for incident in reviewed.findings if incident.finding.scope.overlap(start, stop)}
+    newest = [incident for incident in reviewed.incidents if incident.id in ids]
+    if time_covered(reviewed.scopes, start, stop) >= _BLOCKING_SHARE:
+        return [incident for incident in newest if incident.finding.level is None]
     logged = rows_between([day.shard for day in extraction.days if day.stop > start], start) if newest else []
-    return newest if logged and sum(map(len, sound.since(start).shards)) <= _MOST * sum(map(len, logged)) else []
+    return (
+        newest if logged and sum(map(len, sound.since(start).shards)) <= _BLOCKING_SHARE * sum(map(len, logged)) else []
+    )

@@ -1,4 +1,4 @@
-"""The ledger of a run: every row that it read was used, or set aside for a reason."""
+"""The ledger of a run, which accounts for every row that the run read as used, or set aside for a reason."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -37,10 +37,14 @@ REASONS: dict[Reason, str] = {
     "late": "late for an expired day",
     "learned_before": "learned before",
 }
+"""The wording of each reason for setting rows aside."""
 
 
 class Ledger(BaseModel, frozen=True):
-    """Counts of the log's rows. An aggregated row is one, and a negative that subsampling passes over is used."""
+    """The counts of log rows that a run read, used and set aside.
+
+    An aggregated row counts once, and a negative that subsampling drops counts as used.
+    """
 
     read: int = 0
     used: int = 0
@@ -59,7 +63,7 @@ class Ledger(BaseModel, frozen=True):
 def make_ledger(
     extraction: Extraction, excluded: Collection[date], sound: Mapping[date, Shard], fitted: Mapping[date, Shard]
 ) -> Ledger:
-    """Account for the rows of the run's files, and of the cached days that stand in for expired ones.
+    """Return the ledger of the rows in the run's files, and in the cached days that stand in for expired files.
 
     `sound` has each day's rows that no incident covers, and `fitted` those of them that the run learns from.
     """
@@ -70,26 +74,26 @@ def make_ledger(
         aside.update({"sql": stats.filtered, "blank": stats.blank})
     read = sum(stats.rows_read for stats in extraction.files.values())
     from_cache = [day for day in extraction.days if day.date in extraction.expired or day.format < FORMAT]
-    for each in from_cache:
-        known = {origin.location for origin in each.origins}
+    for day in from_cache:
+        known = {origin.location for origin in day.origins}
         late = sum(
-            stats.days.get(each.date, 0) for file, stats in extraction.files.items() if file.location not in known
+            stats.days.get(day.date, 0) for file, stats in extraction.files.items() if file.location not in known
         )
-        read += each.records_read + late - by_date[each.date]
+        read += day.records_read + late - by_date[day.date]
         aside["late"] += late
-    for day in by_date.keys() - days.keys():
-        left_out = day in extraction.damaged or (day in excluded and extraction.dates[0] <= day <= extraction.night)
-        waiting = extraction.dates[-1] < day <= extraction.night
-        aside["excluded" if left_out else "open_window" if waiting else "another_day"] += by_date[day]
-    for each in extraction.days:
-        in_sound, in_fitted = (_records_in(shards.get(each.date), each) for shards in (sound, fitted))
+    for when in by_date.keys() - days.keys():
+        left_out = when in extraction.damaged or (when in excluded and extraction.dates[0] <= when <= extraction.night)
+        waiting = extraction.dates[-1] < when <= extraction.night
+        aside["excluded" if left_out else "open_window" if waiting else "another_day"] += by_date[when]
+    for day in extraction.days:
+        in_sound, in_fitted = (_records_in(shards.get(day.date), day) for shards in (sound, fitted))
         used += in_fitted
         aside.update(
             {
-                "repeat": each.duplicates + each.copied_rows,
-                "open_window": each.rows_after_stop,
-                "missing_events": each.rows_in_gaps,
-                "incident": each.records - in_sound,
+                "repeat": day.duplicates + day.copied_rows,
+                "open_window": day.rows_after_stop,
+                "missing_events": day.rows_in_gaps,
+                "incident": day.records - in_sound,
                 "learned_before": in_sound - in_fitted,
             }
         )
@@ -97,9 +101,10 @@ def make_ledger(
 
 
 def _records_in(shard: Shard | None, day: Day) -> int:
-    """Return how many of the day's records a selection from its shard stands for.
+    """Return how many of the day's log rows a subset of its shard stands for.
 
-    That is exact for whole hours, and where nothing is subsampled or aggregated. Otherwise it goes by the rows kept.
+    The count is exact for whole hours, and where nothing is subsampled or aggregated. Otherwise it is estimated from
+    the rows that subsampling kept.
     """
     if not day.stored_rows or (shard is not None and len(shard) == len(day.shard)):
         return day.records
@@ -110,7 +115,7 @@ def _records_in(shard: Shard | None, day: Day) -> int:
     def by_hour_and_label(piece: Shard) -> np.ndarray:
         return np.bincount(2 * ((piece.times - start) // HOUR_LENGTH) + piece.labels, minlength=2 * HOURS)
 
-    kept, selected = (rows_of([each]).sum(by_hour_and_label) for each in (day.shard, shard))
+    kept, selected = (rows_of([rows]).sum(by_hour_and_label) for rows in (day.shard, shard))
     logged = np.column_stack([np.subtract(day.hourly_rows, day.hourly_positives), day.hourly_positives]).ravel()
     weights = kept if day.piece_counts else logged
     lost = float(weights @ ((kept - selected) / np.maximum(kept, 1)) / weights.sum())

@@ -1,4 +1,7 @@
-"""Where a run's model comes from: the version that it builds on or is set against, and its own name."""
+"""The lineage of a run's model: the earlier versions that it builds on or is compared with, and its own version name.
+
+A version is tainted if it learned rows that have since turned out to be in an incident.
+"""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -13,87 +16,112 @@ from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel, first_readable, incidents_learned, untainted_before, why_no_update
 from adcore.store.records import log_day
 
-_LITTLE = 0.1
-"""A version that learned less than this share of its time from incidents still shows what bids should be."""
+_MAX_TAINTED_SHARE = 0.1
+"""A version that learned less than this share of its time from incidents still shows what bids should be.
+
+Higher compares bids with a faulty model's; lower more often leaves no version to compare with.
+"""
 
 
 class Lineage(NamedTuple):
+    """The earlier versions that a run relies on: the last sound version, and an update's parent."""
+
     last_sound: StoredModel | None
-    """The latest earlier version that has learned nothing, or little, that is now in doubt."""
+    """The latest earlier version that has learned no rows of an incident, or only a few."""
     parent: StoredModel | None
-    """The version to update. Without one, the run trains in full."""
+    """The version to update. Without a parent, the run trains in full."""
     why_in_full: str | None
-    """If it was asked to update."""
+    """Why a run that was asked to update trains in full instead."""
 
 
 def find_lineage(plan: RunPlan, review: Review, newest: Day) -> Lineage:
+    """Return the last sound version and, for an update, either its parent or why it must train in full."""
     name = next(untainted_before(plan.store, plan.date, review, plan.calendar, plan.config.train.days), None)
     incumbent = plan.incumbent
     untainted = (
         incumbent if incumbent and incumbent.version == name else first_readable(plan.store, filter(None, [name]))
     )
     why_in_full = _why_in_full(plan, untainted, review, newest) if plan.parent else None
-    last_sound = untainted or (incumbent if incumbent and _is_little_tainted(plan, incumbent, review) else None)
+    last_sound = untainted or (incumbent if incumbent and _is_slightly_tainted(plan, incumbent, review) else None)
     return Lineage(last_sound, untainted if plan.parent and not why_in_full else None, why_in_full)
 
 
 def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Lineage) -> str:
-    """Return the version that learning from these days makes. How the logs lie is no part of it, only their content."""
+    """Return the name of the version that training on these days makes: the log day, and a digest of what decides it.
+
+    Only the logs' content counts, and not their layout in files. An update with nothing to add gets the name of its
+    parent, or of the live version.
+    """
     if lineage.parent and not days:
         return lineage.parent.version
     if plan.parent and plan.live and _is_retrained_from(plan, plan.live, days, review):
         return plan.live.version
-    config, anchored = plan.config, any(each.is_open and each.finding.level is not None for each in review.incidents)
+    config, anchored = (
+        plan.config,
+        any(incident.is_open and incident.finding.level is not None for incident in review.incidents),
+    )
     record = {
         "trainer": version("adcore"),
         "settings": [model_settings(config), config.train.discount, config.gate.holdout_days],
         "days": [[day.content, sorted(map(list, scopes_overlapping(review.scopes, day)), key=str)] for day in days],
-        "changes": [[each.incident, each.finding.start, each.ended] for each in review.changes if each.moves_bids],
+        "changes": [
+            [change.incident, change.finding.start, change.ended] for change in review.changes if change.moves_bids
+        ],
         "parent": lineage.parent and lineage.parent.version,
         "anchor": lineage.last_sound.version if lineage.last_sound and anchored else None,
     }
     return f"{plan.date}-{digest(record)}"
 
 
-def _is_little_tainted(plan: RunPlan, earlier: StoredModel, review: Review) -> bool:
+def _is_slightly_tainted(plan: RunPlan, earlier: StoredModel, review: Review) -> bool:
+    """Return whether a version learned from incidents, but only closed ones that cover little of its training time."""
     training = earlier.manifest.training
     incidents = incidents_learned(earlier.manifest, review, plan.calendar)
-    if not incidents or any(each.id in review.open_ids for each in incidents):
+    if not incidents or any(incident.id in review.open_ids for incident in incidents):
         return False
     start = plan.calendar.start(min(training.learned))
-    return time_covered([each.finding.scope for each in incidents], start, earlier.manifest.cutoff) < _LITTLE
+    return (
+        time_covered([incident.finding.scope for incident in incidents], start, earlier.manifest.cutoff)
+        < _MAX_TAINTED_SHARE
+    )
 
 
 def _why_in_full(plan: RunPlan, parent: StoredModel | None, review: Review, newest: Day) -> str | None:
-    """Return why an update won't do. It can neither unlearn rows, go back for them, nor follow a change at once."""
+    """Return why the run must train in full and not update, or None.
+
+    An update can neither unlearn rows, go back for them, nor follow a change at once.
+    """
     if not parent:
         return "every recent version has learned from rows that are now in doubt"
     if changes := parent.unfollowed(review.changes):
         return f"the change {changes[-1].incident} has {'ended' if changes[-1].ended else 'been accepted'}"
-    if taken_back := [each.id for each in review.accepted if each.id in parent.manifest.training.left_out]:
+    if taken_back := [incident.id for incident in review.accepted if incident.id in parent.manifest.training.left_out]:
         return f"the rows of {taken_back[-1]} have been taken back in"
     return why_no_update(plan.config, parent, plan.date) or _why_levels_differ(plan, parent, newest)
 
 
 def _why_levels_differ(plan: RunPlan, parent: StoredModel, newest: Day) -> str | None:
-    """Name an input that the parent hashed differently, as release 0.1.0 did decimals and lists saved as text."""
-    theirs = parent.model.inputs
-    for column in theirs.columns:
-        if column.kind in ("category", "list") and not theirs.respelling(column):
+    """Return a message naming an input that the parent hashes differently from this run, or None.
+
+    Release 0.1.0 did so with decimals, and with lists saved as text.
+    """
+    parent_inputs = parent.model.inputs
+    for column in parent_inputs.columns:
+        if column.kind in ("category", "list") and not parent_inputs.respelling(column):
             values = newest.raw_sample[column.name].combine_chunks()
-            if not theirs.encode(column, values).equals(plan.inputs.encode(column, values)):
+            if not parent_inputs.encode(column, values).equals(plan.inputs.encode(column, values)):
                 return f"{parent.version} reads the values of {column.name!r} in another way"
     return None
 
 
 def _is_retrained_from(plan: RunPlan, live: StoredModel, days: Sequence[Day], review: Review) -> bool:
-    """Whether a full night has made the live version from this update's rows. The update could only be worse."""
+    """Return whether a full night has made the live version from this update's rows. The update could only be worse."""
     training = live.manifest.training
     return (
         log_day(live.version) == plan.date
         and not live.manifest.parent
         and training.settings == model_settings(plan.config)
         and {day.content for day in days} <= {day.content for day in training.days}
-        and set(training.left_out) == {each.id for each in review.incidents}
+        and set(training.left_out) == {incident.id for incident in review.incidents}
         and not live.unfollowed(review.changes)
     )

@@ -1,4 +1,4 @@
-"""How a night ended, for people and for programs."""
+"""The outcome of a run: how it ended, as text for people and as JSON for programs."""
 
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
@@ -33,10 +33,11 @@ _ADVICE: dict[Check, str] = {
     "refit": "Check the newest day's logs. --accept publishes it anyway.",
     **dict.fromkeys(("incumbent", "calibration", "segment", "shift"), _CHECK_THE_CONFIG),
 }
+"""What to do about a hold, by check. A check that isn't listed gets `_FIX_OR_ACCEPT`."""
 
 
 class IncidentSummary(BaseModel, frozen=True):
-    """An incident, for people and for --json."""
+    """An incident as it is shown to people and in --json, with local times."""
 
     id: str
     check: Check
@@ -51,6 +52,7 @@ class IncidentSummary(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, incident: Incident, calendar: Calendar) -> "IncidentSummary":
+        """Return the summary of an incident, with its times in the calendar's zone."""
         finding, day = incident.finding, calendar.day_of(incident.finding.start)
         began = "" if finding.evidence == incident.first_evidence else f"; it began as: {incident.first_evidence}"
         return cls(
@@ -67,6 +69,7 @@ class IncidentSummary(BaseModel, frozen=True):
 
     @property
     def note(self) -> str:
+        """The text that gives the incident's evidence, its id, and the rows that are left out."""
         rows = (
             f"{'the' if self.all_rows else 'its'} rows from {self.since:%Y-%m-%d %H:%M} to {self.until:%Y-%m-%d %H:%M}"
         )
@@ -76,12 +79,15 @@ class IncidentSummary(BaseModel, frozen=True):
 
     @property
     def warning(self) -> str:
+        """The note, followed by the impact and the command to accept the incident, unless logs are simply missing."""
         if self.check in ("missing", "partial"):
             return self.note
         return f"{self.note}. {self.impact}: `adcore accept CONFIG {self.id}`"
 
 
 class Outcome(BaseModel):
+    """The result of a night or an update: its status, version, reasons, warnings and metrics."""
+
     status: Literal["published", "stored", "unchanged", "held"]
     date: date
     version: str | None = None
@@ -90,11 +96,11 @@ class Outcome(BaseModel):
     reasons: list[str] = []
     warnings: list[str] = []
     incidents: list[IncidentSummary] = []
-    """All those in its window."""
+    """All the incidents in the run's window."""
     new_incidents: list[str] = []
-    """The ids of those that this run is the first to report."""
+    """The ids of the incidents that this run is the first to report."""
     announcements: list[str] = []
-    """Those of the warnings that no earlier run has given."""
+    """The warnings that no earlier run has given."""
     ledger: Ledger = Ledger()
     conjunctions: list[list[str]] = []
     holdout: HoldoutMetrics | None = None
@@ -102,14 +108,16 @@ class Outcome(BaseModel):
     notes: list[str] = []
     seconds: dict[str, float] = {}
     report: str | None = None
-    """Where its HTML report is."""
+    """Where the run's HTML report is."""
     plots: list[str] = Field(default=[], exclude=True)
 
     @property
     def headline(self) -> str:
+        """One line with the date, the status and any version."""
         return f"{self.date}: {self.status}" + (f", version {self.version}" if self.version else "")
 
     def facts(self) -> list[tuple[str, str]]:
+        """Return the outcome's details as (label, text) pairs, in the order in which they are shown."""
         steps = ", ".join(f"{step} {seconds:.1f}" for step, seconds in self.seconds.items())
         return [
             *(("reason", reason) for reason in self.reasons),
@@ -122,14 +130,16 @@ class Outcome(BaseModel):
         ]
 
     def summary(self) -> list[str]:
+        """Return the lines to print: the headline, and then an indented line for each fact."""
         return [self.headline, *(f"  {label:<13}{fact}" for label, fact in self.facts())]
 
     def _model_facts(self) -> Iterator[tuple[str, str]]:
+        """Yield (label, text) pairs on the model's training and holdout metrics, or none if the run has no model."""
         if not (holdout := self.holdout):
             return
         training, days = self.training, self.training.days
         rows, positives = sum(day.rows for day in days), sum(day.positives for day in days)
-        rates = dict.fromkeys(f"{each(day.negative_rate for day in days):.3g}" for each in (min, max))
+        rates = dict.fromkeys(f"{extreme(day.negative_rate for day in days):.3g}" for extreme in (min, max))
         learned = f"{len(days)} day{'s' * (len(days) > 1)}, {rows:,} rows, {positives:,} positives"
         yield "trained on", f"{learned}, on top of {self.parent}" if self.parent else learned
         chosen = [f"{training.bits} bits", f"negatives kept at {' to '.join(rates)}"]
@@ -157,14 +167,17 @@ class Outcome(BaseModel):
 
 
 def hold_reasons(incidents: Iterable[Incident], findings: Iterable[Finding], calendar: Calendar) -> list[str]:
-    """Say of each what was measured, about how far accepting it would move bids, and what to do."""
+    """Return a message for each incident and finding that holds a run.
+
+    Each says what was measured, about how far accepting it would move bids, and what to do.
+    """
 
     def reason(what: str, finding: Finding) -> str:
         advice = _ADVICE.get(finding.check, _FIX_OR_ACCEPT) if finding.can_be_accepted else _CANT_BE_ACCEPTED
         return ". ".join(filter(None, (what, finding.impact if finding.can_be_accepted else "", advice)))
 
     of_data = [
-        reason(f"{IncidentSummary.of(each, calendar).evidence} (incident {each.id})", each.finding)
-        for each in incidents
+        reason(f"{IncidentSummary.of(incident, calendar).evidence} (incident {incident.id})", incident.finding)
+        for incident in incidents
     ]
-    return [*of_data, *(reason(each.evidence, each) for each in findings)]
+    return [*of_data, *(reason(finding.evidence, finding) for finding in findings)]

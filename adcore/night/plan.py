@@ -1,4 +1,4 @@
-"""A run, resolved once: its window, the versions that it is set against, and what it may overrule."""
+"""The plan of a run, resolved once at its start: its window, the versions to compare with, and what it may overrule."""
 
 import datetime
 from dataclasses import dataclass
@@ -19,12 +19,15 @@ from adcore.store.store import Store
 
 @dataclass(frozen=True)
 class RunPlan:
+    """What is fixed at the start of a night or an update: its config, log day, store and earlier versions."""
+
     config: Config
     date: datetime.date
     store: Store
-    """For a dry run, one that keeps its writes in memory."""
+    """The model store. A dry run's keeps its writes in memory."""
     inputs: Inputs
     window: list[datetime.date]
+    """The dates of the training window."""
     live: StoredModel | None
     """The version that bidders have."""
     incumbent: StoredModel | None
@@ -41,8 +44,8 @@ class RunPlan:
 
     @property
     def wider_inputs(self) -> Inputs:
-        """The config's inputs, and any others that the versions to compare with read."""
-        models = (each.model for each in (self.live, self.incumbent) if each)
+        """The config's inputs, plus any others that the live version or the incumbent reads."""
+        models = (stored.model for stored in (self.live, self.incumbent) if stored)
         return self.inputs.including(factor.input for model in models for factor in model.factors)
 
     @property
@@ -51,12 +54,15 @@ class RunPlan:
 
     @property
     def events(self) -> str | None:
-        """A digest of the paths of the label's events."""
+        """A digest of the paths of the label's events, or None if the label has no events."""
         return digest(sorted(paths)) if (paths := self.config.label.events) else None
 
     @property
     def meaning(self) -> str:
-        """What the model's probability is of. Stored versions are compared by these words, so they can't change."""
+        """The sentence that says what the model's probability is of.
+
+        Stored versions are compared by these words, so they can't change.
+        """
         label = self.config.label
         outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
         return (
@@ -72,9 +78,10 @@ def plan_run(
     update: bool = False,
     scheduled: bool = False,
 ) -> RunPlan:
-    """Resolve a request against the store, and fit this process to the run's memory budget and the machine's cores.
+    """Return the plan of a run for a log day, looking up the live version, the incumbent and any parent in the store.
 
-    With nobody there to ask, a scheduled update that has nothing to build on becomes a full night.
+    It also sets this process's limits on memory and cores. An update that has nothing to build on raises `StoreError`,
+    unless it is scheduled: with nobody there to ask, it then becomes a full night.
     """
     set_resource_limits(config.memory.bytes, config.cache_folder)
     store = Store.of(config)

@@ -1,4 +1,8 @@
-"""Earlier versions: the one to beat, and the last that learned nothing that is now in doubt."""
+"""Loading earlier versions, and deciding which of them a run can compare with or update.
+
+A version is trusted if it passed and wasn't rolled back. It is tainted if it learned rows that have since turned out to
+be in an incident, or follows a change that no longer stands.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -23,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StoredModel:
+    """A version loaded from the store: its manifest and its model."""
+
     manifest: Manifest
     model: Model
 
@@ -31,11 +37,11 @@ class StoredModel:
         return self.manifest.version
 
     def can_score(self, inputs: Inputs) -> bool:
-        """Whether shards of these inputs have every column that it reads."""
+        """Return whether shards of these inputs have every column that the model reads."""
         return {factor.input for factor in self.model.factors} <= set(inputs.columns)
 
     def unfollowed(self, changes: Iterable[Change]) -> list[Change]:
-        """Return the changes to bids that began or ended without its knowing."""
+        """Return the changes to bids whose start or end the version wasn't trained with."""
         training = self.manifest.training
         return [
             change
@@ -48,6 +54,7 @@ class StoredModel:
 
 
 def first_readable(store: Store, versions: Iterable[str]) -> StoredModel | None:
+    """Load the first of these versions that can be read, or return None. Each unreadable version logs a warning."""
     for version in versions:
         try:
             artifact = store.artifact(version)
@@ -59,29 +66,34 @@ def first_readable(store: Store, versions: Iterable[str]) -> StoredModel | None:
 
 
 def incidents_learned(manifest: Manifest, review: Review, calendar: Calendar) -> list[Incident]:
-    """Return the findings whose rows a version learned, since it didn't know of them."""
+    """Return the review's incidents whose rows a version learned, because they weren't known when it was trained."""
     training = manifest.training
     learned = [(calendar.start(day), min(calendar.end(day), manifest.cutoff)) for day in training.learned]
-    unknown = (each for each in review.findings if each.finding.check != "missing" and each.id not in training.left_out)
-    return [each for each in unknown if any(each.finding.scope.overlap(*span) for span in learned)]
+    unknown = (
+        incident
+        for incident in review.findings
+        if incident.finding.check != "missing" and incident.id not in training.left_out
+    )
+    return [incident for incident in unknown if any(incident.finding.scope.overlap(*span) for span in learned)]
 
 
 def is_untainted(manifest: Manifest, review: Review, calendar: Calendar) -> bool:
-    """Whether a version learned no rows of an incident, and follows no change that has turned out not to be one."""
+    """Return whether a version learned no rows of an incident, and follows no change that has since been withdrawn."""
     changes = {change.incident for change in review.changes}
     return changes.issuperset(manifest.training.accepted or ()) and not incidents_learned(manifest, review, calendar)
 
 
 def untainted_before(store: Store, day: date, review: Review, calendar: Calendar, days: int) -> Iterator[str]:
-    """Yield the trusted versions that are untainted, newest first, as far as this many days behind the newest."""
+    """Yield the untainted trusted versions from before `day`, newest first, as far as `days` behind the newest."""
     versions = store.trusted_before(day)
     if newest := next(versions, None):
-        for version in (newest, *takewhile(lambda each: log_day(each) >= log_day(newest) - days * DAY, versions)):
+        for version in (newest, *takewhile(lambda older: log_day(older) >= log_day(newest) - days * DAY, versions)):
             if (manifest := store.manifest(version)) and is_untainted(manifest, review, calendar):
                 yield version
 
 
 def why_no_update(config: Config, parent: StoredModel | None, day: date) -> str | None:
+    """Return why `parent` can't be updated under this config, or None if it can."""
     if config.label.use_open_rows:
         return "with label.use_open_rows it would see each row just once, before most events have come"
     if not parent:

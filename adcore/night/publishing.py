@@ -32,31 +32,39 @@ from adcore.store.uploading import record_verdict, upload
 
 
 def holds_before_training(plan: RunPlan, data: CheckedDays) -> bool:
+    """Return whether the run is held whatever its model: by a blocking incident, or by unaccepted missing events."""
     return bool(data.blocking or _not_overruled(plan, data, data.late_events))
 
 
 def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
-    """End a run that has no model to keep. It shows all that is known to hold it, so that one accept will do."""
+    """End a run as held without storing a model: save the checks' results and return the outcome.
+
+    The outcome shows all that is known to hold the run, so that one accept will do.
+    """
     _save_checks(plan, data)
-    by_subject = {each.subject: each for each in (*data.late_events, *contract_changes(plan, data), *findings)}
+    by_subject = {finding.subject: finding for finding in (*data.late_events, *contract_changes(plan, data), *findings)}
     return summarise(plan, data, list(by_subject.values()))
 
 
 def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Outcome:
-    """Carry on from the verdict that this very version got before."""
+    """Finish a run without training, from the verdict that an earlier run gave the very same version.
+
+    The run is held if the version needs something new that bidders haven't agreed to.
+    """
     # Another version may have gone live since, and bidders may have stopped sending an input.
     unagreed = _not_overruled(plan, data, list(contract_changes(plan, data)))
-    if any(not any(map(each.resembles, verdict.findings)) for each in unagreed):
+    if any(not any(map(finding.resembles, verdict.findings)) for finding in unagreed):
         return hold(plan, data, [] if verdict.passed else verdict.findings)
     return _conclude(plan, data, plan.store.artifact(data.version).manifest, verdict)
 
 
 def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Outcome:
+    """Upload the refit as a version, check that it reads back, record its verdict, and make it live if it passes."""
     model = replace(refit.model, inputs=with_respellings(refit.model.inputs, data.sound.days))
     artifact = pack(model, refit.posterior, describe(plan, data, refit, validation), make_vectors(model))
     upload(plan.store, artifact)
     stored = plan.store.artifact(data.version, posterior=True)
-    # A rival's files may have won the upload. Theirs is the same model, and the rival reads it back.
+    # A concurrent run's files may have won the upload. They have the same model, and that run reads it back.
     trained = model if stored.files == artifact.files else stored.model()
     try:
         faults = list(check_read_back(Scorer(stored), trained, data.sound.days[-1].raw_sample))
@@ -68,8 +76,11 @@ def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Val
 
 
 def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Verdict) -> Outcome:
-    """Record the verdict, as accepted if the run overrules all that holds it, and publish a version that passes."""
-    incidents = [each.incident.finding for each in data.accepts if each.incident.id in plan.overruled.holding]
+    """Record a stored version's verdict, make the version live if it passes, and return the run's outcome.
+
+    The verdict becomes "accepted" if the run overrules all that holds it.
+    """
+    incidents = [accept.incident.finding for accept in data.accepts if accept.incident.id in plan.overruled.holding]
     overruled = [*incidents, *data.late_events, *([] if verdict.passed else verdict.findings)]
     if overruled and (verdict.passed or not _not_overruled(plan, data, verdict.findings)):
         verdict = Verdict(verdict="accepted", findings=overruled, warnings=verdict.warnings, by=current_user())
@@ -80,7 +91,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
     status, reasons = "held", list[str]()
     if verdict.passed:
         status, obstacle = promote(plan.store, manifest.version)
-        reasons = [*(f"accepted: {each.evidence}" for each in verdict.findings), *filter(None, [obstacle])]
+        reasons = [*(f"accepted: {accept.evidence}" for accept in verdict.findings), *filter(None, [obstacle])]
         if plan.is_dry_run:
             status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
         else:
@@ -99,18 +110,20 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
 
 
 def _not_overruled(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> list[Finding]:
-    """Return those that neither this run accepts, nor an earlier one did for the same version."""
+    """Return the findings that neither this run accepts, nor an earlier run accepted for the same version."""
     earlier = NightRecord(findings=data.verdict.findings if data.verdict and data.verdict.passed else [])
-    return [each for each in findings if not (plan.overruled.includes(each) or earlier.includes(each))]
+    return [finding for finding in findings if not (plan.overruled.includes(finding) or earlier.includes(finding))]
 
 
 def _save_checks(plan: RunPlan, data: CheckedDays) -> None:
+    """Save the run's accepts and day records, after putting back the store's pointer if it has been deleted."""
     restore(plan.store)
     record_accepts(plan.store, data.accepts)
     data.history.save()
 
 
 def describe(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Description:
+    """Return what the manifest says of the new version: its name, meaning, metrics, thresholds and training."""
     return Description(
         name=plan.config.name,
         version=data.version,
@@ -119,12 +132,13 @@ def describe(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Va
         metrics=validation.metrics,
         thresholds={f"{point.share:g}": point.threshold for point in validation.curve},
         parent=data.parent.version if data.parent else None,
-        training=_training(plan, data, refit),
+        training=_training_record(plan, data, refit),
     )
 
 
-def _training(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
-    days, chosen = data.fitted.days, refit.hyperparameters
+def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
+    """Return the manifest's record of how the model was trained: its days, rulings and hyperparameters."""
+    days, hyperparameters = data.fitted.days, refit.hyperparameters
     inherited = data.parent.manifest.training.learned if data.parent else {}
     whole = {day.date: day.positives if day.stop == plan.calendar.end(day.date) else None for day in days}
     return Training(
@@ -134,13 +148,13 @@ def _training(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
         cutoff=days[-1].stop,
         settings=model_settings(plan.config),
         events=plan.events,
-        left_out=[each.id for each in data.review.incidents],
+        left_out=[incident.id for incident in data.review.incidents],
         changes=[change.last_step for change in data.changes],
         accepted=[change.incident for change in data.changes],
-        bits=chosen.bits,
-        l2={feature_name(feature): round(l2, 2) for feature, l2 in chosen.l2.items()},
-        selection=[SelectionRound(**vars(each)) for each in chosen.rounds],
-        dropped=chosen.dropped,
-        discount=chosen.discount,
-        drift=chosen.drift,
+        bits=hyperparameters.bits,
+        l2={feature_name(feature): round(l2, 2) for feature, l2 in hyperparameters.l2.items()},
+        selection=[SelectionRound(**vars(selection_round)) for selection_round in hyperparameters.rounds],
+        dropped=hyperparameters.dropped,
+        discount=hyperparameters.discount,
+        drift=hyperparameters.drift,
     )

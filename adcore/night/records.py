@@ -1,4 +1,7 @@
-"""What each night showed when it last ran. Only what has been shown can be accepted."""
+"""The store's record of what each night showed people when it last ran: its incidents, and what held it.
+
+Only what has been shown can be accepted. The records also say what has been announced, so that people are told once.
+"""
 
 import getpass
 from collections.abc import Iterator, Sequence
@@ -15,17 +18,22 @@ from adcore.store.findings import Finding
 from adcore.store.records import FORMAT_VERSION, Record
 from adcore.store.store import Store
 
-_RECENT_NIGHTS, _NIGHTS_REMEMBERED = 60, 4
+_RECENT_NIGHTS = 60
+"""How many nights are searched for held days and incidents. More take more reads; fewer hide older incidents."""
+_NIGHTS_REMEMBERED = 4
+"""How many nights' announcements aren't repeated. More take more reads; fewer repeat a notification after a gap."""
 
 
 class NightRecord(Record):
+    """What a night showed when it last ran: its incidents, what held it, and what has been announced."""
+
     format_version: int = FORMAT_VERSION
     incidents: list[Incident] = []
-    """All those in its window."""
+    """All the incidents in the night's window."""
     holding: list[str] = []
-    """The ids of those that held it."""
+    """The ids of the incidents that held the night."""
     findings: list[Finding] = []
-    """Whatever else held it."""
+    """The other findings that held the night, such as the gate's."""
     notices: list[str] = []
     """Keys for what else people must know of: a change that has ended, or a segment that is far out."""
     announced: list[str] = []
@@ -36,59 +44,74 @@ class NightRecord(Record):
         return bool(self.holding or self.findings)
 
     def accepts(self) -> list[Accept]:
-        return [Accept(incident=each, by=current_user()) for each in self.incidents if each.id in self.holding]
+        """Return a new accept, by the current user, for each incident that held the night."""
+        return [
+            Accept(incident=incident, by=current_user()) for incident in self.incidents if incident.id in self.holding
+        ]
 
     def includes(self, finding: Finding) -> bool:
+        """Return whether the finding can be accepted, and resembles one that held the night."""
         return finding.can_be_accepted and any(map(finding.resembles, self.findings))
 
 
 def read_night_record(store: Store, day: date) -> NightRecord | None:
-    return store.read(NightRecord, _key(day))
+    """Return the stored record of a night, or None if it has none."""
+    return store.read(NightRecord, _record_key(day))
 
 
 def write_night_record(store: Store, day: date, shown: NightRecord) -> None:
-    """Save what a night shows, keeping what its earlier runs announced."""
+    """Save a night's record, keeping the list of what its earlier runs announced."""
     earlier = read_night_record(store, day)
     if (shown := shown.model_copy(update={"announced": earlier.announced if earlier else []})) != earlier:
-        store.backend.put(_key(day), shown.encoded())
+        store.backend.put(_record_key(day), shown.encoded())
 
 
 def already_announced(store: Store, day: date, incidents: Sequence[Incident]) -> set[str]:
-    """Return what this night and those just before it have told people of.
+    """Return the incident ids and notice keys that this night and those just before it have announced.
 
-    An incident on open rows gets another id when its first day closes, but it is no news.
+    An incident on open rows gets another id when its first day closes, but is no news. So the ids of those `incidents`
+    that continue an announced incident are included.
     """
-    nights = [shown for _, shown in islice(_nights(store, day), _NIGHTS_REMEMBERED)]
-    told = [each for night in nights for each in night.incidents if each.id in night.announced]
+    nights = [shown for _, shown in islice(_night_records(store, day), _NIGHTS_REMEMBERED)]
+    announced = [incident for night in nights for incident in night.incidents if incident.id in night.announced]
     same = (
         new
         for new in incidents
-        for old in told
+        for old in announced
         if new.finding.kind == old.finding.kind and old.since <= new.since < old.finding.stop
     )
-    return {each for night in nights for each in night.announced} | {each.id for each in same if each.is_open}
+    return {key for night in nights for key in night.announced} | {incident.id for incident in same if incident.is_open}
 
 
 def record_announced(store: Store, day: date) -> None:
-    """Note that people have been told of all that the night shows. Until then, each run tells them again."""
+    """Mark all of a night's incidents and notices as announced. Until then, each run announces them again."""
     shown = read_night_record(store, day) or NightRecord()
-    if shown.announced != (told := [*(each.id for each in shown.incidents), *shown.notices]):
-        store.backend.put(_key(day), shown.model_copy(update={"announced": told}).encoded())
+    if shown.announced != (announced := [*(incident.id for incident in shown.incidents), *shown.notices]):
+        store.backend.put(_record_key(day), shown.model_copy(update={"announced": announced}).encoded())
 
 
 def held_days(store: Store) -> list[date]:
     """Return the recent nights that were held when they last ran, oldest first."""
-    return sorted(day for day, shown in islice(_nights(store), _RECENT_NIGHTS) if shown.is_held)
+    return sorted(day for day, shown in islice(_night_records(store), _RECENT_NIGHTS) if shown.is_held)
 
 
 def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
-    """Accept an incident as the latest night showed it. Doing so again changes nothing."""
+    """Record an accept of an incident, as the latest night showed it, and return the incident's summary.
+
+    Doing so again changes nothing. An unknown id raises `StoreError`.
+    """
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
-    nights = [shown for _, shown in islice(_nights(store), _RECENT_NIGHTS)]
-    rulings, shown = read_rulings(store, calendar), [each for night in reversed(nights) for each in night.incidents]
-    known = {each.id: each for each in (*(each.incident for each in rulings.accepts), *shown, *rulings.rollbacks)}
+    nights = [shown for _, shown in islice(_night_records(store), _RECENT_NIGHTS)]
+    rulings, shown = (
+        read_rulings(store, calendar),
+        [recorded for night in reversed(nights) for recorded in night.incidents],
+    )
+    known = {
+        candidate.id: candidate
+        for candidate in (*(accept.incident for accept in rulings.accepts), *shown, *rulings.rollbacks)
+    }
     if not (incident := known.get(incident_id.strip())):
-        latest = ", ".join(each.id for each in nights[0].incidents) if nights else ""
+        latest = ", ".join(recorded.id for recorded in nights[0].incidents) if nights else ""
         hint = did_you_mean(incident_id, known) or f"; the latest night has {latest or 'none'}"
         raise StoreError(f"{store.location}: no incident {incident_id!r}{hint}")
     record_accepts(store, read_rulings(store, calendar, [Accept(incident=incident, by=current_user())]).unsaved)
@@ -96,28 +119,32 @@ def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
 
 
 def rollback_warnings(config: Config) -> dict[str, str]:
-    """Return, by incident, what rollbacks keep later models from learning after the live one's rows."""
+    """Return a warning, by incident id, for each unaccepted rollback that leaves out rows after the live version's."""
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
     live, rulings = store.manifest(store.live().version), read_rulings(store, calendar)
-    later = (each for each in rulings.rollbacks if live and each.since >= live.cutoff)
+    later = (incident for incident in rulings.rollbacks if live and incident.since >= live.cutoff)
     return {
-        each.id: IncidentSummary.of(each, calendar).warning for each in later if not rulings.accept_of(each.finding)
+        incident.id: IncidentSummary.of(incident, calendar).warning
+        for incident in later
+        if not rulings.accept_of(incident.finding)
     }
 
 
 def current_user() -> str:
+    """Return the login name of this process's user, or "unknown"."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container may run under an id that has no name
         return "unknown"
 
 
-def _nights(store: Store, until: date = date.max) -> Iterator[tuple[date, NightRecord]]:
-    """Yield the nights up to this one, newest first."""
+def _night_records(store: Store, until: date = date.max) -> Iterator[tuple[date, NightRecord]]:
+    """Yield the date and record of each night up to and including `until`, newest first."""
     for day in reversed([day for day in store.dates_in("nights") if day <= until]):
         if shown := read_night_record(store, day):
             yield day, shown
 
 
-def _key(day: date) -> str:
+def _record_key(day: date) -> str:
+    """Return the store's key for a night's record."""
     return f"nights/{day}.json"

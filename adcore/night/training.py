@@ -25,22 +25,40 @@ from adcore.selection.forward import select
 from adcore.selection.recency import choose_discount
 from adcore.selection.rounds import Round
 
-_MOST_BITS, _LEAST_BITS = 24, 16
+_MAX_BITS = 24
+"""The most bits that are chosen for the weight table, and those of selection.
+
+More take bidders' memory; fewer make large models' levels collide.
+"""
+_MIN_BITS = 16
+"""The fewest bits that are chosen. Fewer save next to nothing; more waste memory on small models."""
 _SPARE_BITS = 7
+"""The bits beyond those that the used slots need: 7 keeps under 1% in use.
+
+Each one more doubles the table; each one fewer doubles the collisions.
+"""
 _CHANGE_L2 = 1.0
-_SETTLING_ROUNDS = 3
+"""The λ of a change indicator's features. Higher leaves some of the change in the model; lower overfits rare levels."""
+_DELAY_CORRECTION_ROUNDS = 3
+"""How often the refit and the delay correction of open rows take turns.
+
+Each round costs a fit; fewer leave the correction based on an earlier model.
+"""
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """What a model is made of, and the weights to start from."""
+    """What defines a fit: the factors, each feature's λ and the hash bits, with the record of their selection."""
 
     factors: Sequence[Factor]
     l2: dict[Feature, float]
+    """The model's features, each with its L2 penalty λ."""
     bits: int
     start: Weights | None = None
+    """The weights to warm-start from."""
     rounds: list[Round] = field(default_factory=list)
     dropped: dict[str, str] = field(default_factory=dict)
+    """Why each feature that selection dropped was dropped, by name."""
     discount: float = 1.0
     """The weight of a day against the next."""
     drift: float | None = None
@@ -49,53 +67,70 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class Candidate:
+    """The model that is fitted without the holdout, for the gate to judge."""
+
     model: Model
     hyperparameters: Hyperparameters
-    """With the λs and weights that this fit arrived at."""
+    """The hyperparameters, with the λs and weights that this fit arrived at."""
 
 
 @dataclass(frozen=True)
 class RefitModel(Candidate):
+    """The model that is fitted with the holdout, to be published, and its posterior."""
+
     posterior: Posterior
 
 
 def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperparameters:
-    """Select the features and their λs. `keep` names columns that must stay, besides the config's."""
+    """Select the features, their λs, the hash bits and the discount of older days, without seeing the holdout.
+
+    `keep` names columns that must stay, besides the config's. With too few positives, selection is skipped.
+    """
     inputs, train = configured_inputs(config), config.train
     factors = learn_factors(inputs, config.features.time, rows_of(rows.fit))
-    kept = (*((name,) for name in sorted({*config.selection.keep, *keep})), *sorted(set(config.features.conjunctions)))
+    required = (
+        *((name,) for name in sorted({*config.selection.keep, *keep})),
+        *sorted(set(config.features.conjunctions)),
+    )
     fit_rows, reference_rows = rows_of(rows.fit), rows_of(rows.reference)
     if count_rows(fit_rows).positives < MIN_POSITIVES or not count_rows(reference_rows).positives:
-        features = [*((factor.name,) for factor in factors), *kept]
-        return Hyperparameters(factors, dict.fromkeys(features, train.l2 or INITIAL_L2), train.bits or _MOST_BITS)
+        features = [*((factor.name,) for factor in factors), *required]
+        return Hyperparameters(factors, dict.fromkeys(features, train.l2 or INITIAL_L2), train.bits or _MAX_BITS)
 
-    def design(part: Rows) -> Design:
-        return Design(part, factors, inputs.timezone, max(train.bits or 0, _MOST_BITS))
+    def design(subset: Rows) -> Design:
+        return Design(subset, factors, inputs.timezone, max(train.bits or 0, _MAX_BITS))
 
-    rules = SelectionRules(kept, config.selection.forbidden, config.selection.max_conjunctions)
+    rules = SelectionRules(required, config.selection.forbidden, config.selection.max_conjunctions)
     reference = design(reference_rows).blocks
     selection = select(design(fit_rows), reference, factors, rules, train.l2)
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
-    bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _LEAST_BITS), _MOST_BITS)
+    bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _MIN_BITS), _MAX_BITS)
     return Hyperparameters(factors, selection.fit.l2, bits, weights, selection.rounds, selection.dropped, discount)
 
 
-def fit_candidate(config: Config, rows: Split, chosen: Hyperparameters, changes: Sequence[Change]) -> Candidate:
-    rounds = 0 if config.train.l2 else 1 if chosen.start else 3
-    return _train(config, rows.before_holdout, chosen, changes, COARSE_TOLERANCE / 3, rounds)[0]
+def fit_candidate(
+    config: Config, rows: Split, hyperparameters: Hyperparameters, changes: Sequence[Change]
+) -> Candidate:
+    """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it."""
+    # The λs that selection tuned need one more round; without selection they need three.
+    rounds = 0 if config.train.l2 else 1 if hyperparameters.start else 3
+    return _train(config, rows.before_holdout, hyperparameters, changes, COARSE_TOLERANCE / 3, rounds)[0]
 
 
 def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) -> RefitModel:
-    """Fit on all the rows. The correction of open rows depends a little on the model, so the two then take turns."""
-    for _ in range(_SETTLING_ROUNDS if config.label.use_open_rows else 1):
+    """Fit the model to publish on all the rows, holdout included, starting from the candidate's weights.
+
+    The delay correction of open rows depends a little on the model, so the two then take turns.
+    """
+    for _ in range(_DELAY_CORRECTION_ROUNDS if config.label.use_open_rows else 1):
         shards = delay_corrected(rows.everything, candidate.model)
         candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE_TOLERANCE, 0)
     return finalise(candidate, fitted.posterior(), data)
 
 
 def finalise(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
-    """Return the model to publish: a fit, with the weights that its rows can't decide filled in."""
+    """Return the model to publish: a fit, with weights set for anchored levels and for missing values."""
     posterior = anchor(candidate.model, posterior, data)
     posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.fitted.shards)
     return RefitModel(replace(candidate.model, weights=posterior.weights), candidate.hyperparameters, posterior)
@@ -104,22 +139,32 @@ def finalise(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> R
 def _train(
     config: Config,
     shards: list[Shard],
-    chosen: Hyperparameters,
+    hyperparameters: Hyperparameters,
     changes: Sequence[Change],
     tolerance: float,
     l2_rounds: int,
 ) -> tuple[Candidate, Fit]:
-    inputs, features = configured_inputs(config), list(chosen.l2)
-    factors = list(chosen.factors)
+    """Fit a model on the shards, and return it with the solver's result.
+
+    Each change that divides the rows gets indicator features during the fit, which the returned model leaves out.
+    """
+    inputs, features = configured_inputs(config), list(hyperparameters.l2)
+    factors = list(hyperparameters.factors)
     absorbing: dict[Feature, float] = {}
-    for indicator in [each for each in dict.fromkeys(map(ChangeIndicator.of, changes)) if each.divides(shards)]:
+    for indicator in [
+        candidate_indicator
+        for candidate_indicator in dict.fromkeys(map(ChangeIndicator.of, changes))
+        if candidate_indicator.divides(shards)
+    ]:
         shards = [shard.transformed(indicator.marked) for shard in shards]
         factors.append(indicator.factor)
-        absorbing |= dict.fromkeys(indicator.features(chosen.factors, features), _CHANGE_L2)
-    design = Design(rows_of(shards), factors, inputs.timezone, chosen.bits)
-    design.set_day_weights(chosen.discount)
-    l2 = chosen.l2 | absorbing
-    fitted = fit(design, l2, chosen.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
+        absorbing |= dict.fromkeys(indicator.features(hyperparameters.factors, features), _CHANGE_L2)
+    design = Design(rows_of(shards), factors, inputs.timezone, hyperparameters.bits)
+    design.set_day_weights(hyperparameters.discount)
+    l2 = hyperparameters.l2 | absorbing
+    fitted = fit(
+        design, l2, hyperparameters.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing
+    )
     l2 = {feature: fitted.l2[feature] for feature in features}
-    model = build_model(inputs, chosen.factors, features, fitted.weights)
-    return Candidate(model, replace(chosen, l2=l2, start=fitted.weights)), fitted
+    model = build_model(inputs, hyperparameters.factors, features, fitted.weights)
+    return Candidate(model, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted

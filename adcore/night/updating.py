@@ -18,22 +18,27 @@ from adcore.rows.shard import Shard, rows_of
 
 @dataclass(frozen=True)
 class ParentState:
+    """What an update's fits start from: the parent, its posterior, and the new rows."""
+
     parent: StoredModel
     posterior: Posterior
     rows: Split
     days: float
-    """From the end of the parent's rows to the end of the new ones."""
+    """The days from the end of the parent's rows to the end of the new rows."""
 
     def updater(self, shards: list[Shard]) -> Updater:
+        """Return an `Updater` that fits these shards with the parent's aged posterior as the prior."""
         model = self.parent.model
         design = Design(rows_of(shards), model.factors, model.inputs.timezone, model.weights.bits)
         return Updater(design, self.posterior, self.days)
 
     def model(self, posterior: Posterior) -> Model:
+        """Return the parent's model with this posterior's weights."""
         return replace(self.parent.model, weights=posterior.weights)
 
 
 def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
+    """Load the parent's posterior, and split the rows that are new to it. Under two new rows raise `LogError`."""
     days, shards = data.fitted
     if sum(map(len, shards)) < 2:
         raise LogError(f"the logs up to {plan.date} have no sound rows after those of {parent.version}")
@@ -41,14 +46,20 @@ def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> Parent
     return ParentState(parent, posterior, split_new_rows(shards), (days[-1].stop - parent.manifest.cutoff) / DAY_LENGTH)
 
 
-def fit_early_rows(inherited: ParentState) -> Candidate:
-    parent, rows = inherited.parent, inherited.rows
-    drift, update = inherited.updater(rows.before_holdout).best_drift(parent.manifest.training.drift or DEFAULT_DRIFT)
-    chosen = Hyperparameters(parent.model.factors, dict(inherited.posterior.l2), parent.model.weights.bits, drift=drift)
-    return Candidate(inherited.model(update.posterior()), chosen)
+def fit_early_rows(state: ParentState) -> Candidate:
+    """Fit an update's candidate on the new rows before the holdout, at the drift that gives them most evidence."""
+    parent, rows = state.parent, state.rows
+    drift, update = state.updater(rows.before_holdout).best_drift(parent.manifest.training.drift or DEFAULT_DRIFT)
+    hyperparameters = Hyperparameters(
+        parent.model.factors, dict(state.posterior.l2), parent.model.weights.bits, drift=drift
+    )
+    return Candidate(state.model(update.posterior()), hyperparameters)
 
 
-def fit_all_rows(inherited: ParentState, candidate: Candidate, data: CheckedDays) -> RefitModel:
-    """Fit from the parent again, and not from the candidate, so that each row counts once."""
+def fit_all_rows(state: ParentState, candidate: Candidate, data: CheckedDays) -> RefitModel:
+    """Fit the update to publish on all the new rows, at the candidate's drift.
+
+    It starts from the parent again, and not from the candidate, so that each row counts once.
+    """
     drift = candidate.hyperparameters.drift or DEFAULT_DRIFT
-    return finalise(candidate, inherited.updater(inherited.rows.everything).fit(drift).posterior(), data)
+    return finalise(candidate, state.updater(state.rows.everything).fit(drift).posterior(), data)

@@ -1,4 +1,4 @@
-"""Judging a run's model: against what bidders have, and by what would change for them."""
+"""Validating a run's model: choosing the rows and the earlier versions for the gate and the checks on bids."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -22,110 +22,127 @@ from adcore.store.findings import Finding, describe_bid_impact
 from adcore.store.provenance import AgainstConstant, AgainstIncumbent, CurvePoint, HoldoutMetrics, Measures, NotCompared
 from adcore.store.records import log_day
 
-_MOST_OF_A_DAY = 18 * HOUR_LENGTH
+_MIN_FULL_HOLDOUT = 18 * HOUR_LENGTH
+"""A holdout shorter than this has a rate of its own, so losses are compared after recalibration.
+
+Shorter lets the time of day decide the comparison; longer hides miscalibration from the test of loss.
+"""
 _CONSTANT_DAYS = 7
+"""How many days before the holdout give the constant model its rate. More are staler; fewer are noisier."""
 _PARENT = "parent"
+"""The name of the parent's scores in `Predictions`."""
 
 
 @dataclass(frozen=True)
 class Validation:
+    """The result of the gate and the checks on bids. Any of its `findings` holds the run."""
+
     findings: list[Finding]
     warnings: list[Finding]
     """Weaknesses that keeping the live model wouldn't mend."""
     metrics: HoldoutMetrics
     curve: list[VolumePoint]
-    """The refit's, since bidders will use its thresholds."""
+    """The refit's response rate against the share of requests bought, since bidders will use its thresholds."""
 
 
 @dataclass(frozen=True)
 class _Holdout:
-    """The rows that the candidate hasn't seen."""
+    """The rows that the candidate hasn't seen, with what it takes to score and compare models on them."""
 
     sound: SoundDays
     candidate: Model
     constant: float
-    """A rate that could have been published, unlike the holdout's own."""
+    """The constant model's rate, from before the holdout. It could have been published, unlike the holdout's own."""
     has_a_rate_of_its_own: bool
-    """As a few hours have, or rows after a change that the candidate hasn't seen."""
+    """Whether the holdout's rate may differ for good reason: it has only a few hours, or follows a change."""
 
     @classmethod
     def of(cls, data: CheckedDays, rows: Split, candidate: Model) -> "_Holdout":
+        """Return the holdout of a split, with the constant's rate taken from the days before it."""
         start = first_time(rows.holdout[0])
         days = data.sound.days[-len(rows.holdout) :]
         earlier = rows_between(data.sound.shards[-len(rows.holdout) - _CONSTANT_DAYS :], stop=start) or rows.holdout
-        own_rate = days[-1].stop - start < _MOST_OF_A_DAY or _last_step(data) >= days[0].start
+        own_rate = days[-1].stop - start < _MIN_FULL_HOLDOUT or _last_change_time(data) >= days[0].start
         return cls(SoundDays(days, rows.holdout), candidate, count_rows(rows_of(earlier)).rate, own_rate)
 
     @property
     def start(self) -> int:
+        """The instant of the holdout's first row."""
         return first_time(self.sound.shards[0])
 
     def scored(self, shards: list[Shard], **others: Model) -> Predictions:
-        """Return these rows with the scores of the candidate, the constant and the other models."""
+        """Return the shards' delay-corrected rows, scored by the candidate, the constant and the other named models."""
         predictors = {name: model_predictor(model) for name, model in ({CANDIDATE: self.candidate} | others).items()}
         return predict(
             rows_of(delay_corrected(shards, self.candidate)), predictors | {CONSTANT: constant_predictor(self.constant)}
         )
 
     def for_losses(self, predictions: Predictions) -> Predictions:
-        """Recalibrate every model if the rate would decide the comparison, and not the ranking."""
+        """Return the predictions to compare losses on: recalibrated, if the holdout has a rate of its own.
+
+        Otherwise that rate would decide the comparison, and not the ranking.
+        """
         return recalibrated(predictions) if self.has_a_rate_of_its_own else predictions
 
 
 def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Validation:
-    """Put the candidate through the gate, and see how the refit, which is what would be published, moves bids."""
+    """Run the gate on the candidate and the refit, check how the refit moves bids, and return findings and metrics."""
     holdout = _Holdout.of(data, rows, candidate)
     scored = holdout.scored(rows.holdout, refit=refit)
     segments = large_segments(plan.inputs.columns, holdout.sound.days)
-    weak = list(gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant"))
+    worse_than_constant = list(
+        gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant")
+    )
     # The refit follows a change, so it is right only for the rows since.
-    since = rows_between(rows.holdout, _last_step(data)) if _last_step(data) > holdout.start else []
-    like_now = holdout.scored(since, refit=refit) if since else scored
+    since = rows_between(rows.holdout, _last_change_time(data)) if _last_change_time(data) > holdout.start else []
+    since_change = holdout.scored(since, refit=refit) if since else scored
 
     if data.parent:  # an update's candidate has learned most of the new rows, so only its parent is free of them
         fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
-        weighted = [each for each in segments if (each.column.name,) in refit.features]
+        weighted = [segment for segment in segments if (segment.column.name,) in refit.features]
         findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.UPDATE_DRIFT, weighted))
-        miscalibrated = gate.check_calibration(fitted, _PARENT, _established(plan, data, holdout))
+        miscalibrated = gate.check_calibration(fitted, _PARENT, _established_segments(plan, data, holdout))
     else:
-        findings = list(gate.check_refit(like_now, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT))
-        miscalibrated = gate.check_calibration(scored, CANDIDATE, _established(plan, data, holdout))
-    warnings = [*weak, *(miscalibrated if data.parent or not holdout.has_a_rate_of_its_own else ())]
+        findings = list(gate.check_refit(since_change, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT))
+        miscalibrated = gate.check_calibration(scored, CANDIDATE, _established_segments(plan, data, holdout))
+    warnings = [*worse_than_constant, *(miscalibrated if data.parent or not holdout.has_a_rate_of_its_own else ())]
 
     against: AgainstIncumbent | NotCompared
     unseen = _unseen_by_incumbent(plan, data, holdout.start)
     if isinstance(unseen, str) or not plan.incumbent:
         against = NotCompared(not_compared=str(unseen))
-        findings += [*weak, *gate.check_first_calibration(like_now)]
+        findings += [*worse_than_constant, *gate.check_first_calibration(since_change)]
     else:
         both, version = holdout.scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
         against, losses = _against_incumbent(both, version), holdout.for_losses(both)
         findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
-        findings += weak if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
+        findings += worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
         findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
 
     for earlier in _earlier_versions(plan, data):
-        findings += _shift(plan, data, refit, earlier).findings
-    held = {each.subject: each for each in (*findings, *contract_changes(plan, data))}
+        findings += _bid_shift(plan, data, refit, earlier).findings
+    held = {finding.subject: finding for finding in (*findings, *contract_changes(plan, data))}
     return Validation(
         findings=_with_impact(plan, data, refit, list(held.values())),
-        warnings=[each for each in warnings if each.subject not in held],
-        metrics=_metrics(scored, against),
+        warnings=[finding for finding in warnings if finding.subject not in held],
+        metrics=_holdout_metrics(scored, against),
         curve=ScoreHistogram.of(scored, REFIT).curve(),
     )
 
 
-def _established(plan: RunPlan, data: CheckedDays, holdout: _Holdout) -> list[Segment]:
+def _established_segments(plan: RunPlan, data: CheckedDays, holdout: _Holdout) -> list[Segment]:
     """Return the segments that were large before the holdout. No model is to blame for one that has just launched."""
     day_before = data.sound.days[: -len(holdout.sound.days)][-1:]
     return large_segments(plan.inputs.columns, day_before) if day_before else []
 
 
-def _last_step(data: CheckedDays) -> int:
+def _last_change_time(data: CheckedDays) -> int:
+    """Return the latest instant at which a change to bids began or ended, or 0 if there is none."""
     return max((change.last_step for change in data.changes), default=0)
 
 
-def _metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> HoldoutMetrics:
+def _holdout_metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> HoldoutMetrics:
+    """Return the candidate's holdout metrics for the manifest, compared with the constant and the incumbent."""
     difference = paired_difference(holdout, CANDIDATE, CONSTANT).interval()
     return HoldoutMetrics(
         **asdict(compute_metrics(holdout, CANDIDATE)),
@@ -136,6 +153,7 @@ def _metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> H
 
 
 def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
+    """Return the candidate's and the incumbent's metrics on the same rows, and their paired difference in log loss."""
     return AgainstIncumbent(
         version=version,
         rows=len(both),
@@ -148,16 +166,19 @@ def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
 
 def _with_impact(plan: RunPlan, data: CheckedDays, refit: Model, findings: list[Finding]) -> list[Finding]:
     """Return the findings, each saying how far publishing the refit would move bids."""
-    if not (findings and plan.live and (factor := _shift(plan, data, refit, plan.live).overall)):
+    if not (findings and plan.live and (factor := _bid_shift(plan, data, refit, plan.live).overall)):
         return findings
     return [
-        each.model_copy(update={"impact": each.impact or describe_bid_impact(factor, "the mean bid")})
-        for each in findings
+        finding.model_copy(update={"impact": finding.impact or describe_bid_impact(factor, "the mean bid")})
+        for finding in findings
     ]
 
 
 def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
-    """Find what bidders haven't agreed to. They have agreed to a later incumbent, though a pin keeps it from them."""
+    """Yield a finding for each new input, and for another label, that bidders haven't agreed to.
+
+    They have agreed to the live version, and to a later incumbent though a pin keeps it from them.
+    """
     pointer = plan.store.last_pointer()
     if pointer and (live := plan.store.manifest(pointer.version)):
         later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
@@ -181,9 +202,9 @@ def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[S
 
 
 def _earlier_versions(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
-    """Return the versions that bids must not jump from: this day's, if one is live, and the one of a day earlier.
+    """Return the versions that bids must not jump from: the last sound version, and this day's if one is live.
 
-    One that has learned a fault is passed over, since undoing that is no shift.
+    A version that has learned a fault is passed over, since undoing that is no shift.
     """
     versions = [data.lineage.last_sound]
     if (
@@ -193,11 +214,14 @@ def _earlier_versions(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
     ):
         was_accepted = (verdict := plan.store.verdict(live.version)) and verdict.verdict == "accepted"
         versions = [live] if was_accepted else [live, *versions]
-    return [each for each in versions if each and each.manifest.meaning == plan.meaning]
+    return [version for version in versions if version and version.manifest.meaning == plan.meaning]
 
 
-def _shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel) -> BidShift:
-    """Measure it on the latest day that the earlier version learned from, or else on the newest."""
+def _bid_shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel) -> BidShift:
+    """Return how far the refit moves bids from an earlier version, with `overall` 0 if they can't be compared.
+
+    The requests are those of the latest day that the version learned from, or else of the newest day.
+    """
     sound = data.sound if earlier.can_score(plan.inputs) else data.comparable
     if isinstance(sound, str) or not sound.days or not earlier.can_score(plan.wider_inputs):
         return BidShift(0, [])
