@@ -12,7 +12,7 @@ from adcore.config.schema import Config
 from adcore.errors import ConfigError, InputError, LogError
 from adcore.features.inputs import first_failure
 from adcore.files import atomic_write
-from adcore.logs.columns import is_single, required_column, value_column
+from adcore.logs.columns import is_scalar, required_column, value_column
 from adcore.logs.database import batch_rows, column_types, connect, quote_name, set_variables
 from adcore.logs.formats.reader import open_file, raw_view
 from adcore.logs.schema import dialect_of
@@ -60,7 +60,7 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
             return
         set_variables(database, missing=["", *inputs.missing])
         raw_types = column_types(database, raw_view("requests"))
-        objects = {name for name, kind in raw_types.items() if not is_single(kind)}
+        objects = {name for name, kind in raw_types.items() if not is_scalar(kind)}
 
         def column(name: str) -> str:
             found = value_column(name, types, location, may_be_list=name in dialect.lists)

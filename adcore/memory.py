@@ -59,7 +59,7 @@ class _Budget:
     total: float = float("inf")
     folder: Path | None = None
     in_memory_bytes: int = 0
-    next_look: float = 0
+    next_check: float = 0
     segment: _Segment | None = None
     mappings: "weakref.WeakSet[mmap.mmap]" = field(default_factory=weakref.WeakSet)
     lock: RLock = field(default_factory=RLock)
@@ -121,9 +121,9 @@ def release_pages() -> None:
 
     It is cheap to call often, and safe at any time: a page that is wanted again is read again.
     """
-    if time.monotonic() < _budget.next_look:
+    if time.monotonic() < _budget.next_check:
         return
-    _budget.next_look = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+    _budget.next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
     if psutil.Process().memory_info().rss > _RELEASE_SHARE * _budget.total:
         with _budget.lock:
             mappings = list(_budget.mappings)

@@ -8,7 +8,7 @@ import click
 from benchmarks.common import Setting
 
 NAMES = (
-    *("speed", "night", "extraction", "scoring", "shapes"),
+    *("speed", "night", "extraction", "scoring", "shapes", "alternatives"),
     *("accuracy", "selection", "drill", "alarms"),
     *("updates", "exploration", "open_rows"),
     *("scale", "cluster"),

@@ -16,7 +16,7 @@ from adcore.evaluation.predictions import predict
 from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.fitting.functional_dependencies import find_dependencies
 from adcore.insight.baselines import Equation2
-from adcore.insight.boosting import boosted
+from adcore.insight.boosting import train_lightgbm
 from adcore.insight.tables import Tabulator
 from adcore.night.split import Split
 from adcore.rows.shard import rows_of
@@ -127,7 +127,7 @@ def _equation_2(project, workload):
 
     rows, training = Split(shards[:-1], shards[-1:], [], shards, shards), []
     with patch.object(lightgbm, "train", partial(_last_time, lightgbm.train, training)):
-        predictor = boosted(tabulator, rows)
+        predictor = train_lightgbm(tabulator, rows)
     theirs = training[-1] + timed(lambda: predict(tomorrow, {"": predictor}))[0]
     return _row("Equation 2 from the days' tables, built and scored", timed(equation, 2)[0], "LightGBM", theirs, "50")
 

@@ -12,7 +12,7 @@ from adcore.errors import AdcoreError
 from adcore.flows.nightly import night
 from adcore.flows.states import final_state, run_for_result
 from adcore.logs.cache import cache_lock
-from adcore.night.schedule import backfill_days, live_day_after
+from adcore.night.schedule import backfill_days, live_day_trained_on
 from adcore.tasks import artifacts, notifications
 
 
@@ -50,7 +50,7 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     with cache_lock(settings):
         nights = [_run_night(config, day) for day in days]
         # The live model may have learned from these days. If they are as they were, this finds it unchanged.
-        if (live_day := live_day_after(settings, end)) and (
+        if (live_day := live_day_trained_on(settings, end)) and (
             rebuilt := _run_night(config, live_day)
         ).status != "unchanged":
             nights.append(rebuilt)

@@ -4,4 +4,4 @@ SELECT level, hash(level) AS tag, {rows} AS rows, {positives}::BIGINT AS positiv
 FROM (SELECT {level} AS level, label, count, rate FROM part_rows)
 GROUP BY level
 ORDER BY rows DESC, level
-LIMIT {most}
+LIMIT {max_levels}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from adcore.checks.incidents import Accept, DataFinding, Incident
 from adcore.checks.scope import Scope
 from adcore.logs.calendar import Calendar
-from adcore.store.pointer import learned_by
+from adcore.store.pointer import training_scopes
 from adcore.store.records import FORMAT_VERSION, Record, TrainingScope
 from adcore.store.store import Store
 from adcore.store.uploading import update_record
@@ -121,7 +121,7 @@ def _read_rollbacks(store: Store, calendar: Calendar) -> list[_Rollback]:
     pointer, rollbacks = store.last_pointer(), list[_Rollback]()
     for before, move in pairwise(pointer.history if pointer else []):
         # Release 0.1.0 didn't record what the two versions had learned.
-        if move.action == "rollback" and (both := move.between or learned_by(store, before.version, move.version)):
+        if move.action == "rollback" and (both := move.between or training_scopes(store, before.version, move.version)):
             latest = _Rollback(move.id, move.at, *both)
             rollbacks = [*(rollback for rollback in rollbacks if not rollback.is_undone_by(latest, calendar)), latest]
     return rollbacks

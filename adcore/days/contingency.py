@@ -128,7 +128,9 @@ def count_tables(cursor: Connection, schema: LogSchema) -> PartTables:
         "negatives": "sum((NOT label)::INTEGER * count / rate)" if isinstance(schema.rate, str) else "NULL",
     }
     for alias, column in schema.aliases.items():
-        sql = load_query("contingency", level=_level_sql(alias, column, types[alias]), most=str(MAX_LEVELS), **sums)
+        sql = load_query(
+            "contingency", level=_level_sql(alias, column, types[alias]), max_levels=str(MAX_LEVELS), **sums
+        )
         counts = cursor.sql(sql).to_arrow_table().combine_chunks()
         rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
         traffic = counts["negatives"].to_numpy() if isinstance(schema.rate, str) else (rows - positives) / schema.rate

@@ -30,4 +30,4 @@ def match_events(cache: FileCache, logs: Log, events: Log, night: date, window: 
         events.define(cursor, "logged_events", event_files)
         logs.define(cursor, "logged", row_files)
         cursor.execute(load_query("events"), {"start": calendar.start(night), "stop": calendar.end(night)})
-        return EventMatches(*cursor.execute(load_query("event_fates"), {"window": window}).fetchall()[0])
+        return EventMatches(*cursor.execute(load_query("event_matches"), {"window": window}).fetchall()[0])

@@ -13,7 +13,7 @@ from adcore.drafting import names
 from adcore.drafting.sample import Sample
 from adcore.errors import ConfigError
 from adcore.features.inputs import Input
-from adcore.logs.columns import is_list, is_single
+from adcore.logs.columns import is_list, is_scalar
 
 MISSING_ANYWHERE = ("null", "NULL", "\\N", "None", "nan", "NaN", "<NA>")
 """The texts that mean "no value" in any column."""
@@ -151,7 +151,7 @@ def find_kind(column: Column, sql_type: str) -> Input:
     name = column.name
     if is_list(sql_type):
         return Input(name, "list", ",")
-    if not is_single(sql_type) or column.share(r'^\s*(\[\s*)?\{\s*["\'].*[]}]\s*$|^\s*\[\s*\[') > 0.5:
+    if not is_scalar(sql_type) or column.share(r'^\s*(\[\s*)?\{\s*["\'].*[]}]\s*$|^\s*\[\s*\[') > 0.5:
         raise UnusableColumnError(
             "it holds maps, objects or lists of lists; take single values out of it with logs.sql"
         )

@@ -96,14 +96,14 @@ def gather(values: Integers, starts: Integers | None, table: Floats, per_row: Fl
 def scatter(values: Integers, starts: Integers | None, per_row: np.ndarray, table: np.ndarray) -> None:
     """Add per_row[row] to table[value] for each of each row's values, in place."""
     if starts is None:
-        scatter_run(values, 0, len(values), per_row, 0, 1, table)
+        scatter_range(values, 0, len(values), per_row, 0, 1, table)
     else:
         for row in range(len(per_row)):
-            scatter_run(values, starts[row], starts[row + 1] - starts[row], per_row, row, 0, table)
+            scatter_range(values, starts[row], starts[row + 1] - starts[row], per_row, row, 0, table)
 
 
 @inlined
-def scatter_run(
+def scatter_range(
     values: Integers, first: int, count: int, per_row: np.ndarray, row: int, stride: int, table: np.ndarray
 ) -> None:
     """Add per_row[row + stride · i] to table[values[first + i]], for each i below `count`.

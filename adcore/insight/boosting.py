@@ -23,7 +23,7 @@ _MAX_LIST_ITEMS = 64
 """How many of a list's most frequent items get an indicator column. More cost memory; fewer lose signal."""
 
 
-def boosted(tabulator: Tabulator, rows: Split) -> Predictor:
+def train_lightgbm(tabulator: Tabulator, rows: Split) -> Predictor:
     """Train LightGBM on the rows before the holdout, and return its predictor.
 
     The number of trees comes from a first training on the fit rows, stopped early on the reference rows.

@@ -113,10 +113,10 @@ def _predictors(
     with progress_step("training the click-feedback model"):
         yield "click feedback", click_feedback(tabulator, [*((name,) for name in tables), *ours.conjunctions], rows)
     if find_spec("lightgbm"):
-        from adcore.insight.boosting import boosted
+        from adcore.insight.boosting import train_lightgbm
 
         with progress_step("training LightGBM"):
-            yield "LightGBM", boosted(tabulator, rows)
+            yield "LightGBM", train_lightgbm(tabulator, rows)
     else:
         notes.append("LightGBM is not installed; adcore's extra `lightgbm` has it")
     for group in without:

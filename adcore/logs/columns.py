@@ -101,11 +101,11 @@ def is_list(sql_type: str) -> bool:
     JSON counts, being the type of a field that is sometimes a list.
     """
     return sql_type == "JSON" or (
-        sql_type.endswith("]") and is_single(sql_type[: sql_type.rindex("[")].replace("JSON", "VARCHAR"))
+        sql_type.endswith("]") and is_scalar(sql_type[: sql_type.rindex("[")].replace("JSON", "VARCHAR"))
     )
 
 
-def is_single(sql_type: str) -> bool:
+def is_scalar(sql_type: str) -> bool:
     """Return whether a DuckDB type is a scalar, and not a list, struct, map or other nested type."""
     return not sql_type.endswith("]") and not sql_type.startswith(("STRUCT", "MAP", "UNION", "VARIANT", "JSON"))
 
@@ -137,7 +137,7 @@ def value_column(name: str, types: Mapping[str, str], location: str, may_be_list
     if is_list(sql_type) and not may_be_list:
         what = "JSON (in logs.sql, ->> gives text) or in some rows a list" if sql_type == "JSON" else "a list"
         raise LogError(f"{location}: {name!r} is {what}, not a single value; a list belongs under features.lists")
-    if not is_list(sql_type) and not is_single(sql_type):
+    if not is_list(sql_type) and not is_scalar(sql_type):
         what = "a map" if sql_type.startswith("MAP") else f"nested ({sql_type[:60]})"
         raise LogError(f"{location}: {name!r} is {what}; take single values or a list of them out of it with logs.sql")
     return found

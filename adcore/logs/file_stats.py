@@ -52,7 +52,7 @@ def collect_stats(database: Connection, rows: str, schema: LogSchema, location: 
         return f"{location}, row {row + 1:,}" + (" of the result of logs.sql" if schema.sql else "")
 
     calendar = Calendar(schema.inputs.timezone)
-    groups = database.sql(load_query("survey", rows=rows)).to_arrow_table().to_pylist()
+    groups = database.sql(load_query("file_stats", rows=rows)).to_arrow_table().to_pylist()
     stats.blank = sum(group["rows"] for group in groups if group["blank"])
     quarters = sorted((group for group in groups if not group["blank"]), key=lambda group: group["faulty_row"] or 0)
     for group in quarters:

@@ -113,7 +113,7 @@ class LogSchema:
             columns=", ".join(columns) + extra,
             source=source,
             aggregated=str(bool(self.count)),
-            most_count=str(MAX_COUNT),
+            max_count=str(MAX_COUNT),
             filled=" OR ".join(f"{name} IS NOT NULL" for name, _ in filled) if time[1] == "VARCHAR" else "true",
             earliest=str(instant(datetime(YEARS.start, 1, 1, tzinfo=UTC))),
             latest=str(instant(datetime(YEARS.stop, 1, 1, tzinfo=UTC))),

@@ -108,7 +108,7 @@ class CheckedDays:
         return self.lineage.parent
 
     @property
-    def fitted(self) -> SoundDays:
+    def to_learn(self) -> SoundDays:
         """The rows to learn from: all the sound rows or, for an update, those after the parent's."""
         return self.sound.new_to(self.parent)
 

@@ -138,7 +138,7 @@ def describe(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Va
 
 def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
     """Return the manifest's record of how the model was trained: its days, rulings and hyperparameters."""
-    days, hyperparameters = data.fitted.days, refit.hyperparameters
+    days, hyperparameters = data.to_learn.days, refit.hyperparameters
     inherited = data.parent.manifest.training.learned if data.parent else {}
     whole = {day.date: day.positives if day.stop == plan.calendar.end(day.date) else None for day in days}
     return Training(

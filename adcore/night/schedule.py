@@ -57,7 +57,7 @@ def backfill_days(config: Config, start: date, end: date) -> list[date]:
     return days_from(start, end)
 
 
-def live_day_after(config: Config, day: date) -> date | None:
+def live_day_trained_on(config: Config, day: date) -> date | None:
     """Return the live version's log day, if that is after `day` and its training window reaches back to `day`."""
     pointer = Store.of(config).pointer()
     live = log_day(pointer.version) if pointer else day

@@ -16,7 +16,7 @@ from adcore.days.subsampling import content_hashes
 from adcore.errors import LogError
 from adcore.logs.calendar import Calendar
 from adcore.rows.shard import Shard, rows_of
-from adcore.rows.slicing import count_rows, first_time, reduce_counts, rows_before
+from adcore.rows.slicing import count_rows, count_rows_before, first_time, reduce_counts
 
 MIN_POSITIVES = 5
 """The fewest positives, and negatives, that a model is trained on. Fewer fit noise; more refuse small logs."""
@@ -73,7 +73,7 @@ def split_by_time(days: Sequence[Day], shards: list[Shard], holdout_days: int, c
         if index < 0 or not partial:
             return starts[max(index, 0)]
         time_of_day = days[-1].stop - days[-1].start
-        return starts[index] + rows_before(shards[index], days[index].start + time_of_day)
+        return starts[index] + count_rows_before(shards[index], days[index].start + time_of_day)
 
     rows, holdout, reference = starts[-1], days_back(holdout_days), days_back(holdout_days + 1)
     if not _MIN_EARLIER_SHARE * rows <= holdout < rows:
@@ -120,7 +120,7 @@ def cut_in_two(shard: Shard, position: int) -> tuple[Shard, Shard]:
     if not 0 < position < len(shard):
         return plain
     time = first_time(plain[1])
-    first, end = rows_before(shard, time), rows_before(shard, time + 1)
+    first, end = count_rows_before(shard, time), count_rows_before(shard, time + 1)
     if first == position or end - first < _MIN_TIED_ROWS or (bounds := _group_bounds(shard.slice(first, end))) is None:
         return plain
     nearest = min(first, end, key=lambda edge: abs(edge - position))

@@ -126,13 +126,13 @@ def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) 
     for _ in range(_DELAY_CORRECTION_ROUNDS if config.label.use_open_rows else 1):
         shards = delay_corrected(rows.everything, candidate.model)
         candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE_TOLERANCE, 0)
-    return finalise(candidate, fitted.posterior(), data)
+    return fill_in_weights(candidate, fitted.posterior(), data)
 
 
-def finalise(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
+def fill_in_weights(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
     """Return the model to publish: a fit, with weights set for anchored levels and for missing values."""
     posterior = anchor(candidate.model, posterior, data)
-    posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.fitted.shards)
+    posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.to_learn.shards)
     return RefitModel(replace(candidate.model, weights=posterior.weights), candidate.hyperparameters, posterior)
 
 

@@ -12,7 +12,7 @@ from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_new_rows
-from adcore.night.training import Candidate, Hyperparameters, RefitModel, finalise
+from adcore.night.training import Candidate, Hyperparameters, RefitModel, fill_in_weights
 from adcore.rows.shard import Shard, rows_of
 
 
@@ -39,7 +39,7 @@ class ParentState:
 
 def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
     """Load the parent's posterior, and split the rows that are new to it. Under two new rows raise `LogError`."""
-    days, shards = data.fitted
+    days, shards = data.to_learn
     if sum(map(len, shards)) < 2:
         raise LogError(f"the logs up to {plan.date} have no sound rows after those of {parent.version}")
     posterior = plan.store.artifact(parent.version, posterior=True).posterior()
@@ -62,4 +62,4 @@ def fit_all_rows(state: ParentState, candidate: Candidate, data: CheckedDays) ->
     It starts from the parent again, and not from the candidate, so that each row counts once.
     """
     drift = candidate.hyperparameters.drift or DEFAULT_DRIFT
-    return finalise(candidate, state.updater(state.rows.everything).fit(drift).posterior(), data)
+    return fill_in_weights(candidate, state.updater(state.rows.everything).fit(drift).posterior(), data)

@@ -43,7 +43,7 @@ def last_time(shard: Shard) -> int:
     return first_time(shard.slice(len(shard) - 1, len(shard)))
 
 
-def rows_before(shard: Shard, instant: int) -> int:
+def count_rows_before(shard: Shard, instant: int) -> int:
     """Return the number of a shard's expanded rows that are earlier than an instant."""
 
     def count_earlier(piece: Shard) -> int:
@@ -56,7 +56,9 @@ def rows_between(shards: Iterable[Shard], start: int | None = None, stop: int | 
     """Return the shards cut to the instants from `start` up to but not including `stop`, without any left empty."""
 
     def cut(shard: Shard) -> Shard:
-        return shard.slice(rows_before(shard, start) if start else 0, rows_before(shard, stop) if stop else len(shard))
+        return shard.slice(
+            count_rows_before(shard, start) if start else 0, count_rows_before(shard, stop) if stop else len(shard)
+        )
 
     return [remainder for remainder in map(cut, shards) if len(remainder)]
 

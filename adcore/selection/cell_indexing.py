@@ -12,7 +12,7 @@ import numpy as np
 from numpy import uint32, uint64
 
 from adcore.compiled import Integers, inlined, kernel
-from adcore.features.levels import Feature, conjoin, scatter, scatter_run
+from adcore.features.levels import Feature, conjoin, scatter, scatter_range
 from adcore.fitting.design import Block, Design
 from adcore.rows.map_reduce import Shards
 
@@ -93,7 +93,7 @@ def _add_to_cells(
     for start in range(0, len(amounts), _BATCH_ROWS):
         count = min(_BATCH_ROWS, len(amounts) - start)
         _compute_cells(codes, multipliers, shift, start, count, cells)
-        scatter_run(cells, 0, count, amounts, start, 1, table)
+        scatter_range(cells, 0, count, amounts, start, 1, table)
 
 
 @inlined

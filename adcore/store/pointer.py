@@ -99,7 +99,7 @@ def resume(store: Store) -> bool:
     return _move_pointer(store, "resume", unpin)[0]
 
 
-def learned_by(store: Store, live: str, target: str) -> tuple[TrainingScope, TrainingScope] | None:
+def training_scopes(store: Store, live: str, target: str) -> tuple[TrainingScope, TrainingScope] | None:
     """Return what a rollback's live and target versions were trained on, or None if either can't be read.
 
     A damaged version may be the reason for the rollback, so it is no error.
@@ -132,7 +132,7 @@ def _move_pointer(
         if (current and has_moved(current)) or (wanted := decide(current)) is None:
             return None
         wanted.revision = current.revision + 1 if current else 1
-        between = learned_by(store, current.version, wanted.version) if current and action == "rollback" else None
+        between = training_scopes(store, current.version, wanted.version) if current and action == "rollback" else None
         move = Move(version=wanted.version, action=action, id=move_id, between=between)
         wanted.history = [*wanted.history, move][-_MAX_HISTORY:]
         return wanted

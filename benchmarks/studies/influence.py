@@ -12,7 +12,7 @@ from adcore.evaluation.predictions import constant_predictor, model_predictor, p
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import hash_column
 from adcore.insight.baselines import Equation2
-from adcore.insight.boosting import boosted
+from adcore.insight.boosting import train_lightgbm
 from adcore.insight.influence import rank_factors
 from adcore.rows.shard import rows_of
 from benchmarks.common import table
@@ -46,7 +46,7 @@ def _predictors(logs):
     tabulator, shards = logs.tabulator, logs.rows.before_holdout
     totals = tabulator.totals(shards)
     yield "equation 2", Equation2(tabulator.tables(shards), totals, tabulator.levels).predictor()
-    yield "LightGBM", boosted(tabulator, logs.rows)
+    yield "LightGBM", train_lightgbm(tabulator, logs.rows)
     yield "factorisation machine", factorised(logs, constant_predictor(totals.rate), constant_predictor(totals.rate))
     yield "adcore", model_predictor(logs.ours.model)
     l2 = logs.ours.hyperparameters.l2

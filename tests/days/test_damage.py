@@ -215,6 +215,6 @@ def test_workers_verify_their_own_caches_also_when_they_take_over_a_day(project,
 
         newest = after.days[-1]
         home = newest.shard.placement
-        [other] = set(cluster.client.nthreads()) - {home.cluster._places[home.number]}
-        home.cluster._places[home.number] = other
+        [other] = set(cluster.client.nthreads()) - {home.cluster._worker_by_number[home.number]}
+        home.cluster._worker_by_number[home.number] = other
         assert clicks(newest) == expected[3]

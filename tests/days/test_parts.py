@@ -27,7 +27,7 @@ def extracted(monkeypatch):
 
     monkeypatch.setattr(assembly, "extract_part", noting)
     monkeypatch.setattr(parts, "PART_ROWS", 1000)
-    monkeypatch.setattr(subsampling, "_FEW_NEGATIVES", 300)
+    monkeypatch.setattr(subsampling, "_MIN_NEGATIVES_PER_HOUR", 300)
     monkeypatch.setattr(subsampling, "_NEGATIVES_PER_POSITIVE", 2)
     return spans
 

@@ -29,7 +29,7 @@ def test_arrays_are_lists_and_nested_fields_are_columns_in_every_format():
 
 
 def test_a_word_among_numbers_is_no_value_even_outside_the_sample(monkeypatch):
-    monkeypatch.setattr("adcore.drafting.draft._ROWS", 200)
+    monkeypatch.setattr("adcore.drafting.draft._SAMPLE_ROWS", 200)
     draft = init(ROWS.assign(floor=FLOORS.where(ROWS.index % 9 > 0, "NA"), x=FLOORS.where(ROWS.index != 3, "#N/A")))
     assert (draft.features.numeric, draft.logs.missing) == (("floor", "x"), ("#N/A", "NA"))
 

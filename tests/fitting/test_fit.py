@@ -115,7 +115,10 @@ def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does
     shard = shard_of(table, inputs, random.random(len(site)) < expit(random.normal(0, 1, 400)[site]))
     objective = fit(design_of([shard], inputs), {("site",): 1.0, ("slot",): 4.0}).objective
     preconditioner = Preconditioner(objective.layout, objective.information(), objective.precision)
-    ours = {feature: each.decided for feature, each in estimate_effective_parameters(objective, preconditioner).items()}
+    ours = {
+        feature: each.effective_parameters
+        for feature, each in estimate_effective_parameters(objective, preconditioner).items()
+    }
 
     [h] = objective.rows.sum(lambda rows: [rows.probabilities() * (1 - rows.probabilities())])
     design = scipy.sparse.hstack(
@@ -128,7 +131,7 @@ def test_probing_counts_the_weights_that_the_rows_decide_where_the_diagonal_does
 
 
 def test_the_noise_of_a_single_probe_leaves_features_of_few_levels_alone(monkeypatch):
-    monkeypatch.setattr("adcore.fitting.l2_estimation._MOST_PROBES", 1)
+    monkeypatch.setattr("adcore.fitting.l2_estimation._MAX_PROBES", 1)
     random, inputs = np.random.default_rng(1), categories(*"abcdefghijkl")
     table = {name: random.integers(0, 2 + index % 3, 50_000) for index, name in enumerate(inputs.names)}
     scores = sum(random.normal(0, 0.3, 4)[codes] for codes in table.values())

@@ -60,7 +60,7 @@ def test_a_night_with_an_incident_and_an_update_are_those_of_the_expanded_rows(t
 @pytest.mark.parametrize("hourly", [True, False])
 def test_a_first_day_of_several_pieces_is_split_as_the_expanded_rows_are_even_from_disk(tmp_path, monkeypatch, hourly):
     monkeypatch.setattr(memory, "_budget", memory._Budget())
-    monkeypatch.setattr(memory, "_KEPT_SHARE", 0)
+    monkeypatch.setattr(memory, "_IN_MEMORY_SHARE", 0)
     rows = aggregated(0, 350_000 if hourly else 20_000, hourly)
     # On so few rows the λs matter most, and their estimate magnifies float32 rounding.
     outcome = assert_alike(both_forms(tmp_path, [rows]), lambda each: each.night(0), 1e-4 if hourly else 3e-4)

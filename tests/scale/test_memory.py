@@ -8,7 +8,7 @@ import pytest
 from adcore import memory
 from adcore.errors import AdcoreError
 from adcore.rows.shard import PIECE_ROWS, rows_of
-from adcore.rows.slicing import count_rows, rows_before, systematic_sample
+from adcore.rows.slicing import count_rows, count_rows_before, systematic_sample
 from tests.support.project import WORLD, Project, frame
 
 
@@ -23,7 +23,7 @@ def test_arrays_past_the_budget_leave_memory_and_keep_their_values(tmp_path):
     arrays = [memory.spill_if_needed(np.full(1 << 20, float(index))) for index in range(25)]
     arrays[3] += 1
     assert sum(array.sum() for array in arrays) == 301 * 2**20
-    memory._budget.next_look = 0
+    memory._budget.next_check = 0
     memory.release_pages()
     assert psutil.Process().memory_info().rss - before < 50e6
     del arrays[::2]
@@ -41,8 +41,8 @@ def test_a_night_from_disk_gives_the_same_model(tmp_path, monkeypatch):
 
     world = replace(WORLD, numbers=True, tags=True)
     in_memory = scores("memory")
-    monkeypatch.setattr(memory, "_KEPT_SHARE", 0)
-    monkeypatch.setattr(memory, "_RELIEF_SHARE", 0)
+    monkeypatch.setattr(memory, "_IN_MEMORY_SHARE", 0)
+    monkeypatch.setattr(memory, "_RELEASE_SHARE", 0)
     np.testing.assert_array_equal(scores("disk"), in_memory)
     assert memory._budget.segment
 
@@ -58,7 +58,7 @@ def test_a_day_of_several_pieces_is_in_order_and_can_be_cut_anywhere(project):
     project.write(0, rows)
     shard, times = project.extract(0).days[0].shard, np.sort(rows.ts.astype("datetime64[us]").astype(int))
     assert np.array_equal(shard.slice(7, len(rows)).times, times[7:])
-    assert rows_before(shard, times[PIECE_ROWS + 9]) == np.searchsorted(times, times[PIECE_ROWS + 9])
+    assert count_rows_before(shard, times[PIECE_ROWS + 9]) == np.searchsorted(times, times[PIECE_ROWS + 9])
     few = systematic_sample(shard, 10_000)
     assert 9000 < len(few) == len(few.labels) <= 10_000
     assert count_rows(rows_of([few])).rate == pytest.approx(rows.click.mean(), rel=1e-3)

@@ -43,7 +43,7 @@ def test_the_screen_does_not_overshoot_at_low_rates():
     inputs, row = categories("site"), np.arange(1_000_000)
     shard = shard_of({"site": row < 1000}, inputs, (row < 20) | (row % 1000 == 999))
     frozen = against_a_constant(shard, inputs)
-    [estimate] = screen([("site",)], frozen, benefit_of_doubt=-np.inf)
+    [estimate] = screen([("site",)], frozen, evidence_bonus=-np.inf)
     assert 20 < estimate.screening_score < frozen.trial(("site",), 1e-6, tolerance=1e-10).gain < 45
 
 
@@ -58,7 +58,7 @@ def test_the_screen_matches_the_plain_formulas(levels):
         )
     fitted, reference = (design_of([shard_of(table, inputs)], inputs, 28) for table in tables)
     frozen = FrozenScores.of(fit(fitted, {}), reference.blocks)
-    [estimate] = screen([inputs.names], frozen, benefit_of_doubt=frozen.scale.slack)
+    [estimate] = screen([inputs.names], frozen, evidence_bonus=frozen.selection_scorer.slack)
 
     def sums(table):
         cells, p = np.ravel_multi_index([table[name] for name in inputs.names], levels), table["click"].mean()
@@ -69,7 +69,7 @@ def test_the_screen_matches_the_plain_formulas(levels):
     (g, h), (later_g, later_h), l2 = *map(sums, tables), estimate.l2
     w = g / (h + l2)
     gain, promise = w @ (later_g - w * (1 + w / 3) * later_h / 2), w * w @ later_h / 2
-    credit = min(np.sum(g * w - np.log1p(h / l2)) / 2, promise * frozen.scale.ratio)
+    credit = min(np.sum(g * w - np.log1p(h / l2)) / 2, promise * frozen.selection_scorer.ratio)
     close = 1e-3 if effects.size < 100_000 else 0.7  # a larger table is hashed, and cells meet
     assert (estimate.screening_score, estimate.expected_gain) == pytest.approx((gain + credit, promise), rel=close)
 
