@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import boto3
@@ -17,6 +18,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 from adcore.cli.main import main
 from adcore.config.loading import _keys
 from adcore.config.schema import Config
+from adcore.synthetic import demo
 from tests.support.project import Project, frame, invoke
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +46,7 @@ def commands(page):
     return [line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith(RUN_ELSEWHERE)]
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("prefect")
 def test_the_readme_leads_from_a_csv_to_a_model_on_s3_and_the_manual_goes_on(
     tmp_path, bucket, prefect_server, monkeypatch
@@ -62,13 +65,35 @@ def test_the_readme_leads_from_a_csv_to_a_model_on_s3_and_the_manual_goes_on(
     assert pd.read_csv("scores.csv").probability.tolist() == pytest.approx(names["scorer"].score_batch(rows))
 
     with temporary_settings({PREFECT_API_URL: prefect_server}):
-        for line in (line for page in sorted(PAGES.keys() - {"README.md"}) for line in commands(page)):
+        for line in (line for page in sorted(PAGES.keys() - {"README.md", "tutorial.md"}) for line in commands(page)):
             program, name, *arguments = shlex.split(line, comments=True)
             assert program == "adcore", line
             if any(word in ENDLESS for word in (name, *arguments)):
                 main.commands[name].make_context(name, arguments)
             else:
                 assert (result := invoke(name, *arguments)).exit_code == 0, (line, result.output)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("prefect")
+def test_the_tutorial_leads_from_a_log_to_a_bidder(tmp_path, prefect_server, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
+    monkeypatch.setattr(demo, "EXCHANGE", replace(demo.EXCHANGE, rows_per_day=3_000))  # small, to be quick
+
+    printed = {}
+    with temporary_settings({PREFECT_API_URL: prefect_server}):
+        for line in commands("tutorial.md"):
+            program, name, *arguments = shlex.split(line)
+            assert program == "adcore", line
+            result = invoke(name, *arguments)
+            assert result.exit_code == 0, (line, result.output)
+            printed[name] = result.stdout
+    assert printed["init"] == blocks("tutorial.md", "text")[0]
+    assert [line.split()[1] for line in printed["versions"].splitlines()] == ["state", "passed", "live"]
+
+    exec("\n".join(blocks("tutorial.md", "python")), names := {})
+    assert names["scorer"].version.startswith("2026-03-09")
 
 
 def test_the_bidders_examples_run_on_a_model_from_the_least_config(project, monkeypatch):
@@ -89,6 +114,11 @@ def test_config_examples_load(tmp_path, example):
 def test_every_key_is_documented():
     for key in set(_keys(Config)) - {"folder"}:
         assert re.search(rf"[`.\[]{key.rpartition('.')[2]}[`.\]]", PAGES["configuration.md"]), key
+
+
+def test_the_architecture_names_files_that_exist():
+    for path in re.findall(r"`([\w./]+(?:\.py|/))`", PAGES["architecture.md"]):
+        assert (ROOT / path).exists() or (ROOT / "adcore" / path).exists(), path
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
