@@ -5,14 +5,19 @@ CREATE MACRO from_epoch(n) AS try_cast(
     CASE WHEN n < 1e11 THEN n * 1e6 WHEN n < 1e14 THEN n * 1e3 WHEN n < 1e17 THEN n ELSE n / 1e3 END AS BIGINT
 );
 
+-- These abbreviations each stand for several zones, of which DuckDB would pick one: BST would be Bangladesh.
+CREATE MACRO has_ambiguous_zone(text) AS CASE
+    WHEN ends_with(text, 'T') THEN regexp_matches(text, ' ([ABCINS]ST|A[CR]T|ECT)$') ELSE false
+END;
+
 -- The instant for ISO 8601 text or a number since the epoch. A time without an offset is in the connection's zone,
 -- which is the logs'.
-CREATE MACRO from_iso(text) AS coalesce(
+CREATE MACRO from_iso(text) AS CASE WHEN NOT has_ambiguous_zone(text) THEN coalesce(
     from_epoch(try_cast(text AS DOUBLE)),
     epoch_us(try_cast(text AS TIMESTAMPTZ)),
     -- The cast takes neither a space before an offset nor a comma before a fraction.
     epoch_us(try_cast(replace(regexp_replace(trim(text), ' (Z|[-+]\d\d(:?\d\d)?)$', '\1'), ',', '.') AS TIMESTAMPTZ))
-);
+) END;
 
 -- The instant for text in a strptime format, or null.
 CREATE MACRO from_format(text, format) AS epoch_us(try_strptime(text, format)::TIMESTAMPTZ);

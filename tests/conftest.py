@@ -30,6 +30,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"s3_server", "prefect_server"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
@@ -49,7 +55,7 @@ def bucket(s3_server, monkeypatch):
     return name
 
 
-@pytest.fixture(params=["folder", "s3"])
+@pytest.fixture(params=["folder", pytest.param("s3", marks=pytest.mark.slow)])
 def location(request, tmp_path):
     """Where a store can go, of each kind."""
     return str(tmp_path / "store") if request.param == "folder" else f"s3://{request.getfixturevalue('bucket')}/a/b"

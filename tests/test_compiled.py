@@ -10,6 +10,8 @@ import pytest
 
 import adcore
 
+pytestmark = pytest.mark.slow
+
 PIECE = """
 from adcore.compiled import inlined
 

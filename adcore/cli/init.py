@@ -114,11 +114,12 @@ def init(logs: tuple[str, ...], out: Path, name: str, store: str, **options: Any
         _describe_time_and_label(draft.config),
         *(f"left out {name!r}: {reason}" for name, reason in draft.left_out.items()),
         *([review] if draft.review else []),
+        *(f"warning: {warning}" for warning in draft.warnings),
         f"wrote {out}; read it, then:",
         next_command,
     ]
     document = {"config": out, "date": draft.last_full_day, "command": next_command}
-    return Result(document | {"left_out": draft.left_out, "review": draft.review}, lines)
+    return Result(document | {"left_out": draft.left_out, "review": draft.review, "warnings": draft.warnings}, lines)
 
 
 def _describe_time_and_label(config: "Config") -> str:

@@ -1,18 +1,18 @@
 """Planning a day: which files and times it is made from, and whether a cached copy can be used instead."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from adcore.days.day import FORMAT, Day, Origin
-from adcore.logs.calendar import DAY, Calendar, days_from
+from adcore.logs.calendar import DAY, HOUR_LENGTH, Calendar, days_from
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
 
-_MIN_SHARE_TO_EXTRACT_AGAIN = 0.9
-"""The share of a cached day's rows that must still be in the logs for the day to be extracted again.
+_STRAGGLER_SHARE = 0.02
+"""The share of a lost file's hours' rows that may remain, or arrive late, with the file still counting as expired.
 
-Lower takes in more late rows and corrections, but loses expired rows. Higher does the reverse.
+Higher takes a withdrawn file for an expired one; lower lets one late row cost a day its expired rows.
 """
 
 
@@ -37,22 +37,37 @@ class DayPlan:
         """Return the cached copy to use in place of extracting the day, or None.
 
         A copy serves if it was made from the planned files and times, apart from files that have since expired. Failing
-        that, a copy serves if much of the day has expired from the logs.
+        that, a copy serves if expiry has left the logs with no more of the day than the copy has.
         """
         current = set(self.day.origins)
         for day in stored if self.own else ():
             lost = set(day.origins) - current
             same_times = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at)
             # An empty events file is no origin, but its arrival closes a gap.
-            same = same_times and set(day.gaps) <= set(self.day.gaps)
+            same = same_times and set(day.gaps) <= set(self.allowing_for_expired_events([day]).day.gaps)
             same &= day.format == FORMAT or bool(lost)
-            if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
+            if same and current <= set(day.origins) and all(self._has_expired(day, origin) for origin in lost):
                 return day
         return min(
-            (day for day in stored if self._has_usable_labels(day) and self._has_many_expired_rows(day)),
+            (day for day in stored if self._has_usable_labels(day) and self._has_more_than_the_logs(day)),
             key=lambda day: (abs(day.stop - self.day.stop), abs(day.labelled_at - self.day.labelled_at)),
             default=None,
         )
+
+    def allowing_for_expired_events(self, stored: Sequence[Day]) -> "DayPlan":
+        """Return the plan with a gap up to the last event that a cached copy had and that has since expired.
+
+        Without it, extracting the day again would make negatives of those events' rows. The files stay among the day's
+        origins, so that later nights know of them too.
+        """
+        current = set(self.day.origins)
+        lost = ((day, origin) for day in stored for origin in set(day.origins) - current if self._is_of_events(origin))
+        gone = {origin for day, origin in lost if self._has_expired(day, origin)}
+        if not (expired := sorted(gone, key=lambda origin: (origin.last, origin.location))):
+            return self
+        gaps = [*self.day.gaps, (self.day.start, expired[-1].last + 1)]
+        origins = [*self.day.origins, *(origin for origin in expired if not origin.own)]
+        return replace(self, day=self.day.model_copy(update={"gaps": gaps, "origins": origins}))
 
     def has_lost_files(self, day: Day) -> bool:
         """Return whether a cached copy has rows from a log file that has since gone or changed."""
@@ -65,30 +80,53 @@ class DayPlan:
         """
         return day.labelled_at in (day.stop + self.window, self.day.labelled_at)
 
-    def _has_many_expired_rows(self, day: Day) -> bool:
-        """Return whether a copy has many rows that the logs have lost by expiry, and not by correction."""
-        lost = [origin for origin in set(day.origins) - set(self.day.origins) if origin.own]
-        replaced = [origin for origin in lost if not self._has_expired(origin)]
-        # Another day's file may be rewritten without saying anything about this day.
-        if replaced and (replaced == lost or any(origin.day in (None, day.date) for origin in replaced)):
+    def _is_of_events(self, origin: Origin) -> bool:
+        """Return whether a file that a cached day came from may have had events for the day's rows."""
+        return bool(
+            self.events and self.events.would_find(origin.partition, origin.day) and origin.last >= self.day.start
+        )
+
+    def _has_more_than_the_logs(self, day: Day) -> bool:
+        """Return whether a copy's files have partly expired, uncorrected, and now give no more rows than it has."""
+        lost = [
+            origin for origin in set(day.origins) - set(self.day.origins) if origin.own or self._is_of_events(origin)
+        ]
+        changed = [origin for origin in lost if not self._has_expired(day, origin)]
+        if not self.own:
+            return not any(origin.own for origin in changed)
+        # Another day's log file may be rewritten without saying anything about this day.
+        if changed == lost or any(not origin.own or origin.day in (None, day.date) for origin in changed):
             return False
-        remaining = sum(self.logs.files[log_file].days[day.date] for log_file in self.own)
-        return not self.own or (bool(lost) and remaining < _MIN_SHARE_TO_EXTRACT_AGAIN * day.records_read)
+        remaining = sum(
+            rows
+            for log_file in self.own
+            for hour, rows in self.logs.files[log_file].hours.items()
+            if self.day.start <= hour < self.day.stop
+        )
+        return remaining <= day.records_read - day.rows_after_stop - day.rows_in_gaps
 
-    def _has_expired(self, origin: Origin) -> bool:
-        """Return whether a file that a cached day came from seems to have been deleted for its age.
+    def _has_expired(self, day: Day, origin: Origin) -> bool:
+        """Return whether a file that a cached copy came from seems to have been deleted for its age.
 
-        Retention deletes the oldest files first. Any other file was removed on purpose.
+        Retention deletes the oldest files first. If rows as old remain, the file was removed or replaced on purpose.
         """
         logs = [log for log in (self.logs, self.events) if log]
         if not any(log.would_find(origin.partition, origin.day) for log in logs):
             return False
-        return not any(
-            log_file.location == origin.location
-            or (log_file.partition == origin.partition and stats.days and stats.first < origin.last)
-            for log in logs
-            for log_file, stats in log.files.items()
+        if origin.own and origin.day and self.logs.is_far_from_expiry(origin.partition, origin.day):
+            return False
+        files = [(log_file, stats) for log in logs for log_file, stats in log.files.items()]
+        if any(log_file.location == origin.location for log_file, _ in files):
+            return False
+        as_old = sum(
+            rows
+            for log_file, stats in files
+            if log_file.partition == origin.partition and stats.first < origin.last
+            for hour, rows in stats.hours.items()
+            if hour <= origin.last
         )
+        hours = max((origin.last - day.start) // HOUR_LENGTH + 1, 0)
+        return as_old <= _STRAGGLER_SHARE * sum((day.hourly_rows if origin.own else day.hourly_positives)[:hours])
 
 
 def plan_day(

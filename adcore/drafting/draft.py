@@ -13,7 +13,7 @@ from adcore.config.inputs import configured_inputs
 from adcore.config.loading import parse_config
 from adcore.config.schema import Config
 from adcore.drafting.columns import FeatureChooser, Features
-from adcore.drafting.events import Join, draft_join
+from adcore.drafting.events import Join, draft_join, mixed_kinds
 from adcore.drafting.kinds import Column, comma_lists, find_decimal
 from adcore.drafting.labels import Numbers, find_count, find_label, find_negative_rate, weighted_labels
 from adcore.drafting.options import Settings, errors_naming_options
@@ -45,6 +45,7 @@ class Draft:
     """The reason for leaving out each column, by name."""
     review: list[str]
     """The yes-or-no inputs, which a person should check are known before the auction."""
+    warnings: list[str]
 
 
 def draft_config(settings: Settings, folder: Path) -> Draft:
@@ -111,7 +112,7 @@ def _draft(database: Connection, sampler: Sampler, settings: Settings, folder: P
                 join.sample.log_files[:_SAMPLE_FILES],
                 day - config.train.days * DAY,
             )
-    return Draft(text, config, day, features.left_out, features.review)
+    return Draft(text, config, day, features.left_out, features.review, mixed_kinds(join.sample) if join else [])
 
 
 def _sample_logs(database: Connection, sampler: Sampler, settings: Settings) -> tuple[Sample, str | None]:

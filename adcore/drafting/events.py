@@ -1,5 +1,6 @@
 """Drafting the join to a second log, whose events, such as clicks or conversions, give the labels."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from adcore.logs.calendar import MICROSECOND
 from adcore.logs.database import Connection, load_query
 from adcore.logs.schema import LogSchema
 
+_EVENT_KIND = r"event|((event|log|action|conversion)_?)?(type|kind|name)|action"
 _SAMPLE_FILES = 200
 """The most event files to sample. More takes longer; fewer misses the events of sampled rows."""
 _SAMPLE_ROWS = 400_000
@@ -75,6 +77,18 @@ def draft_join(database: Connection, sampler: Sampler, settings: Settings, logs:
         columns=None if tuple(columns) == inherited else list(columns),
     )
     return Join(settings, labels, events, event_time)
+
+
+def mixed_kinds(events: Sample) -> list[str]:
+    """Return a warning for each column that seems to tell several kinds of event apart, since all of them count."""
+    named = (name for name in events.columns if re.fullmatch(_EVENT_KIND, names.snake_case(name)))
+    kinds = {name: sorted(pc.unique(events.values(name)).drop_null().to_pylist()) for name in named}
+    return [
+        f"every event counts as a positive, whatever its {name!r} ({', '.join(map(repr, values[:5]))}); "
+        "if only some should, give --events a log of just those"
+        for name, values in kinds.items()
+        if len(values) > 1
+    ]
 
 
 def _sample_events(database: Connection, sampler: Sampler, settings: Settings) -> tuple[Sample, Sequence[str]]:

@@ -17,7 +17,7 @@ from adcore.features.inputs import Input, Inputs
 
 _UNSET = r"(?i)^\s*(0([.,]0*)?|-1|false|f|no|n)\s*$"
 """The values that mean that a flag or an amount is not set."""
-_NEAR_CERTAIN_RATE = 0.95
+_NEAR_CERTAIN_RATE = 0.8
 """The positive rate, where a column is set, from which the column may be a later step of the funnel.
 
 Higher misses outcomes that are logged with noise; lower drops strong features.

@@ -83,6 +83,14 @@ class Log:
         known = {fill_date(pattern, day or date.min) for pattern in self._patterns}
         return partition in known and (day is None or day <= self.last_partition)
 
+    def is_far_from_expiry(self, partition: str, day: date) -> bool:
+        """Return whether a partition still has a file, and so has one of the same path that is over a day older."""
+        patterns = [pattern for pattern in self._patterns if fill_date(pattern, day) == partition]
+        older = (file for file in self.files if file.day and file.day < day - DAY)
+        return any(file.partition == partition for file in self.files) and any(
+            file.day and file.partition == fill_date(pattern, file.day) for file in older for pattern in patterns
+        )
+
     def span(self, day: date) -> tuple[int, int]:
         """Return the start and end instants that the day's partition would cover, allowing for partitions' overhang."""
         before, after = self._overhang()

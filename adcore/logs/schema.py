@@ -129,22 +129,23 @@ class LogSchema:
 
     def describe_fault(self, field: str, value: str | None) -> str:
         """Return the message for a bad value that canonical.sql found. `field` says which canonical column has it."""
-        resolved = "an empty value" if value is None else repr(value[:80])
+        shown = "an empty value" if value is None else repr(value[:80])
         match field:
             case "time":
                 form = self.time_format or "ISO 8601 or seconds since the epoch; set time_format for another form"
-                return f"{self.time}: {resolved} is not a time in {form}"
+                return f"{self.time}: {shown} is not a time in {form}"
             case "label":
-                return f"{self.label}: {resolved} is not a label (0/1, -1/1, true/false or a count)"
+                return f"{self.label}: {shown} is not a label (0/1, -1/1, true/false or a count)"
             case "count":
-                return f"{self.count}: {resolved} is not a whole number from 0 to {MAX_COUNT:,}"
+                hint = "; logs.sql can remove thousands separators" if "," in (value or "") else ""
+                return f"{self.count}: {shown} is not a whole number from 0 to {MAX_COUNT:,}{hint}"
             case "positives":
                 return (
-                    f"{self.label}: {resolved} is not between 0 and the row's {self.count}; "
+                    f"{self.label}: {shown} is not between 0 and the row's {self.count}; "
                     "if such rows are normal, cap the label with logs.sql"
                 )
             case "rate":
-                return f"{self.rate}: {resolved} is not a rate above 0 and up to 1"
+                return f"{self.rate}: {shown} is not a rate above 0 and up to 1"
         name = self.key if field == "key" else self.aliases[field].name
         return f"{name}: the float {value} is too large to be exact and has lost digits; log ids as text"
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from adcore.days.day import FORMAT, HOURS, Day
+from adcore.days.day import HOURS, Day
 from adcore.days.extraction import Extraction
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.rows.shard import Shard, rows_of
@@ -73,8 +73,7 @@ def make_ledger(
         by_date.update(stats.days)
         aside.update({"sql": stats.filtered, "blank": stats.blank})
     read = sum(stats.rows_read for stats in extraction.files.values())
-    from_cache = [day for day in extraction.days if day.date in extraction.expired or day.format < FORMAT]
-    for day in from_cache:
+    for day in extraction.days:  # a cached copy may have rows that the files have lost, and lack late ones
         known = {origin.location for origin in day.origins}
         late = sum(
             stats.days.get(day.date, 0) for file, stats in extraction.files.items() if file.location not in known

@@ -43,6 +43,7 @@ def run_notes(config: Config, extraction: Extraction, review: Review, lineage: L
 def _extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
     """Yield notes on what extraction met: expired logs, duplicates, stray rows, absent columns and events."""
     days = extraction.days
+    has_gaps = any(day.gaps for day in days)
     if extraction.expired:
         yield f"the logs of {_format_dates(extraction.expired)} have expired, so the cache stands in for them"
     if extraction.damaged:
@@ -50,7 +51,7 @@ def _extraction_notes(extraction: Extraction, config: Config) -> Iterator[str]:
             f"the logs of {_format_dates(extraction.damaged)} have expired and their cache is damaged, "
             "so they are left out"
         )
-    if missing := [day for day in extraction.missing_events if day != extraction.night]:
+    if missing := [day for day in extraction.missing_events if day != extraction.night and has_gaps]:
         yield f"events are missing for {_format_dates(missing)}, so rows whose window overlaps them are left out"
     if duplicates := sum(day.duplicates for day in days):
         yield f"{duplicates:,} rows repeat a {config.logs.key!r}; the earliest of each is kept"

@@ -10,6 +10,7 @@ def run(setting):
         (libraries.cases, ("Job", "Hand-written", "Library")),
     ):
         yield table((*header, "Times as fast"), [_compare(*case) for case in cases(setting)])
+    yield libraries.sorting_within_a_budget(setting.scratch)
 
 
 def _compare(job, ours, theirs, check):

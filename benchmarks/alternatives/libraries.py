@@ -196,3 +196,22 @@ def _dask(scratch):
             ("Dask futures, one for each piece", with_futures),
             assert_array_equal,
         )
+        client.close()
+
+
+def sorting_within_a_budget(scratch):
+    """Sort wide rows both ways, with the 125 MB that a budget of 1 GB leaves each of DuckDB's jobs."""
+    random, count = np.random.default_rng(0), 10_000
+    own = {"time": random.integers(0, 10**9, count), "label": np.zeros(count, np.uint8), "rate": np.ones(count)}
+    batch = pa.record_batch(own | {f"x{number}": random.integers(0, 2**32, count, np.uint32) for number in range(400)})
+    database = duckdb.connect(config={"memory_limit": "125MB", "temp_directory": str(scratch / "spill")})
+    with ExternalSorter(scratch / "wide.arrow", batch.schema) as sorter:
+        for _ in range(30):
+            sorter.add(batch, np.zeros(count, np.uint64))
+        rows = sorter.finish(database)
+    try:
+        unsorted = database.from_arrow(pa.RecordBatchReader.from_batches(batch.schema, [batch] * 30))
+        theirs = f"sorts {sum(map(len, unsorted.order('time').to_arrow_reader(count))):,}"
+    except (duckdb.OutOfMemoryException, OSError):
+        theirs = "runs out of memory"
+    return f"With 400 columns and 125 MB for DuckDB, `ExternalSorter` sorts {rows:,} rows, and `ORDER BY` {theirs}."

@@ -11,6 +11,8 @@ import pytest
 from benchmarks.faults import change_unit, fill_after_click, overwrite_on_clicks, swap_columns
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
+pytestmark = pytest.mark.slow
+
 NEWEST = 4
 
 
@@ -239,3 +241,11 @@ def test_long_lists_that_say_nothing_neither_hold_a_night_nor_spoil_its_model(pr
     outcome = project.configure(store="other", features={"lists": {"tags": ","}}).night(4)
     assert outcome.status == "published"
     assert project.true_loss(with_lists(frame(5))) < 1.001 * plain
+
+
+def test_a_noisy_leak_that_one_day_shows_stays_an_incident(project):
+    for day, noise in enumerate([0.001, 0.008, 0.008, 0.008, 0.008]):
+        chance = np.random.default_rng(day).random(len(frame(day)))
+        project.write(day, frame(day).assign(landed=chance < np.where(frame(day).click, 0.5, noise)))
+    outcome = project.configure(features={"categorical": [*COLUMNS, "landed"]}).night(4)
+    assert (outcome.status, "label leak" in outcome.reasons[0]) == ("held", True)

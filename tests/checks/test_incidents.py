@@ -15,6 +15,8 @@ from benchmarks.faults import Segment
 from tests.support.conversions import write_conversions
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
+pytestmark = pytest.mark.slow
+
 START = 7
 """The first day after the healthy ones."""
 PUBLISHER = faults.segment_near(frame(0), ["publisher"], 0.04)

@@ -21,7 +21,7 @@ from adcore.tasks import night as steps
 from tests.support.project import WORLD, adcore, frame
 from tests.support.servers import free_port
 
-pytestmark = pytest.mark.xdist_group("prefect")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect")]
 
 
 @pytest.fixture
@@ -113,7 +113,10 @@ def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_p
 
 
 def test_a_hosted_server_stops_when_its_parent_is_killed():
-    hosting = "from adcore.hosting.process import hosted\nwith hosted('127.0.0.1', 0): print(flush=True); input()"
+    hosting = (
+        "from adcore.hosting.process import hosted_server\n"
+        "with hosted_server('127.0.0.1', 0): print(flush=True); input()"
+    )
     with subprocess.Popen([sys.executable, "-c", hosting], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         assert psutil.Process(parent.pid).children()

@@ -14,6 +14,8 @@ from adcore.logs.finding import FileFinder
 from tests.support import servers
 from tests.support.project import WORLD, frame
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[1] / "stored/release-0.1.0"
 SMALL = replace(WORLD, rows_per_day=2000, numbers=True, tags=True)
 

@@ -154,3 +154,12 @@ def test_a_draft_with_very_many_columns_loads(monkeypatch):
     draft = init(pd.concat([rows, pd.DataFrame({f"c{at}": rows.ad for at in range(201)})], axis=1))
     assert (len(draft.features.names), draft.selection.max_conjunctions) == (201, 0)
     assert draft.left_out == {"c200": "it is past the limit of 201 columns"}
+
+
+def test_events_of_several_kinds_are_pointed_out():
+    rows = impressions().assign(request_id=lambda rows: [f"request-{n}" for n in rows.index])
+    rows[rows.click == 1][["ts", "request_id"]].assign(
+        event_type=lambda e: np.where(e.index % 2, "click", "view")
+    ).to_csv("e.csv")
+    [warning] = init(rows.drop(columns="click"), "--events", "e.csv", "--window", "1h").warnings
+    assert "whatever its 'event_type' ('click', 'view')" in warning

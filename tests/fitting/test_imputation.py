@@ -14,6 +14,8 @@ from adcore.fitting.imputation import impute_missing
 from tests.support.project import WORLD, Project
 from tests.support.rows import posterior_of, random_model
 
+pytestmark = pytest.mark.slow
+
 FEATURES = {
     "categorical": ["advertiser", "campaign", "position", "device"],
     "numeric": ["price"],

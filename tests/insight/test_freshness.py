@@ -9,6 +9,8 @@ from adcore.config.inputs import configured_inputs
 from adcore.insight.freshness import loss_by_age, turnover
 from tests.support.project import COLUMNS, WORLD, frame
 
+pytestmark = pytest.mark.slow
+
 DAYS = 9
 
 

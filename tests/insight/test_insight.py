@@ -13,6 +13,8 @@ from adcore.insight.baselines import Equation2
 from adcore.insight.tables import Tabulator
 from tests.support.project import COLUMNS, WORLD, frame
 
+pytestmark = pytest.mark.slow
+
 NIGHT = ("--date", WORLD.date(3))
 
 

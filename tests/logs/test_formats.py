@@ -319,3 +319,25 @@ def test_decimal_commas_leave_a_size_alone_and_refuse_an_ambiguous_count(project
     assert_extracts(project, {"size": ["300,250", 0.3]})
     with pytest.raises(LogError, match=r"1\.000 is ambiguous"):
         project.configure(logs={"count": "n"}).extract(0)
+
+
+@pytest.mark.parametrize("between", [0, 40])
+def test_two_stray_quotes_do_not_swallow_the_rows_between_them(tmp_path, between):
+    content = "ts\tsite\tclick\n" + "".join(
+        f"{T0}\t{site}\t0\n" for site in ['"Best TV', *"a" * between, 'Samsung 55"']
+    )
+    with pytest.raises(LogError, match=r'like rows; if the file has no quoting, set logs.quote = ""'):
+        rows_of(tmp_path / "a.tsv", content)
+    assert len(rows_of(tmp_path / "a.tsv", content, quote="")) == between + 2
+
+
+def test_a_space_after_separators_may_be_missing_before_a_quote(tmp_path):
+    [row] = rows_of(tmp_path / "a.csv", f'ts, ad, site, click\n{T0}, a,"big, shop", 1\n')
+    assert row == {"ts": T0, "ad": "a", "site": "big, shop", "click": "1"}
+
+
+@pytest.mark.parametrize("zone", ["BST", "CST", "IST"])
+def test_an_ambiguous_zone_is_not_guessed(project, zone):
+    write(project.file(0, "a.csv"), f"ts,site,click\n{T0} {zone},a,0\n")
+    with pytest.raises(LogError, match=f"{zone}' is not a time"):
+        project.configure(features={"categorical": "site"}).extract(0)

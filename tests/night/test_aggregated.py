@@ -11,6 +11,8 @@ from adcore.errors import StoreError
 from tests.support.aggregated import aggregated, both_forms, expanded, project_of
 from tests.support.project import WORLD
 
+pytestmark = pytest.mark.slow
+
 REQUESTS = aggregated(99).assign(site=lambda rows: rows.site.where(rows.index % 10 > 0))
 ONLY_ADS = {"categorical": ["ad"], "numeric": None, "lists": None, "time": None}
 

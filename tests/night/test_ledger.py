@@ -142,3 +142,40 @@ def test_a_correction_counts_though_a_few_rows_of_its_day_have_expired(project):
     project.file(0).unlink()
     project.write(1, frame(1)[::2])
     assert project.extract(2).days[0].rows == ROWS // 2
+
+
+def test_a_late_row_does_not_cost_a_day_its_first_hour(project):
+    early, rest = (frame(0)[side] for side in (frame(0).ts.dt.hour < 1, frame(0).ts.dt.hour >= 1))
+    project.write(0, early, "early.parquet").write(0, rest).extract(0)
+    project.file(0, "early.parquet").unlink()
+    project.write(0, rest[-1:], "late.parquet")
+    assert entries(project.checked(0).ledger) == {"read": ROWS + 1, "used": ROWS, "late": 1}
+
+
+def test_the_first_file_of_a_recent_day_has_not_expired(project):
+    project.write_days(3).write(
+        2, frame(2)[:50].assign(ts=frame(2).ts.min() - pd.Timedelta("1us")), "bad.parquet"
+    ).extract(2)
+    project.file(2, "bad.parquet").unlink()
+    assert project.extract(2).days[-1].rows == ROWS
+
+
+@pytest.mark.parametrize("trigger", ["late event", "correction"])
+def test_expired_events_do_not_turn_their_rows_into_negatives(project, trigger):
+    label = {"column": None, "events": "events/date={date}/*", "window": "1h"}
+    project.configure(logs={"key": "request_id"}, label=label).write_days(2)
+    rows, clicks = frame(0), frame(0)[frame(0).click == 1]
+    early = clicks.ts.dt.hour < 8
+    project.write(0, clicks[early], "early.parquet", "events").write(0, clicks[~early], log="events")
+    project.write(1, frame(1)[frame(1).click == 1], log="events").extract(1)
+    project.file(0, "early.parquet", "events").unlink()
+    if trigger == "late event":
+        project.write(0, clicks[-1:], "late.parquet", "events")
+    else:
+        project.write(0, rows.assign(position="corrected"))
+        rows = rows[rows.ts > clicks.ts[early].max()]
+    for _ in range(2):
+        day = project.extract(1).days[0]
+        assert (day.rows, day.positives, day.records_read) == (len(rows), rows.click.sum(), ROWS)
+    project.write(0, frame(0))
+    assert project.extract(1).days[0].rows == sum(frame(0).ts > clicks.ts[early].max())

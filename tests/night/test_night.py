@@ -16,6 +16,8 @@ from adcore.night import publishing
 from adcore.synthetic.exchange import FACTORS
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
+pytestmark = pytest.mark.slow
+
 LARGER = replace(WORLD, rows_per_day=40_000, click_rate=0.05)
 
 

@@ -7,6 +7,8 @@ from adcore.synthetic.exchange import Exchange
 from tests.support.conversions import conversion_day, predicted_over_true, write_conversions
 from tests.support.project import COLUMNS, Project
 
+pytestmark = pytest.mark.slow
+
 WORLD = Exchange(seed=3, rows_per_day=20_000, click_rate=0.15, pairs=0)
 DAYS, LAUNCH = 11, 7
 TOMORROW = conversion_day(WORLD, DAYS, LAUNCH)

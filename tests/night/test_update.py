@@ -12,6 +12,8 @@ from adcore.store.backends.folder import FolderBackend
 from adcore.store.records import log_day
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):

@@ -10,7 +10,7 @@ from adcore.store.records import log_day
 from tests.support.project import WORLD, Project, adcore, frame
 from tests.support.servers import eventually
 
-pytestmark = pytest.mark.xdist_group("prefect")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect")]
 
 
 def weights(project):

@@ -15,6 +15,8 @@ from adcore.store.pruning import prune
 from adcore.store.store import Store
 from tests.support.project import WORLD
 
+pytestmark = pytest.mark.slow
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 

@@ -8,6 +8,8 @@ from sklearn.metrics import log_loss
 from benchmarks.faults import scale_odds
 from tests.support.project import COLUMNS, frame
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "<script>$x^{$</script> {{ 1 }}"
 
 

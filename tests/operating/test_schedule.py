@@ -41,6 +41,7 @@ def test_the_log_day_is_in_the_logs_zone(project):
     assert log_day_for(project.configure(logs={"timezone": "America/New_York"}).config, scheduled) == date(2026, 3, 6)
 
 
+@pytest.mark.slow
 def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(project, request):
     (plain := without_prefect()).start()
     request.addfinalizer(plain.stop)
@@ -58,6 +59,7 @@ def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(proje
     assert (outcome.status, outcome.incidents) == ("published", [])
 
 
+@pytest.mark.slow
 def test_an_incident_that_holds_nothing_notifies_once_and_the_nights_still_ping(project, monkeypatch):
     def without_clicks_on_one_position(rows):
         return rows.assign(click=rows.click * (rows.position != "pos-3"))

@@ -15,7 +15,7 @@ from adcore.store.records import log_day
 from tests.support.project import WORLD, Project, adcore, frame
 from tests.support.servers import eventually, free_port, program, running
 
-pytestmark = pytest.mark.xdist_group("serve")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serve")]
 
 SLOW = 180
 TODAY = (datetime.now(UTC).date() - WORLD.date(0)).days

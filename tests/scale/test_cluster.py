@@ -17,7 +17,7 @@ from tests.support import servers
 from tests.support.aggregated import aggregated, project_of
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 
 RICH = replace(WORLD, pairs=1, interaction=0.8, numbers=True, tags=True)
 FEATURES = {

@@ -11,6 +11,8 @@ from adcore.rows.shard import PIECE_ROWS, rows_of
 from adcore.rows.slicing import count_rows, count_rows_before, systematic_sample
 from tests.support.project import WORLD, Project, frame
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def own_budget(monkeypatch):

@@ -166,6 +166,7 @@ def test_the_scorer_works_without_the_trainers_libraries():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(tmp_path):
     environment = os.environ | {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
     subprocess.run(

@@ -17,6 +17,8 @@ from adcore.store.records import log_day
 from adcore.store.store import Store
 from tests.support.rows import artifact_of, publish
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW = artifact_of(1), artifact_of(2, seed=1)
 
 

@@ -4,7 +4,7 @@ Lift is the slope of today's labels on the levels' past effects: 1 if the past r
 0 if the labels are unrelated to them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 from scipy.special import entr
@@ -29,6 +29,11 @@ _MIN_ODDS_RATIO = 50
 
 Lower flags logs in which most rows are positive; higher misses their leaks.
 """
+_ONGOING_LIMITS = 0.8, 20
+"""That rate and that ratio, for a column that leaked the day before.
+
+Higher lets a noisy leak slip under them on some days, and be published; lower keeps a mended column in doubt.
+"""
 LEAK_POSITIVES_SHARE = 0.15
 """The share of the positives that a leak must involve.
 
@@ -48,12 +53,17 @@ whose levels age quickly untested.
 """
 
 
-def check_leaks(rows: DayRows) -> Iterator[DataFinding]:
-    """Yield a finding for each column that gives the label away. This needs no baseline."""
+def check_leaks(rows: DayRows, ongoing: Container[object]) -> Iterator[DataFinding]:
+    """Yield a finding for each column that gives the label away. This needs no baseline.
+
+    `ongoing` has the subjects of the open incidents.
+    """
     today = rows.profile
     for column in rows.columns:
         table = today.table(column)
-        if (share := share_on_certain_levels(column, table, today.positives, today.negatives)) >= LEAK_POSITIVES_SHARE:
+        is_ongoing = ("leak", column.name, None) in ongoing
+        share = share_on_certain_levels(column, table, today.positives, today.negatives, is_ongoing)
+        if share >= LEAK_POSITIVES_SHARE:
             evidence = f"{share:.0%} of the positives are on values of {column.name!r} that are nearly always positive"
             yield _leak_finding(rows, column, f"{evidence}; the limit is {LEAK_POSITIVES_SHARE:.0%}", share)
         elif (
@@ -85,19 +95,20 @@ def share_explained(column: Input, table: ContingencyTable, positives: float, ne
 
 
 def share_on_certain_levels(
-    column: Input, table: ContingencyTable, all_positives: float, all_negatives: float
+    column: Input, table: ContingencyTable, all_positives: float, all_negatives: float, is_ongoing: bool = False
 ) -> float:
     """Return the share of all positives that are on levels whose rows are nearly all positive.
 
     Rare levels are pooled, and of a list column only the best item counts.
     """
+    min_rate, min_odds_ratio = _ONGOING_LIMITS if is_ongoing else (_NEAR_CERTAIN_RATE, _MIN_ODDS_RATIO)
     is_list = column.kind == "list"
     positives, negatives = table[2:4] if is_list else pool_rare_levels(table, all_positives, all_negatives)
-    certain = (positives >= _NEAR_CERTAIN_RATE * (positives + negatives)) & (positives >= _MIN_POSITIVES)
+    certain = (positives >= min_rate * (positives + negatives)) & (positives >= _MIN_POSITIVES)
     leaked = float(positives[certain].max(initial=0) if is_list else positives[certain].sum())
     # Where most rows are positive, some levels nearly always are.
     odds_of_the_rest = (all_positives - leaked + 0.5) / (all_negatives + 0.5)
-    if leaked / (negatives[certain].sum() + 0.5) < _MIN_ODDS_RATIO * odds_of_the_rest:
+    if leaked / (negatives[certain].sum() + 0.5) < min_odds_ratio * odds_of_the_rest:
         return 0.0
     return leaked / all_positives
 

@@ -26,7 +26,7 @@ def run_data_checks(rows: DayRows, baseline: Baseline | None, ongoing: Sequence[
     by_subject: dict[object, DataFinding] = {finding.subject: finding for finding in ongoing}
     findings = list(check_aggregation(rows.day, ("counts", None, None) in by_subject))
     if not baseline:
-        return [*findings, *check_leaks(rows)] if rows.day.rows else []
+        return [*findings, *check_leaks(rows, by_subject)] if rows.day.rows else []
     findings += check_traffic(rows, baseline, ("volume", None, None) in by_subject)
     # A check finds its worst range of hours. There may be others, so look again at the rows that are left.
     for _ in range(_MAX_PASSES):
@@ -56,7 +56,9 @@ def _check_columns_and_labels(
         findings += check_levels(rows, baseline, faulty_columns())
     if (rows := rows.without(level_scopes(findings))).profile.rows:
         findings += [
-            finding for finding in check_leaks(rows) if finding.subject not in {other.subject for other in findings}
+            finding
+            for finding in check_leaks(rows, ongoing)
+            if finding.subject not in {other.subject for other in findings}
         ]
         findings += filter(None, [check_rate(rows, baseline, ongoing.get(("labels", None, None)))])
         findings += [] if faulty_columns() else check_lift(rows, baseline)

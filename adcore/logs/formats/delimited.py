@@ -4,6 +4,7 @@ The *head* is a file's first lines, from which its header and separator are work
 """
 
 import csv
+import mmap
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,9 +59,11 @@ def open_delimited(
     header = _checked_header(header, head, location, dialect)
     _refuse_rows_above(header, head, location, dialect, comment)
     _overwrite_preamble(text, header.line - 1)
-    names = distinct_names(header.names)
+    names, separator = distinct_names(header.names), header.separator
+    # A writer that puts a space after each separator may leave it out before a quote.
+    strips_space = len(separator) > 1 and bool(dialect.quote) and _contains(text, separator[0] + dialect.quote)
     settings = {
-        "separator": header.separator,
+        "separator": separator[0] if strips_space else separator,
         "skip": header.line,
         "quote": dialect.quote,
         "escape": dialect.quote and (dialect.escape or dialect.quote),
@@ -70,7 +73,7 @@ def open_delimited(
         "columns": dict.fromkeys(names, "VARCHAR"),
     }
     set_variables(database, **{f"{view}_{name}": value for name, value in settings.items()})
-    columns = ", ".join(f"{_column_sql(name, dialect)} AS {quote_name(name)}" for name in names)
+    columns = ", ".join(f"{_column_sql(name, dialect, strips_space)} AS {quote_name(name)}" for name in names)
     # In a file of one column, an empty field is all that a row without a value can be.
     filled = " OR ".join(f"{quote_name(name)} <> ''" for name in names) if skip_blank and len(names) > 1 else "true"
     first, last_but_one, second = (quote_name(name) for name in (names[0], names[-2:][0], names[:2][-1]))
@@ -79,6 +82,8 @@ def open_delimited(
             "read_csv", view=view, columns=columns, filled=filled, first=first, second=second, last_but_one=last_but_one
         )
     )
+    if dialect.quote and len(names) > 2 and _has_unpaired_quotes(text, dialect.quote):
+        _refuse_swallowed_rows(database, view, names, separator[0], location)
     yield True
     tables = database.execute("SELECT table_name FROM duckdb_tables() WHERE temporary").fetchall()
     if (f"{view}_rejects",) in tables:
@@ -87,9 +92,10 @@ def open_delimited(
             raise LogError(f"{location}, line {line}: {cause.rstrip('.')}: {content[:80]!r}{advice}")
 
 
-def _column_sql(name: str, dialect: Dialect) -> str:
+def _column_sql(name: str, dialect: Dialect, strips_space: bool) -> str:
     """Return the SQL that reads a column, with empty text as null and any decimal comma turned into a point."""
-    value = f"nullif({quote_name(name)}, '')"
+    value = f"ltrim({quote_name(name)}, ' ')" if strips_space else quote_name(name)
+    value = f"nullif({value}, '')"
     if dialect.decimal == "." or name.casefold() in map(str.casefold, dialect.lists):
         return value
     if name.casefold() in map(str.casefold, dialect.numbers):
@@ -184,6 +190,31 @@ def _refuse_rows_above(header: _Header, head: list[str], location: str, dialect:
         is_full = len(fields) == len(header.names) > 1 and sum(map(bool, fields)) > len(fields) / 2
         if is_full and any(re.fullmatch(r"[-+]?[\d.,]+|(?i:true|false)", field) for field in fields):
             raise LogError(f"{location}, line {number}: a row stands above the header, which is on line {header.line}")
+
+
+def _contains(text: Path, wanted: str) -> bool:
+    """Return whether a file has this text anywhere."""
+    with text.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(wanted.encode()) >= 0
+
+
+def _has_unpaired_quotes(text: Path, quote: str) -> bool:
+    """Return whether any line has an odd number of quotes, as the first line of a value with a line break does."""
+    mark = quote.encode()[-1:]
+    others = bytes(set(range(256)) - {*mark, *b"\n"})
+    with text.open("rb") as file:
+        chunks = iter(lambda: file.read(1 << 20) + file.readline(), b"")
+        return any(mark in chunk and mark in chunk.translate(None, others).replace(mark * 2, b"") for chunk in chunks)
+
+
+def _refuse_swallowed_rows(database: Connection, view: str, names: list[str], separator: str, location: str) -> None:
+    """Raise if a value is really a run of rows, which two stray quotes in an unquoted file have joined."""
+    sql = load_query("swallowed_rows", view=view, columns=", ".join(map(quote_name, names)))
+    for value, lines in database.execute(sql, {"separator": separator, "columns": len(names)}).fetchall():
+        raise LogError(
+            f"{location}: the quote before {value[:60]!r} is closed {lines:,} lines later, and the lines between look "
+            'like rows; if the file has no quoting, set logs.quote = ""'
+        )
 
 
 def _overwrite_preamble(text: Path, lines: int) -> None:
