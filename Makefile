@@ -34,7 +34,7 @@ benchmarks: .venv/installed-benchmarks
 
 # A zip download may have text files in place of these symlinks.
 $(LINKS): adcore/%/.:
-	ln -sf ../$* adcore/$*
+	ln -sfn ../$* adcore/$*
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -15,7 +15,7 @@ from adcore.config.schema import Config
 from adcore.flows.scheduling import await_logs, run_name, scheduled_time
 from adcore.flows.states import final_state
 from adcore.logs.cache import cache_lock
-from adcore.night.checked_days import CheckedDays, checked_days
+from adcore.night.checked_days import CheckedDays, extract_and_check
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
 from adcore.night.publishing import holds_before_training
@@ -92,7 +92,7 @@ def run_steps(
     """Run a night or an update. `notify` is called with its outcome, and the options are those of `plan_run`."""
     with cache_lock(config), stopwatch(steps.STEPS_IN_A_NIGHT) as seconds:
         plan = steps.plan(config, day, publish, accept, update, scheduled)
-        data = checked_days(plan, steps.extract, lambda plan, window: steps.check(plan, _quoted(window)))
+        data = extract_and_check(plan, steps.extract, lambda plan, window: steps.check(plan, _quoted(window)))
         outcome = _train_and_publish(plan, data).model_copy(update={"seconds": seconds})
         outcome = steps.report(plan, _quoted(data), outcome)
         if notify:
@@ -102,29 +102,29 @@ def run_steps(
 
 
 def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
-    """Train, gate and publish a model on the checked days, and return the outcome.
+    """Train, gate and publish a model on the checked quoted_data, and return the outcome.
 
     Training is skipped if the data checks hold the run, or if an earlier run has already stored its version.
     """
-    config, days = plan.config, _quoted(data)
+    config, quoted_data = plan.config, _quoted(data)
     if holds_before_training(plan, data):
-        return steps.hold(plan, days)
-    if data.verdict:
-        return steps.finish_earlier_run(plan, days, data.verdict)
+        return steps.hold(plan, quoted_data)
+    if data.earlier_verdict:
+        return steps.finish_earlier_run(plan, quoted_data, data.earlier_verdict)
 
     if data.parent:
-        parent = steps.load_parent(plan, days, data.parent)
+        parent = steps.load_parent(plan, quoted_data, data.parent)
         rows, candidate = parent.rows, steps.fit_early_rows(parent)
-        refit = steps.fit_all_rows(parent, candidate, days)
+        refit = steps.fit_all_rows(parent, candidate, quoted_data)
     else:
-        rows = steps.split(plan, days)
-        candidate = steps.fit(config, rows, steps.select(config, rows, days), days)
-        refit = steps.refit(config, rows, candidate, days)
+        rows = steps.split(plan, quoted_data)
+        candidate = steps.fit(config, rows, steps.select(config, rows, quoted_data), quoted_data)
+        refit = steps.refit(config, rows, candidate, quoted_data)
     if broken := [*check_weights(candidate.model), *check_weights(refit.model)]:
-        return steps.hold(plan, days, broken)
+        return steps.hold(plan, quoted_data, broken)
 
-    validation = steps.gate(plan, days, rows, candidate.model, refit.model)
-    return steps.publish(plan, days, refit, validation)
+    validation = steps.gate(plan, quoted_data, rows, candidate.model, refit.model)
+    return steps.publish(plan, quoted_data, refit, validation)
 
 
 def _quoted(argument: Argument) -> Argument:

@@ -1,5 +1,6 @@
 """The steps of a night or an update, as Prefect tasks. Each is one call into the library."""
 
+import logging
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
@@ -18,7 +19,7 @@ from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan, plan_run
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_by_time
-from adcore.night.training import Candidate, Hyperparameters, RefitModel
+from adcore.night.training import CandidateModel, Hyperparameters, RefitModel
 from adcore.night.updating import ParentState
 from adcore.night.validation import Validation, validate
 from adcore.report.page import write_report
@@ -26,19 +27,23 @@ from adcore.store.findings import Finding
 from adcore.store.records import Verdict
 from adcore.tasks.timing import timed
 
+logger = logging.getLogger(__name__)
+
 STEPS_IN_A_NIGHT = 10
 """The number of steps that the progress bar in the Prefect UI counts up to."""
 
 
-def _is_transient(_task: Any, _task_run: Any, state: State[Any]) -> bool:
+def _should_retry(_task: Any, _task_run: Any, state: State[Any]) -> bool:
     """Return whether a task failed because a server didn't answer, or a Dask worker was lost."""
-    return isinstance(state.data, UnreachableError)
+    if is_transient := isinstance(state.data, UnreachableError):
+        logger.warning("%s; starting the step again", state.data)
+    return is_transient
 
 
 OPTIONS: dict[str, Any] = {
     "retries": 3,
     "retry_delay_seconds": [0, 2, 10],
-    "retry_condition_fn": _is_transient,
+    "retry_condition_fn": _should_retry,
     "cache_policy": NO_CACHE,
     "persist_result": False,
 }
@@ -91,20 +96,20 @@ def select(config: Config, rows: Split, data: CheckedDays) -> Hyperparameters:
 
 
 @task(name="fit", task_run_name="fit", **OPTIONS)
-def fit(config: Config, rows: Split, hyperparameters: Hyperparameters, data: CheckedDays) -> Candidate:
+def fit(config: Config, rows: Split, hyperparameters: Hyperparameters, data: CheckedDays) -> CandidateModel:
     """Fit the candidate, on all the rows before the holdout."""
     with timed("fit"):
         return training.fit_candidate(config, rows, hyperparameters, data.changes)
 
 
 @task(name="refit", task_run_name="refit", **OPTIONS)
-def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) -> RefitModel:
+def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
     """Fit the model to publish, on the holdout too."""
     with timed("refit"):
         return training.refit(config, rows, candidate, data)
 
 
-@task(name="fit", task_run_name="fit", **OPTIONS)
+@task(name="fit", task_run_name="load parent", **OPTIONS)
 def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
     """Load the posterior that an update builds on, and split the new rows."""
     with timed("fit"):
@@ -112,14 +117,14 @@ def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> Parent
 
 
 @task(name="fit", task_run_name="fit", **OPTIONS)
-def fit_early_rows(parent: ParentState) -> Candidate:
+def fit_early_rows(parent: ParentState) -> CandidateModel:
     """Fit an update's candidate, on the new rows before the holdout."""
     with timed("fit"):
         return updating.fit_early_rows(parent)
 
 
 @task(name="refit", task_run_name="refit", **OPTIONS)
-def fit_all_rows(parent: ParentState, candidate: Candidate, data: CheckedDays) -> RefitModel:
+def fit_all_rows(parent: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
     """Fit the update to publish, on all the new rows."""
     with timed("refit"):
         return updating.fit_all_rows(parent, candidate, data)
@@ -132,7 +137,7 @@ def gate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit:
         return validate(plan, data, rows, candidate, refit)
 
 
-@task(name="publish", task_run_name="publish", **OPTIONS)
+@task(name="publish", task_run_name="hold", **OPTIONS)
 def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> Outcome:
     """Record why a run ends without a model."""
     with timed("publish"):

@@ -1,4 +1,4 @@
-"""The gate's tests, which ask whether the new model is as good as what bidders have.
+"""The gate's tests, which ask whether the new model is as good as the incumbent, usually the live version.
 
 Each test yields findings, and no finding means a pass. A statistical test fails only when a whole confidence interval
 lies beyond its margin. `Predictions` carry several models' scores by name, and a test is told which names to compare.
@@ -57,12 +57,12 @@ _MAX_FIRST_CALIBRATION_RATIO = 1.5
 
 Nothing then shows how far the newest day is out by itself, so lower would hold sound models; higher misprices bids.
 """
-REFIT_DRIFT = 1.25
+MAX_REFIT_MISCALIBRATION = 1.25
 """The factor by which a night's refit may move further from calibrated on rows that it has learned.
 
 Lower holds sound nights, to which the newest day is only one of many; higher lets a broken refit through.
 """
-UPDATE_DRIFT = 1.07
+MAX_UPDATE_MISCALIBRATION = 1.07
 """The factor by which an update may move further from calibrated on its new rows, with the same trade-off.
 
 It is tighter than a night's, since an update fits only those rows.

@@ -129,7 +129,7 @@ class Change(BaseModel, frozen=True):
     """The instant at which the data went back to how it was before, if it has."""
 
     @property
-    def last_step(self) -> int:
+    def last_changed_at(self) -> int:
         """The instant at which the change ended or, if it hasn't, began."""
         return self.ended or self.finding.start
 

@@ -27,7 +27,7 @@ Lower could leave a broken start in a baseline; higher reads more records, for d
 class Review:
     """The result of the data checks on a run's window: its incidents, accepts and changes."""
 
-    findings: list[Incident]
+    incident_history: list[Incident]
     """Each incident that isn't accepted, once for each of its findings, oldest first."""
     open_ids: set[str]
     """The ids of the incidents that are open at the end of the newest day."""
@@ -39,13 +39,13 @@ class Review:
     @property
     def incidents(self) -> list[Incident]:
         """The incidents that aren't accepted, once each, with their latest findings."""
-        latest = {incident.id: incident for incident in self.findings}
+        latest = {incident.id: incident for incident in self.incident_history}
         return [incident.model_copy(update={"is_open": incident.id in self.open_ids}) for incident in latest.values()]
 
     @property
     def scopes(self) -> list[Scope]:
         """The scopes of all the findings, whose rows are left out of training and of the gate."""
-        return [incident.finding.scope for incident in self.findings]
+        return [incident.finding.scope for incident in self.incident_history]
 
 
 def review(
@@ -82,7 +82,7 @@ def review(
     in_window = [incident for incident in unaccepted if incident.finding.stop > records[0].totals.start]
     findings = dict.fromkeys([*(incident for record in records for incident in record.incidents), *in_window])
     return Review(
-        findings=sorted(findings, key=lambda incident: incident.finding.start),
+        incident_history=sorted(findings, key=lambda incident: incident.finding.start),
         open_ids={incident.id for incident in records[-1].incidents if incident.is_open},
         accepted=[
             *(incident for record in records for incident in record.accepted),

@@ -75,7 +75,7 @@ class Part(BaseModel, frozen=True):
     """The number of positives without a key that repeat another in time and in every input."""
 
 
-class Day(BaseModel, serialize_by_alias=True):
+class Day(BaseModel, serialize_by_alias=True, validate_by_name=True):
     """One extracted day: the record in day.json, with access to its shard, contingency tables and raw sample."""
 
     format: int = 1

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from adcore.days.day import FORMAT, Day, Origin
-from adcore.logs.calendar import DAY, HOUR_LENGTH, Calendar, days_from
+from adcore.logs.calendar import DAY, Calendar, days_from
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
 
-_STRAGGLER_SHARE = 0.02
-"""The share of a lost file's hours' rows that may remain, or arrive late, with the file still counting as expired.
+_MAX_IGNORED_EVENTS = 0.02
+"""The late events, as a share of a cached day's positives, that are passed over to keep its expired rows or events.
 
-Higher takes a withdrawn file for an expired one; lower lets one late row cost a day its expired rows.
+Higher loses positives; lower lets a few late events cost the day those rows.
 """
 
 
@@ -46,10 +46,10 @@ class DayPlan:
             # An empty events file is no origin, but its arrival closes a gap.
             same = same_times and set(day.gaps) <= set(self.allowing_for_expired_events([day]).day.gaps)
             same &= day.format == FORMAT or bool(lost)
-            if same and current <= set(day.origins) and all(self._has_expired(day, origin) for origin in lost):
+            if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
         return min(
-            (day for day in stored if self._has_usable_labels(day) and self._has_more_than_the_logs(day)),
+            (day for day in stored if self._has_usable_labels(day) and self._is_better_than_the_logs(day)),
             key=lambda day: (abs(day.stop - self.day.stop), abs(day.labelled_at - self.day.labelled_at)),
             default=None,
         )
@@ -60,9 +60,8 @@ class DayPlan:
         Without it, extracting the day again would make negatives of those events' rows. The files stay among the day's
         origins, so that later nights know of them too.
         """
-        current = set(self.day.origins)
-        lost = ((day, origin) for day in stored for origin in set(day.origins) - current if self._is_of_events(origin))
-        gone = {origin for day, origin in lost if self._has_expired(day, origin)}
+        lost = {origin for day in stored for origin in day.origins} - set(self.day.origins)
+        gone = (origin for origin in lost if self._is_of_events(origin) and self._has_expired(origin))
         if not (expired := sorted(gone, key=lambda origin: (origin.last, origin.location))):
             return self
         gaps = [*self.day.gaps, (self.day.start, expired[-1].last + 1)]
@@ -86,47 +85,45 @@ class DayPlan:
             self.events and self.events.would_find(origin.partition, origin.day) and origin.last >= self.day.start
         )
 
-    def _has_more_than_the_logs(self, day: Day) -> bool:
-        """Return whether a copy's files have partly expired, uncorrected, and now give no more rows than it has."""
-        lost = [
-            origin for origin in set(day.origins) - set(self.day.origins) if origin.own or self._is_of_events(origin)
-        ]
-        changed = [origin for origin in lost if not self._has_expired(day, origin)]
-        if not self.own:
-            return not any(origin.own for origin in changed)
+    def _is_better_than_the_logs(self, day: Day) -> bool:
+        """Return whether a copy has files that have expired, and the logs neither correct it nor add much to it."""
+        lost = [o for o in set(day.origins) - set(self.day.origins) if o.own or (self.own and self._is_of_events(o))]
+        changed = [origin for origin in lost if not self._has_expired(origin)]
         # Another day's log file may be rewritten without saying anything about this day.
-        if changed == lost or any(not origin.own or origin.day in (None, day.date) for origin in changed):
+        is_corrected = any(not origin.own or origin.day in (None, day.date) for origin in changed)
+        if is_corrected or (changed == lost and bool(self.own or lost)):
             return False
-        remaining = sum(
-            rows
-            for log_file in self.own
-            for hour, rows in self.logs.files[log_file].hours.items()
-            if self.day.start <= hour < self.day.stop
-        )
-        return remaining <= day.records_read - day.rows_after_stop - day.rows_in_gaps
+        if not self.own:
+            return True
+        known, gaps = {origin.location for origin in day.origins}, self.allowing_for_expired_events([day]).day.gaps
+        late = [log_file for log_file in self.event_files if log_file.location not in known]
+        late_events = _rows_between(self.events, late, day.start, self.day.labelled_at) if self.events else 0
+        usable_rows = _rows_between(self.logs, self.own, day.start, self.day.stop, gaps)
+        cached_rows = day.records_read - day.rows_after_stop - day.rows_in_gaps
+        return not usable_rows or (usable_rows <= cached_rows and late_events <= _MAX_IGNORED_EVENTS * day.positives)
 
-    def _has_expired(self, day: Day, origin: Origin) -> bool:
+    def _has_expired(self, origin: Origin) -> bool:
         """Return whether a file that a cached copy came from seems to have been deleted for its age.
 
-        Retention deletes the oldest files first. If rows as old remain, the file was removed or replaced on purpose.
+        Retention deletes the oldest files first. If older rows remain, the file was removed or replaced on purpose.
         """
-        logs = [log for log in (self.logs, self.events) if log]
-        if not any(log.would_find(origin.partition, origin.day) for log in logs):
-            return False
-        if origin.own and origin.day and self.logs.is_far_from_expiry(origin.partition, origin.day):
-            return False
-        files = [(log_file, stats) for log in logs for log_file, stats in log.files.items()]
-        if any(log_file.location == origin.location for log_file, _ in files):
-            return False
-        as_old = sum(
-            rows
-            for log_file, stats in files
-            if log_file.partition == origin.partition and stats.first < origin.last
-            for hour, rows in stats.hours.items()
-            if hour <= origin.last
+        logs = [log for log in (self.logs, self.events) if log and log.would_find(origin.partition, origin.day)]
+        return bool(logs) and not any(
+            origin.location in log.locations or log.keeps_older_rows(origin.partition, origin.day, origin.last)
+            for log in logs
         )
-        hours = max((origin.last - day.start) // HOUR_LENGTH + 1, 0)
-        return as_old <= _STRAGGLER_SHARE * sum((day.hourly_rows if origin.own else day.hourly_positives)[:hours])
+
+
+def _rows_between(
+    log: Log, log_files: Sequence[LogFile], start: int, stop: int, gaps: Sequence[tuple[int, int]] = ()
+) -> int:
+    """Return the files' number of rows in the hours that begin between two instants, and in no gap."""
+    return sum(
+        rows
+        for log_file in log_files
+        for hour, rows in log.files[log_file].hours.items()
+        if start <= hour < stop and not any(first <= hour < end for first, end in gaps)
+    )
 
 
 def plan_day(

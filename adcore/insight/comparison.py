@@ -14,7 +14,7 @@ from adcore.insight.baselines import Equation2, click_feedback
 from adcore.insight.influence import OVERALL
 from adcore.insight.tables import Tabulator, groups, with_grouping
 from adcore.model.model import Model
-from adcore.night.checked_days import CheckedDays, SoundDays, checked_days
+from adcore.night.checked_days import CheckedDays, SoundDays, extract_and_check
 from adcore.night.outcome import IncidentSummary
 from adcore.night.plan import plan_run
 from adcore.night.split import Split, split_by_time
@@ -63,7 +63,7 @@ def compare(
     for name in (name for group in without for name in group if name not in config.features.names):
         raise ConfigError(f"--without: {name!r} is not under [features]{did_you_mean(name, config.features.names)}")
     plan = plan_run(config, night, publish=False)
-    data = checked_days(plan)
+    data = extract_and_check(plan)
     notes = [IncidentSummary.of(incident, plan.calendar).note for incident in data.review.incidents]
     if not data.sound.days:
         raise LogError(f"no day passes the data checks: {(notes or data.notes)[-1]}")

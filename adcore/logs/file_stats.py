@@ -36,10 +36,19 @@ class FileStats(BaseModel):
     faults: dict[date, str] = {}
     """The error message for each day's first bad value, which fails only the nights that need that day."""
 
+    def is_mostly_before(self, instant: int) -> bool:
+        """Return whether most of the file's rows are no later than an instant. A few out of order don't decide it."""
+        earlier = sum(rows for hour, rows in self.hours.items() if hour + HOUR_LENGTH <= instant)
+        return self.last <= instant or 2 * earlier > self.rows_with_times
+
+    @property
+    def rows_with_times(self) -> int:
+        return sum(self.days.values())
+
     @property
     def rows_read(self) -> int:
         """Return the number of rows in the file, including blank and filtered rows."""
-        return sum(self.days.values()) + self.blank + self.filtered
+        return self.rows_with_times + self.blank + self.filtered
 
 
 def collect_stats(database: Connection, rows: str, schema: LogSchema, location: str, stats: FileStats) -> None:

@@ -1,6 +1,6 @@
 """A log of impressions or of events: the files that a night may read, and a view over any of them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
 from functools import cached_property, partial
@@ -19,6 +19,11 @@ _MAX_STRAGGLER_SHARE = 0.01
 """The share of rows that may lie outside their partitions' days without the partitions counting as shifted.
 
 Higher misses partitions that are cut in a nearby time zone; lower takes a few late rows for such a shift.
+"""
+_MAX_LATE_SHARE = 0.1
+"""The share of a day's rows that may arrive late among expired files, with those files still counting as expired.
+
+Higher takes a withdrawn file for an expired one; lower lets a late batch cost a day its expired rows.
 """
 
 
@@ -80,16 +85,41 @@ class Log:
 
     def would_find(self, partition: str, day: date | None) -> bool:
         """Return whether the configured paths, over the dates scanned up to, still lead to this partition."""
-        known = {fill_date(pattern, day or date.min) for pattern in self._patterns}
-        return partition in known and (day is None or day <= self.last_partition)
+        return bool(self._patterns_of(partition, day)) and (day is None or day <= self.last_partition)
 
-    def is_far_from_expiry(self, partition: str, day: date) -> bool:
-        """Return whether a partition still has a file, and so has one of the same path that is over a day older."""
-        patterns = [pattern for pattern in self._patterns if fill_date(pattern, day) == partition]
-        older = (file for file in self.files if file.day and file.day < day - DAY)
-        return any(file.partition == partition for file in self.files) and any(
-            file.day and file.partition == fill_date(pattern, file.day) for file in older for pattern in patterns
-        )
+    def keeps_older_rows(self, partition: str, day: date | None, last: int) -> bool:
+        """Return whether the log still has rows that retention would have deleted before a file that ended at `last`.
+
+        Those are in files of its partition that are mostly older, and in partitions that are over a day older. A
+        partition that has gone altogether never has any.
+        """
+        files = [(file, stats) for file, stats in self.files.items() if file.partition == partition]
+        rows = sum(stats.rows_with_times for _, stats in files if stats.is_mostly_before(last))
+        if files and day:
+            patterns = self._patterns_of(partition, day)
+            rows += sum(
+                stats.rows_with_times
+                for file, stats in self.files.items()
+                if file.day and file.day < day - DAY and file.partition in (fill_date(p, file.day) for p in patterns)
+            )
+        return rows > _MAX_LATE_SHARE * self._busiest_day_rows
+
+    def _patterns_of(self, partition: str, day: date | None) -> list[str]:
+        """Return the configured paths that lead to a partition."""
+        return [pattern for pattern in self._patterns if fill_date(pattern, day or date.min) == partition]
+
+    @cached_property
+    def locations(self) -> set[str]:
+        """The locations of the files that were found."""
+        return {file.location for file in self.files}
+
+    @cached_property
+    def _busiest_day_rows(self) -> int:
+        """The number of rows on the day that has most."""
+        rows = Counter[date]()
+        for stats in self.files.values():
+            rows.update(stats.days)
+        return max(rows.values(), default=0)
 
     def span(self, day: date) -> tuple[int, int]:
         """Return the start and end instants that the day's partition would cover, allowing for partitions' overhang."""

@@ -74,7 +74,10 @@ def _open_incident_levels(data: CheckedDays) -> list[Scope]:
 
 
 def _changed_levels(data: CheckedDays) -> list[Scope]:
-    """Return a scope, from the change on, for each level whose lasting change began within a full night's rows."""
+    """Return a scope, from the change on, for each level whose lasting change began in the training window.
+
+    An update gets none.
+    """
     lasting = (change.finding for change in data.changes if change.finding.level is not None and not change.ended)
     recent = (finding for finding in lasting if not data.parent and finding.start > data.sound.days[0].start)
     return [Scope(finding.start, column=finding.column, level=finding.level) for finding in recent]

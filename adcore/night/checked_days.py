@@ -96,7 +96,7 @@ class CheckedDays:
     """Sound days from before the window that would fill it up to half, if they haven't been extracted yet."""
     version: str
     """The version name of the model that these rows, settings and rulings make."""
-    verdict: Verdict | None
+    earlier_verdict: Verdict | None
     """The verdict on that version, if an earlier run got so far."""
     ledger: Ledger
     notes: list[str]
@@ -165,14 +165,14 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
         lineage=lineage,
         earlier_days=sorted(earlier or legacy_sound_days(store, plan.window[0], lacking)),
         version=name,
-        verdict=store.verdict(name) if store.manifest(name) else None,
+        earlier_verdict=store.verdict(name) if store.manifest(name) else None,
         ledger=make_ledger(extraction, config.train.exclude, sound.by_date, fitted.by_date),
         notices=dict(file_notices(extraction)),
         notes=[*plan.notes, *run_notes(config, extraction, reviewed, lineage)],
     )
 
 
-def checked_days(
+def extract_and_check(
     plan: RunPlan,
     extract: Callable[..., ExtractedWindow] = extract_days,
     check: Callable[[RunPlan, ExtractedWindow], CheckedDays] = check_data,
@@ -188,7 +188,7 @@ def checked_days(
 def logs_are_late(config: Config, day: date) -> bool:
     """Extract and check a night's days, and return whether they have a fault that late logs could mend."""
     try:
-        data = checked_days(plan_run(config, day))
+        data = extract_and_check(plan_run(config, day))
     except NoLogsError:
         return True
     latest = [*data.blocking, *(incident for incident in data.review.incidents if incident.is_open)]
@@ -198,7 +198,7 @@ def logs_are_late(config: Config, day: date) -> bool:
 def _blocking_incidents(reviewed: Review, extraction: Extraction, sound: SoundDays) -> list[Incident]:
     """Return the incidents that hold the night, by together leaving out at least half of the newest 24 hours."""
     start, stop = max(extraction.cutoff - DAY_LENGTH, extraction.days[0].start), extraction.cutoff
-    ids = {incident.id for incident in reviewed.findings if incident.finding.scope.overlap(start, stop)}
+    ids = {incident.id for incident in reviewed.incident_history if incident.finding.scope.overlap(start, stop)}
     newest = [incident for incident in reviewed.incidents if incident.id in ids]
     if time_covered(reviewed.scopes, start, stop) >= _BLOCKING_SHARE:
         return [incident for incident in newest if incident.finding.level is None]

@@ -6,7 +6,7 @@ from adcore.config.schema import Config
 from adcore.days.extraction import extract
 from adcore.logs.calendar import DAY, days_from
 from adcore.logs.finding import FileFinder
-from adcore.night.checked_days import ExtractedWindow, check_data, checked_days
+from adcore.night.checked_days import ExtractedWindow, check_data, extract_and_check
 from adcore.night.plan import plan_run
 from adcore.night.publishing import hold
 from adcore.night.split import split_by_time
@@ -28,7 +28,9 @@ def check_night(config: Config, day: date) -> tuple[list[str], list[str]]:
     window = days_from(day - config.train.days * DAY, day)
     small = sum(file.size for file in FileFinder(config.folder).find(config.logs.path, window)) < _MAX_FULL_CHECK_BYTES
     data = (
-        checked_days(plan) if small else check_data(plan, ExtractedWindow(extract(config, day, days=_QUICK_DAYS), None))
+        extract_and_check(plan)
+        if small
+        else check_data(plan, ExtractedWindow(extract(config, day, days=_QUICK_DAYS), None))
     )
     if not data.blocking:
         split_by_time(*data.sound, config.gate.holdout_days, plan.calendar)

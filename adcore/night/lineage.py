@@ -27,7 +27,7 @@ class Lineage(NamedTuple):
     """The earlier versions that a run relies on: the last sound version, and an update's parent."""
 
     last_sound: StoredModel | None
-    """The latest earlier version that has learned no rows of an incident, or only a few."""
+    """The latest recent version that learned no incident's rows or, failing that, the incumbent if it learned few."""
     parent: StoredModel | None
     """The version to update. Without a parent, the run trains in full."""
     why_in_full: str | None
@@ -41,9 +41,9 @@ def find_lineage(plan: RunPlan, review: Review, newest: Day) -> Lineage:
     untainted = (
         incumbent if incumbent and incumbent.version == name else first_readable(plan.store, filter(None, [name]))
     )
-    why_in_full = _why_in_full(plan, untainted, review, newest) if plan.parent else None
+    why_in_full = _why_in_full(plan, untainted, review, newest) if plan.is_update else None
     last_sound = untainted or (incumbent if incumbent and _is_slightly_tainted(plan, incumbent, review) else None)
-    return Lineage(last_sound, untainted if plan.parent and not why_in_full else None, why_in_full)
+    return Lineage(last_sound, untainted if plan.is_update and not why_in_full else None, why_in_full)
 
 
 def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Lineage) -> str:
@@ -54,7 +54,7 @@ def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Li
     """
     if lineage.parent and not days:
         return lineage.parent.version
-    if plan.parent and plan.live and _is_retrained_from(plan, plan.live, days, review):
+    if plan.is_update and plan.live and _is_retrained_from(plan, plan.live, days, review):
         return plan.live.version
     config, anchored = (
         plan.config,

@@ -32,14 +32,15 @@ class RunPlan:
     """The version that bidders have."""
     incumbent: StoredModel | None
     """The latest version of an earlier day that passed and wasn't rolled back."""
-    parent: StoredModel | None
-    """For an update, the version to build on."""
+    is_update: bool
+    """Whether the run is to update a version. The data checks then decide which, or that it must train in full."""
     overruled: NightRecord
     """What held this night when it last ran, if the run was asked to accept that."""
     notes: list[str]
 
     @property
     def calendar(self) -> Calendar:
+        """The converter between dates and instants in the logs' time zone."""
         return Calendar(self.config.logs.timezone)
 
     @property
@@ -53,7 +54,7 @@ class RunPlan:
         return isinstance(self.store.backend, OverlayBackend)
 
     @property
-    def events(self) -> str | None:
+    def events_digest(self) -> str | None:
         """A digest of the paths of the label's events, or None if the label has no events."""
         return digest(sorted(paths)) if (paths := self.config.label.events) else None
 
@@ -78,7 +79,7 @@ def plan_run(
     update: bool = False,
     scheduled: bool = False,
 ) -> RunPlan:
-    """Return the plan of a run for a log day, looking up the live version, the incumbent and any parent in the store.
+    """Return the plan of a run for a log day, looking up the live version and the incumbent in the store.
 
     It also sets this process's limits on memory and cores. An update that has nothing to build on raises `StoreError`,
     unless it is scheduled: with nobody there to ask, it then becomes a full night.
@@ -91,14 +92,14 @@ def plan_run(
     if not (pointer and incumbent and pointer.version == incumbent.version):
         live = first_readable(store, [pointer.version] if pointer else [])
 
-    notes, parent = [], incumbent if update else None
+    notes = []
     if update and (reason := why_no_update(config, incumbent, day)):
         if not scheduled:
             raise StoreError(f"{store.location}: can't update: {reason}; use `adcore run`")
-        notes, parent = [f"trained in full, since {reason}"], None
+        notes, update = [f"trained in full, since {reason}"], False
     shown = read_night_record(store, day) if accept else NightRecord()
     if accept and not (shown and shown.is_held):
         why = "it wasn't held when it last ran" if shown else "nothing has been shown for it yet"
         notes.append(f"--accept overrules nothing on this run of {day}, since {why}")
     inputs, window = configured_inputs(config), window_dates(config, day)
-    return RunPlan(config, day, store, inputs, window, live, incumbent, parent, shown or NightRecord(), notes)
+    return RunPlan(config, day, store, inputs, window, live, incumbent, update, shown or NightRecord(), notes)

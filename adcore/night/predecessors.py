@@ -48,7 +48,8 @@ class StoredModel:
             for change in changes
             if change.moves_bids
             and not (
-                change.last_step in training.changes and change.incident in (training.accepted or [change.incident])
+                change.last_changed_at in training.changes
+                and change.incident in (training.accepted or [change.incident])
             )
         ]
 
@@ -71,7 +72,7 @@ def incidents_learned(manifest: Manifest, review: Review, calendar: Calendar) ->
     learned = [(calendar.start(day), min(calendar.end(day), manifest.cutoff)) for day in training.learned]
     unknown = (
         incident
-        for incident in review.findings
+        for incident in review.incident_history
         if incident.finding.check != "missing" and incident.id not in training.left_out
     )
     return [incident for incident in unknown if any(incident.finding.scope.overlap(*span) for span in learned)]

@@ -111,7 +111,9 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
 
 def _not_overruled(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings that neither this run accepts, nor an earlier run accepted for the same version."""
-    earlier = NightRecord(findings=data.verdict.findings if data.verdict and data.verdict.passed else [])
+    earlier = NightRecord(
+        findings=data.earlier_verdict.findings if data.earlier_verdict and data.earlier_verdict.passed else []
+    )
     return [finding for finding in findings if not (plan.overruled.includes(finding) or earlier.includes(finding))]
 
 
@@ -147,9 +149,9 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
         cutoff=days[-1].stop,
         settings=model_settings(plan.config),
-        events=plan.events,
+        events=plan.events_digest,
         left_out=[incident.id for incident in data.review.incidents],
-        changes=[change.last_step for change in data.changes],
+        changes=[change.last_changed_at for change in data.changes],
         accepted=[change.incident for change in data.changes],
         bits=hyperparameters.bits,
         l2={feature_name(feature): round(l2, 2) for feature, l2 in hyperparameters.l2.items()},

@@ -66,7 +66,7 @@ class Hyperparameters:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateModel:
     """The model that is fitted without the holdout, for the gate to judge."""
 
     model: Model
@@ -75,7 +75,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class RefitModel(Candidate):
+class RefitModel(CandidateModel):
     """The model that is fitted with the holdout, to be published, and its posterior."""
 
     posterior: Posterior
@@ -111,14 +111,14 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
 
 def fit_candidate(
     config: Config, rows: Split, hyperparameters: Hyperparameters, changes: Sequence[Change]
-) -> Candidate:
+) -> CandidateModel:
     """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it."""
     # The λs that selection tuned need one more round; without selection they need three.
     rounds = 0 if config.train.l2 else 1 if hyperparameters.start else 3
     return _train(config, rows.before_holdout, hyperparameters, changes, COARSE_TOLERANCE / 3, rounds)[0]
 
 
-def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) -> RefitModel:
+def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
     """Fit the model to publish on all the rows, holdout included, starting from the candidate's weights.
 
     The delay correction of open rows depends a little on the model, so the two then take turns.
@@ -129,7 +129,7 @@ def refit(config: Config, rows: Split, candidate: Candidate, data: CheckedDays) 
     return fill_in_weights(candidate, fitted.posterior(), data)
 
 
-def fill_in_weights(candidate: Candidate, posterior: Posterior, data: CheckedDays) -> RefitModel:
+def fill_in_weights(candidate: CandidateModel, posterior: Posterior, data: CheckedDays) -> RefitModel:
     """Return the model to publish: a fit, with weights set for anchored levels and for missing values."""
     posterior = anchor(candidate.model, posterior, data)
     posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.to_learn.shards)
@@ -143,7 +143,7 @@ def _train(
     changes: Sequence[Change],
     tolerance: float,
     l2_rounds: int,
-) -> tuple[Candidate, Fit]:
+) -> tuple[CandidateModel, Fit]:
     """Fit a model on the shards, and return it with the solver's result.
 
     Each change that divides the rows gets indicator features during the fit, which the returned model leaves out.
@@ -167,4 +167,4 @@ def _train(
     )
     l2 = {feature: fitted.l2[feature] for feature in features}
     model = build_model(inputs, hyperparameters.factors, features, fitted.weights)
-    return Candidate(model, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted
+    return CandidateModel(model, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted

@@ -12,7 +12,7 @@ from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_new_rows
-from adcore.night.training import Candidate, Hyperparameters, RefitModel, fill_in_weights
+from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights
 from adcore.rows.shard import Shard, rows_of
 
 
@@ -46,17 +46,17 @@ def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> Parent
     return ParentState(parent, posterior, split_new_rows(shards), (days[-1].stop - parent.manifest.cutoff) / DAY_LENGTH)
 
 
-def fit_early_rows(state: ParentState) -> Candidate:
+def fit_early_rows(state: ParentState) -> CandidateModel:
     """Fit an update's candidate on the new rows before the holdout, at the drift that gives them most evidence."""
     parent, rows = state.parent, state.rows
     drift, update = state.updater(rows.before_holdout).best_drift(parent.manifest.training.drift or DEFAULT_DRIFT)
     hyperparameters = Hyperparameters(
         parent.model.factors, dict(state.posterior.l2), parent.model.weights.bits, drift=drift
     )
-    return Candidate(state.model(update.posterior()), hyperparameters)
+    return CandidateModel(state.model(update.posterior()), hyperparameters)
 
 
-def fit_all_rows(state: ParentState, candidate: Candidate, data: CheckedDays) -> RefitModel:
+def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
     """Fit the update to publish on all the new rows, at the candidate's drift.
 
     It starts from the parent again, and not from the candidate, so that each row counts once.

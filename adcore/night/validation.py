@@ -100,10 +100,12 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, re
     if data.parent:  # an update's candidate has learned most of the new rows, so only its parent is free of them
         fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
         weighted = [segment for segment in segments if (segment.column.name,) in refit.features]
-        findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.UPDATE_DRIFT, weighted))
+        findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.MAX_UPDATE_MISCALIBRATION, weighted))
         miscalibrated = gate.check_calibration(fitted, _PARENT, _established_segments(plan, data, holdout))
     else:
-        findings = list(gate.check_refit(since_change, CANDIDATE, "the model that was judged", gate.REFIT_DRIFT))
+        findings = list(
+            gate.check_refit(since_change, CANDIDATE, "the model that was judged", gate.MAX_REFIT_MISCALIBRATION)
+        )
         miscalibrated = gate.check_calibration(scored, CANDIDATE, _established_segments(plan, data, holdout))
     warnings = [*worse_than_constant, *(miscalibrated if data.parent or not holdout.has_a_rate_of_its_own else ())]
 
@@ -138,7 +140,7 @@ def _established_segments(plan: RunPlan, data: CheckedDays, holdout: _Holdout) -
 
 def _last_change_time(data: CheckedDays) -> int:
     """Return the latest instant at which a change to bids began or ended, or 0 if there is none."""
-    return max((change.last_step for change in data.changes), default=0)
+    return max((change.last_changed_at for change in data.changes), default=0)
 
 
 def _holdout_metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> HoldoutMetrics:
@@ -184,7 +186,7 @@ def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
         later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
         agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
         yield from check_inputs(plan.inputs, agreed)
-        yield from check_meaning(plan.config.label, plan.meaning, plan.events, data.extracted, agreed)
+        yield from check_meaning(plan.config.label, plan.meaning, plan.events_digest, data.extracted, agreed)
 
 
 def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[Shard] | str:

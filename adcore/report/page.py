@@ -147,7 +147,7 @@ def _version_differences(before: Manifest, after: Manifest) -> Iterator[tuple[st
 def _day_rows(plan: RunPlan, data: CheckedDays) -> list[dict[str, Any]]:
     """Return the rows of the report's table of days, newest first, including days with an incident but no logs."""
     extracted, incidents = {day.date: day for day in data.extracted}, defaultdict[date, list[Incident]](list)
-    for incident in data.review.findings:
+    for incident in data.review.incident_history:
         incidents[plan.calendar.day_of(incident.finding.start)].append(incident)
     dates = sorted({*extracted, *incidents}, reverse=True)
     return [{"date": day, "logs": extracted.get(day), "incidents": incidents[day]} for day in dates]

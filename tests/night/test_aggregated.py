@@ -109,7 +109,7 @@ def test_healthy_days_of_billions_have_no_finding_and_faults_have_theirs(tmp_pat
     days[5]["site"] = None
     days[6] = pd.concat([days[6]] * 2)
     project = project_of(tmp_path, days)
-    findings = [each.finding for each in project.checked(6).review.findings]
+    findings = [each.finding for each in project.checked(6).review.incident_history]
     assert sorted((each.start - findings[0].start, each.check) for each in findings) == [
         (day * 86_400e6, check) for day, check in [(0, "labels"), (1, "empty"), (2, "duplicates"), (2, "volume")]
     ]
@@ -164,7 +164,7 @@ def test_the_odd_double_click_counts_once_and_a_day_near_the_limit_stays_out(tmp
     assert data.sound.days[0].positives == clicked_twice(0, 0).click.sum()
     data.history.save()
     project.write(1, clicked_twice(1, 0))
-    assert not project.checked(1).review.findings
+    assert not project.checked(1).review.incident_history
 
 
 def test_a_model_that_ignored_the_counts_is_not_updated(tmp_path):

@@ -179,3 +179,65 @@ def test_expired_events_do_not_turn_their_rows_into_negatives(project, trigger):
         assert (day.rows, day.positives, day.records_read) == (len(rows), rows.click.sum(), ROWS)
     project.write(0, frame(0))
     assert project.extract(1).days[0].rows == sum(frame(0).ts > clicks.ts[early].max())
+
+
+class TestExpiryAmongFilesOfSixHours:
+    """They are cut at 40 minutes past, and the second has a row from before its time."""
+
+    @pytest.fixture
+    def project(self, project):
+        label = {"column": None, "events": "events/date={date}/*", "window": "1h"}
+        project.configure(logs={"key": "request_id"}, label=label)
+        for day in range(4):
+            rows = frame(day).sort_values("ts")
+            quarter = (rows.ts - pd.Timedelta("40min")).dt.hour.where(rows.ts.dt.hour > 0, 0) // 6
+            quarter.iloc[rows.click.argmax()] = 1
+            for number, part in rows.groupby(quarter):
+                project.write(day, part, f"{number}").write(day, part[part.click == 1], f"{number}", "events")
+        return project
+
+    def totals(self, project, day=0):
+        [first, again] = (project.extract(3).days[day] for _ in range(2))
+        assert first.content == again.content
+        return first.rows, first.positives
+
+    @pytest.mark.parametrize("log", ["logs", "events"])
+    @pytest.mark.parametrize("files", ["0", "01", "0123"])
+    def test_the_copy_outlasts_retention_and_a_late_row(self, project, log, files):
+        before = self.totals(project)
+        for name in files:
+            project.file(0, name, log).unlink()
+            assert self.totals(project) == before
+        project.write(0, frame(0)[:1].assign(request_id="late"), "late")
+        assert self.totals(project) == before
+
+    def test_late_rows_for_two_expired_days_replace_neither(self, project):
+        before = self.totals(project, 2)
+        for day in range(3):
+            shutil.rmtree(project.file(day).parent)
+        for day in (2, 0):
+            project.write(day, frame(day)[:1].assign(request_id="late"), "late")
+            assert self.totals(project, 2) == before
+
+    def test_many_late_events_are_taken_in_at_the_cost_of_the_rows_whose_events_expired(self, project):
+        project.file(0, "3", "events").rename(late := project.folder / "late")
+        self.totals(project)
+        expired_until = pd.read_parquet(project.file(0, "0", "events")).ts.max()
+        project.file(0, "0", "events").unlink()
+        late.rename(project.file(0, "3", "events"))
+        rows = frame(0)[frame(0).ts > expired_until]
+        assert self.totals(project) == (len(rows), rows.click.sum())
+        project.file(0, "1", "events").unlink()
+        assert self.totals(project) == (len(rows), rows.click.sum())
+
+    def test_events_that_are_withdrawn_from_a_recent_day_no_longer_count(self, project):
+        rows, positives = self.totals(project, 2)
+        withdrawn = len(pd.read_parquet(project.file(2, "0", "events")))
+        project.file(2, "0", "events").unlink()
+        assert self.totals(project, 2) == (rows, positives - withdrawn)
+
+
+def test_an_expired_day_stays_when_the_next_days_file_is_rewritten_without_its_straggler(project):
+    project.write_days(1).write(1, pd.concat([frame(1), frame(0)[:1]])).extract(1)
+    project.file(0).unlink()
+    assert project.write_days([1]).extract(1).days[0].rows == ROWS + 1

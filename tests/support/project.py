@@ -20,7 +20,7 @@ from adcore.cli.main import main
 from adcore.config.loading import load_config
 from adcore.days.extraction import extract
 from adcore.flows.nightly import run_steps
-from adcore.night.checked_days import checked_days
+from adcore.night.checked_days import extract_and_check
 from adcore.night.plan import plan_run
 from adcore.resources import set_resource_limits
 from adcore.store.store import Store
@@ -113,7 +113,7 @@ class Project:
 
     def checked(self, day):
         """What the data checks make of a night. Nothing is saved."""
-        return checked_days(plan_run(self.config, WORLD.date(day), publish=False))
+        return extract_and_check(plan_run(self.config, WORLD.date(day), publish=False))
 
     def accepted(self, day, **options):
         """A night that is held, and then accepted."""

@@ -3,5 +3,6 @@
 To add a format, write a module here that defines a DuckDB view of the file, as `parquet.py` does, with its query in
 sql/read_<format>.sql. Recognise the file in `detection.unpack`, by its first bytes if it is binary (and take it out of
 `_UNREADABLE`) or by its suffix if it is text. Then call the module from `reader.open_file`, and add the format's name
-to `Logs.format` in `config/schema.py`. Everything after that sees only the view.
+to `Logs.format` in `config/schema.py`. Everything after that sees only the view. DuckDB installs no extension, so a
+format that it lacks needs a library that hands it Arrow. `git grep -i parquet` finds the texts that list the formats.
 """
