@@ -44,8 +44,8 @@ def anchored_columns(data: CheckedDays) -> set[str]:
 def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
     """Return the posterior with the weights of changed levels, and of levels with an open incident, set directly.
 
-    A changed level gets the rate that it has had since the change. A level with an open incident stands against the
-    other rows as it did in the last sound version.
+    A changed level gets the rate that it has had since the change. A level with an open incident keeps the log-odds
+    gap to the other rows that it had in the last sound version.
     """
     for scope in _with_weights(model, _changed_levels(data)):
         shards = delay_corrected(data.sound.since(scope.start).shards[-_RECENT_DAYS:], model)

@@ -14,6 +14,8 @@ from adcore.rows.shard import Shard
 from benchmarks.faults import Segment, damaged_trainer, double_segment, lose_clicks, lose_correction
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
+pytestmark = pytest.mark.slow
+
 NIGHT = 5
 
 

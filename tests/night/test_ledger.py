@@ -181,6 +181,7 @@ def test_expired_events_do_not_turn_their_rows_into_negatives(project, trigger):
     assert project.extract(1).days[0].rows == sum(frame(0).ts > clicks.ts[early].max())
 
 
+@pytest.mark.slow
 class TestExpiryAmongFilesOfSixHours:
     """They are cut at 40 minutes past, and the second has a row from before its time."""
 
