@@ -12,10 +12,9 @@ from adcore.cluster import worker
 from adcore.cluster.connection import Connection
 from adcore.errors import WorkerLostError
 from adcore.fitting.objective import Objective
-from adcore.model.model import Weights
 from adcore.serving.batches import score_table
 from benchmarks.common import REFERENCE, conjunctions, say, table, timed
-from benchmarks.fitting import L2, Workload, objective
+from benchmarks.fitting import Workload
 from benchmarks.scale import KEPT
 from tests.support import servers
 
@@ -49,10 +48,10 @@ def run(setting):
         with _killing(cluster.workers[0], at_step=5):
             measure("Two workers, one killed at the fifth step", workload)
     yield table(
-        ("Fit", "Seconds", "Largest relative difference in predictions", "Steps", "Rounds", "MB out", "MB back"), rows
+        ("Fit", "Seconds", "Largest relative difference in predictions", "Steps", "Round trips", "MB out", "MB back"),
+        rows,
     )
     yield f"Two workers are {times[1] / times[2]:.2f} times as fast as one. The model has {entries:,} entries."
-    yield _fewer_and_smaller_rounds(setting)
 
 
 class _Traffic:
@@ -100,32 +99,3 @@ def _killing(process, at_step):
 
     real, steps = Objective.take_step, count(1)
     return patch.object(Objective, "take_step", advance)
-
-
-def _fewer_and_smaller_rounds(setting):
-    """On the reference workload, as if each of its first eight days had a worker."""
-    workload = Workload(setting.project(REFERENCE, 8, "reference", **SETTINGS).config, REFERENCE.date(7))
-    local = [workload.fit([shard]).posterior() for shard in workload.shards]
-    slots, places = np.unique(np.concatenate([each.weights.slots for each in local]), return_inverse=True)
-    # Each worker's weights count by what it knows of them.
-    pulls = np.bincount(places, np.concatenate([each.precision * each.weights.values for each in local]))
-    known = np.concatenate([each.precision - each.prior for each in local])
-    intercept = np.mean([each.weights.intercept for each in local])
-
-    def combined(precisions):
-        return Weights(24, intercept, slots, (pulls / precisions).astype(np.float32))
-
-    rows = []
-    for name, start in (
-        ("Zero", None),
-        ("Local fits, averaged", combined(np.bincount(places, known + L2))),
-        ("Local fits, combined as posteriors", combined(np.bincount(places, known) + L2)),
-    ):
-        with (traffic := _Traffic()).counting():
-            rows.append((name, f"{objective(workload.fit(start=start)):,.0f}", traffic.steps))
-    with (traffic := _Traffic()).counting():
-        workload.fit(workload.shards[:1])
-    share = np.mean([len(each.prior) for each in local]) / len(slots)
-    return table(("Start", "Objective reached", "Steps"), rows) + (
-        f"\n\nA local fit takes {traffic.steps} steps of its own, and a worker uses {share:.0%} of the slots."
-    )

@@ -21,7 +21,7 @@ EVENTS = {"column": None, "events": "e/{date}.csv"}
         ({"train": {"bits": 40}}, "train.bits: should be less than or equal to 28"),
         ({"train": {"l2": float("nan")}}, "train.l2"),
         ({"name": "../other"}, "name: '../other' may hold only letters"),
-        ({"store": "gs://bucket"}, "neither a folder nor s3://"),
+        ({"store": "ftp://bucket"}, "neither a folder nor s3://"),
         ({"label": {"events": "e.csv", "window": "1d"}}, "label: give either column, or events and window"),
         ({"label": EVENTS}, "label: events need a window"),
         ({"label": EVENTS | {"window": 2}}, "label.window: 2 is not a duration"),

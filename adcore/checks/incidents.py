@@ -19,9 +19,9 @@ TRAFFIC_CHECKS: tuple[Check, ...] = ("volume", "partial", "duplicates")
 LABEL_CHECKS: tuple[Check, ...] = ("labels", "lift")
 """The checks on the labels of all rows together."""
 RATE_CHECKS: tuple[Check, ...] = ("labels", "level")
-"""The checks that measure the odds of a positive: overall, or of one level."""
+"""The checks that measure the odds of a positive: overall, or of one level. A fall reaches back a label window."""
 COLUMN_CHECKS: tuple[Check, ...] = ("empty", "recoded", "rescaled", "leak")
-"""The checks on the values of one column."""
+"""The checks on the values of one column. Once a finding is accepted, the column's effects are learned afresh."""
 
 
 class DataFinding(Finding, frozen=True):
@@ -78,8 +78,11 @@ class Incident(BaseModel, frozen=True):
     """Whether the fault was still going on at the end of that day."""
 
     @classmethod
-    def opened(cls, day: date, finding: DataFinding, is_open: bool = False) -> "Incident":
-        """Return a new incident for a first finding, with an id made from the day and the finding's kind."""
+    def from_first_finding(cls, day: date, finding: DataFinding, is_open: bool = False) -> "Incident":
+        """Return a new incident, whose id is the day and a short hash of `finding.kind`.
+
+        `is_open` says that the fault lasted to the day's end.
+        """
         return cls(
             id=f"{day}-{digest(*finding.kind)[:6]}",
             since=finding.scope.start,

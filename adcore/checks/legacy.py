@@ -84,7 +84,7 @@ def read_legacy_records(store: Store, days: Iterable[Day]) -> dict[date, LegacyR
             examination = record.examinations.get(day.earlier_content or day.content, _CheckResult())
             accepts = [
                 Accept(
-                    incident=Incident.opened(day.date, _whole_day_finding(finding, day)),
+                    incident=Incident.from_first_finding(day.date, _whole_day_finding(finding, day)),
                     by=acceptance.by or "",
                     at=acceptance.at,
                 )

@@ -48,7 +48,7 @@ class _Rollback(NamedTuple):
             stop=self.live.cutoff,
         )
         day = calendar.day_of(finding.start)
-        return Incident.opened(day, finding).model_copy(update={"id": f"{day}-{self.id[:6]}"})
+        return Incident.from_first_finding(day, finding).model_copy(update={"id": f"{day}-{self.id[:6]}"})
 
     def withdraws(self, accept: Accept) -> bool:
         """Return whether the rollback cancels an earlier accept, because only the live version acted on it."""

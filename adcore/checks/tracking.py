@@ -102,7 +102,7 @@ class IncidentTracker:
             elif incident := _incident_continued_by(finding, incidents, visible):
                 incidents.append(incident.continued(finding, reaches_the_end))
             else:
-                incidents.append(Incident.opened(day.date, finding, reaches_the_end))
+                incidents.append(Incident.from_first_finding(day.date, finding, reaches_the_end))
 
         faults = [incident.finding for incident in incidents]
         is_sound = (
@@ -209,7 +209,7 @@ def _repeats_new_change(finding: DataFinding, baseline: Baseline) -> bool:
 def _with_change_added(baseline: Baseline, accepted: Incident, finding: DataFinding) -> Baseline:
     """Return the baseline with an accepted finding added as a change.
 
-    A missing day, labels that are counts, and a leak that is a change already leave it as it is.
+    It is returned unchanged for a `missing` or a `counts` finding, and for a leak that is already one of its changes.
     """
     known = finding.needs_no_baseline and any(change.finding.subject == finding.subject for change in baseline.changes)
     if known or finding.check in ("missing", "counts"):

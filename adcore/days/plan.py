@@ -45,11 +45,12 @@ class DayPlan:
             same_times = (day.stop, day.labelled_at) == (self.day.stop, self.day.labelled_at)
             # An empty events file is no origin, but its arrival closes a gap.
             same = same_times and set(day.gaps) <= set(self.allowing_for_expired_events([day]).day.gaps)
+            # A copy in an older format is extracted again, unless some of its files have expired.
             same &= day.format == FORMAT or bool(lost)
             if same and current <= set(day.origins) and all(map(self._has_expired, lost)):
                 return day
         return min(
-            (day for day in stored if self._has_usable_labels(day) and self._is_better_than_the_logs(day)),
+            (day for day in stored if self._has_usable_labels(day) and self._should_keep_expired_copy(day)),
             key=lambda day: (abs(day.stop - self.day.stop), abs(day.labelled_at - self.day.labelled_at)),
             default=None,
         )
@@ -75,7 +76,7 @@ class DayPlan:
     def _has_usable_labels(self, day: Day) -> bool:
         """Return whether a cached copy's labels are complete, or were taken at the same time as the plan's.
 
-        Open rows are of no use to a night that takes them for closed.
+        A copy labelled before its window closed has false negatives, which only such a plan corrects for.
         """
         return day.labelled_at in (day.stop + self.window, self.day.labelled_at)
 
@@ -85,7 +86,7 @@ class DayPlan:
             self.events and self.events.would_find(origin.partition, origin.day) and origin.last >= self.day.start
         )
 
-    def _is_better_than_the_logs(self, day: Day) -> bool:
+    def _should_keep_expired_copy(self, day: Day) -> bool:
         """Return whether a copy has files that have expired, and the logs neither correct it nor add much to it."""
         lost = [o for o in set(day.origins) - set(self.day.origins) if o.own or (self.own and self._is_of_events(o))]
         changed = [origin for origin in lost if not self._has_expired(origin)]

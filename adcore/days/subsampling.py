@@ -79,18 +79,18 @@ class SamplingHasher:
         self._counts = np.zeros(len(self._seen), np.uint32)
 
     def __call__(
-        self, times: Integers, encoded: Iterable[pa.Array], sampled: np.ndarray, weights: Iterable[np.ndarray]
+        self, times: Integers, encoded: Iterable[pa.Array], droppable: np.ndarray, extra_columns: Iterable[np.ndarray]
     ) -> Integers:
         """Return the sampling hash of each row of a batch.
 
-        `sampled` marks the rows that may be dropped, and `weights` are any further columns in which they differ.
+        `droppable` marks the rows that may be dropped, and `extra_columns` are any others in which they differ.
         """
         hashes = content_hashes(times, encoded)
         if len(self._seen):
-            for column in weights:
+            for column in extra_columns:
                 _mix_into(with_weight := hashes.copy(), column.view(uint64))
-                hashes = np.where(sampled, with_weight, hashes)
-            _rehash_repeats(hashes, sampled, self._seen, self._counts)
+                hashes = np.where(droppable, with_weight, hashes)
+            _rehash_repeats(hashes, droppable, self._seen, self._counts)
         return hashes
 
 
@@ -110,14 +110,14 @@ def _mix_into(hashes: Integers, values: Integers) -> None:
 
 
 @kernel
-def _rehash_repeats(hashes: Integers, sampled: np.ndarray, seen: Integers, counts: Integers) -> None:
-    """Rehash each `sampled` row in place with the number of times that its hash has been seen, so that repeats differ.
+def _rehash_repeats(hashes: Integers, droppable: np.ndarray, seen: Integers, counts: Integers) -> None:
+    """Rehash each `droppable` row in place with the number of times that its hash has been seen, so repeats differ.
 
     `seen` and `counts` are an open-addressing hash table, which lasts from batch to batch.
     """
     size = uint64(len(seen))
     for row in range(len(hashes)):
-        if sampled[row]:
+        if droppable[row]:
             bucket = (hashes[row] >> uint64(32)) * size >> uint64(32)
             while counts[bucket] and seen[bucket] != hashes[row]:
                 bucket = bucket + uint64(1) if bucket + uint64(1) < size else uint64(0)

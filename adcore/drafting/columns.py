@@ -96,7 +96,7 @@ class FeatureChooser:
             return "by its name, it is another model's output"
         if names.is_sampling(name):
             return "by its name, it says how rows were sampled; if only negatives were, set logs.negative_rate"
-        if self.times.is_time(name) or (words in ("year", "month", "day") and column.share(r"^\d+$") == 1):
+        if self.times.is_time(name) or (words in ("year", "month", "day") and column.share_matching(r"^\d+$") == 1):
             return "it is another time"
         return None
 
@@ -114,7 +114,7 @@ class FeatureChooser:
             self._refuse_ids(column)
         if (
             kind.kind == "number"
-            and not column.share(r"[.,]\d*[1-9]")
+            and not column.share_matching(r"[.,]\d*[1-9]")
             and _INDEX_NAME.fullmatch(names.snake_case(name))
         ):
             raise UnusableColumnError("it is a row id")
@@ -151,7 +151,7 @@ class FeatureChooser:
     def _is_summed(self, column: Column) -> bool:
         """Return whether a column of aggregated logs is a total, such as the viewable impressions."""
         counts = self.labels.rows
-        if np.all(counts == 1) or column.share(r"^\d+([.,]\d+)?$") < 1 or len(column.distinct) <= 2:
+        if np.all(counts == 1) or column.share_matching(r"^\d+([.,]\d+)?$") < 1 or len(column.distinct) <= 2:
             return False
         is_varied = np.ptp(counts) and len(column.distinct) > 12
         return names.is_tally(column.name) or bool(
@@ -163,7 +163,11 @@ def _missing_values(columns: Collection[Column], given: Collection[str]) -> tupl
     """Return the texts for logs.missing, and the columns that need NA nulled because it is a real value in others."""
     found = {text for column in columns for text in column.missing}
     # Among country or region codes, NA is Namibia or North America.
-    code_columns = [column for column in columns if "NA" not in column.missing and column.share(r"^[A-Z]{2,5}$") > 0.8]
-    is_code = "NA" not in given and any(column.share("^NA$") or names.is_place(column.name) for column in code_columns)
+    code_columns = [
+        column for column in columns if "NA" not in column.missing and column.share_matching(r"^[A-Z]{2,5}$") > 0.8
+    ]
+    is_code = "NA" not in given and any(
+        column.share_matching("^NA$") or names.is_place(column.name) for column in code_columns
+    )
     na_columns = [column.name for column in columns if is_code and "NA" in column.missing]
     return [*given, *sorted(found - {*given, *(["NA"] if na_columns else [])})], na_columns

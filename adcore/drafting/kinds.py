@@ -87,8 +87,8 @@ class Column:
         spellings = {text.strip().lower() for text in self.distinct[:7].to_pylist()}
         return any(spellings <= pair for pair in _YES_OR_NO)
 
-    def share(self, pattern: str) -> float:
-        """Return the share of the distinct values that match a regular expression."""
+    def share_matching(self, pattern: str) -> float:
+        """Return the share of the distinct values that contain a match of a regular expression."""
         return pc.mean(pc.match_substring_regex(self.distinct, pattern)).as_py() or 0.0
 
     def has_decimal_comma(self) -> bool | None:
@@ -98,7 +98,7 @@ class Column:
         """
         with_comma = self.present.filter(pc.match_substring(self.present, ","))
         are_numbers = pc.all(pc.match_substring_regex(with_comma, _COMMA_NUMBER)).as_py()
-        if not are_numbers or self.share(_COMMA_NUMBER) < _MAJORITY_SHARE or names.is_list(self.name):
+        if not are_numbers or self.share_matching(_COMMA_NUMBER) < _MAJORITY_SHARE or names.is_list(self.name):
             return False
         if pc.all(pc.match_substring_regex(with_comma, _THOUSANDS)).as_py():
             return None
@@ -125,7 +125,7 @@ def find_decimal(columns: Collection[Column], location: str) -> str | None:
     verdicts = {column.name: column.has_decimal_comma() for column in columns}
     if any(verdicts.values()):
         return ","
-    has_points = any(column.share(_NUMBER) == 1 and column.share(r"\.\d*[1-9]") for column in columns)
+    has_points = any(column.share_matching(_NUMBER) == 1 and column.share_matching(r"\.\d*[1-9]") for column in columns)
     for column in columns:
         if verdicts[column.name] is None and not has_points:
             example = pc.min(column.distinct.filter(pc.match_substring(column.distinct, ","))).as_py()
@@ -151,19 +151,19 @@ def find_kind(column: Column, sql_type: str) -> Input:
     name = column.name
     if is_list(sql_type):
         return Input(name, "list", ",")
-    if not is_scalar(sql_type) or column.share(r'^\s*(\[\s*)?\{\s*["\'].*[]}]\s*$|^\s*\[\s*\[') > 0.5:
+    if not is_scalar(sql_type) or column.share_matching(r'^\s*(\[\s*)?\{\s*["\'].*[]}]\s*$|^\s*\[\s*\[') > 0.5:
         raise UnusableColumnError(
             "it holds maps, objects or lists of lists; take single values out of it with logs.sql"
         )
-    if column.share(_BRACKETED) > _MAJORITY_SHARE:
-        is_plain = not column.share(r"[,'\"]")
-        return Input(name, "list", next((s for s in "|;" if is_plain and column.share(re.escape(s))), ","))
+    if column.share_matching(_BRACKETED) > _MAJORITY_SHARE:
+        is_plain = not column.share_matching(r"[,'\"]")
+        return Input(name, "list", next((s for s in "|;" if is_plain and column.share_matching(re.escape(s))), ","))
     is_many = len(column.distinct) > _MAX_CATEGORICAL_NUMBERS and not names.is_id(name)
-    is_measurement = is_many and (names.is_quantity(name) or column.share(r"^[^.]*\.\d*[1-9][^.]*$") > 0.1)
-    if column.share(_NUMBER) == 1:
+    is_measurement = is_many and (names.is_quantity(name) or column.share_matching(r"^[^.]*\.\d*[1-9][^.]*$") > 0.1)
+    if column.share_matching(_NUMBER) == 1:
         return _numeric_input(column) if is_measurement else Input(name, "category")
-    is_formatted = column.share(_FORMATTED_NUMBER) > _MAJORITY_SHARE and not names.is_list(name)
-    is_amount = is_many and is_formatted and (is_measurement or column.share(r"[\p{Sc}%]") > 0.5)
+    is_formatted = column.share_matching(_FORMATTED_NUMBER) > _MAJORITY_SHARE and not names.is_list(name)
+    is_amount = is_many and is_formatted and (is_measurement or column.share_matching(r"[\p{Sc}%]") > 0.5)
     if is_amount or column.has_decimal_comma():  # the reader has respelt the decimal commas that it can
         odd = column.distinct.filter(pc.invert(pc.match_substring_regex(column.distinct, _NUMBER)))
         raise _not_all_numbers(pc.min(odd).as_py())

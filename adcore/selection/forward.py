@@ -36,7 +36,7 @@ class Selection:
             if (name,) not in initial:
                 self.dropped[name] = "constant" if size == 1 else "its values never recur"
         l2 = dict.fromkeys(initial, self._fixed_l2) if self._fixed_l2 else initial_l2(self._design, initial)
-        self.fit = self._refit(l2, None, 2)
+        self.fit = self._refit(l2, start=None, l2_rounds=2)
         return usable
 
     def grow(self, factors: Sequence[Factor]) -> None:
@@ -44,12 +44,12 @@ class Selection:
         design = self._design
         lengths = design.levels_per_row([(factor.name,) for factor in factors if factor.conjoinable])
         levels_per_row = {name: length for (name,), length in lengths.items()}
-        estimates: dict[Feature, ScreeningResult] = {}
+        screened: dict[Feature, ScreeningResult] = {}
         while (room := self._rules.max_conjunctions - len(self.rounds)) > 0:
             model, winners = self.fit, {}
             frozen = FrozenScores.of(model, self._reference)
-            estimates = rescreen(frozen, candidate_conjunctions(levels_per_row, model.l2, self._rules), estimates)
-            for round_, l2 in select_winners(frozen, estimates, room):
+            screened = rescreen(frozen, candidate_conjunctions(levels_per_row, model.l2, self._rules), screened)
+            for round_, l2 in select_winners(frozen, screened, room):
                 logger.info("selected %s: %.1f nats in its favour", feature_name(round_.winner), round_.gain)
                 self.rounds.append(round_)
                 winners[round_.winner] = self._fixed_l2 or l2

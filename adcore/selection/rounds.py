@@ -72,7 +72,7 @@ def rescreen(
 
 
 def select_winners(
-    frozen: FrozenScores, estimates: dict[Feature, ScreeningResult], max_winners: int
+    frozen: FrozenScores, screened: dict[Feature, ScreeningResult], max_winners: int
 ) -> Iterator[tuple[Round, float]]:
     """Yield up to `max_winners` candidates that pass the threshold, each as its round and its λ.
 
@@ -83,8 +83,8 @@ def select_winners(
         eligible = (result for result in results if result.screening_score > _SHORTLIST_THRESHOLD_SHARE * threshold)
         return sorted(eligible, key=lambda result: (-result.screening_score, result.feature))[:_MAX_SHORTLIST]
 
-    threshold = score_threshold(max(len(estimates), 1))
-    queue, misses = shortlist(estimates.values()), 0
+    threshold = score_threshold(max(len(screened), 1))
+    queue, misses = shortlist(screened.values()), 0
     while queue and max_winners and misses < _MAX_MISSES_IN_A_ROW:
         rivals = [
             confirm(frozen, result)

@@ -47,6 +47,8 @@ class Store:
             from adcore.store.backends.s3 import S3Backend  # boto3 is slow to import
 
             return cls(S3Backend(f"{str(location).rstrip('/')}/{name}", single_writer))
+        if "://" in str(location):
+            raise StoreError(f"{location}: a store is a folder or s3://bucket/prefix")
         return cls(FolderBackend(Path(location).expanduser().absolute() / name))
 
     @classmethod

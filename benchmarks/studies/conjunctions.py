@@ -12,7 +12,8 @@ def run(setting):
     for logs in Logs.both(setting):
         names, chosen = sorted(logs.config.features.categorical), logs.ours.model.conjunctions
         singles, pairs, design = [(name,) for name in names], list(combinations(names, 2)), logs.design()
-        learned = {"none": [], f"the first {len(chosen) // 2 or 1} selected": chosen[: len(chosen) // 2 or 1]}
+        half = chosen[: len(chosen) // 2]
+        learned = {"none": []} | ({f"the first {len(half)} selected": half} if half else {})
         models = {name: _with_learned_l2(logs, design, [*singles, *crossed]) for name, crossed in learned.items()}
         one_l2 = (logs.trained(dict.fromkeys([*singles, *pairs], l2), design) for l2 in (100, 300, 1000))
         models |= {

@@ -73,7 +73,7 @@ def test_every_setting_of_the_logs_is_an_option():
         (("--events", "log.csv", "--window", "soon"), "--window: 'soon' is not a duration"),
         (("--time-format", "%Q"), "--time-format: "),
         (("--key", "request"), "no column 'request'"),
-        (("--store", "gs://bucket"), "store: 'gs://bucket' is neither"),
+        (("--store", "ftp://bucket"), "store: 'ftp://bucket' is neither"),
     ],
 )
 def test_options_are_checked_like_a_configs_keys(options, message):

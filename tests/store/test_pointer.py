@@ -99,3 +99,8 @@ def test_the_commands_report_the_state_of_each_version(project):
     assert [each["state"] for each in project.json("versions")["versions"]] == ["live, pinned", "held", "rolled back"]
     assert project.json("resume")["was_pinned"]
     assert [project.command("versions", "--max-age", age).exit_code for age in ("36h", "99999d", "soon")] == [1, 0, 2]
+
+
+def test_an_unknown_scheme_is_not_taken_for_a_folder():
+    with pytest.raises(StoreError, match="a store is a folder or s3://"):
+        Store.open("ftp://bucket/models", "ctr")

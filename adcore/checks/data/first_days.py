@@ -72,7 +72,7 @@ def check_first_days(days: Sequence[DayTotals]) -> FirstDays:
                 start=streak[0].start,
                 stop=streak[-1].stop,
             )
-            incidents.append(Incident.opened(streak[0].date, finding))
+            incidents.append(Incident.from_first_finding(streak[0].date, finding))
     return FirstDays(proper[0].date, last, incidents)
 
 
