@@ -88,7 +88,7 @@ def test_a_broken_day_holds_its_night_and_stays_out_of_the_next(project, case):
     assert project.store.pointer() is None
 
     following = project.checked(NEWEST + 1)
-    assert not following.holding
+    assert not following.blocking
     assert not following.review.open_ids
     assert days_of(following) == ([0, 1, 2, 3, 4, 5] if case.endswith((" noon", " ten")) else [0, 1, 2, 3, 5])
 
@@ -152,7 +152,7 @@ def test_another_outcome_is_a_leak_even_where_nearly_half_of_the_rows_are_positi
     project.write_days(2, change=with_long_views).configure(
         features={"categorical": [], "numeric": []} | {kind: ["long_view"]}
     )
-    assert subjects(project.checked(1).holding) == [("leak", "long_view")]
+    assert subjects(project.checked(1).blocking) == [("leak", "long_view")]
 
 
 def test_a_missing_day_holds_its_night_only(project):
@@ -172,7 +172,7 @@ def test_a_number_gone_empty_or_in_another_unit_holds(project):
     world = replace(WORLD, numbers=True)
     project.write_days(NEWEST, world).configure(features={"numeric": ["floor_price", "viewability"]})
     project.write(NEWEST, change_unit(frame(NEWEST, world), "floor_price").assign(viewability=np.nan))
-    assert subjects(project.checked(NEWEST).holding) == [("rescaled", "floor_price"), ("empty", "viewability")]
+    assert subjects(project.checked(NEWEST).blocking) == [("rescaled", "floor_price"), ("empty", "viewability")]
 
 
 def test_a_corrected_day_is_checked_afresh(project):

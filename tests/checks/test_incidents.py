@@ -242,7 +242,7 @@ class TestAccepting:
     def test_clicks_that_are_lost_again_weeks_after_a_mend_was_accepted_are_a_fault(self, tmp_path):
         project = Project(tmp_path).write_days(6, change=lost).write_days(range(6, 37)).configure(train={"days": 40})
         project.accepted(6)
-        assert project.write_days([37], change=lost).checked(37).holding
+        assert project.write_days([37], change=lost).checked(37).blocking
 
     def test_a_change_in_the_same_hours_of_every_day_takes_one_accept(self, project):
         def mornings(rows):

@@ -82,7 +82,8 @@ def served(tmp_path_factory):
 
 
 def finished(served, deployment, **request):
-    run = served.api.post(f"/deployments/{served.deployments[deployment]['id']}/create_flow_run", json=request).json()
+    address = f"/deployments/{served.deployments[deployment]['id']}/create_flow_run"
+    run = eventually(lambda: served.api.post(address, json=request).raise_for_status().json())
     return eventually(lambda: (latest := served.api.get(f"/flow_runs/{run['id']}").json())["end_time"] and latest, SLOW)
 
 
