@@ -52,7 +52,8 @@ def test_spellings_of_a_value_hash_alike_in_python_and_in_arrow(text, spellings)
     missing = ("null", "-1")
     assert hashes(spellings, missing) == [oracle(text)] * len(spellings)
     for spelling in spellings:
-        assert hashes(pa.array([spelling, None]), missing) == [oracle(text), oracle("")]
+        value, arrow_type = (spelling.bytes, pa.uuid()) if isinstance(spelling, UUID) else (spelling, None)
+        assert hashes(pa.array([value, None], arrow_type), missing) == [oracle(text), oracle("")]
 
 
 @pytest.mark.parametrize("values", [[2.0**60], pa.array([2.0**60]), np.array([2**25], np.float32), [float("inf")]])
