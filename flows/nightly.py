@@ -102,7 +102,7 @@ def run_steps(
 
 
 def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
-    """Train, gate and publish a model on the checked quoted_data, and return the outcome.
+    """Train, gate and publish a model on the checked data, and return the outcome.
 
     Training is skipped if the data checks hold the run, or if an earlier run has already stored its version.
     """
@@ -123,7 +123,7 @@ def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
     if broken := [*check_weights(candidate.model), *check_weights(refit.model)]:
         return steps.hold(plan, quoted_data, broken)
 
-    validation = steps.gate(plan, quoted_data, rows, candidate.model, refit.model)
+    validation = steps.gate(plan, quoted_data, rows, _quoted(candidate), _quoted(refit))
     return steps.publish(plan, quoted_data, refit, validation)
 
 

@@ -11,7 +11,6 @@ from prefect.client.schemas.objects import State
 
 from adcore.config.schema import Config
 from adcore.errors import UnreachableError
-from adcore.model.model import Model
 from adcore.night import checked_days, publishing, training, updating
 from adcore.night.anchoring import anchored_columns
 from adcore.night.checked_days import CheckedDays, ExtractedWindow
@@ -131,7 +130,7 @@ def fit_all_rows(parent: ParentState, candidate: CandidateModel, data: CheckedDa
 
 
 @task(name="gate", task_run_name="gate", **OPTIONS)
-def gate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Validation:
+def gate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: CandidateModel, refit: RefitModel) -> Validation:
     """Validate the model on the holdout, and measure how it would move bids."""
     with timed("gate"):
         return validate(plan, data, rows, candidate, refit)

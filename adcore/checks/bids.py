@@ -19,6 +19,7 @@ from adcore.config.schema import Label
 from adcore.days.day import Day
 from adcore.evaluation.predictions import PredictedRows, model_predictor, predict
 from adcore.features.inputs import Inputs
+from adcore.fitting.folding import Folding
 from adcore.model.model import Model
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import systematic_sample
@@ -75,11 +76,14 @@ class BidShift(NamedTuple):
     findings: list[Finding]
 
 
-def measure_shift(new: Model, earlier: EarlierVersion, requests: Shard) -> BidShift:
+def measure_shift(new: Model, folding: Folding, earlier: EarlierVersion, requests: Shard) -> BidShift:
     """Return how far the new model's mean prediction is from an earlier version's, overall and in large segments.
 
     Both models score a sample of the requests, on the levels that the earlier version knows. A shift beyond its limit
     is a finding, unless an accepted change covers it or it undoes a fault.
+
+    Levels are meant to age, so the new model's `folding` gives them the past that the earlier version takes them to
+    have: that of the day when bidders got it or, where it knows no past, that of the requests' own day.
     """
     old, days = earlier.model, earlier.days[-_EVIDENCE_DAYS:]
     accepted = [change.finding for change in earlier.changes]
@@ -91,9 +95,12 @@ def measure_shift(new: Model, earlier: EarlierVersion, requests: Shard) -> BidSh
         return np.array([traffic, new_sums, old_sums, new_sums * new_sums, new_sums * old_sums, old_sums * old_sums])
 
     segments = large_segments(new.inputs.columns, days[-1:])
+    own_day, known_past = days[-1].date.toordinal(), earlier.manifest.training.past
+    served_on = own_day + 1 + folding.history.lag
+    ageing = folding.as_of({name: served_on if name in known_past else own_day for name in folding.worth})
     scored = predict(
         rows_of([systematic_sample(requests, _SAMPLE_REQUESTS)]),
-        {"new": model_predictor(new), "old": model_predictor(old)},
+        {"new": ageing.predictor(new), "old": model_predictor(old)},
     )
     totals = sum_by_segment(scored, terms, segments)
     new_means, old_means = (log_ratios_to_rest(totals[:, index], totals[:, 0]) for index in (1, 2))

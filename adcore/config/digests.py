@@ -29,6 +29,8 @@ def model_settings(config: Config) -> str:
         repr(label.window),
         label.use_open_rows,
         *filter(None, [config.logs.count]),
+        *([{"training_only": sorted(set(features.training_only))}] if features.training_only else []),
+        *([] if selection.past else [{"past": False}]),
     )
 
 

@@ -1,5 +1,7 @@
 """The model inputs that a config asks for."""
 
+from dataclasses import replace
+
 from adcore.config.schema import Config
 from adcore.features.inputs import Input, Inputs
 
@@ -14,3 +16,9 @@ def configured_inputs(config: Config) -> Inputs:
         *([Input(logs.time, "time")] if features.time else []),
     ]
     return Inputs((), tuple(sorted(logs.missing)), logs.timezone, logs.time_format).including(columns)
+
+
+def bidder_inputs(config: Config) -> Inputs:
+    """Return the inputs that bidders send, which leaves out the training-only columns."""
+    inputs, unknown = configured_inputs(config), config.features.training_only
+    return replace(inputs, columns=tuple(column for column in inputs.columns if column.name not in unknown))

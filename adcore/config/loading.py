@@ -110,10 +110,21 @@ def _conflicts(config: Config) -> Iterator[str]:
     if config.gate.holdout_days >= config.train.days > 1:
         yield "gate.holdout_days: must be fewer than train.days"
     groups = {"features.conjunctions": features.conjunctions, "selection.forbidden": selection.forbidden}
-    for key, members in (groups | {"selection.keep": (selection.keep,)}).items():
+    lists = {"selection.keep": (selection.keep,), "features.training_only": (features.training_only,)}
+    for key, members in (groups | lists).items():
         for name in (name for group in members for name in group if name not in features.names):
             yield f"{key}: {name!r} is not under [features]{did_you_mean(name, features.names)}"
+    training_only = set(features.training_only)
+    for name in sorted(training_only.intersection(features.time)):
+        yield f"features.training_only: {name!r} is read from the time, which every bidder knows"
+    if training_only.issuperset(features.names):
+        yield "features.training_only: that is every column, and bidders must send at least one"
     for conjunction in features.conjunctions:
+        if 0 < len(training_only.intersection(conjunction)) < len(conjunction):
+            yield (
+                f"features.conjunctions: {list(conjunction)} crosses a training-only column with one that bidders "
+                "send, and can't be averaged out"
+            )
         if any(set(members) <= set(conjunction) for members in selection.forbidden):
             yield f"features.conjunctions: {list(conjunction)} is also under selection.forbidden"
     if selection.max_conjunctions and (pairs := comb(len(features.names), 2)) > MAX_CANDIDATES:

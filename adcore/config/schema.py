@@ -144,6 +144,7 @@ class Features(Section):
     lists: dict[Text, Text] = {}
     time: Annotated[tuple[Literal["hour_of_day", "day_of_week"], ...], BeforeValidator(_as_list)] = ()
     conjunctions: tuple[Conjunction, ...] = ()
+    training_only: Names = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -170,6 +171,7 @@ class Selection(Section):
     max_conjunctions: Annotated[Whole, Field(ge=0)] = 50
     keep: Names = ()
     forbidden: tuple[Annotated[Names, Field(min_length=1)], ...] = ()
+    past: Annotated[bool, Strict()] = True
 
 
 class Train(Section):

@@ -1,6 +1,6 @@
 """Scoring rows with several named models at once, so that they can be compared on the same rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,17 @@ def predict(rows: Rows, predictors: Mapping[str, Predictor]) -> Predictions:
     return rows.map(
         lambda shard: PredictedRows(shard, {name: spill_if_needed(score(shard)) for name, score in predictors.items()})
     )
+
+
+def with_effect(predictions: Predictions, effect: Predictor, but: Collection[str] = ()) -> Predictions:
+    """Return the predictions with a term for each row added to the scores of all the models `but` some."""
+
+    def add(piece: PredictedRows) -> PredictedRows:
+        term = effect(piece.shard)
+        moved = {name: spill_if_needed(scores + term) for name, scores in piece.scores.items() if name not in but}
+        return PredictedRows(piece.shard, {**piece.scores, **moved})
+
+    return predictions.map(add)
 
 
 def recalibrated(predictions: Predictions) -> Predictions:

@@ -43,11 +43,13 @@ class Factor:
     part: TimePart | None = None
     edges: tuple[float, ...] = ()
     """A number's bucket edges. Its level is the count of edges at or below it."""
+    training_only: bool = False
+    """Whether bidders don't have it, so that it is folded out of the model before publishing."""
 
     @property
     def conjoinable(self) -> bool:
         """Whether the factor may join conjunctions. A number does so through just one of its bucketings."""
-        return self.input.kind != "number" or self.name == self.input.name
+        return not self.training_only and (self.input.kind != "number" or self.name == self.input.name)
 
     @property
     def is_derived(self) -> bool:

@@ -7,9 +7,7 @@ made here too.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import cached_property
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -83,10 +81,9 @@ class Design:
                 levels[factor.name] = Levels(
                     spill_if_needed(hashes) if factor.is_derived else hashes, _spill_starts(starts)
                 )
-            day = datetime.fromtimestamp(shard.times[0] // 1_000_000, ZoneInfo(timezone)).toordinal()
             labels, offsets = (spill_if_needed(values.astype(np.float32)) for values in (shard.labels, shard.offsets))
             counts = spill_if_needed(shard.counts.copy()) if shard.has_counts else None
-            return Block(labels, offsets, counts, shard.sampler(), levels, day)
+            return Block(labels, offsets, counts, shard.sampler(), levels, shard.day(timezone))
 
         self.blocks = rows.map(make_block)
         self.bits = bits

@@ -7,7 +7,7 @@ A missing value's own weights may stray from them by a radius, which grows from 
 its rows. Moving them into that radius is a projection, so it can be repeated after every update without adding up.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -20,15 +20,12 @@ from adcore.compiled import Floats, Integers
 from adcore.features.factors import factor_levels
 from adcore.features.hashing import hash_key
 from adcore.features.levels import Feature, Levels, conjoin
+from adcore.fitting.folding import Folding
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.rows.shard import Shard, rows_of
-from adcore.rows.slicing import systematic_sample
+from adcore.rows.shard import Shard
+from adcore.rows.slicing import recent_sample
 
-_SAMPLE_ROWS = 16_000
-"""The rows that are sampled. More cost time, and give rarer levels of a conjunction their own imputed weight."""
-_SAMPLE_DAYS = 7
-"""The latest days that are sampled. Fewer follow the traffic sooner, but miss some days of the week."""
 _MIN_SLOT_ROWS = 10
 """The sampled rows that a slot needs, and the strength of its prior. Fewer mean more new slots, and noisier ones."""
 _RESIDUAL_PER_INFORMATION = 0.5
@@ -46,11 +43,14 @@ _ROUNDING = 1e-4
 """The share by which ageing in 32 bits may move the precision of a slot that has no rows."""
 
 
-def impute_missing(model: Model, posterior: Posterior, shards: Sequence[Shard]) -> Posterior:
-    """Return the posterior with rare and unseen missing values moved to the average effect in these training rows."""
+def impute_missing(model: Model, posterior: Posterior, shards: Sequence[Shard], folding: Folding) -> Posterior:
+    """Return the posterior with rare and unseen missing values moved to the average effect in these training rows.
+
+    The rows count with the past that their levels had when they were logged, which `folding` gives.
+    """
     if not model.features or not any(map(len, shards)):
         return posterior
-    imputer = _Imputer(model, posterior, shards)
+    imputer = _Imputer(model, posterior, recent_sample(shards), folding)
     # A conjunction has other slots again for when several of its members are missing.
     subsets = {
         subset
@@ -89,11 +89,12 @@ class _SlotGroup:
 class _Imputer:
     """Imputes weights for missing values, from a scored sample of the traffic. Columns go by `Input.encoded_name`."""
 
-    def __init__(self, model: Model, posterior: Posterior, shards: Sequence[Shard]) -> None:
+    def __init__(self, model: Model, posterior: Posterior, sample: Sequence[Shard], folding: Folding) -> None:
         self._posterior, self._weights = posterior, replace(model.weights)  # a copy, whose table gets imputed weights
         self._column = {factor.name: factor.input.encoded_name for factor in model.factors}
         self.members = {feature: {self._column[name] for name in feature} for feature in model.features}
-        self._traffic, encoded = _recent_sample(shards, sorted(set(self._column.values())))
+        self._traffic = np.concatenate([piece.weights for piece in sample])
+        encoded = {name: pa.concat_arrays([piece.columns[name] for piece in sample]) for name in self._column.values()}
         rows = len(self._traffic)
         self._levels = factor_levels(model.factors, encoded, model.inputs.timezone)
         self._blank = {name: Levels(np.full(rows, hash_key(name)[1])) for name in self._levels}
@@ -110,6 +111,9 @@ class _Imputer:
             self._taken[
                 self._weights.slots_of(levels).values[levels.repeat_per_value(self._has_values(self.members[feature]))]
             ] = True
+        ageing = [*map(folding.as_logged(sample[0].day(model.inputs.timezone)).by_column, sample)]
+        for name in ageing[0]:
+            self._effects[name,] += np.concatenate([of_piece[name] for of_piece in ageing])
         self._scores = sum(self._effects.values(), np.full(rows, model.weights.intercept))
         self._probabilities = expit(self._scores)
 
@@ -216,16 +220,3 @@ def _fit_imputed_weights(
         if largest < _STEP_TOLERANCE:
             break
     return weights
-
-
-def _recent_sample(shards: Sequence[Shard], columns: Sequence[str]) -> tuple[Floats, Mapping[str, pa.Array]]:
-    """Return the traffic that each of some recent rows stands for, and those rows' encoded columns."""
-
-    def fetch(piece: Shard) -> list[tuple[int, Floats, pa.RecordBatch]]:
-        # A slice would be pickled with all that it was cut from.
-        return [(int(piece.times[0]), piece.weights, piece.batch.select(columns).take(np.arange(piece.stored_rows)))]
-
-    recent = [shard for shard in shards if len(shard)][-_SAMPLE_DAYS:]
-    pieces = rows_of(systematic_sample(shard, _SAMPLE_ROWS // len(recent)) for shard in recent).sum(fetch)
-    _, traffic, batches = zip(*sorted(pieces, key=lambda piece: piece[0]), strict=True)
-    return np.concatenate(traffic), dict(zip(columns, pa.concat_batches(batches).columns, strict=True))

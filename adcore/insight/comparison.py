@@ -134,6 +134,7 @@ def _config_without(config: Config, names: set[str]) -> Config:
         key: tuple(n for n in getattr(features, key) if n not in names) for key in ("categorical", "numeric", "time")
     }
     lists = {name: separator for name, separator in features.lists.items() if name not in names}
+    remaining["training_only"] = tuple(name for name in features.training_only if name not in names)
     conjunctions = tuple(members for members in features.conjunctions if names.isdisjoint(members))
     return config.model_copy(
         update={

@@ -15,8 +15,9 @@ from scipy.special import expit
 from adcore.checks.scope import Scope
 from adcore.compiled import Floats
 from adcore.days.delays import delay_corrected
-from adcore.evaluation.predictions import PredictedRows, model_predictor, predict
+from adcore.evaluation.predictions import PredictedRows, Predictor, model_predictor, predict
 from adcore.features.levels import Levels
+from adcore.fitting.folding import Folding
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
 from adcore.night.checked_days import CheckedDays
@@ -41,7 +42,7 @@ def anchored_columns(data: CheckedDays) -> set[str]:
     }
 
 
-def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
+def anchor(model: Model, posterior: Posterior, data: CheckedDays, folding: Folding) -> Posterior:
     """Return the posterior with the weights of changed levels, and of levels with an open incident, set directly.
 
     A changed level gets the rate that it has had since the change. A level with an open incident keeps the log-odds
@@ -49,9 +50,8 @@ def anchor(model: Model, posterior: Posterior, data: CheckedDays) -> Posterior:
     """
     for scope in _with_weights(model, _changed_levels(data)):
         shards = delay_corrected(data.sound.since(scope.start).shards[-_RECENT_DAYS:], model)
-        posterior = _shift_weight(
-            posterior, scope, _step_to_observed(shards, scope, replace(model, weights=posterior.weights))
-        )
+        as_logged = folding.as_logged_predictor(replace(model, weights=posterior.weights))
+        posterior = _shift_weight(posterior, scope, _step_to_observed(shards, scope, as_logged))
     earlier, scopes = data.lineage.last_sound, _with_weights(model, _open_incident_levels(data))
     if earlier and earlier.can_score(model.inputs) and scopes:
         requests = [
@@ -95,7 +95,7 @@ def _shift_weight(posterior: Posterior, scope: Scope, step: float) -> Posterior:
     return posterior.with_weights(slots, weights.table[slots] + step, (scope.column or "",))
 
 
-def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> float:
+def _step_to_observed(shards: Sequence[Shard], scope: Scope, predictor: Predictor) -> float:
     """Return the step in log odds at which the scope's predictions add up to its positives."""
 
     def sums(piece: PredictedRows, step: float) -> Floats:
@@ -104,7 +104,7 @@ def _step_to_observed(shards: Sequence[Shard], scope: Scope, model: Model) -> fl
         counts = piece.shard.counts[inside]
         return np.array([counts @ piece.shard.labels[inside], np.sum(counts * p), counts.sum()])
 
-    step, scored = 0.0, predict(rows_of(shards), {"": model_predictor(model)})
+    step, scored = 0.0, predict(rows_of(shards), {"": predictor})
     for _ in range(_NEWTON_STEPS if shards else 0):
         observed, predicted, rows = scored.sum(partial(sums, step=step))
         step += np.log((observed + 0.5) / (predicted + 0.5) * (rows - predicted + 0.5) / (rows - observed + 0.5))

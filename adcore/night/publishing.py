@@ -25,6 +25,7 @@ from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
 from adcore.store.findings import Finding
+from adcore.store.folding import pack_folding
 from adcore.store.pointer import promote, restore
 from adcore.store.provenance import SelectionRound, Training, TrainingDay
 from adcore.store.records import Description, Manifest, Verdict
@@ -61,9 +62,10 @@ def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Ou
 def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Outcome:
     """Upload the refit as a version, check that it reads back, record its verdict, and make it live if it passes."""
     model = replace(refit.model, inputs=with_respellings(refit.model.inputs, data.sound.days))
-    artifact = pack(model, refit.posterior, describe(plan, data, refit, validation), make_vectors(model))
+    description, folding = describe(plan, data, refit, validation), pack_folding(refit.folding, refit.posterior)
+    artifact = pack(model, refit.posterior, description, make_vectors(model), folding)
     upload(plan.store, artifact)
-    stored = plan.store.artifact(data.version, posterior=True)
+    stored = plan.store.artifact(data.version, posterior=True, folding=True)
     # A concurrent run's files may have won the upload. They have the same model, and that run reads it back.
     trained = model if stored.files == artifact.files else stored.model()
     try:
@@ -159,4 +161,6 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         dropped=hyperparameters.dropped,
         discount=hyperparameters.discount,
         drift=hyperparameters.drift,
+        past=list(hyperparameters.past),
+        training_only=sorted({factor.input.name for factor in refit.folding.training_only}),
     )

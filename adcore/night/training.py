@@ -4,22 +4,25 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from adcore.checks.incidents import Change
-from adcore.config.inputs import configured_inputs
+from adcore.config.inputs import bidder_inputs, configured_inputs
 from adcore.config.schema import Config
 from adcore.days.delays import delay_corrected
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature
 from adcore.fitting.design import Design, learn_factors
 from adcore.fitting.fit import COARSE_TOLERANCE, FINE_TOLERANCE, INITIAL_L2, Fit, fit
+from adcore.fitting.folding import Folding, fold
 from adcore.fitting.imputation import impute_missing
+from adcore.logs.calendar import Calendar
 from adcore.model.model import Model, Weights, build_model
+from adcore.model.past import History, past_factors
 from adcore.model.posterior import Posterior
 from adcore.night.anchoring import anchor
 from adcore.night.change_indicator import ChangeIndicator
 from adcore.night.checked_days import CheckedDays
 from adcore.night.split import MIN_POSITIVES, Split
-from adcore.rows.shard import Rows, Shard, rows_of
-from adcore.rows.slicing import count_rows
+from adcore.rows.shard import Shard, rows_of
+from adcore.rows.slicing import count_rows, first_time
 from adcore.selection.candidates import SelectionRules
 from adcore.selection.forward import select
 from adcore.selection.recency import choose_discount
@@ -52,7 +55,7 @@ class Hyperparameters:
 
     factors: Sequence[Factor]
     l2: dict[Feature, float]
-    """The model's features, each with its L2 penalty λ."""
+    """The fitted features, each with its L2 penalty λ."""
     bits: int
     start: Weights | None = None
     """The weights to warm-start from."""
@@ -63,6 +66,8 @@ class Hyperparameters:
     """The weight of a day against the next."""
     drift: float | None = None
     """For an update: the share of an effect's variance that is new each day."""
+    past: Sequence[str] = ()
+    """The columns whose levels' past is among the factors."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,9 @@ class CandidateModel:
     """The model that is fitted without the holdout, for the gate to judge."""
 
     model: Model
+    """The model as bidders would have it."""
+    folding: Folding
+    """What was folded out of the fit to make that model."""
     hyperparameters: Hyperparameters
     """The hyperparameters, with the λs and weights that this fit arrived at."""
 
@@ -87,26 +95,36 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     `keep` names columns that must stay, besides the config's. With too few positives, selection is skipped.
     """
     inputs, train = configured_inputs(config), config.train
-    factors = learn_factors(inputs, config.features.time, rows_of(rows.fit))
+    factors = [
+        replace(factor, training_only=factor.input.name in config.features.training_only)
+        for factor in learn_factors(inputs, config.features.time, rows_of(rows.fit))
+    ]
     required = (
         *((name,) for name in sorted({*config.selection.keep, *keep})),
         *sorted(set(config.features.conjunctions)),
     )
-    fit_rows, reference_rows = rows_of(rows.fit), rows_of(rows.reference)
-    if count_rows(fit_rows).positives < MIN_POSITIVES or not count_rows(reference_rows).positives:
+    if count_rows(rows_of(rows.fit)).positives < MIN_POSITIVES or not count_rows(rows_of(rows.reference)).positives:
         features = [*((factor.name,) for factor in factors), *required]
         return Hyperparameters(factors, dict.fromkeys(features, train.l2 or INITIAL_L2), train.bits or _MAX_BITS)
 
-    def design(subset: Rows) -> Design:
-        return Design(subset, factors, inputs.timezone, max(train.bits or 0, _MAX_BITS))
+    history = _history_with_turnover(config, factors, rows.before_holdout, max(train.bits or 0, _MAX_BITS))
+    past = {factor: column for column in history.columns for factor in past_factors(column)}
+    factors, marked = [*factors, *past], history.marked([*rows.fit, *rows.reference])
 
-    rules = SelectionRules(required, config.selection.forbidden, config.selection.max_conjunctions)
-    reference = design(reference_rows).blocks
-    selection = select(design(fit_rows), reference, factors, rules, train.l2)
+    def design(shards: list[Shard]) -> Design:
+        return Design(rows_of(shards), factors, inputs.timezone, history.bits)
+
+    folded_into: dict[Feature, Feature] = {(factor.name,): (column,) for factor, column in past.items()}
+    rules = SelectionRules(required, config.selection.forbidden, config.selection.max_conjunctions, folded_into)
+    reference = design(marked[len(rows.fit) :]).blocks
+    selection = select(design(marked[: len(rows.fit)]), reference, factors, rules, train.l2)
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
     bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _MIN_BITS), _MAX_BITS)
-    return Hyperparameters(factors, selection.fit.l2, bits, weights, selection.rounds, selection.dropped, discount)
+    l2 = selection.fit.l2
+    factors = [factor for factor in factors if factor not in past or (factor.name,) in l2]
+    with_past = sorted({past[factor] for factor in factors if factor in past})
+    return Hyperparameters(factors, l2, bits, weights, selection.rounds, selection.dropped, discount, past=with_past)
 
 
 def fit_candidate(
@@ -115,7 +133,13 @@ def fit_candidate(
     """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it."""
     # The λs that selection tuned need one more round; without selection they need three.
     rounds = 0 if config.train.l2 else 1 if hyperparameters.start else 3
-    return _train(config, rows.before_holdout, hyperparameters, changes, COARSE_TOLERANCE / 3, rounds)[0]
+    day = holdout_day(config, rows)
+    return _train(config, rows.before_holdout, hyperparameters, changes, COARSE_TOLERANCE / 3, rounds, day)[0]
+
+
+def holdout_day(config: Config, rows: Split) -> int:
+    """Return the date on which the holdout begins, as an ordinal."""
+    return Calendar(config.logs.timezone).day_of(first_time(rows.holdout[0])).toordinal()
 
 
 def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
@@ -130,10 +154,31 @@ def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedD
 
 
 def fill_in_weights(candidate: CandidateModel, posterior: Posterior, data: CheckedDays) -> RefitModel:
-    """Return the model to publish: a fit, with weights set for anchored levels and for missing values."""
-    posterior = anchor(candidate.model, posterior, data)
-    posterior = impute_missing(replace(candidate.model, weights=posterior.weights), posterior, data.to_learn.shards)
-    return RefitModel(replace(candidate.model, weights=posterior.weights), candidate.hyperparameters, posterior)
+    """Return the model to publish: a fit and its posterior, folded, with anchored and missing values' weights set."""
+    model, folding = candidate.model, candidate.folding
+    posterior = anchor(model, replace(posterior, weights=folding.folded(posterior.weights)), data, folding)
+    posterior = impute_missing(replace(model, weights=posterior.weights), posterior, data.to_learn.shards, folding)
+    return RefitModel(replace(model, weights=posterior.weights), folding, candidate.hyperparameters, posterior)
+
+
+def _history_with_turnover(config: Config, factors: Sequence[Factor], shards: list[Shard], bits: int) -> History:
+    """Return the history of the columns whose levels' past selection should try."""
+    names = {factor.name for factor in factors}
+    columns = [
+        factor.name
+        for factor in (factors if config.selection.past else [])
+        if factor.input.kind == "category"
+        and not factor.training_only
+        and names.isdisjoint(past.name for past in past_factors(factor.name))
+    ]
+    history = _history(config, columns, shards, bits)
+    return history.only([*filter(history.has_turnover, columns)])
+
+
+def _history(config: Config, columns: Sequence[str], shards: list[Shard], bits: int) -> History:
+    """Return the history of some columns in these rows."""
+    lag = 0 if config.label.use_open_rows else config.label.window.days
+    return History(dict.fromkeys(columns, ()), bits, config.logs.timezone, lag).extended(shards)
 
 
 def _train(
@@ -143,23 +188,26 @@ def _train(
     changes: Sequence[Change],
     tolerance: float,
     l2_rounds: int,
+    day: int | None = None,
 ) -> tuple[CandidateModel, Fit]:
     """Fit a model on the shards, and return it with the solver's result.
 
+    It is folded for use on `day`, by default the first on which bidders could have it.
     Each change that divides the rows gets indicator features during the fit, which the returned model leaves out.
     """
-    inputs, features = configured_inputs(config), list(hyperparameters.l2)
-    factors = list(hyperparameters.factors)
+    inputs, features = bidder_inputs(config), list(hyperparameters.l2)
+    history = _history(config, hyperparameters.past, shards, hyperparameters.bits)
+    factors, marked = list(hyperparameters.factors), history.marked(shards)
     absorbing: dict[Feature, float] = {}
     for indicator in [
         candidate_indicator
         for candidate_indicator in dict.fromkeys(map(ChangeIndicator.of, changes))
         if candidate_indicator.divides(shards)
     ]:
-        shards = [shard.transformed(indicator.marked) for shard in shards]
+        marked = [shard.transformed(indicator.marked) for shard in marked]
         factors.append(indicator.factor)
         absorbing |= dict.fromkeys(indicator.features(hyperparameters.factors, features), _CHANGE_L2)
-    design = Design(rows_of(shards), factors, inputs.timezone, hyperparameters.bits)
+    design = Design(rows_of(marked), factors, inputs.timezone, hyperparameters.bits)
     design.set_day_weights(hyperparameters.discount)
     l2 = hyperparameters.l2 | absorbing
     fitted = fit(
@@ -167,4 +215,5 @@ def _train(
     )
     l2 = {feature: fitted.l2[feature] for feature in features}
     model = build_model(inputs, hyperparameters.factors, features, fitted.weights)
-    return CandidateModel(model, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted
+    model, folding = fold(model, history, day or history.next_day, shards)
+    return CandidateModel(model, folding, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted

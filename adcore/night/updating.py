@@ -4,56 +4,72 @@ from dataclasses import dataclass, replace
 
 from adcore.errors import LogError
 from adcore.fitting.design import Design
+from adcore.fitting.folding import Folding, fold
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.model.model import Model
+from adcore.model.past import History
 from adcore.model.posterior import Posterior
 from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_new_rows
-from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights
+from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights, holdout_day
 from adcore.rows.shard import Shard, rows_of
+from adcore.store.folding import unpack_folding
 
 
 @dataclass(frozen=True)
 class ParentState:
-    """What an update's fits start from: the parent, its posterior, and the new rows."""
+    """What an update's fits start from: the parent as it was fitted, its posterior, and the new rows."""
 
     parent: StoredModel
+    unfolded: Model
     posterior: Posterior
+    """The posterior of the unfolded weights."""
+    folding: Folding
+    """What was folded out of the parent."""
     rows: Split
+    holdout_day: int
     days: float
     """The days from the end of the parent's rows to the end of the new rows."""
 
-    def updater(self, shards: list[Shard]) -> Updater:
-        """Return an `Updater` that fits these shards with the parent's aged posterior as the prior."""
-        model = self.parent.model
-        design = Design(rows_of(shards), model.factors, model.inputs.timezone, model.weights.bits)
+    def updater(self, shards: list[Shard], history: History) -> Updater:
+        """Return an `Updater` that fits these shards, which `history` must have, with the aged posterior as prior."""
+        model = self.unfolded
+        design = Design(rows_of(history.marked(shards)), model.factors, model.inputs.timezone, model.weights.bits)
         return Updater(design, self.posterior, self.days)
-
-    def model(self, posterior: Posterior) -> Model:
-        """Return the parent's model with this posterior's weights."""
-        return replace(self.parent.model, weights=posterior.weights)
 
 
 def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
-    """Load the parent's posterior, and split the rows that are new to it. Under two new rows raise `LogError`."""
+    """Load and unfold the parent's posterior, and split the rows that are new to it. Under two raise `LogError`."""
     days, shards = data.to_learn
     if sum(map(len, shards)) < 2:
         raise LogError(f"the logs up to {plan.date} have no sound rows after those of {parent.version}")
-    posterior = plan.store.artifact(parent.version, posterior=True).posterior()
-    return ParentState(parent, posterior, split_new_rows(shards), (days[-1].stop - parent.manifest.cutoff) / DAY_LENGTH)
+    artifact = plan.store.artifact(parent.version, posterior=True, folding=True)
+    posterior, (folding, folded_l2) = artifact.posterior(), unpack_folding(artifact)
+    unfolded, rows = folding.unfolded(parent.model), split_new_rows(shards)
+    return ParentState(
+        parent=parent,
+        unfolded=unfolded,
+        posterior=replace(posterior, weights=unfolded.weights, l2={**posterior.l2, **folded_l2}),
+        folding=folding,
+        rows=rows,
+        holdout_day=holdout_day(plan.config, rows),
+        days=(days[-1].stop - parent.manifest.cutoff) / DAY_LENGTH,
+    )
 
 
 def fit_early_rows(state: ParentState) -> CandidateModel:
     """Fit an update's candidate on the new rows before the holdout, at the drift that gives them most evidence."""
-    parent, rows = state.parent, state.rows
-    drift, update = state.updater(rows.before_holdout).best_drift(parent.manifest.training.drift or DEFAULT_DRIFT)
+    shards, unfolded = state.rows.before_holdout, state.unfolded
+    history = state.folding.history.extended(shards)
+    drift, update = state.updater(shards, history).best_drift(state.parent.manifest.training.drift or DEFAULT_DRIFT)
     hyperparameters = Hyperparameters(
-        parent.model.factors, dict(state.posterior.l2), parent.model.weights.bits, drift=drift
+        unfolded.factors, dict(state.posterior.l2), unfolded.weights.bits, drift=drift, past=list(history.columns)
     )
-    return CandidateModel(state.model(update.posterior()), hyperparameters)
+    fitted = replace(unfolded, weights=update.posterior().weights)
+    return CandidateModel(*fold(fitted, history, state.holdout_day, shards, state.folding.premiums), hyperparameters)
 
 
 def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
@@ -61,5 +77,9 @@ def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDay
 
     It starts from the parent again, and not from the candidate, so that each row counts once.
     """
-    drift = candidate.hyperparameters.drift or DEFAULT_DRIFT
-    return fill_in_weights(candidate, state.updater(state.rows.everything).fit(drift).posterior(), data)
+    shards, hyperparameters = state.rows.everything, candidate.hyperparameters
+    history = state.folding.history.extended(shards)
+    posterior = state.updater(shards, history).fit(hyperparameters.drift or DEFAULT_DRIFT).posterior()
+    fitted = replace(state.unfolded, weights=posterior.weights)
+    model, folding = fold(fitted, history, history.next_day, shards, state.folding.premiums)
+    return fill_in_weights(CandidateModel(model, folding, hyperparameters), posterior, data)

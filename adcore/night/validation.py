@@ -7,19 +7,37 @@ from adcore.checks import gate
 from adcore.checks.bids import BidShift, EarlierVersion, check_inputs, check_meaning, measure_shift
 from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
 from adcore.checks.segments import Segment, large_segments
+from adcore.config.inputs import bidder_inputs
 from adcore.days.delays import delay_corrected
+from adcore.evaluation.familiarity import level_groups
 from adcore.evaluation.metrics import ScoreHistogram, VolumePoint, compute_metrics, log_loss, paired_difference
-from adcore.evaluation.predictions import Predictions, constant_predictor, model_predictor, predict, recalibrated
+from adcore.evaluation.predictions import (
+    Predictions,
+    Predictor,
+    constant_predictor,
+    model_predictor,
+    predict,
+    recalibrated,
+    with_effect,
+)
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
-from adcore.model.model import Model
 from adcore.night.checked_days import CheckedDays, SoundDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel, is_untainted
 from adcore.night.split import Split
+from adcore.night.training import CandidateModel, RefitModel
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, first_time, rows_between
 from adcore.store.findings import Finding, describe_bid_impact
-from adcore.store.provenance import AgainstConstant, AgainstIncumbent, CurvePoint, HoldoutMetrics, Measures, NotCompared
+from adcore.store.provenance import (
+    AgainstConstant,
+    AgainstIncumbent,
+    CurvePoint,
+    HoldoutMetrics,
+    LevelGroupMetrics,
+    Measures,
+    NotCompared,
+)
 from adcore.store.records import log_day
 
 _MIN_FULL_HOLDOUT = 18 * HOUR_LENGTH
@@ -50,14 +68,14 @@ class _Holdout:
     """The rows that the candidate hasn't seen, with what it takes to score and compare models on them."""
 
     sound: SoundDays
-    candidate: Model
+    candidate: CandidateModel
     constant: float
     """The constant model's rate, from before the holdout. It could have been published, unlike the holdout's own."""
     has_a_rate_of_its_own: bool
     """Whether the holdout's rate may differ for good reason: it has only a few hours, or follows a change."""
 
     @classmethod
-    def of(cls, data: CheckedDays, rows: Split, candidate: Model) -> "_Holdout":
+    def of(cls, data: CheckedDays, rows: Split, candidate: CandidateModel) -> "_Holdout":
         """Return the holdout of a split, with the constant's rate taken from the days before it."""
         start = first_time(rows.holdout[0])
         days = data.sound.days[-len(rows.holdout) :]
@@ -70,12 +88,20 @@ class _Holdout:
         """The instant of the holdout's first row."""
         return first_time(self.sound.shards[0])
 
-    def scored(self, shards: list[Shard], **others: Model) -> Predictions:
-        """Return the shards' delay-corrected rows, scored by the candidate, the constant and the other named models."""
-        predictors = {name: model_predictor(model) for name, model in ({CANDIDATE: self.candidate} | others).items()}
-        return predict(
-            rows_of(delay_corrected(shards, self.candidate)), predictors | {CONSTANT: constant_predictor(self.constant)}
-        )
+    def scored(self, shards: list[Shard], **others: Predictor) -> Predictions:
+        """Return the shards' delay-corrected rows, scored by the candidate, the constant and the other predictors."""
+        model = self.candidate.model
+        predictors = {CANDIDATE: model_predictor(model), **others, CONSTANT: constant_predictor(self.constant)}
+        return predict(rows_of(delay_corrected(shards, model)), predictors)
+
+    def with_training_only(self, predictions: Predictions, *but: str) -> Predictions:
+        """Return the predictions with the candidate's effect of the training-only columns added to all `but` some.
+
+        The labels were given at the logged positions. Judged without those, the more biased model would win.
+        """
+        if not self.candidate.folding.training_only:
+            return predictions
+        return with_effect(predictions, self.candidate.folding.training_only_effect(self.candidate.model), but)
 
     def for_losses(self, predictions: Predictions) -> Predictions:
         """Return the predictions to compare losses on: recalibrated, if the holdout has a rate of its own.
@@ -85,39 +111,46 @@ class _Holdout:
         return recalibrated(predictions) if self.has_a_rate_of_its_own else predictions
 
 
-def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, refit: Model) -> Validation:
+def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: CandidateModel, refit: RefitModel) -> Validation:
     """Run the gate on the candidate and the refit, check how the refit moves bids, and return findings and metrics."""
-    holdout = _Holdout.of(data, rows, candidate)
-    scored = holdout.scored(rows.holdout, refit=refit)
+    holdout, (days, _) = _Holdout.of(data, rows, candidate), data.to_learn
+    # The refit is folded for the day after these rows, on which their levels are older.
+    first_day = (days if data.parent else holdout.sound.days)[0].date.toordinal()
+    as_logged = refit.folding.as_logged(first_day).predictor(refit.model)
+    as_served = holdout.scored(rows.holdout, refit=as_logged)
+    scored = holdout.with_training_only(as_served)
     segments = large_segments(plan.inputs.columns, holdout.sound.days)
     worse_than_constant = list(
         gate.check_loss(holdout.for_losses(scored), CANDIDATE, CONSTANT, "constant", "the constant")
     )
     # The refit follows a change, so it is right only for the rows since.
     since = rows_between(rows.holdout, _last_change_time(data)) if _last_change_time(data) > holdout.start else []
-    since_change = holdout.scored(since, refit=refit) if since else scored
+    since_change = holdout.scored(since, refit=as_logged) if since else as_served
 
     if data.parent:  # an update's candidate has learned most of the new rows, so only its parent is free of them
-        fitted = holdout.scored(rows.everything, refit=refit, parent=data.parent.model)
-        weighted = [segment for segment in segments if (segment.column.name,) in refit.features]
+        parent = model_predictor(data.parent.model)
+        fitted = holdout.with_training_only(holdout.scored(rows.everything, refit=as_logged, parent=parent))
+        weighted = [segment for segment in segments if (segment.column.name,) in refit.model.features]
         findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.MAX_UPDATE_MISCALIBRATION, weighted))
         miscalibrated = gate.check_calibration(fitted, _PARENT, _established_segments(plan, data, holdout))
     else:
-        findings = list(
-            gate.check_refit(since_change, CANDIDATE, "the model that was judged", gate.MAX_REFIT_MISCALIBRATION)
-        )
+        fitted = holdout.with_training_only(since_change)
+        findings = list(gate.check_refit(fitted, CANDIDATE, "the model that was judged", gate.MAX_REFIT_MISCALIBRATION))
         miscalibrated = gate.check_calibration(scored, CANDIDATE, _established_segments(plan, data, holdout))
     warnings = [*worse_than_constant, *(miscalibrated if data.parent or not holdout.has_a_rate_of_its_own else ())]
 
     against: AgainstIncumbent | NotCompared
     unseen = _unseen_by_incumbent(plan, data, holdout.start)
-    if isinstance(unseen, str) or not plan.incumbent:
+    if isinstance(unseen, str) or not (incumbent := plan.incumbent):
         against = NotCompared(not_compared=str(unseen))
         findings += [*worse_than_constant, *gate.check_first_calibration(since_change)]
     else:
-        both, version = holdout.scored(unseen, incumbent=plan.incumbent.model), plan.incumbent.version
-        against, losses = _against_incumbent(both, version), holdout.for_losses(both)
-        findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {version}")
+        both = holdout.scored(unseen, incumbent=model_predictor(incumbent.model))
+        against = _against_incumbent(both, incumbent.version)
+        # An incumbent that hasn't averaged those columns out has their effect in its weights.
+        both = holdout.with_training_only(both, *([] if incumbent.manifest.training.training_only else [INCUMBENT]))
+        losses = holdout.for_losses(both)
+        findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {incumbent.version}")
         findings += worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
         findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
 
@@ -127,8 +160,8 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Model, re
     return Validation(
         findings=_with_impact(plan, data, refit, list(held.values())),
         warnings=[finding for finding in warnings if finding.subject not in held],
-        metrics=_holdout_metrics(scored, against),
-        curve=ScoreHistogram.of(scored, REFIT).curve(),
+        metrics=_holdout_metrics(as_served, candidate, against),
+        curve=ScoreHistogram.of(as_served, REFIT).curve(),
     )
 
 
@@ -143,12 +176,16 @@ def _last_change_time(data: CheckedDays) -> int:
     return max((change.last_changed_at for change in data.changes), default=0)
 
 
-def _holdout_metrics(holdout: Predictions, against: AgainstIncumbent | NotCompared) -> HoldoutMetrics:
+def _holdout_metrics(
+    holdout: Predictions, candidate: CandidateModel, against: AgainstIncumbent | NotCompared
+) -> HoldoutMetrics:
     """Return the candidate's holdout metrics for the manifest, compared with the constant and the incumbent."""
     difference = paired_difference(holdout, CANDIDATE, CONSTANT).interval()
+    groups = level_groups(holdout, CANDIDATE, candidate.folding)
     return HoldoutMetrics(
         **asdict(compute_metrics(holdout, CANDIDATE)),
         curve=[CurvePoint(**point._asdict()) for point in ScoreHistogram.of(holdout, CANDIDATE).curve()],
+        level_groups=[LevelGroupMetrics(**group._asdict()) for group in groups],
         against_constant=AgainstConstant(log_loss=log_loss(holdout, CONSTANT), difference=difference),
         against_incumbent=against,
     )
@@ -166,7 +203,7 @@ def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
     )
 
 
-def _with_impact(plan: RunPlan, data: CheckedDays, refit: Model, findings: list[Finding]) -> list[Finding]:
+def _with_impact(plan: RunPlan, data: CheckedDays, refit: RefitModel, findings: list[Finding]) -> list[Finding]:
     """Return the findings, each saying how far publishing the refit would move bids."""
     if not (findings and plan.live and (factor := _bid_shift(plan, data, refit, plan.live).overall)):
         return findings
@@ -185,7 +222,7 @@ def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
     if pointer and (live := plan.store.manifest(pointer.version)):
         later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
         agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
-        yield from check_inputs(plan.inputs, agreed)
+        yield from check_inputs(bidder_inputs(plan.config), agreed)
         yield from check_meaning(plan.config.label, plan.meaning, plan.events_digest, data.extracted, agreed)
 
 
@@ -219,7 +256,7 @@ def _earlier_versions(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
     return [version for version in versions if version and version.manifest.meaning == plan.meaning]
 
 
-def _bid_shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredModel) -> BidShift:
+def _bid_shift(plan: RunPlan, data: CheckedDays, refit: RefitModel, earlier: StoredModel) -> BidShift:
     """Return how far the refit moves bids from an earlier version, with `overall` 0 if they can't be compared.
 
     The requests are those of the latest day that the version learned from, or else of the newest day.
@@ -231,4 +268,4 @@ def _bid_shift(plan: RunPlan, data: CheckedDays, refit: Model, earlier: StoredMo
     learned = sum(day.start < cutoff for day in sound.days) or len(sound.days)
     age = (data.sound.days[-1].stop - cutoff) / DAY_LENGTH
     known = EarlierVersion(earlier.manifest, earlier.model, sound.days[:learned], age, earlier.unfollowed(data.changes))
-    return measure_shift(refit, known, sound.shards[learned - 1])
+    return measure_shift(refit.model, refit.folding, known, sound.shards[learned - 1])

@@ -9,11 +9,13 @@ expanded rows, so a cut may divide a count. Only a shard's arrays go by stored r
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from mmap import mmap
 from pathlib import Path
 from weakref import WeakValueDictionary
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -111,6 +113,10 @@ class Shard:
     def times(self) -> Integers:
         """Each row's time, in microseconds since the epoch."""
         return np.asarray(self.batch["time"])
+
+    def day(self, timezone: str) -> int:
+        """Return the date of the first row in a time zone, as an ordinal."""
+        return datetime.fromtimestamp(self.times[0] // 1_000_000, ZoneInfo(timezone)).toordinal()
 
     @property
     def labels(self) -> Integers:

@@ -1,6 +1,6 @@
 """Counting, cutting, sampling and filtering shards, wherever their rows are. The shards returned are lazy."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
@@ -13,6 +13,11 @@ from adcore import memory
 from adcore.compiled import Integers
 from adcore.rows.counts import COUNT, counts_between, stored_row_at, with_counts
 from adcore.rows.shard import Rows, Shard, rows_of
+
+_RECENT_ROWS = 16_000
+"""The rows in a sample of recent traffic. More cost time; fewer miss more of the rarer levels."""
+_RECENT_DAYS = 7
+"""The days in a sample of recent traffic. Fewer follow the traffic sooner, but miss some days of the week."""
 
 
 class RowCount(NamedTuple):
@@ -77,6 +82,18 @@ def systematic_sample(shard: Shard, max_rows: int) -> Shard:
     negative_stride = negatives // (max_rows - positives // positive_stride) + 1
     reader = partial(_read_sample, replace(shard, placement=None), np.array([negative_stride, positive_stride]))
     return Shard(reader, 0, -(-positives // positive_stride) + -(-negatives // negative_stride), shard.placement)
+
+
+def recent_sample(shards: Sequence[Shard]) -> list[Shard]:
+    """Return a small sample of the latest days' rows in this process, as pieces of one day each, oldest first."""
+
+    def fetch(piece: Shard) -> list[tuple[int, pa.RecordBatch]]:
+        # A slice would be pickled with all that it was cut from.
+        return [(int(piece.times[0]), piece.batch.take(np.arange(piece.stored_rows)))]
+
+    recent = [shard for shard in shards if len(shard)][-_RECENT_DAYS:]
+    pieces = rows_of(systematic_sample(shard, _RECENT_ROWS // len(recent)) for shard in recent).sum(fetch)
+    return [Shard.from_batch(batch) for _, batch in sorted(pieces, key=lambda piece: piece[0])]
 
 
 def _read_sample(shard: Shard, strides: np.ndarray, start: int, stop: int) -> pa.RecordBatch:

@@ -1,7 +1,7 @@
 """Listing the factors and conjunctions that selection may try, within the user's rules."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from math import prod
 
@@ -29,6 +29,8 @@ class SelectionRules:
     forbidden: tuple[Feature, ...] = ()
     """Combinations of factors that no candidate may contain in full."""
     max_conjunctions: int = 50
+    folded_into: Mapping[Feature, Feature] = field(default_factory=dict)
+    """For each feature of a level's past, the feature whose weights will carry it, and which it can't do without."""
 
 
 def has_recurring_levels(design: Design, reference: Shards[Block], factor: str) -> bool:

@@ -31,6 +31,9 @@ class Selection:
         columns = self._design.columns([(factor.name,) for factor in factors])
         sizes = {factor.name: len(column.slots) for factor, column in zip(factors, columns, strict=True)}
         usable = [factor for factor in factors if has_recurring_levels(self._design, self._reference, factor.name)]
+        for feature, carrier in self._rules.folded_into.items():
+            if not any((factor.name,) == carrier for factor in usable):
+                usable = [factor for factor in usable if (factor.name,) != feature]
         initial = [*((factor.name,) for factor in usable), *self._rules.required]
         for name, size in sizes.items():
             if (name,) not in initial:
@@ -68,7 +71,9 @@ class Selection:
                 if not is_needed(feature, self.fit, without, reference):
                     self.fit = without
                     self.dropped[feature_name(feature)] = "another conjunction does its work"
-        if unused := useless_features(self.fit, reference, required):
+        unused = useless_features(self.fit, reference, required)
+        carriers = {self._rules.folded_into.get(feature) for feature in self.fit.l2 if feature not in unused}
+        if unused := [feature for feature in unused if feature not in carriers]:
             self.dropped |= dict.fromkeys(map(feature_name, unused), "gains nothing on the reference rows")
             self.fit = self._refit_without(unused, 0)
 

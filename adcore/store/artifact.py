@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from adcore.model.posterior import Posterior
 from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest, Record
 
 MANIFEST, CHECKSUM, WEIGHTS, VECTORS = ("manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json")
-POSTERIOR = "posterior.safetensors"
+POSTERIOR, FOLDING = "posterior.safetensors", "folding.safetensors"
 
 Document = TypeVar("Document", bound=Record)
 Files = Mapping[str, bytes]
@@ -58,10 +58,16 @@ class Artifact:
         return list(json.loads(self.files[VECTORS]))
 
 
-def pack(model: Model, posterior: Posterior, description: Description, vectors: list[dict[str, Any]]) -> Artifact:
+def pack(
+    model: Model,
+    posterior: Posterior,
+    description: Description,
+    vectors: list[dict[str, Any]],
+    more: Files | None = None,
+) -> Artifact:
     """Serialise a model, its posterior and its test vectors into an artifact, with a manifest and checksums.
 
-    The weights are taken from the posterior, so they must be the model's.
+    The weights are taken from the posterior, so they must be the model's. `more` has any further files.
     """
     weights = posterior.weights
     precisions = {
@@ -74,6 +80,7 @@ def pack(model: Model, posterior: Posterior, description: Description, vectors: 
         WEIGHTS: safetensors.numpy.save({"slots": weights.slots, "weights": weights.values}),
         POSTERIOR: safetensors.numpy.save(precisions),
         VECTORS: json.dumps(vectors, allow_nan=False).encode(),
+        **(more or {}),
     }
     manifest = Manifest(
         **dict(description),
@@ -94,17 +101,18 @@ def pack(model: Model, posterior: Posterior, description: Description, vectors: 
     return Artifact(manifest, files | {CHECKSUM: f"{_sha256(encoded)}  {MANIFEST}\n".encode(), MANIFEST: encoded})
 
 
-def unpack(read: Callable[[str], bytes], location: str, posterior: bool) -> Artifact:
+def unpack(read: Callable[[str], bytes], location: str, optional: Collection[str]) -> Artifact:
     """Read a version's files through `read`, verify their checksums and return the artifact.
 
-    The posterior's file is read only if asked for. `location` is for error messages.
+    The files that scoring doesn't need are read only if `optional` names them.
+    `location` is for error messages.
     """
     encoded = read(MANIFEST)
     manifest = parse(Manifest, encoded, f"{location}/{MANIFEST}")
     checksum = read(CHECKSUM)
     _verify_checksum(encoded, checksum[:64].decode(errors="replace"), f"{location}/{MANIFEST}")
     files = {}
-    for name in (WEIGHTS, VECTORS, *([POSTERIOR] if posterior and POSTERIOR in manifest.files else [])):
+    for name in (WEIGHTS, VECTORS, *(name for name in optional if name in manifest.files)):
         files[name] = read(name)
         _verify_checksum(files[name], manifest.files.get(name, ""), f"{location}/{name}")
     return Artifact(manifest, files | {CHECKSUM: checksum, MANIFEST: encoded})

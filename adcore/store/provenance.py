@@ -52,6 +52,10 @@ class Training(BaseModel, frozen=True):
     dropped: dict[str, str] = {}
     discount: float = 1.0
     drift: float | None = None
+    past: list[str] = []
+    """The columns whose levels' past is folded into the weights."""
+    training_only: list[str] = []
+    """The columns that were fitted and then averaged out."""
 
 
 class Measures(BaseModel, frozen=True):
@@ -101,9 +105,21 @@ class NotCompared(BaseModel, frozen=True):
     not_compared: str
 
 
+class LevelGroupMetrics(BaseModel, frozen=True):
+    """The share, worth and calibration of the holdout rows whose level of a column is of some age, rare or common."""
+
+    column: str
+    levels: str
+    share: float
+    odds: float
+    positives: int
+    predicted_over_observed: float | None
+
+
 class HoldoutMetrics(Measures, frozen=True):
     """The candidate's metrics on the holdout, with its curve of rate against volume and the gate's comparisons."""
 
     curve: list[CurvePoint] = []
+    level_groups: list[LevelGroupMetrics] = []
     against_constant: AgainstConstant | None = None
     against_incumbent: AgainstIncumbent | NotCompared | None = None

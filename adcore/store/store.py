@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING
 
 from adcore.errors import StoreError, did_you_mean
 from adcore.locations import MODEL_NAME, is_s3
-from adcore.store.artifact import MANIFEST, Artifact, Document, parse, unpack
+from adcore.store.artifact import FOLDING, MANIFEST, POSTERIOR, Artifact, Document, parse, unpack
 from adcore.store.backends.base import Backend
 from adcore.store.backends.folder import FolderBackend
 from adcore.store.records import VERSION_NAME, Manifest, Pointer, Verdict, log_day
@@ -83,7 +83,7 @@ class Store:
         """Return a version's manifest, or None if the version is absent or incomplete."""
         return self.read(Manifest, version_key(version, MANIFEST))
 
-    def artifact(self, version: str | None = None, posterior: bool = False) -> Artifact:
+    def artifact(self, version: str | None = None, posterior: bool = False, folding: bool = False) -> Artifact:
         """Read a version's files, by default the live version's, and verify their checksums."""
         version = version or self.live().version
 
@@ -95,7 +95,8 @@ class Store:
             place = f"{self.location}/{version_key(version, name)}"
             raise StoreError(f"{place}: corrupt: the file is missing; {Manifest.remedy}")
 
-        artifact = unpack(read, f"{self.location}/versions/{version}", posterior)
+        optional = [name for name, wanted in ((POSTERIOR, posterior), (FOLDING, folding)) if wanted]
+        artifact = unpack(read, f"{self.location}/versions/{version}", optional)
         if artifact.manifest.version != version:
             raise StoreError(f"{self.location}/versions/{version}: corrupt: it holds {artifact.manifest.version}")
         return artifact

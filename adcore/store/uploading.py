@@ -7,7 +7,7 @@ from zipfile import ZipFile
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
-from adcore.store.artifact import Artifact, parse, unpack
+from adcore.store.artifact import FOLDING, POSTERIOR, Artifact, parse, unpack
 from adcore.store.backends.base import LostRaceError, OutcomeUnknownError
 from adcore.store.records import Record, Verdict
 from adcore.store.store import Store, upload_key, verdict_key, version_key
@@ -38,7 +38,7 @@ def upload(store: Store, artifact: Artifact) -> None:
     if not store.manifest(version):
         if claimed := backend.get(upload_key(version)):
             with ZipFile(io.BytesIO(claimed.content)) as bundle:
-                artifact = unpack(bundle.read, f"{store.location}/{upload_key(version)}", posterior=True)
+                artifact = unpack(bundle.read, f"{store.location}/{upload_key(version)}", [POSTERIOR, FOLDING])
         else:
             backend.put_if(upload_key(version), _bundle(artifact), None)
         # A bundle is deleted once unpacked, so this one may have come after the winner's had gone.

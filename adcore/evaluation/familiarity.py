@@ -1,0 +1,58 @@
+"""What new and rare levels are worth to a model, and how well it is calibrated on them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from adcore.compiled import Floats
+from adcore.evaluation.predictions import PredictedRows, Predictions
+from adcore.fitting.folding import Folding
+from adcore.model.past import AGES, SHARES, STATES, UNSEEN, encoded_column
+
+_ages, _shares = STATES >> 4, STATES & 15
+_GROUPS = {
+    "new": _ages == AGES.index("unseen"),
+    "1 day old": _ages == AGES.index("1"),
+    "2 days old": _ages == AGES.index("2"),
+    "older": _ages >= AGES.index("3 or more"),
+    "rare": _shares >= SHARES.index("4^-6"),
+    "common": _shares == SHARES.index("4^-3"),
+}
+"""The states in each group of levels. A rare level has under 1 in 4,096 of the rows, and a common one 1 in 256."""
+
+
+class LevelGroup(NamedTuple):
+    """How a model does on the rows whose level of one column is of some age, or is rare or common."""
+
+    column: str
+    levels: str
+    share: float
+    """The group's share of the traffic."""
+    odds: float
+    """The factor by which their past multiplies these rows' odds, against the average row's."""
+    positives: int
+    predicted_over_observed: float | None
+
+
+def level_groups(predictions: Predictions, name: str, folding: Folding) -> Iterator[LevelGroup]:
+    """Yield each group of levels that the rows have, for each column whose past is folded into the named model."""
+
+    def sum_by_state(piece: PredictedRows) -> Floats:
+        shard, weights = piece.shard, piece.shard.weights
+        terms = weights, weights * shard.labels, weights * expit(piece.scores[name])
+        states = (table.lookup(encoded_column(shard, column), bits, UNSEEN) for column, table in tables.items())
+        return np.array([[np.bincount(of_rows, term, len(STATES)) for term in terms] for of_rows in states])
+
+    tables = {column: folding.history.states_on(column, folding.day) for column in folding.worth}
+    bits = folding.history.bits
+    for column, totals in zip(tables, predictions.sum(sum_by_state) if tables else [], strict=True):
+        worth = np.where(STATES == UNSEEN, folding.worth_of_unseen(column), folding.worth[column])
+        worth -= np.average(worth, weights=totals[0])
+        for levels, states in _GROUPS.items():
+            traffic, positives, predicted = totals[:, states].sum(axis=1).tolist()
+            if traffic:
+                odds = float(np.exp(totals[0, states] @ worth[states] / traffic))
+                ratio = predicted / positives if positives else None
+                yield LevelGroup(column, levels, traffic / float(totals[0].sum()), odds, round(positives), ratio)

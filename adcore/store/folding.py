@@ -1,0 +1,99 @@
+"""The file that keeps what was folded out of a version, for its updates. docs/format.md specifies it."""
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel
+
+from adcore.features.factors import Factor
+from adcore.features.inputs import Input
+from adcore.features.levels import Feature
+from adcore.fitting.folding import Folding
+from adcore.model.model import Weights
+from adcore.model.past import History, Sightings
+from adcore.model.posterior import Posterior
+from adcore.store.artifact import FOLDING, Artifact, Files
+from adcore.store.records import InputRecord
+
+
+class _FactorRecord(BaseModel):
+    """A factor that was folded out, with its input, which the manifest doesn't have."""
+
+    name: str
+    input: InputRecord
+    edges: tuple[float, ...]
+
+
+class _Header(BaseModel):
+    """All of a `Folding` that isn't an array."""
+
+    day: int
+    lag: int
+    origin: int
+    factors: list[_FactorRecord]
+    features: list[tuple[Feature, float]]
+    """Each feature that was folded out, with its λ."""
+    sighting_days: list[tuple[str, list[int]]]
+    """Each column with a past, and the day of each of its sightings."""
+    premiums: dict[str, float]
+    intercept_shift: float
+    average_effect: float
+
+
+def pack_folding(folding: Folding, posterior: Posterior) -> Files:
+    """Return the file for what was folded out of a model, or no file if nothing was."""
+    if not folding.features:
+        return {}
+    history = folding.history.compacted()
+    header = _Header(
+        day=folding.day,
+        lag=history.lag,
+        origin=history.origin,
+        factors=[_FactorRecord.model_validate(factor, from_attributes=True) for factor in folding.factors],
+        features=[(feature, posterior.l2[feature]) for feature in folding.features],
+        sighting_days=[(name, [each.day for each in days]) for name, days in history.columns.items()],
+        premiums=dict(folding.premiums),
+        intercept_shift=folding.shifts.intercept,
+        average_effect=folding.average_effect,
+    )
+    tensors = {
+        "header": np.frombuffer(header.model_dump_json().encode(), np.uint8),
+        "shifted_slots": folding.shifts.slots,
+        "shifts": folding.shifts.values,
+    }
+    for column, (name, days) in enumerate(history.columns.items()):
+        tensors[f"{column}.worth"] = folding.worth[name]
+        for index, sightings in enumerate(days):
+            tensors[f"{column}.{index}.slots"] = sightings.slots
+            tensors[f"{column}.{index}.first_days"] = np.ascontiguousarray(sightings.first_days, np.int32)
+            tensors[f"{column}.{index}.traffic"] = sightings.traffic
+    return {FOLDING: safetensors.numpy.save(tensors)}
+
+
+def unpack_folding(artifact: Artifact) -> tuple[Folding, dict[Feature, float]]:
+    """Return what was folded out of a version, and the λ of each feature that went. It must be read with that file."""
+    manifest = artifact.manifest
+    if FOLDING not in manifest.files:
+        return Folding.of_nothing(History({}, manifest.bits, manifest.timezone)), {}
+    tensors = safetensors.numpy.load(artifact.files[FOLDING])
+    header = _Header.model_validate_json(tensors["header"].tobytes())
+    columns = {
+        name: [
+            Sightings(day, *(tensors[f"{column}.{index}.{array}"] for array in ("slots", "first_days", "traffic")))
+            for index, day in enumerate(days)
+        ]
+        for column, (name, days) in enumerate(header.sighting_days)
+    }
+    folding = Folding(
+        history=History(columns, manifest.bits, manifest.timezone, header.lag, header.origin),
+        day=header.day,
+        factors=tuple(
+            Factor(f.name, Input(f.input.name, f.input.kind, f.input.separator), edges=f.edges, training_only=True)
+            for f in header.factors
+        ),
+        features=tuple(feature for feature, _ in header.features),
+        worth={name: tensors[f"{column}.worth"] for column, name in enumerate(columns)},
+        premiums=header.premiums,
+        shifts=Weights(manifest.bits, header.intercept_shift, tensors["shifted_slots"], tensors["shifts"]),
+        average_effect=header.average_effect,
+    )
+    return folding, dict(header.features)
