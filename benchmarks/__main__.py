@@ -25,7 +25,7 @@ os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder with the real logs' folders.")
-@click.option("--logs", type=click.Path(path_type=Path), help="Keep synthetic logs here between runs.")
+@click.option("--logs", type=click.Path(path_type=Path), help="Keep synthetic logs and peers' predictions here.")
 @click.option("--only", default="", help="For drill or alarms: logs, modes and faults, with commas between.")
 @click.option("--write", is_flag=True, help="Put the tables into the docs.")
 def main(names, data, logs, only, write):

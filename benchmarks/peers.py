@@ -1,8 +1,8 @@
-"""The peers. Each tries its settings on the last day of training, and trains again on all days with the best."""
+"""The peers. Each tries its settings on the day before the tests, and trains again for each test day with the best."""
 
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from string import ascii_letters
@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import lightgbm
 import numpy as np
 import pandas as pd
+from catboost import CatBoostClassifier, Pool
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
@@ -20,76 +21,122 @@ from benchmarks.common import row_losses, say
 
 @dataclass(frozen=True)
 class Problem:
-    """Frames with the label in `click`."""
+    """Frames in order of time, with the label in `click`."""
 
     earlier: pd.DataFrame
     last: pd.DataFrame
-    test: pd.DataFrame
+    tests: list[pd.DataFrame]
     categorical: list[str]
+    crosses: list[tuple[str, str]]
+    """The pairs of columns that someone who knows such logs would try."""
     numeric: list[str] = field(default_factory=list)
 
     @property
     def columns(self):
         return [*self.categorical, *self.numeric]
 
+    def nights(self):
+        """Yield each test day after all the rows before it."""
+        for index, test in enumerate(self.tests):
+            yield pd.concat([self.earlier, self.last, *self.tests[:index]]), test
+
     def binned(self):
         """For the linear peers: each number as 20 quantiles."""
         edges = {name: self.earlier[name].quantile(np.arange(1, 20) / 20) for name in self.numeric}
-        frames = (self.earlier, self.last, self.test)
-        return [rows.assign(**{name: np.searchsorted(at, rows[name]) for name, at in edges.items()}) for rows in frames]
+        earlier, last, *tests = (
+            rows.assign(**{name: np.searchsorted(at, rows[name]) for name, at in edges.items()})
+            for rows in (self.earlier, self.last, *self.tests)
+        )
+        return replace(self, earlier=earlier, last=last, tests=tests)
 
 
-def _tuned(name, grid, train_and_predict, earlier, last, test):
-    losses = [row_losses(last.click, train_and_predict(settings, earlier, last)).mean() for settings in grid]
-    best = grid[int(np.argmin(losses))]
+def _tuned(name, grid, predict_with_each, problem):
+    """`predict_with_each` takes a list of settings, training rows and test rows, and yields predictions for each."""
+    tries = predict_with_each(grid, problem.earlier, problem.last)
+    best = grid[int(np.argmin([row_losses(problem.last.click, predicted).mean() for predicted in tries]))]
     say(name, best)
-    return train_and_predict(best, pd.concat([earlier, last]), test)
+    return np.concatenate([next(predict_with_each([best], *night)) for night in problem.nights()])
 
 
 def scikit_learn(problem):
-    def train_and_predict(strength, train, test):
-        encoder = OneHotEncoder(handle_unknown="ignore")
-        model = LogisticRegression(C=strength, tol=1e-5, max_iter=1000).fit(
-            encoder.fit_transform(train[problem.columns]), train.click
-        )
-        return model.predict_proba(encoder.transform(test[problem.columns]))[:, 1]
+    """One-hot logistic regression. Scaling the crosses gives them a penalty of their own, or turns them off."""
 
-    return _tuned("scikit-learn", [0.003, 0.01, 0.03, 0.1, 0.3, 1, 3], train_and_predict, *problem.binned())
+    def crossed(rows):
+        texts = rows[problem.columns].astype(str).fillna("")
+        return texts.assign(**{f"{a} x {b}": texts[a] + "|" + texts[b] for a, b in problem.crosses})
+
+    def predict_with_each(grid, train, test):
+        encoder = OneHotEncoder(handle_unknown="ignore")
+        known, new = encoder.fit_transform(crossed(train)), encoder.transform(crossed(test))
+        plain = sum(map(len, encoder.categories_[: len(problem.columns)]))
+        for strength, scale in grid:
+            scales = np.where(np.arange(known.shape[1]) < plain, 1, scale)
+            model = LogisticRegression(C=strength, tol=1e-5, max_iter=1000)
+            yield model.fit(known.multiply(scales).tocsr(), train.click).predict_proba(new.multiply(scales))[:, 1]
+
+    grid = list(product((0.003, 0.01, 0.03, 0.1, 0.3, 1, 3), (0, 0.4, 1)))
+    return _tuned("scikit-learn", grid, predict_with_each, problem.binned())
 
 
 def light_gbm(problem):
-    kinds = {
-        name: pd.CategoricalDtype(pd.concat([problem.earlier, problem.last])[name].unique())
-        for name in problem.categorical
-    }
+    def train_and_predict(settings, trees, train, test, stops_early):
+        kinds = {name: pd.Index(train[name].unique()) for name in problem.categorical}
+        known, new = (
+            rows[problem.columns].assign(**{name: kind.get_indexer(rows[name]) for name, kind in kinds.items()})
+            for rows in (train, test)
+        )
+        known, new, categorical = known.to_numpy(np.float32), new.to_numpy(np.float32), list(range(len(kinds)))
+        rows = lightgbm.Dataset(known, train.click, categorical_feature=categorical)
+        watched = [lightgbm.Dataset(new, test.click, rows, categorical_feature=categorical)] if stops_early else []
+        stopping = [lightgbm.early_stopping(25, verbose=False)] if stops_early else []
+        booster = lightgbm.train(settings, rows, trees, watched, callbacks=stopping)
+        return booster.predict(new), booster.best_iteration
 
-    def data(rows):
-        codes = {name: kind.categories.get_indexer(rows[name]) for name, kind in kinds.items()}
-        return rows[problem.columns].assign(**codes).to_numpy(np.float32)
+    common = {"objective": "binary", "learning_rate": 0.07, "feature_fraction": 0.5, "verbose": -1}
+    grid = [
+        common | {"num_leaves": leaves, "cat_smooth": smoothing, "cat_l2": smoothing}
+        for leaves, smoothing in product((7, 31, 127), (10, 100, 500))
+    ]
+    return _boosted("LightGBM", grid, train_and_predict, problem)
 
-    def dataset(rows, like=None):
-        return lightgbm.Dataset(data(rows), rows.click, like, categorical_feature=list(range(len(kinds))))
 
-    tries = []
-    for leaves, smoothing in product((7, 31, 127), (10, 100, 500)):
-        settings = {"objective": "binary", "learning_rate": 0.07, "feature_fraction": 0.5, "verbose": -1}
-        settings |= {"num_leaves": leaves, "cat_smooth": smoothing, "cat_l2": smoothing}
-        train = dataset(problem.earlier)
-        stopping = lightgbm.early_stopping(25, verbose=False)
-        booster = lightgbm.train(settings, train, 1500, [dataset(problem.last, train)], callbacks=[stopping])
-        tries.append((booster.best_score["valid_0"]["binary_logloss"], booster.best_iteration, settings))
-    _, trees, settings = min(tries, key=lambda each: each[0])
-    say("LightGBM", trees, settings)
-    return lightgbm.train(settings, dataset(pd.concat([problem.earlier, problem.last])), trees).predict(
-        data(problem.test)
-    )
+def cat_boost(problem):
+    """It crosses up to `max_ctr_complexity` columns, which is so slow on wide logs that they get fewer settings."""
+
+    def pool(rows):
+        texts = {name: rows[name].astype(str).fillna("") for name in problem.categorical}
+        return Pool(rows[problem.columns].assign(**texts), rows.click, problem.categorical)
+
+    def train_and_predict(settings, trees, train, test, stops_early):
+        model, new = CatBoostClassifier(iterations=trees, verbose=0, allow_writing_files=False, **settings), pool(test)
+        model.fit(pool(train), **{"eval_set": new, "early_stopping_rounds": 25} if stops_early else {})
+        return model.predict_proba(new)[:, 1], model.tree_count_
+
+    if len(problem.columns) > 20:
+        rate, shapes = 0.2, [(4, 1, False), (7, 1, False), (5, 2, False)]
+    else:
+        rate, shapes = 0.08, [*product((4, 6), (1, 4), [False]), (8, 2, False), (4, 2, True), (6, 4, True)]
+    grid = [
+        {"learning_rate": rate, "depth": depth, "max_ctr_complexity": members, "has_time": in_order}
+        for depth, members, in_order in shapes
+    ]
+    return _boosted("CatBoost", grid, train_and_predict, problem)
+
+
+def _boosted(name, grid, train_and_predict, problem):
+    """Tune a booster, whose number of trees comes from stopping early on the last day."""
+    tries = [train_and_predict(settings, 1500, problem.earlier, problem.last, True) for settings in grid]
+    best = int(np.argmin([row_losses(problem.last.click, predicted).mean() for predicted, _ in tries]))
+    settings, trees = grid[best], tries[best][1]
+    say(name, trees, settings)
+    return np.concatenate([train_and_predict(settings, trees, *night, False)[0] for night in problem.nights()])
 
 
 def vowpal_lines(rows, columns):
     """A namespace for each column, so that any two can interact."""
     lines = pd.Series(np.where(rows.click, "1", "-1"), rows.index)
     for letter, name in zip(ascii_letters, columns, strict=False):
-        lines += f" |{letter} v" + rows[name].astype(str).str.replace(r"[\s:|]", "_", regex=True)
+        lines += f" |{letter} v" + rows[name].astype(str).fillna("").str.replace(r"[\s:|]", "_", regex=True)
     return lines.tolist()
 
 
@@ -109,19 +156,20 @@ def vowpal_wabbit(problem):
                 written[key].write_text("\n".join(vowpal_lines(rows, problem.columns)) + "\n")
             return written[key]
 
-        def train_and_predict(settings, train, test):
+        def predict_with_each(grid, train, test):
             command = [sys.executable, "-m", "vowpalwabbit", "--quiet"]
             model, out = f"{scratch}/model", f"{scratch}/out"
-            options = f"-b 24 --loss_function logistic --ftrl {settings}".split()
-            subprocess.run([*command, "-d", file(train), "-f", model, *options], check=True)
-            subprocess.run([*command, "-d", file(test), "-i", model, "-t", "-p", out], check=True)
-            return expit(np.loadtxt(out))
+            for settings in grid:
+                options = f"-b 24 --loss_function logistic --ftrl {settings}".split()
+                subprocess.run([*command, "-d", file(train), "-f", model, *options], check=True)
+                subprocess.run([*command, "-d", file(test), "-i", model, "-t", "-p", out], check=True)
+                yield expit(np.loadtxt(out))
 
         grid = [f"--ftrl_alpha {alpha} --ftrl_beta 1 --l2 {l2}" for alpha, l2 in product((0.03, 0.1, 0.3), (0, 3, 30))]
         grid += [
             f"--ftrl_alpha {alpha} --ftrl_beta 1 --l1 {l1} -q ::" for alpha, l1 in product((0.01, 0.03, 0.1), (0, 3))
         ]
-        return _tuned("Vowpal Wabbit", grid, train_and_predict, *problem.binned())
+        return _tuned("Vowpal Wabbit", grid, predict_with_each, problem.binned())
 
 
-PEERS = {"Vowpal Wabbit": vowpal_wabbit, "scikit-learn": scikit_learn, "LightGBM": light_gbm}
+PEERS = {"Vowpal Wabbit": vowpal_wabbit, "scikit-learn": scikit_learn, "LightGBM": light_gbm, "CatBoost": cat_boost}

@@ -42,6 +42,11 @@ Each one more doubles the table; each one fewer doubles the collisions.
 """
 _CHANGE_L2 = 1.0
 """The λ of a change indicator's features. Higher leaves some of the change in the model; lower overfits rare levels."""
+_MIN_SHARE_TO_RETUNE = 0.12
+"""The holdout's share of the rows from which the refit estimates each λ again.
+
+Lower spends a round where the λs hardly move; higher leaves a short log's λs to too few rows.
+"""
 _DELAY_CORRECTION_ROUNDS = 3
 """How often the refit and the delay correction of open rows take turns.
 
@@ -147,9 +152,12 @@ def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedD
 
     The delay correction of open rows depends a little on the model, so the two then take turns.
     """
+    adds_much = sum(map(len, rows.holdout)) > _MIN_SHARE_TO_RETUNE * sum(map(len, rows.everything))
+    l2_rounds = int(adds_much and not config.train.l2)
     for _ in range(_DELAY_CORRECTION_ROUNDS if config.label.use_open_rows else 1):
         shards = delay_corrected(rows.everything, candidate.model)
-        candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE_TOLERANCE, 0)
+        candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE_TOLERANCE, l2_rounds)
+        l2_rounds = 0
     return fill_in_weights(candidate, fitted.posterior(), data)
 
 
