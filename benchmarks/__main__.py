@@ -9,7 +9,7 @@ from benchmarks.common import Setting
 
 NAMES = (
     *("speed", "night", "extraction", "scoring", "shapes", "alternatives"),
-    *("accuracy", "selection", "drill", "alarms"),
+    *("accuracy", "cold_starts", "positions", "selection", "drill", "alarms"),
     *("updates", "exploration", "open_rows"),
     *("scale", "cluster"),
     *(

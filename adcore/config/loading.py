@@ -120,11 +120,8 @@ def _conflicts(config: Config) -> Iterator[str]:
     if training_only.issuperset(features.names):
         yield "features.training_only: that is every column, and bidders must send at least one"
     for conjunction in features.conjunctions:
-        if 0 < len(training_only.intersection(conjunction)) < len(conjunction):
-            yield (
-                f"features.conjunctions: {list(conjunction)} crosses a training-only column with one that bidders "
-                "send, and can't be averaged out"
-            )
+        if len(conjunction) > 2 and not training_only.isdisjoint(conjunction):
+            yield f"features.conjunctions: {list(conjunction)} has a training-only column, which can only be in a pair"
         if any(set(members) <= set(conjunction) for members in selection.forbidden):
             yield f"features.conjunctions: {list(conjunction)} is also under selection.forbidden"
     if selection.max_conjunctions and (pairs := comb(len(features.names), 2)) > MAX_CANDIDATES:

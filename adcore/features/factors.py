@@ -49,7 +49,7 @@ class Factor:
     @property
     def conjoinable(self) -> bool:
         """Whether the factor may join conjunctions. A number does so through just one of its bucketings."""
-        return not self.training_only and (self.input.kind != "number" or self.name == self.input.name)
+        return self.input.kind != "number" or self.name == self.input.name
 
     @property
     def is_derived(self) -> bool:

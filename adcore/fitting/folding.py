@@ -2,11 +2,13 @@
 
 The factors of a level's past are folded into the weights. What an unseen level is worth goes into the intercept, and
 each known level's slot gets the difference. That is exact for one day: the day on which bidders will use the model.
-Training-only columns are averaged out: their features go, and the intercept keeps the mean prediction on recent rows.
+Training-only columns are averaged out over their logged mix. A pair of one with another factor leaves its mean in that
+factor's weights, and the intercept then keeps the mean prediction on recent rows.
 
 The weights of the features that go stay in the table, where only an update looks for them.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,9 +18,10 @@ from scipy.special import expit, logit
 
 from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor
-from adcore.features.levels import Feature
+from adcore.features.levels import Feature, Levels, conjoin
+from adcore.fitting.slots import concatenate
 from adcore.model.model import Model, Weights, build_model
-from adcore.model.past import STATES, UNSEEN, History, LevelTable, encoded_column, level_hashes, past_factors
+from adcore.model.past import STATES, UNSEEN, History, LevelTable, add_up, encoded_column, level_hashes, past_factors
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, recent_sample
 
@@ -27,6 +30,8 @@ _PRIOR_LAUNCHES = 4
 
 Lower passes one large launch's luck on to the next; higher leaves new levels under-predicted.
 """
+_MAX_MIX_LEVELS = 64
+"""The commonest levels of a training-only factor over which its pairs are averaged. More cost time for little."""
 _MAX_AVERAGE_EFFECT = 50.0
 """The bound, in log odds, within which the average effect of the training-only columns is searched for."""
 
@@ -69,15 +74,15 @@ class Folding:
     premiums: Mapping[str, float]
     """For each column with a past, what stands in for the weight of its own that an unseen level doesn't have yet."""
     shifts: Weights
-    """What was added to the weights and to the intercept."""
-    average_effect: float
-    """The part of the intercept's shift that stands for the training-only columns."""
+    """What the levels' past added to the weights and to the intercept."""
+    averages: Weights
+    """What the training-only columns added to them."""
 
     @classmethod
     def of_nothing(cls, history: History) -> "Folding":
         """Return the folding of a model that is published as it was fitted."""
         no_shifts = Weights(history.bits, 0, np.empty(0, np.uint32), np.empty(0, np.float32))
-        return cls(history, 0, (), (), {}, {}, no_shifts, 0)
+        return cls(history, 0, (), (), {}, {}, no_shifts, no_shifts)
 
     @property
     def training_only(self) -> list[Factor]:
@@ -91,21 +96,24 @@ class Folding:
 
     def folded(self, fitted: Weights) -> Weights:
         """Return the fitted weights as they are published."""
-        return _shifted(fitted, self.shifts)
+        return _added(fitted, [self.shifts, self.averages])
 
     def unfolded(self, model: Model) -> Model:
         """Return the model as it was fitted, with whatever has been done to its weights since folding."""
-        shifts = self.shifts
-        weights = _shifted(model.weights, replace(shifts, intercept=-shifts.intercept, values=-shifts.values))
+        weights = _added(model.weights, [self.shifts, self.averages], sign=-1)
         return Model(model.inputs, (*model.factors, *self.factors), (*model.features, *self.features), weights)
 
     def training_only_effect(self, model: Model) -> Callable[[Shard], Floats]:
         """Return a function that gives what the training-only columns add to each row's score, beyond their average."""
-        factors, weights = self.training_only, model.weights
-        names = {factor.name for factor in factors}
-        alone = build_model(model.inputs, factors, (f for f in self.features if names.issuperset(f)), weights)
-        offset = weights.intercept + self.average_effect
-        return lambda shard: alone.scores(shard.columns, shard.stored_rows) - offset
+        names = {factor.name for factor in self.training_only}
+        features = [feature for feature in self.features if not names.isdisjoint(feature)]
+        carriers = {served for feature in features if (served := tuple(set(feature) - names))}
+        factors, weights = (*model.factors, *self.factors), replace(model.weights, intercept=0.0)
+        own = build_model(model.inputs, factors, features, weights)
+        average = build_model(model.inputs, factors, sorted(carriers), self.averages)
+        return lambda shard: (
+            own.scores(shard.columns, shard.stored_rows) - average.scores(shard.columns, shard.stored_rows)
+        )
 
     def as_logged(self, since: int) -> Ageing:
         """Return the ageing that gives each learned row, from a day on, the past that it had on its own day."""
@@ -135,12 +143,12 @@ class Folding:
 
 
 def fold(
-    fitted: Model, history: History, day: int, shards: Sequence[Shard], premiums: Mapping[str, float] | None = None
+    fitted: Model, history: History, day: int, shards: Sequence[Shard], parent: Folding | None = None
 ) -> tuple[Model, Folding]:
     """Return the model that bidders can use on a day in place of a fitted one, and what was folded out of it.
 
-    `history` has the columns whose past the model uses, and `shards` the rows that it was fitted on. An update
-    has too few days to measure `premiums` on, so it passes its parent's.
+    `history` has the columns whose past the model uses, and `shards` the rows that it was fitted on. An update's rows
+    are few, so what they can't show comes from its `parent`.
     """
     folding = Folding.of_nothing(history)
     if not (factors := tuple(factor for factor in fitted.factors if factor.training_only)):
@@ -149,14 +157,19 @@ def fold(
     model = build_model(fitted.inputs, fitted.factors, filter(names.isdisjoint, fitted.features), fitted.weights)
     features = tuple(feature for feature in fitted.features if feature not in model.features)
     worth = {name: _worth_of_states(fitted, name) for name in history.columns}
-    premiums = premiums or {name: _premium(fitted.weights, history.unseen_traffic(name), sample) for name in worth}
+    premiums = parent.premiums if parent else {name: _premium(model, history, name, sample) for name in worth}
     folding = replace(folding, day=day, factors=factors, features=features, worth=worth, premiums=premiums)
-    if worth:
-        folding = replace(folding, shifts=_past_shifts(model, folding, sample))
+
+    shifts = _by_slot(model, {name: _past_shifts(folding, name) for name in worth}, sample)
+    averages = _by_slot(model, _pair_averages(fitted, names, shards, sample), sample)
+    folding = replace(
+        folding,
+        shifts=replace(shifts, intercept=sum(map(folding.worth_of_unseen, worth), 0.0)),
+        averages=_overlaid(parent.averages, averages) if parent else averages,
+    )
     if folding.training_only:
         effect = _average_effect(replace(model, weights=folding.folded(model.weights)), folding, sample)
-        shifts = replace(folding.shifts, intercept=folding.shifts.intercept + effect)
-        folding = replace(folding, shifts=shifts, average_effect=effect)
+        folding = replace(folding, averages=replace(folding.averages, intercept=effect))
     return replace(model, weights=folding.folded(model.weights)), folding
 
 
@@ -175,38 +188,75 @@ def _worth_of_states(model: Model, column: str) -> Floats:
     return worth
 
 
-def _premium(weights: Weights, unseen: LevelTable, sample: Sequence[Shard]) -> float:
-    """Return the average effect of levels' own weights on the `unseen` traffic, at the sample's rate of positives.
+def _premium(model: Model, history: History, column: str, sample: Sequence[Shard]) -> float:
+    """Return the average effect of levels' own weights on the rows for which they were unseen, at the sample's rate.
 
     It isn't 0, the mean of the weights: good levels get more traffic, and they gain more than bad levels lose.
     """
-    if not len(unseen.slots):
+    if not len((unseen := history.unseen_traffic(column)).slots):
         return 0.0
     positives, traffic = count_rows(rows_of(sample))
     base, shares = logit((positives + 0.5) / (traffic + 1)), unseen.values / unseen.values.sum()
-    average = logit(shares @ expit(base + weights.table[unseen.slots])) - base
+    average = logit(shares @ expit(base + model.weights.table[unseen.slots])) - base
     return float(average / (1 + _PRIOR_LAUNCHES * shares @ shares))
 
 
-def _past_shifts(model: Model, folding: Folding, sample: Sequence[Shard]) -> Weights:
-    """Return what folding the levels' past adds to a model's intercept and slots.
+def _past_shifts(folding: Folding, column: str) -> LevelTable:
+    """Return what each known level of a column is worth on the folding's day, beyond an unseen one."""
+    known, states = folding.history.states_on(column, folding.day)
+    return LevelTable(known, folding.worth[column][states] - folding.worth_of_unseen(column))
 
-    A slot that other features hit more often in the sample is left alone, or a rare level could move a common one.
+
+def _pair_averages(
+    fitted: Model, training_only: set[str], shards: Sequence[Shard], sample: Sequence[Shard]
+) -> dict[str, LevelTable]:
+    """Return, for each factor that is paired with training-only ones, each of its levels' mean weight in the pairs."""
+    factors, weights, timezone = {f.name: f for f in fitted.factors}, fitted.weights, fitted.inputs.timezone
+    averages = defaultdict(list)
+
+    def levels(factor: Factor, shard: Shard) -> Levels:
+        return factor.levels(shard.columns[factor.input.encoded_name], timezone)
+
+    def distinct(factor: Factor) -> Integers:
+        return np.unique(np.concatenate(rows_of(shards).sum(lambda piece: [np.unique(levels(factor, piece).values)])))
+
+    traffic = sum(piece.weights.sum() for piece in sample)
+    for pair in (pair for pair in fitted.conjunctions if len(training_only.intersection(pair)) == 1):
+        served, unknown = sorted(pair, key=training_only.__contains__)
+        logged = [(levels(factors[unknown], piece), piece.weights) for piece in sample]
+        mix = add_up([LevelTable(each.values, each.repeat_per_value(rows) / traffic) for each, rows in logged])
+        hashes = distinct(factors[served])
+        mean = np.zeros(len(hashes))
+        for index in np.argsort(-mix.values)[:_MAX_MIX_LEVELS]:
+            crossed = conjoin({served: Levels(hashes), unknown: Levels(np.full_like(hashes, mix.slots[index]))}, pair)
+            mean += mix.values[index] * weights.table[weights.slots_of(crossed).values]
+        slots, first = np.unique(weights.slots_of(Levels(hashes)).values, return_index=True)
+        averages[served].append(LevelTable(slots, mean[first]))
+    return {name: add_up(tables) for name, tables in averages.items()}
+
+
+def _by_slot(model: Model, shifts: Mapping[str, LevelTable], sample: Sequence[Shard]) -> Weights:
+    """Return the shifts of several factors' levels as one table of weights.
+
+    A slot that other features hit more often in the sample is left out, or a rare level could move a common one.
     """
-    bits, hits = model.weights.bits, {feature: list[Integers]() for feature in model.features}
-    for piece in sample:
+    hits = {feature: list[Integers]() for feature in model.features}
+    for piece in sample if shifts else ():
         for feature, levels in zip(model.features, model.levels(piece.columns), strict=True):
             hits[feature].append(model.weights.slots_of(levels).values)
-    all_hits = np.sort(np.concatenate([slots for pieces in hits.values() for slots in pieces]))
-    slots, shifts = [], []
-    for column, worth in folding.worth.items():
-        known, states = folding.history.states_on(column, folding.day)
-        own = 2 * _occurrences(np.sort(np.concatenate(hits[column,])), known) >= _occurrences(all_hits, known)
-        slots.append(known[own])
-        shifts.append(worth[states[own]] - folding.worth_of_unseen(column))
-    distinct, codes = np.unique(np.concatenate(slots), return_inverse=True)
-    intercept = sum(map(folding.worth_of_unseen, folding.worth))
-    return Weights(bits, intercept, distinct, np.bincount(codes, np.concatenate(shifts)).astype(np.float32))
+    all_hits = np.sort(concatenate([slots for pieces in hits.values() for slots in pieces], np.uint32))
+    owned = [LevelTable(np.empty(0, np.uint32), np.empty(0))]
+    for name, (slots, values) in shifts.items():
+        own = 2 * _occurrences(np.sort(np.concatenate(hits[name,])), slots) >= _occurrences(all_hits, slots)
+        owned.append(LevelTable(slots[own], values[own]))
+    slots, values = add_up(owned)
+    return Weights(model.weights.bits, 0.0, slots, values.astype(np.float32))
+
+
+def _overlaid(older: Weights, newer: Weights) -> Weights:
+    """Return the newer weights, extended by the slots that only the older have."""
+    slots, first = np.unique(np.append(newer.slots, older.slots), return_index=True)
+    return replace(newer, slots=slots, values=np.append(newer.values, older.values)[first])
 
 
 def _average_effect(model: Model, folding: Folding, sample: Sequence[Shard]) -> float:
@@ -226,7 +276,9 @@ def _occurrences(ascending: Integers, slots: Integers) -> Integers:
     return np.asarray(np.searchsorted(ascending, slots, "right") - np.searchsorted(ascending, slots))
 
 
-def _shifted(weights: Weights, shifts: Weights) -> Weights:
-    """Return the weights with the shifts added. Every shifted slot must be in use."""
-    values = weights.values + shifts.table[weights.slots] if len(shifts.slots) else weights.values
-    return replace(weights, intercept=weights.intercept + shifts.intercept, values=values)
+def _added(weights: Weights, shifts: Sequence[Weights], sign: int = 1) -> Weights:
+    """Return the weights with the shifts added, or subtracted for a `sign` of -1. A shifted slot must be in use."""
+    values = weights.values + sign * sum(shift.table[weights.slots] for shift in shifts if len(shift.slots))
+    return replace(
+        weights, intercept=weights.intercept + sign * sum(shift.intercept for shift in shifts), values=values
+    )

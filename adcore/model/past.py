@@ -114,7 +114,7 @@ class History:
         pieces = sorted(rows_of(shards).sum(count), key=lambda piece: piece[:2]) if names else []
         for day, of_day in groupby(pieces, lambda piece: piece[0]):
             for name, tables in zip(names, zip(*(piece[2] for piece in of_day), strict=True), strict=True):
-                slots, traffic = _added(tables)
+                slots, traffic = add_up(tables)
                 first_days = np.broadcast_to(day, len(slots))
                 columns[name].append(Sightings(day, spill_if_needed(slots), first_days, spill_if_needed(traffic)))
         return replace(
@@ -135,7 +135,7 @@ class History:
         tally = _Tally(self.columns[column], self.origin)
         days = [each for each in self.columns[column] if each.day >= since]
         unseen = [(each, tally.states(each.day - self.lag, each.slots) == UNSEEN) for each in days]
-        return _added([LevelTable(each.slots[mask], each.traffic[mask]) for each, mask in unseen])
+        return add_up([LevelTable(each.slots[mask], each.traffic[mask]) for each, mask in unseen])
 
     def has_turnover(self, column: str) -> bool:
         """Return whether enough of a column's traffic is on new levels, in the later days, for a past to matter."""
@@ -240,7 +240,7 @@ def _union(sightings: Sequence[Sightings]) -> Integers:
     return slots[np.append(True, slots[1:] != slots[:-1])]
 
 
-def _added(tables: Sequence[LevelTable]) -> LevelTable:
+def add_up(tables: Sequence[LevelTable]) -> LevelTable:
     """Return the sum of each level's values in some tables, whose slots may be in any order."""
     slots, codes = np.unique(np.concatenate([table.slots for table in tables]), return_inverse=True)
     return LevelTable(slots, np.bincount(codes, np.concatenate([table.values for table in tables])).astype(float))

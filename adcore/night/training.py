@@ -119,8 +119,13 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     def design(shards: list[Shard]) -> Design:
         return Design(rows_of(shards), factors, inputs.timezone, history.bits)
 
-    folded_into: dict[Feature, Feature] = {(factor.name,): (column,) for factor, column in past.items()}
-    rules = SelectionRules(required, config.selection.forbidden, config.selection.max_conjunctions, folded_into)
+    rules = SelectionRules(
+        required=required,
+        forbidden=config.selection.forbidden,
+        max_conjunctions=config.selection.max_conjunctions,
+        training_only={factor.name for factor in factors if factor.training_only and factor not in past},
+        past={factor.name: column for factor, column in past.items()},
+    )
     reference = design(marked[len(rows.fit) :]).blocks
     selection = select(design(marked[: len(rows.fit)]), reference, factors, rules, train.l2)
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)

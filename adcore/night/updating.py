@@ -69,7 +69,7 @@ def fit_early_rows(state: ParentState) -> CandidateModel:
         unfolded.factors, dict(state.posterior.l2), unfolded.weights.bits, drift=drift, past=list(history.columns)
     )
     fitted = replace(unfolded, weights=update.posterior().weights)
-    return CandidateModel(*fold(fitted, history, state.holdout_day, shards, state.folding.premiums), hyperparameters)
+    return CandidateModel(*fold(fitted, history, state.holdout_day, shards, state.folding), hyperparameters)
 
 
 def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
@@ -81,5 +81,5 @@ def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDay
     history = state.folding.history.extended(shards)
     posterior = state.updater(shards, history).fit(hyperparameters.drift or DEFAULT_DRIFT).posterior()
     fitted = replace(state.unfolded, weights=posterior.weights)
-    model, folding = fold(fitted, history, history.next_day, shards, state.folding.premiums)
+    model, folding = fold(fitted, history, history.next_day, shards, state.folding)
     return fill_in_weights(CandidateModel(model, folding, hyperparameters), posterior, data)

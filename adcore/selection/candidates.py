@@ -29,8 +29,23 @@ class SelectionRules:
     forbidden: tuple[Feature, ...] = ()
     """Combinations of factors that no candidate may contain in full."""
     max_conjunctions: int = 50
-    folded_into: Mapping[Feature, Feature] = field(default_factory=dict)
-    """For each feature of a level's past, the feature whose weights will carry it, and which it can't do without."""
+    training_only: Collection[str] = ()
+    """The factors of training-only columns. They join only pairs, which can be averaged out."""
+    past: Mapping[str, str] = field(default_factory=dict)
+    """The factors of a level's past, each with its column. They join no conjunction, which couldn't be folded."""
+
+    def allows(self, conjunction: Feature) -> bool:
+        """Return whether selection may try a conjunction."""
+        members = set(conjunction)
+        return (
+            members.isdisjoint(self.past)
+            and (len(members) == 2 or members.isdisjoint(self.training_only))
+            and not any(members.issuperset(forbidden) for forbidden in self.forbidden)
+        )
+
+    def carrier(self, feature: Feature) -> Feature:
+        """Return the feature whose published weights will carry this one's, and which it can't do without."""
+        return tuple(self.past.get(name, name) for name in feature if name not in self.training_only)
 
 
 def has_recurring_levels(design: Design, reference: Shards[Block], factor: str) -> bool:
@@ -78,8 +93,6 @@ def candidate_conjunctions(
     allowed = [
         feature
         for feature in dict.fromkeys([*pairs, *triples])
-        if feature not in chosen
-        and is_affordable(feature)
-        and not any(set(members) <= set(feature) for members in rules.forbidden)
+        if feature not in chosen and is_affordable(feature) and rules.allows(feature)
     ]
     return allowed[:MAX_CANDIDATES]

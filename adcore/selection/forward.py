@@ -12,7 +12,7 @@ from adcore.selection.candidates import SelectionRules, candidate_conjunctions, 
 from adcore.selection.pruning import is_needed, overlapping_conjunctions, useless_features
 from adcore.selection.rounds import Round, rescreen, select_winners
 from adcore.selection.screening import ScreeningResult
-from adcore.selection.trial import FrozenScores
+from adcore.selection.trial import MIN_REFERENCE_GAIN, FrozenScores
 
 logger = logging.getLogger(__name__)
 
@@ -31,16 +31,28 @@ class Selection:
         columns = self._design.columns([(factor.name,) for factor in factors])
         sizes = {factor.name: len(column.slots) for factor, column in zip(factors, columns, strict=True)}
         usable = [factor for factor in factors if has_recurring_levels(self._design, self._reference, factor.name)]
-        for feature, carrier in self._rules.folded_into.items():
-            if not any((factor.name,) == carrier for factor in usable):
-                usable = [factor for factor in usable if (factor.name,) != feature]
+        recurring = {factor.name for factor in usable}
+        usable = [factor for factor in usable if recurring.issuperset(self._rules.carrier((factor.name,)))]
         initial = [*((factor.name,) for factor in usable), *self._rules.required]
+        initial += filter(None, map(self._rules.carrier, self._rules.required))
         for name, size in sizes.items():
             if (name,) not in initial:
                 self.dropped[name] = "constant" if size == 1 else "its values never recur"
         l2 = dict.fromkeys(initial, self._fixed_l2) if self._fixed_l2 else initial_l2(self._design, initial)
         self.fit = self._refit(l2, start=None, l2_rounds=2)
         return usable
+
+    def confirm_past(self) -> None:
+        """Drop the features of the levels' past if the reference rows do clearly better without them all.
+
+        They overlap with each other and with the levels' own weights, so only a refit shows what they gain.
+        """
+        if past := [feature for feature in self.fit.l2 if feature[0] in self._rules.past]:
+            without = self._refit_without(past, 0)
+            before, after = (FrozenScores.of(model, self._reference).reference_loss for model in (without, self.fit))
+            if before - after < MIN_REFERENCE_GAIN:
+                self.fit = without
+                self.dropped |= dict.fromkeys(map(feature_name, past), "gains nothing on the reference rows")
 
     def grow(self, factors: Sequence[Factor]) -> None:
         """Add conjunctions of these factors, refitting after each batch, until none wins or the limit is reached."""
@@ -72,7 +84,7 @@ class Selection:
                     self.fit = without
                     self.dropped[feature_name(feature)] = "another conjunction does its work"
         unused = useless_features(self.fit, reference, required)
-        carriers = {self._rules.folded_into.get(feature) for feature in self.fit.l2 if feature not in unused}
+        carriers = {self._rules.carrier(feature) for feature in self.fit.l2 if feature not in unused}
         if unused := [feature for feature in unused if feature not in carriers]:
             self.dropped |= dict.fromkeys(map(feature_name, unused), "gains nothing on the reference rows")
             self.fit = self._refit_without(unused, 0)
@@ -97,6 +109,8 @@ def select(
 ) -> Selection:
     """Choose the model's features, fitting on the design's rows and validating on the reference rows."""
     selection = Selection(design, reference, rules, fixed_l2)
-    selection.grow(selection.start(factors))
+    usable = selection.start(factors)
+    selection.confirm_past()
+    selection.grow(usable)
     selection.prune()
     return selection

@@ -36,7 +36,7 @@ class _Header(BaseModel):
     """Each column with a past, and the day of each of its sightings."""
     premiums: dict[str, float]
     intercept_shift: float
-    average_effect: float
+    average_intercept: float
 
 
 def pack_folding(folding: Folding, posterior: Posterior) -> Files:
@@ -53,12 +53,14 @@ def pack_folding(folding: Folding, posterior: Posterior) -> Files:
         sighting_days=[(name, [each.day for each in days]) for name, days in history.columns.items()],
         premiums=dict(folding.premiums),
         intercept_shift=folding.shifts.intercept,
-        average_effect=folding.average_effect,
+        average_intercept=folding.averages.intercept,
     )
     tensors = {
         "header": np.frombuffer(header.model_dump_json().encode(), np.uint8),
         "shifted_slots": folding.shifts.slots,
         "shifts": folding.shifts.values,
+        "averaged_slots": folding.averages.slots,
+        "averages": folding.averages.values,
     }
     for column, (name, days) in enumerate(history.columns.items()):
         tensors[f"{column}.worth"] = folding.worth[name]
@@ -94,6 +96,6 @@ def unpack_folding(artifact: Artifact) -> tuple[Folding, dict[Feature, float]]:
         worth={name: tensors[f"{column}.worth"] for column, name in enumerate(columns)},
         premiums=header.premiums,
         shifts=Weights(manifest.bits, header.intercept_shift, tensors["shifted_slots"], tensors["shifts"]),
-        average_effect=header.average_effect,
+        averages=Weights(manifest.bits, header.average_intercept, tensors["averaged_slots"], tensors["averages"]),
     )
     return folding, dict(header.features)
