@@ -1,13 +1,14 @@
 """How well the ads' true order is recovered where better ads get better positions."""
 
 from dataclasses import replace
+from statistics import fmean
 
 from benchmarks.common import say, spread, table
 from tests.support.campaigns import AUCTION_COLUMNS, Auctions, ad_order, write_world
 from tests.support.project import Project
 
-SEEDS, DAYS = range(3), 7
-WORLDS = {"Position matters alike to all ads": Auctions(), "It matters more to some": Auctions(sensitivity=0.5)}
+SEEDS, DAYS = range(6), 7
+WORLDS = {"Position matters alike to all ads": Auctions(), "It matters more to some": Auctions(sensitivity=0.3)}
 WAYS = {
     "Position left out": {"categorical": AUCTION_COLUMNS, "training_only": []},
     "Bidders send `None`": {"categorical": [*AUCTION_COLUMNS, "position"], "training_only": []},
@@ -19,7 +20,9 @@ def run(setting):
     rows = []
     for index, (name, world) in enumerate(WORLDS.items()):
         by_seed = [_measure(setting.scratch / f"{index}-{seed}", replace(world, seed=seed)) for seed in SEEDS]
-        rows.append((name, *(spread(values, ".3f") for values in zip(*by_seed, strict=True))))
+        rows.append(
+            (name, *(f"{fmean(values):.3f} ({spread(values, '.2f')})" for values in zip(*by_seed, strict=True)))
+        )
         say(rows[-1])
     yield table(("Rank correlation with the ads' true order", *WAYS, "Its predicted over true rate"), rows)
 

@@ -8,17 +8,16 @@ factor's weights, and the intercept then keeps the mean prediction on recent row
 The weights of the features that go stay in the table, where only an update looks for them.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor
-from adcore.features.levels import Feature, Levels, conjoin
+from adcore.features.levels import Feature
+from adcore.fitting.averaging import average_effect, pair_averages
 from adcore.fitting.slots import concatenate
 from adcore.model.model import Model, Weights, build_model
 from adcore.model.past import STATES, UNSEEN, History, LevelTable, add_up, encoded_column, level_hashes, past_factors
@@ -30,10 +29,6 @@ _PRIOR_LAUNCHES = 4
 
 Lower passes one large launch's luck on to the next; higher leaves new levels under-predicted.
 """
-_MAX_MIX_LEVELS = 64
-"""The commonest levels of a training-only factor over which its pairs are averaged. More cost time for little."""
-_MAX_AVERAGE_EFFECT = 50.0
-"""The bound, in log odds, within which the average effect of the training-only columns is searched for."""
 
 
 @dataclass(frozen=True)
@@ -111,9 +106,11 @@ class Folding:
         factors, weights = (*model.factors, *self.factors), replace(model.weights, intercept=0.0)
         own = build_model(model.inputs, factors, features, weights)
         average = build_model(model.inputs, factors, sorted(carriers), self.averages)
-        return lambda shard: (
-            own.scores(shard.columns, shard.stored_rows) - average.scores(shard.columns, shard.stored_rows)
-        )
+
+        def effect(shard: Shard) -> Floats:
+            return own.scores(shard.columns, shard.stored_rows) - average.scores(shard.columns, shard.stored_rows)
+
+        return effect
 
     def as_logged(self, since: int) -> Ageing:
         """Return the ageing that gives each learned row, from a day on, the past that it had on its own day."""
@@ -161,14 +158,16 @@ def fold(
     folding = replace(folding, day=day, factors=factors, features=features, worth=worth, premiums=premiums)
 
     shifts = _by_slot(model, {name: _past_shifts(folding, name) for name in worth}, sample)
-    averages = _by_slot(model, _pair_averages(fitted, names, shards, sample), sample)
+    averages = _by_slot(model, pair_averages(fitted, names, shards, sample), sample)
     folding = replace(
         folding,
         shifts=replace(shifts, intercept=sum(map(folding.worth_of_unseen, worth), 0.0)),
         averages=_overlaid(parent.averages, averages) if parent else averages,
     )
     if folding.training_only:
-        effect = _average_effect(replace(model, weights=folding.folded(model.weights)), folding, sample)
+        so_far = replace(model, weights=folding.folded(model.weights))
+        score = folding.as_logged(sample[0].day(history.timezone)).predictor(so_far)
+        effect = average_effect(score, folding.training_only_effect(so_far), sample)
         folding = replace(folding, averages=replace(folding.averages, intercept=effect))
     return replace(model, weights=folding.folded(model.weights)), folding
 
@@ -207,34 +206,6 @@ def _past_shifts(folding: Folding, column: str) -> LevelTable:
     return LevelTable(known, folding.worth[column][states] - folding.worth_of_unseen(column))
 
 
-def _pair_averages(
-    fitted: Model, training_only: set[str], shards: Sequence[Shard], sample: Sequence[Shard]
-) -> dict[str, LevelTable]:
-    """Return, for each factor that is paired with training-only ones, each of its levels' mean weight in the pairs."""
-    factors, weights, timezone = {f.name: f for f in fitted.factors}, fitted.weights, fitted.inputs.timezone
-    averages = defaultdict(list)
-
-    def levels(factor: Factor, shard: Shard) -> Levels:
-        return factor.levels(shard.columns[factor.input.encoded_name], timezone)
-
-    def distinct(factor: Factor) -> Integers:
-        return np.unique(np.concatenate(rows_of(shards).sum(lambda piece: [np.unique(levels(factor, piece).values)])))
-
-    traffic = sum(piece.weights.sum() for piece in sample)
-    for pair in (pair for pair in fitted.conjunctions if len(training_only.intersection(pair)) == 1):
-        served, unknown = sorted(pair, key=training_only.__contains__)
-        logged = [(levels(factors[unknown], piece), piece.weights) for piece in sample]
-        mix = add_up([LevelTable(each.values, each.repeat_per_value(rows) / traffic) for each, rows in logged])
-        hashes = distinct(factors[served])
-        mean = np.zeros(len(hashes))
-        for index in np.argsort(-mix.values)[:_MAX_MIX_LEVELS]:
-            crossed = conjoin({served: Levels(hashes), unknown: Levels(np.full_like(hashes, mix.slots[index]))}, pair)
-            mean += mix.values[index] * weights.table[weights.slots_of(crossed).values]
-        slots, first = np.unique(weights.slots_of(Levels(hashes)).values, return_index=True)
-        averages[served].append(LevelTable(slots, mean[first]))
-    return {name: add_up(tables) for name, tables in averages.items()}
-
-
 def _by_slot(model: Model, shifts: Mapping[str, LevelTable], sample: Sequence[Shard]) -> Weights:
     """Return the shifts of several factors' levels as one table of weights.
 
@@ -259,18 +230,6 @@ def _overlaid(older: Weights, newer: Weights) -> Weights:
     return replace(newer, slots=slots, values=np.append(newer.values, older.values)[first])
 
 
-def _average_effect(model: Model, folding: Folding, sample: Sequence[Shard]) -> float:
-    """Return the constant that gives the sample the same mean probability as its training-only columns' weights do."""
-    score = folding.as_logged(sample[0].day(model.inputs.timezone)).predictor(model)
-    scores, effects, traffic = (
-        np.concatenate([*map(per_row, sample)])
-        for per_row in (score, folding.training_only_effect(model), lambda piece: piece.weights)
-    )
-    if not np.isfinite(positives := traffic @ expit(scores + effects)):
-        return np.nan  # the gate reports weights that aren't finite
-    return float(brentq(lambda c: traffic @ expit(scores + c) - positives, -_MAX_AVERAGE_EFFECT, _MAX_AVERAGE_EFFECT))
-
-
 def _occurrences(ascending: Integers, slots: Integers) -> Integers:
     """Return how often each slot occurs in a sorted array."""
     return np.asarray(np.searchsorted(ascending, slots, "right") - np.searchsorted(ascending, slots))
@@ -279,6 +238,5 @@ def _occurrences(ascending: Integers, slots: Integers) -> Integers:
 def _added(weights: Weights, shifts: Sequence[Weights], sign: int = 1) -> Weights:
     """Return the weights with the shifts added, or subtracted for a `sign` of -1. A shifted slot must be in use."""
     values = weights.values + sign * sum(shift.table[weights.slots] for shift in shifts if len(shift.slots))
-    return replace(
-        weights, intercept=weights.intercept + sign * sum(shift.intercept for shift in shifts), values=values
-    )
+    intercept = weights.intercept + sign * sum(shift.intercept for shift in shifts)
+    return replace(weights, intercept=intercept, values=values)

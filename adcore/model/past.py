@@ -196,7 +196,7 @@ class _Tally:
     def states(self, day: int, slots: Integers) -> Integers:
         """Return the states of some of the levels, from the sightings before a day."""
         self._add_until(day)
-        if day <= self._origin:
+        if day <= self._origin or not self._total:
             return np.full(len(slots), FIRST_DAY, np.uint8)
         at = np.searchsorted(self.slots, slots)
         first_days, shares = self._first_days[at], self._traffic[at] / self._total
@@ -237,7 +237,7 @@ def _day_of(sightings: Sightings) -> int:
 def _union(sightings: Sequence[Sightings]) -> Integers:
     """Return the slots of all these sightings, in ascending order."""
     slots = np.sort(np.concatenate([each.slots for each in sightings]))
-    return slots[np.append(True, slots[1:] != slots[:-1])]
+    return np.compress(np.append(True, slots[1:] != slots[:-1]), slots)
 
 
 def add_up(tables: Sequence[LevelTable]) -> LevelTable:

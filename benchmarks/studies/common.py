@@ -22,6 +22,8 @@ from benchmarks import real_logs
 from tests.support.project import Project
 
 WORLD, DAYS = Exchange(seed=901, rows_per_day=50_000), 8
+_PLAIN = {"selection": {"past": False}}
+"""The studies are of the papers' model, which has no level's past."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Logs:
 
     @classmethod
     def synthetic(cls, setting, world=WORLD, days=DAYS, name="Synthetic"):
-        config = setting.project(world, days, name, train={"negative_rate": 1.0, "days": days}).config
+        config = setting.project(world, days, name, train={"negative_rate": 1.0, "days": days}, **_PLAIN).config
         return cls(name, config, extract(config, world.date(days - 1)).days, world)
 
     @classmethod
@@ -41,7 +43,7 @@ class Logs:
         yield cls.synthetic(setting)
         if setting.data:
             settings, _, night = real_logs.ipinyou(setting.data / "ipinyou")
-            config = Project(setting.scratch / "ipinyou").configure(**settings).config
+            config = Project(setting.scratch / "ipinyou").configure(**settings, **_PLAIN).config
             yield cls("iPinYou", config, [day for day in extract(config, night + timedelta(1)).days if day.rows])
 
     @cached_property

@@ -145,10 +145,10 @@ def test_a_refit_gone_wrong(project, monkeypatch, shift, reason):
 
 
 def test_an_artifact_that_does_not_read_back_cannot_even_be_accepted(project, monkeypatch):
-    def pack(model, posterior, description, _vectors):
+    def pack(model, posterior, description, _vectors, more):
         weights = model.weights
         wrong = replace(model, weights=Weights(weights.bits, weights.intercept, weights.slots, weights.values * 1.01))
-        return real(wrong, replace(posterior, weights=wrong.weights), description, publishing.make_vectors(wrong))
+        return real(wrong, replace(posterior, weights=wrong.weights), description, publishing.make_vectors(wrong), more)
 
     real = publishing.pack
     monkeypatch.setattr(publishing, "pack", pack)

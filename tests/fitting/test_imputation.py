@@ -11,6 +11,7 @@ import pytest
 from scipy.special import expit
 
 from adcore.fitting.imputation import impute_missing
+from adcore.store.folding import unpack_folding
 from tests.support.project import WORLD, Project
 from tests.support.rows import posterior_of, random_model
 
@@ -158,9 +159,10 @@ def test_a_chain_of_updates_neither_drifts_nor_adds_up(tmp_path, missing):
 
 
 def test_imputing_again_changes_nothing(filled):
-    artifact = filled.store.artifact(filled.scorer().version, posterior=True)
+    artifact = filled.store.artifact(filled.scorer().version, posterior=True, folding=True)
     once = artifact.posterior()
-    twice = impute_missing(artifact.model(), once, [day.shard for day in filled.extract(3).days])
+    shards = [day.shard for day in filled.extract(3).days]
+    twice = impute_missing(artifact.model(), once, shards, unpack_folding(artifact)[0])
     assert np.array_equal(twice.weights.slots, once.weights.slots)
     assert np.array_equal(twice.precision, once.precision)
     assert twice.weights.values == pytest.approx(once.weights.values, abs=1e-6)

@@ -1,0 +1,92 @@
+"""Columns that are known only in training, on a world where better ads get better positions."""
+
+import numpy as np
+import pytest
+
+from adcore.errors import ConfigError
+from tests.support.campaigns import AUCTION_COLUMNS, Auctions, ad_order, write_world
+from tests.support.project import Project
+
+pytestmark = pytest.mark.slow
+
+WORLD, NIGHT = Auctions(seed=7, rows_per_day=40_000), 4
+WITH_POSITION = [*AUCTION_COLUMNS, "position"]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write_world(Project(tmp_path), WORLD, NIGHT + 3, WITH_POSITION, training_only=["position"])
+
+
+def ratio(project, rows):
+    return project.scorer().score_batch(rows[AUCTION_COLUMNS]).sum() / rows.true_probability.sum()
+
+
+@pytest.mark.parametrize("conjunctions", [[], [["ad", "position"]]], ids=["alone", "in a pair"])
+def test_nights_and_updates_find_the_true_order_and_stay_calibrated(project, conjunctions):
+    project.configure(features={"conjunctions": conjunctions})
+    for night in range(NIGHT, NIGHT + 3):
+        outcome = project.night(night, update=night == NIGHT + 1)
+        assert (outcome.status, outcome.warnings, outcome.training.training_only) == ("published", [], ["position"])
+        assert sorted(project.scorer().inputs) == sorted(AUCTION_COLUMNS)
+        assert ad_order(project.scorer(), WORLD) > 0.95
+        assert ratio(project, WORLD.day(night + 1)) == pytest.approx(1, abs=0.03)
+    project.configure(
+        store="biased", features={"categorical": AUCTION_COLUMNS, "training_only": [], "conjunctions": []}
+    )
+    project.night(night)
+    assert ad_order(project.scorer(), WORLD) < 0.93
+
+
+def test_a_pair_is_averaged_over_the_logged_mix_and_an_update_keeps_that_for_levels_it_lacks(tmp_path):
+    """On one device, the top position has nine tenths of the rows and thrice the usual rate."""
+    project, random = Project(tmp_path), np.random.default_rng(0)
+    for day in range(NIGHT + 2):
+        rows = WORLD.day(day).assign(position=np.where(random.random(WORLD.rows_per_day) < 0.9, "top", "side"))
+        rates = np.where((rows.device == "d0") & (rows.position == "top"), 0.15, 0.05)
+        rows = rows.assign(click=(random.random(len(rows)) < rates).astype(int))
+        project.write(day, rows if day <= NIGHT else rows[rows.device != "d0"])
+    project.configure(features={"categorical": ["device", "position"], "training_only": "position"})
+    for night in (NIGHT, NIGHT + 1):
+        assert project.night(night, update=night > NIGHT).status == "published"
+        assert "device × position" in project.scorer().manifest.training.l2
+        scores = project.scorer().score_batch({"device": ["d0", "d1"]})
+        assert scores == pytest.approx([0.14, 0.05], rel=0.07)
+
+
+@pytest.mark.parametrize("kind", ["numeric", "lists"])
+def test_a_number_or_a_list_can_be_training_only(project, kind):
+    for day in range(NIGHT + 2):
+        project.write(day, WORLD.day(day).assign(position=lambda rows: rows.position.str[1:]))
+    project.configure(
+        features={"categorical": AUCTION_COLUMNS, kind: {"position": ","} if kind == "lists" else "position"}
+    )
+    for night in (NIGHT, NIGHT + 1):
+        assert project.night(night, update=night > NIGHT).status == "published"
+        assert ad_order(project.scorer(), WORLD) > 0.95
+        assert ratio(project, WORLD.day(night + 1)) == pytest.approx(1, abs=0.03)
+
+
+def test_switching_it_on_is_no_new_input_and_does_not_lose_to_the_biased_model(project):
+    settings = dict(project.settings["features"])
+    project.configure(features={"categorical": AUCTION_COLUMNS, "training_only": []}).night(NIGHT)
+    assert project.configure(features=settings).night(NIGHT + 1).status == "published"
+    outcome = project.configure(features={"training_only": []}).night(NIGHT + 2)
+    assert (outcome.status, "new input" in outcome.reasons[0]) == ("held", True)
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        ({"training_only": ["postion"]}, "'postion' is not under .features.*position"),
+        ({"training_only": WITH_POSITION}, "every column"),
+        ({"time": "hour_of_day", "training_only": "hour_of_day"}, "every bidder knows"),
+        ({"conjunctions": [["ad", "device", "position"]]}, "can only be in a pair"),
+    ],
+)
+def test_a_config_that_cannot_be_averaged_is_refused(tmp_path, features, message):
+    project = Project(tmp_path).configure(
+        features={"categorical": WITH_POSITION, "training_only": "position"} | features
+    )
+    with pytest.raises(ConfigError, match=message):
+        _ = project.config
