@@ -107,4 +107,4 @@ def test_with_a_long_label_window_a_campaign_is_new_for_as_long_as_the_model_has
     for night in range(last - 2, last + 1):
         assert project.night(night, update=night == last).status == "published"
         unseen += totals(project, pd.DataFrame(WORLD.day(night + 1).query("age <= 3")))
-    assert unseen[0] / unseen[1] == pytest.approx(1, abs=0.08)  # they'd be 1.3 if all were taken for a day old
+    assert unseen[0] / unseen[1] == pytest.approx(1, abs=0.08)  # 1.36 if the window is ignored

@@ -15,6 +15,7 @@ from adcore.flows.nightly import night
 from benchmarks import faults
 from tests.support import servers
 from tests.support.aggregated import aggregated, project_of
+from tests.support.campaigns import FOLDED, LAUNCH_COLUMNS, Launches, write_world
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
@@ -88,6 +89,16 @@ def test_incidents_and_accepts_give_one_machines_model(project, tmp_path):
     local = Project(tmp_path / "local").write_days(5, RICH).write_days([5], RICH, faulty).configure(features=FEATURES)
     project.configure(logs={"path": f"{local.folder}/logs/date={{date}}/*"})
     np.testing.assert_allclose(scores(project), scores(local), rtol=1e-4)
+
+
+def test_a_past_and_a_training_only_pair_give_one_machines_model(tmp_path, cluster):
+    def scores(name, **settings):
+        project = write_world(Project(tmp_path / name), world, 6, LAUNCH_COLUMNS, **FOLDED).configure(**settings)
+        assert all(outcome.training.past for outcome in (project.night(4), project.update(5)))
+        return project.scorer().score_batch(world.day(6))
+
+    world = Launches(novelty=0.7)
+    np.testing.assert_allclose(scores("there", cluster={"address": cluster.address}), scores("here"), rtol=1e-4)
 
 
 def test_a_fault_in_the_logs_reads_as_on_one_machine(project):

@@ -9,6 +9,7 @@ from adcore import memory
 from adcore.errors import AdcoreError
 from adcore.rows.shard import PIECE_ROWS, rows_of
 from adcore.rows.slicing import count_rows, count_rows_before, systematic_sample
+from tests.support.campaigns import FOLDED, LAUNCH_COLUMNS, Launches, write_world
 from tests.support.project import WORLD, Project, frame
 
 pytestmark = pytest.mark.slow
@@ -47,6 +48,19 @@ def test_a_night_from_disk_gives_the_same_model(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_RELEASE_SHARE", 0)
     np.testing.assert_array_equal(scores("disk"), in_memory)
     assert memory._budget.segment
+
+
+def test_a_past_from_disk_gives_the_same_model(tmp_path, monkeypatch):
+    def scores(name):
+        project = write_world(Project(tmp_path / name), world, 6, LAUNCH_COLUMNS, **FOLDED)
+        assert all(outcome.training.past for outcome in (project.night(4), project.update(5)))
+        return project.scorer().score_batch(world.day(6))
+
+    world = Launches(novelty=0.7)
+    in_memory = scores("memory")
+    monkeypatch.setattr(memory, "_IN_MEMORY_SHARE", 0)
+    monkeypatch.setattr(memory, "_RELEASE_SHARE", 0)
+    np.testing.assert_array_equal(scores("disk"), in_memory)
 
 
 def test_a_fit_that_cannot_keep_the_budget_is_refused_with_what_it_needs(project, monkeypatch):

@@ -9,6 +9,8 @@ from scipy.special import expit, logit
 from tests.support.project import WORLD
 
 LAUNCH_COLUMNS = ["campaign", "creative", "publisher", "device"]
+FOLDED = {"training_only": ["device"], "conjunctions": [["campaign", "device"]]}
+"""Features that leave a model of `Launches` everything to fold."""
 AUCTION_COLUMNS = ["ad", "publisher", "device"]
 _PLACES, _GENERATIONS, _ADS, _POSITIONS = 300, 40, 80, 5
 
