@@ -12,7 +12,7 @@ from prefect.client.schemas.objects import State
 from adcore.config.schema import Config
 from adcore.errors import UnreachableError
 from adcore.night import checked_days, publishing, training, updating
-from adcore.night.anchoring import anchored_columns
+from adcore.night.anchoring import columns_to_keep
 from adcore.night.checked_days import CheckedDays, ExtractedWindow
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan, plan_run
@@ -91,7 +91,7 @@ def split(plan: RunPlan, data: CheckedDays) -> Split:
 def select(config: Config, rows: Split, data: CheckedDays) -> Hyperparameters:
     """Select the factors and conjunctions, and learn each one's λ."""
     with timed("select"):
-        return training.select_hyperparameters(config, rows, anchored_columns(data))
+        return training.select_hyperparameters(config, rows, columns_to_keep(data))
 
 
 @task(name="fit", task_run_name="fit", **OPTIONS)

@@ -97,10 +97,10 @@ def measure_shift(new: Model, folding: Folding, earlier: EarlierVersion, request
     segments = large_segments(new.inputs.columns, days[-1:])
     own_day, known_past = days[-1].date.toordinal(), earlier.manifest.training.past
     served_on = own_day + 1 + folding.history.lag
-    ageing = folding.as_of({name: served_on if name in known_past else own_day for name in folding.worth})
+    correction = folding.as_of({name: served_on if name in known_past else own_day for name in folding.history.columns})
     scored = predict(
         rows_of([systematic_sample(requests, _SAMPLE_REQUESTS)]),
-        {"new": ageing.predictor(new), "old": model_predictor(old)},
+        {"new": correction.predictor(new), "old": model_predictor(old)},
     )
     totals = sum_by_segment(scored, terms, segments)
     new_means, old_means = (log_ratios_to_rest(totals[:, index], totals[:, 0]) for index in (1, 2))

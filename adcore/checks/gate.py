@@ -115,8 +115,8 @@ def check_calibration(
         yield _calibration_finding(segment, ratios[index], half_widths[index], margins[index])
 
 
-def check_first_calibration(holdout: Predictions) -> Iterator[Finding]:
-    """Yield a finding if the refit is clearly miscalibrated overall, for a run with no incumbent to compare with.
+def check_refit_calibration(holdout: Predictions) -> Iterator[Finding]:
+    """Yield a finding if the refit is clearly miscalibrated overall, where no incumbent can show that.
 
     The refit has seen the holdout, so what it gets wrong there is its own fault.
     """

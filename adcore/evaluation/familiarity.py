@@ -9,16 +9,16 @@ from scipy.special import expit
 from adcore.compiled import Floats
 from adcore.evaluation.predictions import PredictedRows, Predictions
 from adcore.fitting.folding import Folding
-from adcore.model.past import AGES, SHARES, STATES, UNSEEN, encoded_column
+from adcore.fitting.level_tables import encoded_column
+from adcore.fitting.past import AGE_OF_STATE, AGES, SHARE_OF_STATE, SHARES, UNSEEN
 
-_ages, _shares = STATES >> 4, STATES & 15
 _GROUPS = {
-    "new": _ages == AGES.index("unseen"),
-    "1 day old": _ages == AGES.index("1"),
-    "2 days old": _ages == AGES.index("2"),
-    "older": _ages >= AGES.index("3 or more"),
-    "rare": _shares >= SHARES.index("4^-6"),
-    "common": _shares == SHARES.index("4^-3"),
+    "new": np.equal(AGE_OF_STATE, AGES.index("unseen")),
+    "1 day old": np.equal(AGE_OF_STATE, AGES.index("1")),
+    "2 days old": np.equal(AGE_OF_STATE, AGES.index("2")),
+    "older": np.greater_equal(AGE_OF_STATE, AGES.index("3 or more")),
+    "rare": np.greater_equal(SHARE_OF_STATE, SHARES.index("4^-6")),
+    "common": np.equal(SHARE_OF_STATE, SHARES.index("4^-3")),
 }
 """The states in each group of levels. A rare level has under 1 in 4,096 of the rows, and a common one 1 in 256."""
 
@@ -43,16 +43,17 @@ def level_groups(predictions: Predictions, name: str, folding: Folding) -> Itera
         shard, weights = piece.shard, piece.shard.weights
         terms = weights, weights * shard.labels, weights * expit(piece.scores[name])
         states = (table.lookup(encoded_column(shard, column), bits, UNSEEN) for column, table in tables.items())
-        return np.array([[np.bincount(of_rows, term, len(STATES)) for term in terms] for of_rows in states])
+        return np.array([[np.bincount(of_rows, term, len(AGE_OF_STATE)) for term in terms] for of_rows in states])
 
-    tables = {column: folding.history.states_on(column, folding.day) for column in folding.worth}
+    tables = {column: folding.history.states_on(column, folding.day) for column in folding.history.columns}
     bits = folding.history.bits
     for column, totals in zip(tables, predictions.sum(sum_by_state) if tables else [], strict=True):
-        worth = np.where(STATES == UNSEEN, folding.worth_of_unseen(column), folding.worth[column])
-        worth -= np.average(worth, weights=totals[0])
+        effects = folding.state_effects[column].astype(float)
+        effects[UNSEEN] = folding.unseen_effect(column)
+        effects -= np.average(effects, weights=totals[0])
         for levels, states in _GROUPS.items():
             traffic, positives, predicted = totals[:, states].sum(axis=1).tolist()
             if traffic:
-                odds = float(np.exp(totals[0, states] @ worth[states] / traffic))
+                odds = float(np.exp(totals[0, states] @ effects[states] / traffic))
                 ratio = predicted / positives if positives else None
                 yield LevelGroup(column, levels, traffic / float(totals[0].sum()), odds, round(positives), ratio)

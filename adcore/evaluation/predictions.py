@@ -1,6 +1,6 @@
 """Scoring rows with several named models at once, so that they can be compared on the same rows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,12 +37,12 @@ def predict(rows: Rows, predictors: Mapping[str, Predictor]) -> Predictions:
     )
 
 
-def with_effect(predictions: Predictions, effect: Predictor, but: Collection[str] = ()) -> Predictions:
-    """Return the predictions with a term for each row added to the scores of all the models `but` some."""
+def with_effects(predictions: Predictions, effects: Mapping[str, Predictor]) -> Predictions:
+    """Return the predictions with a term for each row added to the scores of the models that `effects` names."""
 
     def add(piece: PredictedRows) -> PredictedRows:
-        term = effect(piece.shard)
-        moved = {name: spill_if_needed(scores + term) for name, scores in piece.scores.items() if name not in but}
+        names = effects.keys() & piece.scores.keys()
+        moved = {name: spill_if_needed(piece.scores[name] + effects[name](piece.shard)) for name in names}
         return PredictedRows(piece.shard, {**piece.scores, **moved})
 
     return predictions.map(add)

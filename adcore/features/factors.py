@@ -43,7 +43,7 @@ class Factor:
     part: TimePart | None = None
     edges: tuple[float, ...] = ()
     """A number's bucket edges. Its level is the count of edges at or below it."""
-    training_only: bool = False
+    is_folded: bool = False
     """Whether bidders don't have it, so that it is folded out of the model before publishing."""
 
     @property

@@ -13,8 +13,8 @@ from scipy.special import expit
 from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor
 from adcore.features.levels import Levels, conjoin
+from adcore.fitting.level_tables import LevelTable, add_up
 from adcore.model.model import Model
-from adcore.model.past import LevelTable, add_up
 from adcore.rows.shard import Shard, rows_of
 
 _MAX_MIX_LEVELS = 64
@@ -42,7 +42,7 @@ def pair_averages(
         hashes = distinct(factors[served])
         mean = np.zeros(len(hashes))
         for index in np.argsort(-mix.values)[:_MAX_MIX_LEVELS]:
-            crossed = conjoin({served: Levels(hashes), unknown: Levels(np.full_like(hashes, mix.slots[index]))}, pair)
+            crossed = conjoin({served: Levels(hashes), unknown: Levels(np.full_like(hashes, mix.levels[index]))}, pair)
             mean += mix.values[index] * weights.table[weights.slots_of(crossed).values]
         slots, first = np.unique(weights.slots_of(Levels(hashes)).values, return_index=True)
         averages[served].append(LevelTable(slots, mean[first]))

@@ -1,9 +1,9 @@
 """Folding: turning a fitted model into one that needs only what bidders send.
 
-The factors of a level's past are folded into the weights. What an unseen level is worth goes into the intercept, and
-each known level's slot gets the difference. That is exact for one day: the day on which bidders will use the model.
+The factors of a level's past are folded into the weights. An unseen level's effect goes into the intercept, and each
+known level's slot gets the difference. That is exact for one day: the day on which bidders will use the model.
 Training-only columns are averaged out over their logged mix. A pair of one with another factor leaves its mean in that
-factor's weights, and the intercept then keeps the mean prediction on recent rows.
+factor's weights, and the intercept then keeps the mean prediction on the newest rows.
 
 The weights of the features that go stay in the table, where only an update looks for them.
 """
@@ -18,21 +18,22 @@ from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature
 from adcore.fitting.averaging import average_effect, pair_averages
+from adcore.fitting.level_tables import LevelTable, add_up, encoded_column
+from adcore.fitting.past import AGE_OF_STATE, SHARE_OF_STATE, UNSEEN, History, level_hashes, past_factors
 from adcore.fitting.slots import concatenate
 from adcore.model.model import Model, Weights, build_model
-from adcore.model.past import STATES, UNSEEN, History, LevelTable, add_up, encoded_column, level_hashes, past_factors
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, recent_sample
 
 _PRIOR_LAUNCHES = 4
-"""The number of equally large new levels at which their average effect is believed by half.
+"""The number of equally large new levels at which their average weight is believed by half.
 
 Lower passes one large launch's luck on to the next; higher leaves new levels under-predicted.
 """
 
 
 @dataclass(frozen=True)
-class Ageing:
+class PastCorrection:
     """What to add to a folded model's scores to get those of another day, on which levels had another past."""
 
     tables: Mapping[str, Mapping[int | None, LevelTable]]
@@ -64,9 +65,9 @@ class Folding:
     """The factors that went."""
     features: tuple[Feature, ...]
     """The features that went."""
-    worth: Mapping[str, Floats]
+    state_effects: Mapping[str, Floats]
     """For each column with a past, what each state adds to a row's log odds."""
-    premiums: Mapping[str, float]
+    unseen_weights: Mapping[str, float]
     """For each column with a past, what stands in for the weight of its own that an unseen level doesn't have yet."""
     shifts: Weights
     """What the levels' past added to the weights and to the intercept."""
@@ -76,18 +77,18 @@ class Folding:
     @classmethod
     def of_nothing(cls, history: History) -> "Folding":
         """Return the folding of a model that is published as it was fitted."""
-        no_shifts = Weights(history.bits, 0, np.empty(0, np.uint32), np.empty(0, np.float32))
-        return cls(history, 0, (), (), {}, {}, no_shifts, no_shifts)
+        zero = Weights(history.bits, 0, np.empty(0, np.uint32), np.empty(0, np.float32))
+        return cls(history, 0, (), (), {}, {}, zero, zero)
 
     @property
     def training_only(self) -> list[Factor]:
-        """The factors of the log's training-only columns, which leaves out those of a level's past."""
-        past = {factor for name in self.worth for factor in past_factors(name)}
+        """The factors of the training-only columns."""
+        past = {factor for name in self.history.columns for factor in past_factors(name)}
         return [factor for factor in self.factors if factor not in past]
 
-    def worth_of_unseen(self, column: str) -> float:
+    def unseen_effect(self, column: str) -> float:
         """Return what a level that training never saw adds to a row's log odds."""
-        return float(self.worth[column][UNSEEN]) + self.premiums[column]
+        return float(self.state_effects[column][UNSEEN]) + self.unseen_weights[column]
 
     def folded(self, fitted: Weights) -> Weights:
         """Return the fitted weights as they are published."""
@@ -102,66 +103,79 @@ class Folding:
         """Return a function that gives what the training-only columns add to each row's score, beyond their average."""
         names = {factor.name for factor in self.training_only}
         features = [feature for feature in self.features if not names.isdisjoint(feature)]
-        carriers = {served for feature in features if (served := tuple(set(feature) - names))}
+        partners = {served for feature in features if (served := tuple(set(feature) - names))}
         factors, weights = (*model.factors, *self.factors), replace(model.weights, intercept=0.0)
         own = build_model(model.inputs, factors, features, weights)
-        average = build_model(model.inputs, factors, sorted(carriers), self.averages)
+        average = build_model(model.inputs, factors, sorted(partners), self.averages)
 
         def effect(shard: Shard) -> Floats:
             return own.scores(shard.columns, shard.stored_rows) - average.scores(shard.columns, shard.stored_rows)
 
         return effect
 
-    def as_logged(self, since: int) -> Ageing:
-        """Return the ageing that gives each learned row, from a day on, the past that it had on its own day."""
-        tables = {name: self._differences(name, self.history.states_when_logged(name, since)) for name in self.worth}
-        return Ageing(tables, self.history.bits, self.history.timezone)
+    def as_logged(self, since: int) -> PastCorrection:
+        """Return the correction that gives each learned row, from a day on, the past that it had on its own day."""
+        history = self.history
+        tables = {name: self._differences(name, history.states_when_logged(name, since)) for name in history.columns}
+        return PastCorrection(tables, history.bits, history.timezone)
 
     def as_logged_predictor(self, model: Model) -> Callable[[Shard], Floats]:
         """Return a function that scores learned rows as the fit did: with their own past and training-only columns."""
         score, effect = self.as_logged(0).predictor(model), self.training_only_effect(model)
         return lambda shard: score(shard) + effect(shard)
 
-    def as_of(self, days: Mapping[str, int]) -> Ageing:
-        """Return the ageing that gives every row the past of one day, which may differ by column."""
+    def as_of(self, days: Mapping[str, int]) -> PastCorrection:
+        """Return the correction that gives every row the past of one day, which may differ by column."""
         states = {name: self.history.states_on(name, day) for name, day in days.items()}
         tables = {name: self._differences(name, [(None, table)]) for name, table in states.items()}
-        return Ageing(tables, self.history.bits, self.history.timezone)
+        return PastCorrection(tables, self.history.bits, self.history.timezone)
 
     def _differences(
         self, column: str, states: Iterable[tuple[int | None, LevelTable]]
     ) -> dict[int | None, LevelTable]:
-        """Return, for each table of a column's states, what they are worth beyond the states that were folded in."""
-        worth, folded = self.worth[column], self.history.states_on(column, self.day)
+        """Return, for each table of a column's states, their effects less those of the states that were folded in."""
+        effects, (known, folded) = self.state_effects[column], self.history.states_on(column, self.day)
         return {
-            day: LevelTable(slots, worth[then] - worth[folded.values[np.searchsorted(folded.slots, slots)]])
+            day: LevelTable(slots, effects[then] - effects[folded[np.searchsorted(known, slots)]])
             for day, (slots, then) in states
         }
 
 
 def fold(
-    fitted: Model, history: History, day: int, shards: Sequence[Shard], parent: Folding | None = None
+    fitted: Model,
+    history: History,
+    day: int,
+    shards: Sequence[Shard],
+    newest: Callable[[], Sequence[Shard]],
+    parent: Folding | None = None,
 ) -> tuple[Model, Folding]:
     """Return the model that bidders can use on a day in place of a fitted one, and what was folded out of it.
 
-    `history` has the columns whose past the model uses, and `shards` the rows that it was fitted on. An update's rows
-    are few, so what they can't show comes from its `parent`.
+    `history` has the columns whose past the model uses, `shards` the rows that it was fitted on, and `newest` gives
+    those that stand for the traffic to come. What an update's few rows can't show comes from its `parent`.
     """
     folding = Folding.of_nothing(history)
-    if not (factors := tuple(factor for factor in fitted.factors if factor.training_only)):
+    if not (factors := tuple(factor for factor in fitted.factors if factor.is_folded)):
         return fitted, folding
-    names, sample = {factor.name for factor in factors}, recent_sample(shards)
+    names, sample, columns = {factor.name for factor in factors}, recent_sample(newest()), list(history.columns)
     model = build_model(fitted.inputs, fitted.factors, filter(names.isdisjoint, fitted.features), fitted.weights)
-    features = tuple(feature for feature in fitted.features if feature not in model.features)
-    worth = {name: _worth_of_states(fitted, name) for name in history.columns}
-    premiums = parent.premiums if parent else {name: _premium(model, history, name, sample) for name in worth}
-    folding = replace(folding, day=day, factors=factors, features=features, worth=worth, premiums=premiums)
+    folding = replace(
+        folding,
+        day=day,
+        factors=factors,
+        features=tuple(feature for feature in fitted.features if feature not in model.features),
+        state_effects={name: _state_effects(fitted, name) for name in columns},
+        unseen_weights={
+            name: parent.unseen_weights[name] if parent else _unseen_weight(model, history, name, sample)
+            for name in columns
+        },
+    )
 
-    shifts = _by_slot(model, {name: _past_shifts(folding, name) for name in worth}, sample)
+    shifts = _by_slot(model, {name: _past_shifts(folding, name) for name in columns}, sample)
     averages = _by_slot(model, pair_averages(fitted, names, shards, sample), sample)
     folding = replace(
         folding,
-        shifts=replace(shifts, intercept=sum(map(folding.worth_of_unseen, worth), 0.0)),
+        shifts=replace(shifts, intercept=sum(map(folding.unseen_effect, columns), 0.0)),
         averages=_overlaid(parent.averages, averages) if parent else averages,
     )
     if folding.training_only:
@@ -172,38 +186,42 @@ def fold(
     return replace(model, weights=folding.folded(model.weights)), folding
 
 
-def _worth_of_states(model: Model, column: str) -> Floats:
+def _state_effects(model: Model, column: str) -> Floats:
     """Return what each state of a column's levels adds to a fitted model's log odds.
 
     An age or a share that no row has had yet, as in a short log, is interpolated from its neighbours.
     """
-    worth = np.zeros(len(STATES), np.float32)
-    for factor, hashes, indices in zip(
-        past_factors(column), level_hashes(column), (STATES >> 4, STATES & 15), strict=True
+    effects = np.zeros(len(AGE_OF_STATE), np.float32)
+    # The levels that are in order begin with "unseen" for ages, and after it for shares.
+    for factor, hashes, of_state, first in zip(
+        past_factors(column), level_hashes(column), (AGE_OF_STATE, SHARE_OF_STATE), (1, 2), strict=True
     ):
-        weights = model.weights.table[hashes % len(model.weights.table)]
-        if (factor.name,) in model.features and len(learned := np.flatnonzero(weights)):
-            worth += np.interp(indices, learned, weights[learned])
-    return worth
+        if (factor.name,) in model.features:
+            weights = model.weights.table[hashes % len(model.weights.table)]
+            if len(learned := first + np.flatnonzero(weights[first:])):
+                weights[first:] = np.interp(np.arange(first, len(weights)), learned, weights[learned])
+            effects += weights[of_state]
+    return effects
 
 
-def _premium(model: Model, history: History, column: str, sample: Sequence[Shard]) -> float:
+def _unseen_weight(model: Model, history: History, column: str, sample: Sequence[Shard]) -> float:
     """Return the average effect of levels' own weights on the rows for which they were unseen, at the sample's rate.
 
     It isn't 0, the mean of the weights: good levels get more traffic, and they gain more than bad levels lose.
     """
-    if not len((unseen := history.unseen_traffic(column)).slots):
+    slots, unseen = history.unseen_traffic(column)
+    if not unseen.any():
         return 0.0
     positives, traffic = count_rows(rows_of(sample))
-    base, shares = logit((positives + 0.5) / (traffic + 1)), unseen.values / unseen.values.sum()
-    average = logit(shares @ expit(base + model.weights.table[unseen.slots])) - base
-    return float(average / (1 + _PRIOR_LAUNCHES * shares @ shares))
+    base, shares = logit((positives + 0.5) / (traffic + 1)), unseen / unseen.sum()
+    average = logit(np.sum(shares * expit(base + model.weights.table[slots]))) - base
+    return float(average / (1 + _PRIOR_LAUNCHES * np.sum(shares * shares)))
 
 
 def _past_shifts(folding: Folding, column: str) -> LevelTable:
-    """Return what each known level of a column is worth on the folding's day, beyond an unseen one."""
+    """Return the effect of each known level's past on the folding's day, less an unseen level's."""
     known, states = folding.history.states_on(column, folding.day)
-    return LevelTable(known, folding.worth[column][states] - folding.worth_of_unseen(column))
+    return LevelTable(known, folding.state_effects[column][states] - folding.unseen_effect(column))
 
 
 def _by_slot(model: Model, shifts: Mapping[str, LevelTable], sample: Sequence[Shard]) -> Weights:

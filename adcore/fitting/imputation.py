@@ -111,9 +111,9 @@ class _Imputer:
             self._taken[
                 self._weights.slots_of(levels).values[levels.repeat_per_value(self._has_values(self.members[feature]))]
             ] = True
-        ageing = [*map(folding.as_logged(sample[0].day(model.inputs.timezone)).by_column, sample)]
-        for name in ageing[0]:
-            self._effects[name,] += np.concatenate([of_piece[name] for of_piece in ageing])
+        corrections = [*map(folding.as_logged(sample[0].day(model.inputs.timezone)).by_column, sample)]
+        for name in corrections[0]:
+            self._effects[name,] += np.concatenate([of_piece[name] for of_piece in corrections])
         self._scores = sum(self._effects.values(), np.full(rows, model.weights.intercept))
         self._probabilities = expit(self._scores)
 

@@ -50,6 +50,10 @@ class SlotSet:
         """Return the set's slots, in ascending order."""
         return _members(self.words, _members_before(self.words)[-1])
 
+    def contains(self, slots: Integers) -> np.ndarray:
+        """Return a mask of the slots that are in the set."""
+        return np.asarray(self.words[slots >> 6] >> (slots & 63).astype(uint64) & uint64(1), bool)
+
     def add(self, hashes: Integers) -> None:
         """Add the slots of these hashes to the set, in place."""
         _set_bits(self.words, hashes)

@@ -65,6 +65,11 @@ def compare(
     plan = plan_run(config, night, publish=False)
     data = extract_and_check(plan)
     notes = [IncidentSummary.of(incident, plan.calendar).note for incident in data.review.incidents]
+    if config.features.training_only:
+        notes.append(
+            "adcore's model has the training-only columns averaged out. The holdout's labels depend on them, so a "
+            "model that reads them, or is biased by them, can look better here"
+        )
     if not data.sound.days:
         raise LogError(f"no day passes the data checks: {(notes or data.notes)[-1]}")
     if by:

@@ -32,14 +32,14 @@ _NEWTON_STEPS = 6
 """The iterations that match a level's predictions to its positives. Each costs a pass; fewer may stop short."""
 
 
-def anchored_columns(data: CheckedDays) -> set[str]:
-    """Return the columns that selection must keep, because one of their levels will be anchored."""
-    features = data.sound.days[-1].tables
-    return {
-        scope.column
-        for scope in (*_open_incident_levels(data), *_changed_levels(data))
-        if scope.column and scope.column in features
-    }
+def columns_to_keep(data: CheckedDays) -> set[str]:
+    """Return the columns that selection must keep: one of their levels will be anchored, or they have just changed.
+
+    After a re-coding, the fit rows have none of the reference day's levels, so selection would drop the column.
+    """
+    anchored = (scope.column for scope in (*_open_incident_levels(data), *_changed_levels(data)))
+    changed = (change.finding.column for change in data.changes if change.last_changed_at > data.sound.days[0].start)
+    return {column for column in (*anchored, *changed) if column and column in data.sound.days[-1].tables}
 
 
 def anchor(model: Model, posterior: Posterior, data: CheckedDays, folding: Folding) -> Posterior:

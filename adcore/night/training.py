@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from adcore.checks.incidents import Change
 from adcore.config.inputs import bidder_inputs, configured_inputs
@@ -13,16 +14,16 @@ from adcore.fitting.design import Design, learn_factors
 from adcore.fitting.fit import COARSE_TOLERANCE, FINE_TOLERANCE, INITIAL_L2, Fit, fit
 from adcore.fitting.folding import Folding, fold
 from adcore.fitting.imputation import impute_missing
-from adcore.logs.calendar import Calendar
+from adcore.fitting.past import History, past_factors
+from adcore.logs.calendar import DAY_LENGTH, Calendar
 from adcore.model.model import Model, Weights, build_model
-from adcore.model.past import History, past_factors
 from adcore.model.posterior import Posterior
 from adcore.night.anchoring import anchor
 from adcore.night.change_indicator import ChangeIndicator
 from adcore.night.checked_days import CheckedDays
 from adcore.night.split import MIN_POSITIVES, Split
 from adcore.rows.shard import Shard, rows_of
-from adcore.rows.slicing import count_rows, first_time
+from adcore.rows.slicing import count_rows, first_time, last_time, rows_between
 from adcore.selection.candidates import SelectionRules
 from adcore.selection.forward import select
 from adcore.selection.recency import choose_discount
@@ -39,6 +40,11 @@ _SPARE_BITS = 7
 """The bits beyond those that the used slots need: 7 keeps under 1% in use.
 
 Each one more doubles the table; each one fewer doubles the collisions.
+"""
+_MAX_OCCUPANCY_PER_TURNOVER = 2
+"""The share of the table in use, over a column's share of traffic on new levels, up to which it keeps its past.
+
+Folding misprices levels that share a slot. Higher loses more by that than new levels gain; lower gives up their gain.
 """
 _CHANGE_L2 = 1.0
 """The λ of a change indicator's features. Higher leaves some of the change in the model; lower overfits rare levels."""
@@ -101,11 +107,11 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     """
     inputs, train = configured_inputs(config), config.train
     factors = [
-        replace(factor, training_only=factor.input.name in config.features.training_only)
+        replace(factor, is_folded=factor.input.name in config.features.training_only)
         for factor in learn_factors(inputs, config.features.time, rows_of(rows.fit))
     ]
     required = (
-        *((name,) for name in sorted({*config.selection.keep, *keep})),
+        *((name,) for name in sorted({*config.selection.keep, *config.features.training_only, *keep})),
         *sorted(set(config.features.conjunctions)),
     )
     if count_rows(rows_of(rows.fit)).positives < MIN_POSITIVES or not count_rows(rows_of(rows.reference)).positives:
@@ -123,7 +129,7 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
         required=required,
         forbidden=config.selection.forbidden,
         max_conjunctions=config.selection.max_conjunctions,
-        training_only={factor.name for factor in factors if factor.training_only and factor not in past},
+        training_only={factor.name for factor in factors if factor.is_folded and factor not in past},
         past={factor.name: column for factor, column in past.items()},
     )
     reference = design(marked[len(rows.fit) :]).blocks
@@ -131,10 +137,14 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
     bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _MIN_BITS), _MAX_BITS)
-    l2 = selection.fit.l2
+    occupancy = len(weights.slots) / 2**bits
+    crowded = {name for name in history.columns if occupancy > _MAX_OCCUPANCY_PER_TURNOVER * history.turnover(name)}
+    unfoldable = [factor.name for factor, column in past.items() if column in crowded]
+    l2 = {feature: penalty for feature, penalty in selection.fit.l2.items() if feature[0] not in unfoldable}
+    dropped = dict.fromkeys(unfoldable, "too many levels share a slot") | selection.dropped
     factors = [factor for factor in factors if factor not in past or (factor.name,) in l2]
     with_past = sorted({past[factor] for factor in factors if factor in past})
-    return Hyperparameters(factors, l2, bits, weights, selection.rounds, selection.dropped, discount, past=with_past)
+    return Hyperparameters(factors, l2, bits, weights, selection.rounds, dropped, discount, past=with_past)
 
 
 def fit_candidate(
@@ -174,6 +184,13 @@ def fill_in_weights(candidate: CandidateModel, posterior: Posterior, data: Check
     return RefitModel(replace(model, weights=posterior.weights), folding, candidate.hyperparameters, posterior)
 
 
+def newest_rows(shards: list[Shard], changes: Sequence[Change] = ()) -> list[Shard]:
+    """Return the rows that best stand for the traffic to come: the last 24 hours, or those since a later change."""
+    last = last_time(shards[-1])
+    changed = (change.last_changed_at for change in changes if change.last_changed_at <= last)
+    return rows_between(shards[-2:], max([last - DAY_LENGTH, *changed]))
+
+
 def _history_with_turnover(config: Config, factors: Sequence[Factor], shards: list[Shard], bits: int) -> History:
     """Return the history of the columns whose levels' past selection should try."""
     names = {factor.name for factor in factors}
@@ -181,11 +198,11 @@ def _history_with_turnover(config: Config, factors: Sequence[Factor], shards: li
         factor.name
         for factor in (factors if config.selection.past else [])
         if factor.input.kind == "category"
-        and not factor.training_only
+        and not factor.is_folded
         and names.isdisjoint(past.name for past in past_factors(factor.name))
     ]
     history = _history(config, columns, shards, bits)
-    return history.only([*filter(history.has_turnover, columns)])
+    return history.only([*filter(history.turnover, columns)])
 
 
 def _history(config: Config, columns: Sequence[str], shards: list[Shard], bits: int) -> History:
@@ -228,5 +245,5 @@ def _train(
     )
     l2 = {feature: fitted.l2[feature] for feature in features}
     model = build_model(inputs, hyperparameters.factors, features, fitted.weights)
-    model, folding = fold(model, history, day or history.next_day, shards)
+    model, folding = fold(model, history, day or history.next_day, shards, partial(newest_rows, shards, changes))
     return CandidateModel(model, folding, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted

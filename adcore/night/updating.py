@@ -1,20 +1,21 @@
 """An update's fits: the parent's posterior with the early part of the new rows, and then with all of them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from adcore.errors import LogError
 from adcore.fitting.design import Design
 from adcore.fitting.folding import Folding, fold
+from adcore.fitting.past import History
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.model.model import Model
-from adcore.model.past import History
 from adcore.model.posterior import Posterior
 from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_new_rows
-from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights, holdout_day
+from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights, holdout_day, newest_rows
 from adcore.rows.shard import Shard, rows_of
 from adcore.store.folding import unpack_folding
 
@@ -69,7 +70,9 @@ def fit_early_rows(state: ParentState) -> CandidateModel:
         unfolded.factors, dict(state.posterior.l2), unfolded.weights.bits, drift=drift, past=list(history.columns)
     )
     fitted = replace(unfolded, weights=update.posterior().weights)
-    return CandidateModel(*fold(fitted, history, state.holdout_day, shards, state.folding), hyperparameters)
+    return CandidateModel(
+        *fold(fitted, history, state.holdout_day, shards, partial(newest_rows, shards), state.folding), hyperparameters
+    )
 
 
 def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
@@ -81,5 +84,5 @@ def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDay
     history = state.folding.history.extended(shards)
     posterior = state.updater(shards, history).fit(hyperparameters.drift or DEFAULT_DRIFT).posterior()
     fitted = replace(state.unfolded, weights=posterior.weights)
-    model, folding = fold(fitted, history, history.next_day, shards, state.folding)
+    model, folding = fold(fitted, history, history.next_day, shards, partial(newest_rows, shards), state.folding)
     return fill_in_weights(CandidateModel(model, folding, hyperparameters), posterior, data)

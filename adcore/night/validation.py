@@ -18,12 +18,12 @@ from adcore.evaluation.predictions import (
     model_predictor,
     predict,
     recalibrated,
-    with_effect,
+    with_effects,
 )
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
 from adcore.night.checked_days import CheckedDays, SoundDays
 from adcore.night.plan import RunPlan
-from adcore.night.predecessors import StoredModel, is_untainted
+from adcore.night.predecessors import StoredModel, first_readable, is_untainted
 from adcore.night.split import Split
 from adcore.night.training import CandidateModel, RefitModel
 from adcore.rows.shard import Shard, rows_of
@@ -69,19 +69,20 @@ class _Holdout:
 
     sound: SoundDays
     candidate: CandidateModel
+    refit: RefitModel
     constant: float
     """The constant model's rate, from before the holdout. It could have been published, unlike the holdout's own."""
     has_a_rate_of_its_own: bool
     """Whether the holdout's rate may differ for good reason: it has only a few hours, or follows a change."""
 
     @classmethod
-    def of(cls, data: CheckedDays, rows: Split, candidate: CandidateModel) -> "_Holdout":
+    def of(cls, data: CheckedDays, rows: Split, candidate: CandidateModel, refit: RefitModel) -> "_Holdout":
         """Return the holdout of a split, with the constant's rate taken from the days before it."""
         start = first_time(rows.holdout[0])
         days = data.sound.days[-len(rows.holdout) :]
         earlier = rows_between(data.sound.shards[-len(rows.holdout) - _CONSTANT_DAYS :], stop=start) or rows.holdout
         own_rate = days[-1].stop - start < _MIN_FULL_HOLDOUT or _last_change_time(data) >= days[0].start
-        return cls(SoundDays(days, rows.holdout), candidate, count_rows(rows_of(earlier)).rate, own_rate)
+        return cls(SoundDays(days, rows.holdout), candidate, refit, count_rows(rows_of(earlier)).rate, own_rate)
 
     @property
     def start(self) -> int:
@@ -95,13 +96,16 @@ class _Holdout:
         return predict(rows_of(delay_corrected(shards, model)), predictors)
 
     def with_training_only(self, predictions: Predictions, *but: str) -> Predictions:
-        """Return the predictions with the candidate's effect of the training-only columns added to all `but` some.
+        """Return the predictions with the effect of the training-only columns added to all the models `but` some.
 
-        The labels were given at the logged positions. Judged without those, the more biased model would win.
+        The labels were given at the logged positions. Judged without those, the more biased model would win. The refit
+        has an effect of its own, and the others get the candidate's.
         """
         if not self.candidate.folding.training_only:
             return predictions
-        return with_effect(predictions, self.candidate.folding.training_only_effect(self.candidate.model), but)
+        shared, own = (fit.folding.training_only_effect(fit.model) for fit in (self.candidate, self.refit))
+        effects = dict.fromkeys((CANDIDATE, CONSTANT, INCUMBENT, _PARENT), shared) | {REFIT: own}
+        return with_effects(predictions, {name: effect for name, effect in effects.items() if name not in but})
 
     def for_losses(self, predictions: Predictions) -> Predictions:
         """Return the predictions to compare losses on: recalibrated, if the holdout has a rate of its own.
@@ -113,7 +117,7 @@ class _Holdout:
 
 def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: CandidateModel, refit: RefitModel) -> Validation:
     """Run the gate on the candidate and the refit, check how the refit moves bids, and return findings and metrics."""
-    holdout, (days, _) = _Holdout.of(data, rows, candidate), data.to_learn
+    holdout, (days, _) = _Holdout.of(data, rows, candidate, refit), data.to_learn
     # The refit is folded for the day after these rows, on which their levels are older.
     first_day = (days if data.parent else holdout.sound.days)[0].date.toordinal()
     as_logged = refit.folding.as_logged(first_day).predictor(refit.model)
@@ -143,17 +147,19 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Candidate
     unseen = _unseen_by_incumbent(plan, data, holdout.start)
     if isinstance(unseen, str) or not (incumbent := plan.incumbent):
         against = NotCompared(not_compared=str(unseen))
-        findings += [*worse_than_constant, *gate.check_first_calibration(since_change)]
+        findings += worse_than_constant
     else:
         both = holdout.scored(unseen, incumbent=model_predictor(incumbent.model))
         against = _against_incumbent(both, incumbent.version)
-        # An incumbent that hasn't averaged those columns out has their effect in its weights.
-        both = holdout.with_training_only(both, *([] if incumbent.manifest.training.training_only else [INCUMBENT]))
-        losses = holdout.for_losses(both)
-        findings += gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {incumbent.version}")
-        findings += worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []
-        findings += gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT)
+        worse = _worse_than(incumbent, holdout, both, segments, worse_than_constant)
+        if worse and (peer := _version_as_old_as_candidate(plan, holdout, incumbent)):
+            both = holdout.scored(rows.holdout, incumbent=model_predictor(peer.model))
+            worse = _worse_than(peer, holdout, both, segments, worse_than_constant)
+        findings += worse
 
+    # With their effect added back, an error in averaging the training-only columns out would go unseen.
+    if isinstance(against, NotCompared) or refit.folding.training_only:
+        findings += gate.check_refit_calibration(since_change)
     for earlier in _earlier_versions(plan, data):
         findings += _bid_shift(plan, data, refit, earlier).findings
     held = {finding.subject: finding for finding in (*findings, *contract_changes(plan, data))}
@@ -163,6 +169,36 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Candidate
         metrics=_holdout_metrics(as_served, candidate, against),
         curve=ScoreHistogram.of(as_served, REFIT).curve(),
     )
+
+
+def _worse_than(
+    rival: StoredModel,
+    holdout: _Holdout,
+    both: Predictions,
+    segments: list[Segment],
+    worse_than_constant: list[Finding],
+) -> list[Finding]:
+    """Return the findings by which the candidate is worse than an earlier version, whose scores are the incumbent's."""
+    # A version that hasn't averaged the training-only columns out has their effect in its weights.
+    both = holdout.with_training_only(both, *([] if rival.manifest.training.training_only else [INCUMBENT]))
+    losses = holdout.for_losses(both)
+    return [
+        *gate.check_loss(losses, CANDIDATE, INCUMBENT, "incumbent", f"the incumbent {rival.version}"),
+        *(worse_than_constant if log_loss(losses, INCUMBENT) < log_loss(losses, CONSTANT) else []),
+        *gate.check_calibration(both, CANDIDATE, segments, control=INCUMBENT),
+    ]
+
+
+def _version_as_old_as_candidate(plan: RunPlan, holdout: _Holdout, incumbent: StoredModel) -> StoredModel | None:
+    """Return the latest version that learned none of a holdout of several days, if the incumbent learned some of it.
+
+    Such an incumbent knows launches that the candidate can't, and may beat it for that alone.
+    """
+    if incumbent.manifest.cutoff <= holdout.start:
+        return None
+    manifests = filter(None, map(plan.store.manifest, plan.store.trusted_before(plan.date)))
+    peer = first_readable(plan.store, (each.version for each in manifests if each.cutoff <= holdout.start))
+    return peer if peer and peer.manifest.meaning == plan.meaning and peer.can_score(plan.inputs) else None
 
 
 def _established_segments(plan: RunPlan, data: CheckedDays, holdout: _Holdout) -> list[Segment]:

@@ -43,7 +43,7 @@ class SelectionRules:
             and not any(members.issuperset(forbidden) for forbidden in self.forbidden)
         )
 
-    def carrier(self, feature: Feature) -> Feature:
+    def folded_into(self, feature: Feature) -> Feature:
         """Return the feature whose published weights will carry this one's, and which it can't do without."""
         return tuple(self.past.get(name, name) for name in feature if name not in self.training_only)
 

@@ -30,11 +30,12 @@ class Selection:
         """Fit the first model, on the required features and the factors whose levels recur. Return those factors."""
         columns = self._design.columns([(factor.name,) for factor in factors])
         sizes = {factor.name: len(column.slots) for factor, column in zip(factors, columns, strict=True)}
-        usable = [factor for factor in factors if has_recurring_levels(self._design, self._reference, factor.name)]
-        recurring = {factor.name for factor in usable}
-        usable = [factor for factor in usable if recurring.issuperset(self._rules.carrier((factor.name,)))]
+        # A column with a past recurs, though perhaps not on a reference day that follows an outage or a re-coding.
+        recurring = {name for name in (*self._rules.past, *self._rules.past.values()) if sizes[name] > 1}
+        recurring |= {name for name in sizes if has_recurring_levels(self._design, self._reference, name)}
+        usable = [factor for factor in factors if recurring >= {factor.name, *self._rules.folded_into((factor.name,))}]
         initial = [*((factor.name,) for factor in usable), *self._rules.required]
-        initial += filter(None, map(self._rules.carrier, self._rules.required))
+        initial += filter(None, map(self._rules.folded_into, self._rules.required))
         for name, size in sizes.items():
             if (name,) not in initial:
                 self.dropped[name] = "constant" if size == 1 else "its values never recur"
@@ -84,8 +85,8 @@ class Selection:
                     self.fit = without
                     self.dropped[feature_name(feature)] = "another conjunction does its work"
         unused = useless_features(self.fit, reference, required)
-        carriers = {self._rules.carrier(feature) for feature in self.fit.l2 if feature not in unused}
-        if unused := [feature for feature in unused if feature not in carriers]:
+        needed = {self._rules.folded_into(feature) for feature in self.fit.l2 if feature not in unused}
+        if unused := [feature for feature in unused if feature not in needed]:
             self.dropped |= dict.fromkeys(map(feature_name, unused), "gains nothing on the reference rows")
             self.fit = self._refit_without(unused, 0)
 

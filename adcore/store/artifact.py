@@ -63,11 +63,11 @@ def pack(
     posterior: Posterior,
     description: Description,
     vectors: list[dict[str, Any]],
-    more: Files | None = None,
+    other_files: Files | None = None,
 ) -> Artifact:
     """Serialise a model, its posterior and its test vectors into an artifact, with a manifest and checksums.
 
-    The weights are taken from the posterior, so they must be the model's. `more` has any further files.
+    The weights are taken from the posterior, so they must be the model's.
     """
     weights = posterior.weights
     precisions = {
@@ -80,7 +80,7 @@ def pack(
         WEIGHTS: safetensors.numpy.save({"slots": weights.slots, "weights": weights.values}),
         POSTERIOR: safetensors.numpy.save(precisions),
         VECTORS: json.dumps(vectors, allow_nan=False).encode(),
-        **(more or {}),
+        **(other_files or {}),
     }
     manifest = Manifest(
         **dict(description),

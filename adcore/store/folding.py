@@ -8,8 +8,8 @@ from adcore.features.factors import Factor
 from adcore.features.inputs import Input
 from adcore.features.levels import Feature
 from adcore.fitting.folding import Folding
+from adcore.fitting.past import History, LevelCounts
 from adcore.model.model import Weights
-from adcore.model.past import History, Sightings
 from adcore.model.posterior import Posterior
 from adcore.store.artifact import FOLDING, Artifact, Files
 from adcore.store.records import InputRecord
@@ -28,13 +28,13 @@ class _Header(BaseModel):
 
     day: int
     lag: int
-    origin: int
+    usual_new_shares: dict[str, float]
     factors: list[_FactorRecord]
     features: list[tuple[Feature, float]]
     """Each feature that was folded out, with its λ."""
-    sighting_days: list[tuple[str, list[int]]]
-    """Each column with a past, and the day of each of its sightings."""
-    premiums: dict[str, float]
+    count_days: list[tuple[str, list[int]]]
+    """Each column with a past, and the day of each of its tables of counts."""
+    unseen_weights: dict[str, float]
     intercept_shift: float
     average_intercept: float
 
@@ -47,11 +47,11 @@ def pack_folding(folding: Folding, posterior: Posterior) -> Files:
     header = _Header(
         day=folding.day,
         lag=history.lag,
-        origin=history.origin,
+        usual_new_shares=dict(history.usual_new_shares),
         factors=[_FactorRecord.model_validate(factor, from_attributes=True) for factor in folding.factors],
         features=[(feature, posterior.l2[feature]) for feature in folding.features],
-        sighting_days=[(name, [each.day for each in days]) for name, days in history.columns.items()],
-        premiums=dict(folding.premiums),
+        count_days=[(name, [each.day for each in days]) for name, days in history.columns.items()],
+        unseen_weights=dict(folding.unseen_weights),
         intercept_shift=folding.shifts.intercept,
         average_intercept=folding.averages.intercept,
     )
@@ -63,11 +63,11 @@ def pack_folding(folding: Folding, posterior: Posterior) -> Files:
         "averages": folding.averages.values,
     }
     for column, (name, days) in enumerate(history.columns.items()):
-        tensors[f"{column}.worth"] = folding.worth[name]
-        for index, sightings in enumerate(days):
-            tensors[f"{column}.{index}.slots"] = sightings.slots
-            tensors[f"{column}.{index}.first_days"] = np.ascontiguousarray(sightings.first_days, np.int32)
-            tensors[f"{column}.{index}.traffic"] = sightings.traffic
+        tensors[f"{column}.state_effects"] = folding.state_effects[name]
+        for index, counts in enumerate(days):
+            tensors[f"{column}.{index}.slots"] = counts.slots
+            tensors[f"{column}.{index}.first_days"] = np.ascontiguousarray(counts.first_days, np.int32)
+            tensors[f"{column}.{index}.traffic"] = counts.traffic
     return {FOLDING: safetensors.numpy.save(tensors)}
 
 
@@ -80,21 +80,21 @@ def unpack_folding(artifact: Artifact) -> tuple[Folding, dict[Feature, float]]:
     header = _Header.model_validate_json(tensors["header"].tobytes())
     columns = {
         name: [
-            Sightings(day, *(tensors[f"{column}.{index}.{array}"] for array in ("slots", "first_days", "traffic")))
+            LevelCounts(day, *(tensors[f"{column}.{index}.{array}"] for array in ("slots", "first_days", "traffic")))
             for index, day in enumerate(days)
         ]
-        for column, (name, days) in enumerate(header.sighting_days)
+        for column, (name, days) in enumerate(header.count_days)
     }
     folding = Folding(
-        history=History(columns, manifest.bits, manifest.timezone, header.lag, header.origin),
+        history=History(columns, manifest.bits, manifest.timezone, header.lag, header.usual_new_shares),
         day=header.day,
         factors=tuple(
-            Factor(f.name, Input(f.input.name, f.input.kind, f.input.separator), edges=f.edges, training_only=True)
+            Factor(f.name, Input(f.input.name, f.input.kind, f.input.separator), edges=f.edges, is_folded=True)
             for f in header.factors
         ),
         features=tuple(feature for feature, _ in header.features),
-        worth={name: tensors[f"{column}.worth"] for column, name in enumerate(columns)},
-        premiums=header.premiums,
+        state_effects={name: tensors[f"{column}.state_effects"] for column, name in enumerate(columns)},
+        unseen_weights=header.unseen_weights,
         shifts=Weights(manifest.bits, header.intercept_shift, tensors["shifted_slots"], tensors["shifts"]),
         averages=Weights(manifest.bits, header.average_intercept, tensors["averaged_slots"], tensors["averages"]),
     )

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input, Inputs
 from adcore.fitting.folding import fold
+from adcore.fitting.past import AGES, SHARES, History, level_hashes, past_factors
 from adcore.model.model import Model, Weights
-from adcore.model.past import AGES, SHARES, History, level_hashes, past_factors
 from adcore.rows.shard import Shard
 
 AD, SITE = Input("ad", "category"), Input("site", "category")
@@ -45,16 +45,17 @@ def counted_states(days, day, lag):
     """The same, a row at a time. `days` has each day's ads and sampling rate."""
     first, traffic = {}, defaultdict(float)
     for earlier, (ads, rate) in sorted(days.items()):
-        for ad in ads if earlier < day - lag else ():
+        for ad in ads:
             first.setdefault(ad, earlier)
-            traffic[ad] += 0.85**-earlier / rate
+            traffic[ad] += 0.85**-earlier / rate * (earlier < day - lag)
+    total = sum(traffic.values())
     for ad in days[day][0]:
-        if ad not in first:
-            yield ("unseen",) * 2 if first else ("first day",) * 2
-            continue
-        age = day - lag - first[ad]
-        power = max(power for power in range(3, 17) if power == 3 or traffic[ad] / sum(traffic.values()) < 4.0**-power)
-        yield "from the start" if first[ad] == min(days) else "3 or more" if age > 2 else str(age), f"4^-{power}"
+        age, is_unknown = day - lag - first[ad], first[ad] - 1 not in days
+        if age < 1:
+            yield ("restart" if is_unknown else "unseen",) * 2
+        else:
+            power = max(power for power in range(3, 17) if power == 3 or traffic[ad] / total < 4.0**-power)
+            yield "unknown" if is_unknown else "3 or more" if age > 2 else str(age), f"4^-{power}"
 
 
 @given(st.integers(0, 1000), st.sets(st.integers(0, 12), min_size=2, max_size=7), st.integers(0, 2))
@@ -69,24 +70,32 @@ def test_states_come_from_earlier_days_only_and_survive_compacting(seed, numbers
     assert len(stepwise.compacted().columns["ad"]) <= 1 + 2 * (1 + lag)
 
 
-def test_a_sliver_before_the_first_day_does_not_make_its_levels_new():
-    shards = [day_of(0, [1]), *(day_of(day, range(1, 100)) for day in (1, 2))]
-    ages = [{age for age, _ in named_states(history_of(shards), shard)} for shard in shards]
-    assert ages == [{"first day"}, {"first day"}, {"from the start"}]
+@pytest.mark.parametrize(
+    "ads",
+    [
+        lambda day: np.arange(10 * day, 10 * day + (100 if day else 2)),
+        lambda day: np.arange(100) + 10 * day + 500 * (day > 0),
+    ],
+    ids=["after a sliver", "re-coded"],
+)
+def test_a_day_on_which_most_levels_appear_gives_them_no_age(ads):
+    shards = [day_of(day, ads(day)) for day in range(6)]
+    ages = [{age for age, _ in named_states(history_of(shards), shard)} for shard in shards[1:4]]
+    assert ages == [{"restart"}, {"unknown", "unseen"}, {"unknown", "unseen", "1"}]
 
 
 @pytest.mark.parametrize(
     ("ads", "expected"),
     [
-        (lambda day: np.arange(100) + 10 * day, True),
-        (lambda day: np.arange(100), False),
-        (lambda day: np.arange(100) + 100 * day, False),
-        (lambda day: np.arange(3) + day, False),
+        (lambda day: np.arange(100) + 10 * day, 0.1),
+        (lambda day: np.arange(100), 0),
+        (lambda day: np.random.default_rng(day).integers(0, 2**32, 2000), 0),
+        (lambda day: np.arange(3) + day, 0),
     ],
     ids=["campaigns", "fixed levels", "row ids", "too few launches"],
 )
 def test_only_a_column_with_turnover_gets_a_past(ads, expected):
-    assert history_of([day_of(day, ads(day)) for day in range(6)]).has_turnover("ad") == expected
+    assert history_of([day_of(day, ads(day)) for day in range(6)]).turnover("ad") == pytest.approx(expected)
 
 
 def fitted_model(slots):
@@ -104,14 +113,14 @@ def test_a_folded_model_scores_as_the_fitted_one_does_with_each_days_past():
     random = np.random.default_rng(1)
     *shards, tomorrow = [day_of(day, 10 + 40 * day + random.zipf(1.2, 3000) % 300) for day in range(7)]
     history, later = history_of(shards), history_of([*shards, tomorrow])
-    known = history.states_on("ad", EPOCH + 6).slots
+    known = history.states_on("ad", EPOCH + 6).levels
     fitted = fitted_model(np.append(known, 1))
-    model, folding = fold(fitted, history, history.next_day, shards)
+    model, folding = fold(fitted, history, history.next_day, shards, lambda: shards)
     assert model.features == (("ad",), ("site",))
 
     is_new = ~np.isin(tomorrow.columns[AD.encoded_name], known)
     assert 0 < is_new.mean() < 1
-    expected = scores(fitted, *later.marked([tomorrow])) + is_new * folding.premiums["ad"]
+    expected = scores(fitted, *later.marked([tomorrow])) + is_new * folding.unseen_weights["ad"]
     np.testing.assert_allclose(scores(model, tomorrow), expected, atol=1e-6)
     for shard, marked in zip(shards, history.marked(shards), strict=True):
         np.testing.assert_allclose(folding.as_logged(0).predictor(model)(shard), scores(fitted, marked), atol=1e-6)
@@ -121,7 +130,7 @@ def test_a_folded_model_scores_as_the_fitted_one_does_with_each_days_past():
 def test_a_rare_level_that_shares_a_common_levels_slot_does_not_move_it():
     shards = [day_of(day, np.append(np.full(500, 7), 1 if day == 2 else 8)) for day in range(4)]  # every site is 1
     fitted = fitted_model(np.array([1, 7, 8]))
-    model, _ = fold(fitted, history_of(shards), EPOCH + 4, shards)
+    model, _ = fold(fitted, history_of(shards), EPOCH + 4, shards, lambda: shards)
     moved = model.weights.table[[1, 7, 8]] != fitted.weights.table[[1, 7, 8]]
     assert moved.tolist() == [False, True, True]
 
@@ -130,6 +139,8 @@ def test_an_age_that_no_row_has_had_lies_between_its_neighbours():
     shards, fitted = [day_of(day, np.arange(10, 50) + day) for day in range(3)], fitted_model(np.arange(60))
     ages = level_hashes("ad")[0] % 2**BITS
     weights = replace(fitted.weights, values=fitted.weights.values * (fitted.weights.slots != ages[AGES.index("2")]))
-    worth = fold(replace(fitted, weights=weights), history_of(shards), EPOCH + 3, shards)[1].worth["ad"]
-    one, two, three = (worth[16 * AGES.index(age) + 2] for age in ("1", "2", "3 or more"))
+    effects = fold(replace(fitted, weights=weights), history_of(shards), EPOCH + 3, shards, lambda: shards)[
+        1
+    ].state_effects["ad"]
+    one, two, three = (effects[len(SHARES) * AGES.index(age) + 2] for age in ("1", "2", "3 or more"))
     assert two == pytest.approx((one + three) / 2, abs=1e-6)

@@ -108,3 +108,36 @@ def test_with_a_long_label_window_a_campaign_is_new_for_as_long_as_the_model_has
         assert project.night(night, update=night == last).status == "published"
         unseen += totals(project, pd.DataFrame(WORLD.day(night + 1).query("age <= 3")))
     assert unseen[0] / unseen[1] == pytest.approx(1, abs=0.08)  # 1.36 if the window is ignored
+
+
+@pytest.mark.parametrize("update", [False, True], ids=["nights", "updates"])
+def test_campaigns_that_appear_after_an_outage_are_not_taken_for_launches(project, update):
+    for day in range(NIGHT + 1, NIGHT + 4):
+        shutil.rmtree(project.file(day).parent)
+    for night in (NIGHT + 15, NIGHT + 16):
+        assert project.write(night, WORLD.day(night)).night(night, update=update).status == "published"
+        predicted, true = totals(project, WORLD.day(night + 1))
+        assert predicted / true == pytest.approx(1, abs=0.07)
+
+
+def test_campaigns_whose_ids_were_recoded_are_not_taken_for_launches(project):
+    def recoded(day):
+        return WORLD.day(day).assign(
+            campaign=lambda rows: "x" + rows.campaign, creative=lambda rows: "x" + rows.creative
+        )
+
+    for night in range(NIGHT + 1, NIGHT + 4):
+        project.write(night, recoded(night))
+        outcome = project.accepted(night) if night == NIGHT + 1 else project.night(night, update=night == NIGHT + 3)
+        predicted, true = totals(project, recoded(night + 1))
+        assert (outcome.status, predicted / true) == ("published", pytest.approx(1, abs=0.1))
+
+
+def test_a_crowded_table_has_no_past(project):
+    training = project.configure(store="small", train={"bits": 11}).night(NIGHT).training
+    assert (training.past, training.dropped["campaign/age"]) == ([], "too many levels share a slot")
+
+
+def test_a_holdout_of_several_days_does_not_lose_to_an_incumbent_that_has_learned_some_of_them(project):
+    project.configure(store="long", gate={"holdout_days": 3})
+    assert [project.night(night).status for night in range(NIGHT - 3, NIGHT + 4)][3:] == ["published"] * 4

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 
 from adcore.errors import ConfigError
 from tests.support.campaigns import AUCTION_COLUMNS, Auctions, ad_order, write_world
@@ -65,6 +66,42 @@ def test_a_number_or_a_list_can_be_training_only(project, kind):
         assert project.night(night, update=night > NIGHT).status == "published"
         assert ad_order(project.scorer(), WORLD) > 0.95
         assert ratio(project, WORLD.day(night + 1)) == pytest.approx(1, abs=0.03)
+
+
+def test_it_orders_ads_better_than_sending_none_where_position_matters_more_to_some(tmp_path):
+    world, orders = Auctions(seed=7, sensitivity=0.5), []
+    project = write_world(Project(tmp_path), world, 7, WITH_POSITION)
+    for training_only in ([], ["position"]):
+        project.configure(store=f"models-{len(orders)}", features={"training_only": training_only}).night(6)
+        orders.append(ad_order(project.scorer(), world, position=None))
+    assert orders[1] > orders[0] + 0.01
+
+
+def test_an_accepted_change_in_the_mix_is_followed_at_once(project):
+    def at_the_top(day):
+        rows = WORLD.day(day)
+        truth = expit(logit(rows.true_probability) + 0.45 * rows.position.str[1:].astype(int))
+        clicks = (np.random.default_rng(day).random(len(rows)) < truth).astype(int)
+        return rows.assign(position="p0", click=clicks, true_probability=truth)
+
+    project.night(NIGHT)
+    assert project.write(NIGHT + 1, at_the_top(NIGHT + 1)).accepted(NIGHT + 1).status == "published"
+    assert ratio(project, at_the_top(NIGHT + 2)) == pytest.approx(1, abs=0.05)
+
+
+def test_it_is_still_fitted_on_the_night_after_its_values_were_renamed(project):
+    project.night(NIGHT)
+    for night in (NIGHT + 1, NIGHT + 2):
+        project.write(night, WORLD.day(night).assign(position=lambda rows: "new " + rows.position))
+    project.accepted(NIGHT + 1)
+    assert project.night(NIGHT + 2).status == "published"
+    assert ad_order(project.scorer(), WORLD) > 0.95
+
+
+def test_an_error_in_averaging_holds_the_night(project, monkeypatch):
+    project.night(NIGHT)
+    monkeypatch.setattr("adcore.fitting.folding.average_effect", lambda *_: -1.0)
+    assert any(reason.startswith("calibration:") for reason in project.night(NIGHT + 1).reasons)
 
 
 def test_switching_it_on_is_no_new_input_and_does_not_lose_to_the_biased_model(project):
