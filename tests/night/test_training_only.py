@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit, logit
 
 from adcore.errors import ConfigError
-from tests.support.campaigns import AUCTION_COLUMNS, Auctions, ad_order, write_world
+from tests.support.campaigns import AUCTION_COLUMNS, Auctions, ad_error, ad_order, write_world
 from tests.support.project import Project
 
 pytestmark = pytest.mark.slow
@@ -68,13 +68,13 @@ def test_a_number_or_a_list_can_be_training_only(project, kind):
         assert ratio(project, WORLD.day(night + 1)) == pytest.approx(1, abs=0.03)
 
 
-def test_it_orders_ads_better_than_sending_none_where_position_matters_more_to_some(tmp_path):
-    world, orders = Auctions(seed=7, sensitivity=0.5), []
+def test_sending_none_brings_the_bias_back_where_position_matters_more_to_some(tmp_path):
+    world, errors = Auctions(seed=7, sensitivity=0.5), []
     project = write_world(Project(tmp_path), world, 7, WITH_POSITION)
     for training_only in ([], ["position"]):
-        project.configure(store=f"models-{len(orders)}", features={"training_only": training_only}).night(6)
-        orders.append(ad_order(project.scorer(), world, position=None))
-    assert orders[1] > orders[0] + 0.01
+        project.configure(store=f"models-{len(errors)}", features={"training_only": training_only}).night(6)
+        errors.append(ad_error(project.scorer(), world))
+    assert errors[1] < errors[0] / 2
 
 
 def test_an_accepted_change_in_the_mix_is_followed_at_once(project):

@@ -96,8 +96,17 @@ def write_world(project, world, days, columns, **features):
     return project.configure(features={"categorical": columns, **features})
 
 
-def ad_order(scorer, world, **request):
-    """Return the rank correlation between the ads' true quality and their scores on one request."""
-    ads = world.quality
-    scores = scorer.rank({"publisher": "p0", "device": "d0", **request}, [{"ad": ad} for ad in ads.index])
-    return float(ads.corr(pd.Series(scores, ads.index), method="spearman"))
+def _ad_scores(scorer, world):
+    """Return each ad's log odds on one request, which gives no position."""
+    context, ads = {"publisher": "p0", "device": "d0", "position": None}, world.quality.index
+    return pd.Series(logit(scorer.rank(context, [{"ad": ad} for ad in ads])), ads)
+
+
+def ad_order(scorer, world):
+    """Return the rank correlation between the ads' scores and their true quality."""
+    return float(world.quality.corr(_ad_scores(scorer, world), method="spearman"))
+
+
+def ad_error(scorer, world):
+    """Return the standard deviation of the ads' errors in log odds."""
+    return float((_ad_scores(scorer, world) - world.quality).std())
