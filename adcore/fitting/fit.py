@@ -61,6 +61,11 @@ class Fit:
         information = objective.layout.without_copies(objective.information())
         return posterior_at(objective, objective.parameters, information, objective.precision, self.l2)
 
+    def penalised_loss(self) -> float:
+        """Return the value of the objective: the rows' log loss plus the weights' L2 penalty."""
+        objective = self.objective
+        return total_loss(self.rows) + float(np.sum(objective.precision * objective.parameters**2, dtype=float)) / 2
+
     def evidence(self) -> dict[Feature, float]:
         """Return by how many nats the fit rows favour having each feature, by Laplace's approximation."""
         information, evidence = self.objective.information(), {}

@@ -9,10 +9,10 @@ from adcore.fitting.design import Block, Design
 from adcore.fitting.fit import COARSE_TOLERANCE, Fit, fit, initial_l2
 from adcore.rows.map_reduce import Shards
 from adcore.selection.candidates import SelectionRules, candidate_conjunctions, has_recurring_levels
-from adcore.selection.pruning import is_needed, overlapping_conjunctions, useless_features
+from adcore.selection.pruning import are_supported, is_needed, overlapping_conjunctions, useless_features
 from adcore.selection.rounds import Round, rescreen, select_winners
 from adcore.selection.screening import ScreeningResult
-from adcore.selection.trial import MIN_REFERENCE_GAIN, FrozenScores
+from adcore.selection.trial import FrozenScores
 
 logger = logging.getLogger(__name__)
 
@@ -44,14 +44,10 @@ class Selection:
         return usable
 
     def confirm_past(self) -> None:
-        """Drop the features of the levels' past if the reference rows do clearly better without them all.
-
-        They overlap with each other and with the levels' own weights, so only a refit shows what they gain.
-        """
+        """Drop all the features of the levels' past, unless the model is better with them."""
         if past := [feature for feature in self.fit.l2 if feature[0] in self._rules.past]:
             without = self._refit_without(past, 0)
-            before, after = (FrozenScores.of(model, self._reference).reference_loss for model in (without, self.fit))
-            if before - after < MIN_REFERENCE_GAIN:
+            if not are_supported(past, self.fit, without, self._reference):
                 self.fit = without
                 self.dropped |= dict.fromkeys(map(feature_name, past), "gains nothing on the reference rows")
 

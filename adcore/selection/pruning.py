@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import numpy as np
+
 from adcore.features.levels import Feature
 from adcore.fitting.design import Block, Design
 from adcore.fitting.fit import Fit
@@ -40,6 +42,20 @@ def is_needed(conjunction: Feature, model: Fit, without: Fit, reference: Shards[
     if frozen.reference_loss - FrozenScores.of(model, reference).reference_loss >= MIN_SELECTION_SCORE:
         return True
     return confirm(frozen, screen([conjunction], frozen)[0]).selection_score >= MIN_SELECTION_SCORE
+
+
+def are_supported(features: Collection[Feature], model: Fit, without: Fit, reference: Shards[Block]) -> bool:
+    """Return whether a group of overlapping features should stay, given fits with them (`model`) and `without` them.
+
+    Their evidence is what they gain on the fit rows, less half a nat for each effective weight, which chance would
+    give. It is added to their reference gain: in full if it is against them, and otherwise as one day's worth.
+    """
+    information, tables = model.objective.information(), model.objective.layout.tables
+    weights = sum(float(np.sum((h := information[tables[feature]]) / (h + model.l2[feature]))) for feature in features)
+    evidence = without.penalised_loss() - model.penalised_loss() - weights / 2
+    before, after = FrozenScores.of(without, reference), FrozenScores.of(model, reference)
+    gain = before.reference_loss - after.reference_loss
+    return gain + min(evidence, evidence / after.selection_scorer.ratio) >= MIN_REFERENCE_GAIN
 
 
 def useless_features(model: Fit, reference: Shards[Block], required: Collection[Feature]) -> list[Feature]:
