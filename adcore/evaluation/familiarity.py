@@ -1,7 +1,6 @@
 """What new and rare levels are worth to a model, and how well it is calibrated on them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -11,6 +10,7 @@ from adcore.evaluation.predictions import PredictedRows, Predictions
 from adcore.fitting.folding import Folding
 from adcore.fitting.level_tables import encoded_column
 from adcore.fitting.past import AGE_OF_STATE, AGES, SHARE_OF_STATE, SHARES, UNSEEN
+from adcore.store.provenance import LevelGroupMetrics
 
 _GROUPS = {
     "new": np.equal(AGE_OF_STATE, AGES.index("unseen")),
@@ -23,20 +23,7 @@ _GROUPS = {
 """The states in each group of levels. A rare level has under 1 in 4,096 of the rows, and a common one 1 in 256."""
 
 
-class LevelGroup(NamedTuple):
-    """How a model does on the rows whose level of one column is of some age, or is rare or common."""
-
-    column: str
-    levels: str
-    share: float
-    """The group's share of the traffic."""
-    odds: float
-    """The factor by which their past multiplies these rows' odds, against the average row's."""
-    positives: int
-    predicted_over_observed: float | None
-
-
-def level_groups(predictions: Predictions, name: str, folding: Folding) -> Iterator[LevelGroup]:
+def level_groups(predictions: Predictions, name: str, folding: Folding) -> Iterator[LevelGroupMetrics]:
     """Yield each group of levels that the rows have, for each column whose past is folded into the named model."""
 
     def sum_by_state(piece: PredictedRows) -> Floats:
@@ -54,6 +41,11 @@ def level_groups(predictions: Predictions, name: str, folding: Folding) -> Itera
         for levels, states in _GROUPS.items():
             traffic, positives, predicted = totals[:, states].sum(axis=1).tolist()
             if traffic:
-                odds = float(np.exp(totals[0, states] @ effects[states] / traffic))
-                ratio = predicted / positives if positives else None
-                yield LevelGroup(column, levels, traffic / float(totals[0].sum()), odds, round(positives), ratio)
+                yield LevelGroupMetrics(
+                    column=column,
+                    levels=levels,
+                    share=traffic / totals[0].sum(),
+                    odds=np.exp(totals[0, states] @ effects[states] / traffic),
+                    positives=round(positives),
+                    predicted_over_observed=predicted / positives if positives else None,
+                )

@@ -149,8 +149,13 @@ class Outcome(BaseModel):
             chosen.append(f"effects drift by {training.drift:.2%} of their variance a day")
         yield "chosen", "; ".join(chosen)
         yield "conjunctions", ", ".join(" × ".join(members) for members in self.conjunctions) or "none"
-        if training.dropped:
-            yield "dropped", ", ".join(training.dropped)
+        if training.past:
+            yield "with a past", ", ".join(training.past)
+        if training.training_only:
+            yield "averaged out", ", ".join(training.training_only)
+        # The factors of a past are adcore's own idea, so only the report lists those that came to nothing.
+        if dropped := [name for name in training.dropped if not name.endswith(("/age", "/share"))]:
+            yield "dropped", ", ".join(dropped)
         figures = [
             f"{label} {value:.4g} (constant {holdout.constant[key]:.4g})"
             for key, label in METRIC_NAMES.items()

@@ -34,7 +34,6 @@ from adcore.store.provenance import (
     AgainstIncumbent,
     CurvePoint,
     HoldoutMetrics,
-    LevelGroupMetrics,
     Measures,
     NotCompared,
 )
@@ -217,11 +216,10 @@ def _holdout_metrics(
 ) -> HoldoutMetrics:
     """Return the candidate's holdout metrics for the manifest, compared with the constant and the incumbent."""
     difference = paired_difference(holdout, CANDIDATE, CONSTANT).interval()
-    groups = level_groups(holdout, CANDIDATE, candidate.folding)
     return HoldoutMetrics(
         **asdict(compute_metrics(holdout, CANDIDATE)),
         curve=[CurvePoint(**point._asdict()) for point in ScoreHistogram.of(holdout, CANDIDATE).curve()],
-        level_groups=[LevelGroupMetrics(**group._asdict()) for group in groups],
+        level_groups=list(level_groups(holdout, CANDIDATE, candidate.folding)),
         against_constant=AgainstConstant(log_loss=log_loss(holdout, CONSTANT), difference=difference),
         against_incumbent=against,
     )

@@ -111,7 +111,9 @@ class LevelGroupMetrics(BaseModel, frozen=True):
     column: str
     levels: str
     share: float
+    """The group's share of the traffic."""
     odds: float
+    """The factor by which their past multiplies these rows' odds, against the average row's."""
     positives: int
     predicted_over_observed: float | None
 

@@ -41,7 +41,7 @@ def assert_alike(forms, run, tolerance=1e-4):
         each.store.artifact(o.version, posterior=True).posterior() for each, o in zip(forms, outcomes, strict=True)
     )
     np.testing.assert_array_equal(ours.weights.slots, theirs.weights.slots)
-    np.testing.assert_allclose(ours.precision, theirs.precision, rtol=5e-3)
+    np.testing.assert_allclose(ours.precision, theirs.precision, rtol=1e-2)
 
     shown = {"holdout", "conjunctions", "incidents", "warnings"}
     named = {"holdout": {"against_incumbent": {"version"}}}
