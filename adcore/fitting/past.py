@@ -140,6 +140,10 @@ class History:
         """The day on which bidders will use a model that has learned these rows."""
         return max((days[-1].day for days in self.columns.values()), default=0) + 1 + self.lag
 
+    def level_count(self, column: str) -> int:
+        """Return the number of levels that a column has had."""
+        return len(_union(self.columns[column], self.bits))
+
     def turnover(self, column: str) -> float:
         """Return the share of a column's traffic that is on new levels in the later days, if a past can matter.
 

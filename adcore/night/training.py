@@ -14,13 +14,14 @@ from adcore.fitting.design import Design, learn_factors
 from adcore.fitting.fit import COARSE_TOLERANCE, FINE_TOLERANCE, INITIAL_L2, Fit, fit
 from adcore.fitting.folding import Folding, fold
 from adcore.fitting.imputation import impute_missing
-from adcore.fitting.past import History, past_factors
+from adcore.fitting.past import past_factors
 from adcore.logs.calendar import DAY_LENGTH, Calendar
 from adcore.model.model import Model, Weights, build_model
 from adcore.model.posterior import Posterior
 from adcore.night.anchoring import anchor
 from adcore.night.change_indicator import ChangeIndicator
 from adcore.night.checked_days import CheckedDays
+from adcore.night.level_history import history_of, history_to_try, is_too_crowded
 from adcore.night.split import MIN_POSITIVES, Split
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, first_time, last_time, rows_between
@@ -40,11 +41,6 @@ _SPARE_BITS = 7
 """The bits beyond those that the used slots need: 7 keeps under 1% in use.
 
 Each one more doubles the table; each one fewer doubles the collisions.
-"""
-_MAX_OCCUPANCY_PER_TURNOVER = 2
-"""The share of the table in use, over a column's share of traffic on new levels, up to which it keeps its past.
-
-Folding misprices levels that share a slot. Higher loses more by that than new levels gain; lower gives up their gain.
 """
 _CHANGE_L2 = 1.0
 """The λ of a change indicator's features. Higher leaves some of the change in the model; lower overfits rare levels."""
@@ -118,7 +114,7 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
         features = [*((factor.name,) for factor in factors), *required]
         return Hyperparameters(factors, dict.fromkeys(features, train.l2 or INITIAL_L2), train.bits or _MAX_BITS)
 
-    history = _history_with_turnover(config, factors, rows.before_holdout, max(train.bits or 0, _MAX_BITS))
+    history = history_to_try(config, factors, rows.before_holdout, max(train.bits or 0, _MAX_BITS))
     past = {factor: column for column in history.columns for factor in past_factors(column)}
     factors, marked = [*factors, *past], history.marked([*rows.fit, *rows.reference])
 
@@ -137,8 +133,7 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
     bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _MIN_BITS), _MAX_BITS)
-    occupancy = len(weights.slots) / 2**bits
-    crowded = {name for name in history.columns if occupancy > _MAX_OCCUPANCY_PER_TURNOVER * history.turnover(name)}
+    crowded = [column for column in history.columns if is_too_crowded(history, column, bits)]
     unfoldable = [factor.name for factor, column in past.items() if column in crowded]
     l2 = {feature: penalty for feature, penalty in selection.fit.l2.items() if feature[0] not in unfoldable}
     dropped = dict.fromkeys(unfoldable, "too many levels share a slot") | selection.dropped
@@ -191,26 +186,6 @@ def newest_rows(shards: list[Shard], changes: Sequence[Change] = ()) -> list[Sha
     return rows_between(shards[-2:], max([last - DAY_LENGTH, *changed]))
 
 
-def _history_with_turnover(config: Config, factors: Sequence[Factor], shards: list[Shard], bits: int) -> History:
-    """Return the history of the columns whose levels' past selection should try."""
-    names = {factor.name for factor in factors}
-    columns = [
-        factor.name
-        for factor in (factors if config.selection.past else [])
-        if factor.input.kind == "category"
-        and not factor.is_folded
-        and names.isdisjoint(past.name for past in past_factors(factor.name))
-    ]
-    history = _history(config, columns, shards, bits)
-    return history.only([*filter(history.turnover, columns)])
-
-
-def _history(config: Config, columns: Sequence[str], shards: list[Shard], bits: int) -> History:
-    """Return the history of some columns in these rows."""
-    lag = 0 if config.label.use_open_rows else config.label.window.days
-    return History(dict.fromkeys(columns, ()), bits, config.logs.timezone, lag).extended(shards)
-
-
 def _train(
     config: Config,
     shards: list[Shard],
@@ -226,7 +201,7 @@ def _train(
     Each change that divides the rows gets indicator features during the fit, which the returned model leaves out.
     """
     inputs, features = bidder_inputs(config), list(hyperparameters.l2)
-    history = _history(config, hyperparameters.past, shards, hyperparameters.bits)
+    history = history_of(config, hyperparameters.past, shards, hyperparameters.bits)
     factors, marked = list(hyperparameters.factors), history.marked(shards)
     absorbing: dict[Feature, float] = {}
     for indicator in [
