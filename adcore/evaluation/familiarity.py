@@ -16,7 +16,7 @@ _GROUPS = {
     "new": np.equal(AGE_OF_STATE, AGES.index("unseen")),
     "1 day old": np.equal(AGE_OF_STATE, AGES.index("1")),
     "2 days old": np.equal(AGE_OF_STATE, AGES.index("2")),
-    "older": np.greater_equal(AGE_OF_STATE, AGES.index("3 or more")),
+    "older": np.isin(AGE_OF_STATE, [AGES.index("3 or more"), AGES.index("unknown")]),
     "rare": np.greater_equal(SHARE_OF_STATE, SHARES.index("4^-6")),
     "common": np.equal(SHARE_OF_STATE, SHARES.index("4^-3")),
 }

@@ -4,7 +4,7 @@ These are two extra factors of a categorical column, which tell a model what new
 row's own day would leak, since a level that does well is then shown more.
 
 A restart is a day whose new levels needn't be new at all: the first day, one after a gap, or one on which ids were
-re-coded. Their age stays unknown.
+re-coded. Only a lower bound on their age is known.
 
 Levels go by their slots, and days by their dates' ordinals. A state is one byte that stands for both factors' levels.
 """
@@ -29,8 +29,8 @@ from adcore.fitting.slots import SlotSet
 from adcore.memory import spill_if_needed
 from adcore.rows.shard import Shard, rows_of
 
-AGES = ("restart", "unseen", "1", "2", "3 or more", "unknown")
-"""The levels of the age factor."""
+AGES = ("restart", "unseen", "1", "2", "3 or more", "unknown", "2 or more", "1 or more")
+"""The levels of the age factor, with like ones side by side. The last three are for levels from a restart."""
 _COMMONEST, _RAREST = 3, 16
 """The range of the powers of 1/4 by which shares are bucketed.
 
@@ -44,8 +44,6 @@ SHARE_OF_STATE: Integers = np.tile(np.arange(len(SHARES)), len(AGES))
 """Each state's index into `SHARES`."""
 _RESTART, UNSEEN = 0, len(SHARES) + 1
 """The states of a level that no earlier day had: if it appeared on a restart, and otherwise."""
-_UNKNOWN_DAY = 1
-"""The first day that is recorded for a level that appeared on a restart."""
 
 _DAILY_DECAY = 0.85
 """A day's weight in a share, against the next day's. Lower makes shares noisy; higher makes them stale."""
@@ -71,13 +69,13 @@ class LevelCounts(NamedTuple):
     slots: Integers
     """In ascending order."""
     first_days: Integers
-    """The day to record as a level's first, unless earlier counts have the level."""
+    """The day to record as a level's first, unless earlier counts have the level. It is negated for a restart."""
     traffic: Floats
     """Each level's rows before subsampling, with those of earlier days decayed."""
 
     @property
     def is_restart(self) -> bool:
-        return bool(self.first_days[0] == _UNKNOWN_DAY)
+        return bool(self.first_days[0] < 0)
 
 
 class _NewLevels(NamedTuple):
@@ -126,7 +124,7 @@ class History:
             usual.setdefault(name, float(np.median(shares[1:] or shares)))
             for counts, share in zip(added, shares, strict=True):
                 if _is_restart(counts.day, share, usual[name], days[-1] if days else None):
-                    counts = counts._replace(first_days=np.broadcast_to(_UNKNOWN_DAY, len(counts.slots)))
+                    counts = counts._replace(first_days=np.broadcast_to(-counts.day, len(counts.slots)))
                 days.append(counts)
             columns[name] = days
         return replace(self, columns=columns, usual_new_shares=usual)
@@ -216,8 +214,8 @@ class _Tally:
         self._add_until(day)
         at = np.searchsorted(self.slots, slots)
         first_days, traffic = self._first_days[at], self._traffic[at]
-        is_unknown = first_days == _UNKNOWN_DAY
-        ages = np.where(is_unknown, AGES.index("unknown"), AGES.index("unseen") + np.minimum(day - first_days, 3))
+        is_unknown, days = first_days < 0, np.minimum(day - np.abs(first_days), 3)
+        ages = np.where(is_unknown, len(AGES) - days, AGES.index("unseen") + days)
         # The binary exponent is exact, so a share on a bucket's edge falls alike on every machine.
         powers = np.clip(-np.frexp(traffic / (self._total or 1))[1] // 2, _COMMONEST, _RAREST)
         known = len(SHARES) * ages + SHARES.index("unseen") + 1 + powers - _COMMONEST

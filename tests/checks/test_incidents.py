@@ -124,6 +124,17 @@ def test_a_publisher_without_clicks_keeps_its_last_sound_effect_for_longer_than_
     assert (mended.status, mended.incidents[0].is_open) == ("published", False)
 
 
+@pytest.mark.parametrize("shares", [[0.2], [0.5, 0.3]], ids=["a fifth", "less on a busier second day"])
+def test_clicks_that_a_column_has_overwritten_are_a_leak_and_not_a_burst_to_leave_out(project, shares):
+    def overwritten(rows, share, extra):
+        more = np.random.default_rng(1).random(len(rows)) < extra * rows.true_probability
+        return faults.overwrite_on_clicks(rows.assign(click=rows.click | more), "click", "ad_size", share)
+
+    for day, share in enumerate(shares):
+        [outcome] = play(project, [START + day], partial(overwritten, share=share, extra=0.35 * day))
+        assert (outcome.status, [incident.check for incident in outcome.incidents]) == ("held", ["leak"])
+
+
 def test_a_level_whose_traffic_has_ended_closes_its_incident_after_a_week(project):
     project.configure(train={"days": 14}).write_days([START], change=stopped)
     project.write_days(range(START + 1, START + 8), change=lambda rows: rows[~faults.inside(rows, PUBLISHER)])

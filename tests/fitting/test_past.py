@@ -55,7 +55,8 @@ def counted_states(days, day, lag):
             yield ("restart" if is_unknown else "unseen",) * 2
         else:
             power = max(power for power in range(3, 17) if power == 3 or traffic[ad] / total < 4.0**-power)
-            yield "unknown" if is_unknown else "3 or more" if age > 2 else str(age), f"4^-{power}"
+            names = ("1 or more", "2 or more", "unknown") if is_unknown else ("1", "2", "3 or more")
+            yield names[min(age, 3) - 1], f"4^-{power}"
 
 
 @given(st.integers(0, 1000), st.sets(st.integers(0, 12), min_size=2, max_size=7), st.integers(0, 2))
@@ -81,7 +82,7 @@ def test_states_come_from_earlier_days_only_and_survive_compacting(seed, numbers
 def test_a_day_on_which_most_levels_appear_gives_them_no_age(ads):
     shards = [day_of(day, ads(day)) for day in range(6)]
     ages = [{age for age, _ in named_states(history_of(shards), shard)} for shard in shards[1:4]]
-    assert ages == [{"restart"}, {"unknown", "unseen"}, {"unknown", "unseen", "1"}]
+    assert ages == [{"restart"}, {"1 or more", "unseen"}, {"2 or more", "unseen", "1"}]
 
 
 @pytest.mark.parametrize(

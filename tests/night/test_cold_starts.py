@@ -134,7 +134,7 @@ def test_campaigns_whose_ids_were_recoded_are_not_taken_for_launches(project):
 
 
 def test_a_crowded_table_has_no_past(project):
-    training = project.configure(store="small", train={"bits": 11}).night(NIGHT).training
+    training = project.configure(store="small", train={"bits": 9}).night(NIGHT).training
     assert (training.past, training.dropped["campaign/age"]) == ([], "too many levels share a slot")
 
 

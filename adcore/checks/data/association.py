@@ -73,6 +73,18 @@ def check_leaks(rows: DayRows, ongoing: Container[object]) -> Iterator[DataFindi
             yield _leak_finding(rows, column, evidence, share)
 
 
+def check_overwrites(rows: DayRows, baseline: Baseline, ongoing: Container[object]) -> Iterator[DataFinding]:
+    """Yield the leaks that must not be taken for a burst on one level: those that go on, or that the other rows miss.
+
+    A burst adds positives, so leaving its level out mends the day. An overwrite takes them from the other rows.
+    """
+    days = baseline.days(affects_level_rates)
+    for finding in check_leaks(rows, ongoing):
+        share = finding.measured or 0
+        if finding.subject in ongoing or (days and (1 - share) * rows.profile.odds < (1 - share / 2) * odds_of(days)):
+            yield finding
+
+
 def share_explained(column: Input, table: ContingencyTable, positives: float, negatives: float) -> float:
     """Return the column's mutual information with the label, over the label's entropy.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from adcore.checks.baseline import Baseline
 from adcore.checks.data.aggregation import check_aggregation
-from adcore.checks.data.association import check_leaks, check_lift, check_moved_positives
+from adcore.checks.data.association import check_leaks, check_lift, check_moved_positives, check_overwrites
 from adcore.checks.data.columns import check_columns
 from adcore.checks.data.levels import check_levels, follow_level
 from adcore.checks.data.rates import check_rate
@@ -52,6 +52,9 @@ def _check_columns_and_labels(
     if (rows := rows.without(level_scopes(findings))).profile.rows:
         findings += [
             finding for finding in check_moved_positives(rows, baseline) if finding.column not in faulty_columns()
+        ]
+        findings += [
+            finding for finding in check_overwrites(rows, baseline, ongoing) if finding.column not in faulty_columns()
         ]
         findings += check_levels(rows, baseline, faulty_columns())
     if (rows := rows.without(level_scopes(findings))).profile.rows:
