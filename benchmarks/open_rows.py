@@ -36,7 +36,7 @@ def run(setting):
                 project.settings = dict(usual)
                 # The data checks would leave out the days whose open rows count as negatives.
                 with (
-                    patch("adcore.checks.tracking.examine", return_value=[])
+                    patch("adcore.checks.tracking.run_data_checks", return_value=[])
                     if "column" in changes.get("label", ())
                     else nullcontext()
                 ):

@@ -27,7 +27,7 @@ def run(setting):
         "Share of retraining's gain that seven updates recover",
         "Predicted over true rate, on each of sixty days",
         "Error on new campaigns that the last thirty updates remove",
-        "Updates held",
+        "Updates held, and accepted",
     )
     yield table(header, rows)
 
@@ -45,7 +45,9 @@ def _followed(setting, world):
     losses, calibration, errors, held = [], [], [], 0
     first_campaigns = {}
     for day in range(WINDOW, WINDOW + LONG_RUN):
-        held += updated.update(day).status == "held"
+        if updated.update(day).status == "held":  # drift can carry the rate so far that an operator must accept it
+            held += 1
+            updated.update(day, accept=True)
         tomorrow = pq.read_table(setting.folder(world) / f"date={world.date(day + 1)}")
         truth, predicted = np.asarray(tomorrow["true_probability"]), updated.scorer().score_batch(tomorrow)
         calibration.append(predicted.sum() / truth.sum())
