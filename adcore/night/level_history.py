@@ -36,4 +36,4 @@ def history_to_try(config: Config, factors: Sequence[Factor], shards: list[Shard
 
 def is_too_crowded(history: History, column: str, bits: int) -> bool:
     """Return whether a column's levels fill so much of a table of 2^bits slots that folding its past would do harm."""
-    return history.level_count(column) / 2**bits > _MAX_OCCUPANCY_PER_TURNOVER * history.turnover(column)
+    return history.level_count(column) / (1 << bits) > _MAX_OCCUPANCY_PER_TURNOVER * history.turnover(column)
