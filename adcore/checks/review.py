@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from math import inf
 
 from adcore.checks.data.first_days import FirstDays, check_first_days
 from adcore.checks.history import DayTotals, History
@@ -61,7 +62,7 @@ def review(
     The days' records are added to `history`, but not saved. `label_window` is in microseconds.
     """
     calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
-    first_days = _review_first_days(days, extraction.dates, history, calendar)
+    first_days = _review_first_days(days, extraction.dates, history, rulings, calendar)
     declared = [
         incident for incident in (*first_days.incidents, *rulings.rollbacks) if incident.since < extraction.cutoff
     ]
@@ -94,7 +95,7 @@ def review(
 
 
 def _review_first_days(
-    days: Mapping[date, Day], dates: Sequence[date], history: History, calendar: Calendar
+    days: Mapping[date, Day], dates: Sequence[date], history: History, rulings: Rulings, calendar: Calendar
 ) -> FirstDays:
     """Check the log's first days, from stored and extracted totals. A log with a long history gets an empty result."""
     recorded = [day for day in history.dates() if day <= dates[-1] and day not in days]
@@ -102,7 +103,8 @@ def _review_first_days(
         return FirstDays()
     totals = [record.totals for record in map(history.get, recorded) if record]
     totals += [DayTotals.of(day, calendar) for day in days.values()]
-    return check_first_days(sorted(totals, key=lambda day: day.date))
+    changes = (accept.incident.since for accept in rulings.accepts if accept.incident.finding.check == "labels")
+    return check_first_days(sorted(totals, key=lambda day: day.date), min(changes, default=inf))
 
 
 def _empty_day(day: date, cutoff: int, calendar: Calendar) -> Day:

@@ -38,11 +38,12 @@ class FirstDays(NamedTuple):
     incidents: Sequence[Incident] = ()
 
 
-def check_first_days(days: Sequence[DayTotals]) -> FirstDays:
+def check_first_days(days: Sequence[DayTotals], changed_at: float) -> FirstDays:
     """Find where logging began, and which of the first days have a rate that the others refute.
 
     Positives are lost far more often than they are made up, so the second highest rate is taken to be right.
-    Two sound days then outvote three broken ones, and one spike outvotes nothing.
+    Two sound days then outvote three broken ones, and one spike outvotes nothing. Days after `changed_at`, when
+    the rate changed and someone accepted that, say nothing of the days before.
     """
     days = [day for day in days if day.rows]
     proper = _since_logging_began(days)
@@ -50,6 +51,7 @@ def check_first_days(days: Sequence[DayTotals]) -> FirstDays:
     if len(voters) < UNCHECKED_DAYS:
         return FirstDays(proper[0].date if proper else date.max, date.max)
 
+    voters = voters[:UNCHECKED_DAYS] + [day for day in voters[UNCHECKED_DAYS:] if day.stop <= changed_at]
     trusted, last = sorted(voters, key=_odds)[-2], voters[UNCHECKED_DAYS - 1].date
     # The margin widens by one standard error of the trusted day's log odds.
     margin, incidents = MAX_STEP_RATIO * np.exp((trusted.positives + 1) ** -0.5), []
