@@ -124,7 +124,9 @@ def test_a_publisher_without_clicks_keeps_its_last_sound_effect_for_longer_than_
     assert (mended.status, mended.incidents[0].is_open) == ("published", False)
 
 
-@pytest.mark.parametrize("shares", [[0.2], [0.5, 0.3]], ids=["a fifth", "less on a busier second day"])
+@pytest.mark.parametrize(
+    "shares", [[0.125], [0.2], [0.5, 0.3]], ids=["an eighth", "a fifth", "less on a busier second day"]
+)
 def test_clicks_that_a_column_has_overwritten_are_a_leak_and_not_a_burst_to_leave_out(project, shares):
     def overwritten(rows, share, extra):
         more = np.random.default_rng(1).random(len(rows)) < extra * rows.true_probability
@@ -206,6 +208,15 @@ def test_three_broken_first_days_are_outvoted_by_the_second_sound_one(tmp_path, 
     assert statuses(outcomes) == ["held", "published", "published"]
     assert (days_of(outcomes[1]), [each.check for each in outcomes[1].incidents]) == ([3, 4], ["start"])
     assert live_ratio(project) == pytest.approx(1, abs=0.05)
+
+
+def test_sound_first_days_are_not_outvoted_by_a_rise_that_was_accepted(tmp_path):
+    project = Project(tmp_path)
+    assert statuses([*play(project, range(3)), *play(project, [3], scaled(2.5))]) == ["published"] * 3 + ["held"]
+    assert project.night(3, accept=True).status == "published"
+    [outcome] = play(project, [4], scaled(2.5))
+    assert (outcome.status, outcome.incidents, days_of(outcome)) == ("published", [], [0, 1, 2, 3, 4])
+    assert live_ratio(project, change=scaled(2.5)) == pytest.approx(1, abs=0.05)
 
 
 def test_three_sound_first_days_are_not_outvoted_by_lost_clicks(tmp_path):

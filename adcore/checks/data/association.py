@@ -34,11 +34,13 @@ _ONGOING_LIMITS = 0.8, 20
 
 Higher lets a noisy leak slip under them on some days, and be published; lower keeps a mended column in doubt.
 """
-LEAK_POSITIVES_SHARE = 0.15
-"""The share of the positives that a leak must involve.
+LEAK_POSITIVES_SHARE = 0.1
+"""The share of the positives that must be on such levels, which is about what bids would lose by the leak.
 
 Lower takes a few keen users for a leak; higher misses partial leaks.
 """
+_MOVED_POSITIVES_SHARE = 0.15
+"""The share of the positives that must have moved between levels. Lower flags drift; higher misses overwrites."""
 _MIN_POSITIVES = 10
 """The fewest positives that can show a leak. Fewer flag chance; more leave small logs unchecked."""
 _MIN_LIFT = 0.5
@@ -73,16 +75,13 @@ def check_leaks(rows: DayRows, ongoing: Container[object]) -> Iterator[DataFindi
             yield _leak_finding(rows, column, evidence, share)
 
 
-def check_overwrites(rows: DayRows, baseline: Baseline, ongoing: Container[object]) -> Iterator[DataFinding]:
-    """Yield the leaks that must not be taken for a burst on one level: those that go on, or that the other rows miss.
+def is_overwrite(leak: DataFinding, rows: DayRows, baseline: Baseline) -> bool:
+    """Return whether the other rows lack a leak's positives, so that it is no burst on one level.
 
-    A burst adds positives, so leaving its level out mends the day. An overwrite takes them from the other rows.
+    A burst adds positives, and leaving its level out mends the day. An overwrite takes them from the other rows.
     """
-    days = baseline.days(affects_level_rates)
-    for finding in check_leaks(rows, ongoing):
-        share = finding.measured or 0
-        if finding.subject in ongoing or (days and (1 - share) * rows.profile.odds < (1 - share / 2) * odds_of(days)):
-            yield finding
+    share, days = leak.measured or 0, baseline.days(affects_level_rates)
+    return bool(days and (1 - share) * rows.profile.odds < (1 - share / 2) * odds_of(days))
 
 
 def share_explained(column: Input, table: ContingencyTable, positives: float, negatives: float) -> float:
@@ -149,10 +148,10 @@ def check_moved_positives(rows: DayRows, baseline: Baseline) -> Iterator[DataFin
 
     for column in (column for column in rows.columns if column.kind != "list"):
         days = [day for day in baseline.days(affects_level_rates) if column.encoded_name in day.counts]
-        if days and (share := moved_share(ColumnComparison(column, rows.profile, days))) >= LEAK_POSITIVES_SHARE:
+        if days and (share := moved_share(ColumnComparison(column, rows.profile, days))) >= _MOVED_POSITIVES_SHARE:
             usual = max(map(moved_share, ColumnComparison(column, rows.profile, baseline.latest).earlier(7)), default=0)
             # Some columns' positives move by nature, so add twice the most that moved on any of the last seven days.
-            if share >= (limit := LEAK_POSITIVES_SHARE + 2 * usual):
+            if share >= (limit := _MOVED_POSITIVES_SHARE + 2 * usual):
                 evidence = f"{share:.0%} of the positives have moved between the values of {column.name!r}"
                 yield _leak_finding(rows, column, f"{evidence}; the limit is {limit:.0%}", share, usual)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from adcore.checks.baseline import Baseline
 from adcore.checks.data.aggregation import check_aggregation
-from adcore.checks.data.association import check_leaks, check_lift, check_moved_positives, check_overwrites
+from adcore.checks.data.association import check_leaks, check_lift, check_moved_positives, is_overwrite
 from adcore.checks.data.columns import check_columns
 from adcore.checks.data.levels import check_levels, follow_level
 from adcore.checks.data.rates import check_rate
@@ -49,20 +49,18 @@ def _check_columns_and_labels(
 
     # A fault in one level is set aside, so that the other rows are judged without it.
     findings += filter(None, (follow_level(rows, finding) for finding in ongoing.values() if finding.check == "level"))
-    if (rows := rows.without(level_scopes(findings))).profile.rows:
-        findings += [
-            finding for finding in check_moved_positives(rows, baseline) if finding.column not in faulty_columns()
-        ]
-        findings += [
-            finding for finding in check_overwrites(rows, baseline, ongoing) if finding.column not in faulty_columns()
-        ]
-        findings += check_levels(rows, baseline, faulty_columns())
-    if (rows := rows.without(level_scopes(findings))).profile.rows:
-        findings += [
-            finding
-            for finding in check_leaks(rows, ongoing)
-            if finding.subject not in {other.subject for other in findings}
-        ]
+    if not (rows := rows.without(level_scopes(findings))).profile.rows:
+        return findings
+    leaks = list(check_leaks(rows, ongoing))
+    # These must be found before the check on levels takes them for bursts.
+    overwrites = (leak for leak in leaks if leak.subject in ongoing or is_overwrite(leak, rows, baseline))
+    for finding in (*check_moved_positives(rows, baseline), *overwrites):
+        findings += [] if finding.column in faulty_columns() else [finding]
+    if in_levels := list(check_levels(rows, baseline, faulty_columns())):
+        findings, rows = findings + in_levels, rows.without(level_scopes(in_levels))
+        leaks = list(check_leaks(rows, ongoing)) if rows.profile.rows else []
+    if rows.profile.rows:
+        findings += [leak for leak in leaks if leak.subject not in {other.subject for other in findings}]
         findings += filter(None, [check_rate(rows, baseline, ongoing.get(("labels", None, None)))])
         findings += [] if faulty_columns() else check_lift(rows, baseline)
     return findings
