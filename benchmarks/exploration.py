@@ -28,7 +28,7 @@ def run(setting):
         for seed in SEEDS
     }
     with processes() as pool:
-        results = run_jobs(pool, _play, jobs)
+        results = run_jobs(pool, _regret, jobs)
     for world in WORLDS:
         rows = []
         for name in POLICIES:
@@ -37,12 +37,9 @@ def run(setting):
         yield table((world, "Clicks lost against always showing the best ad", "By seed", "Updates held"), rows)
 
 
-def _play(folder, seed, eligible, policy):
-    return _regret(Project(folder), seed, eligible, **policy)
-
-
-def _regret(project, seed, eligible, epsilon=0, explore=0):
+def _regret(folder, seed, eligible, policy):
     """Every policy meets the same ads and sites."""
+    project, epsilon, explore = Project(folder), policy.get("epsilon", 0), policy.get("explore", 0)
     world, choices = np.random.default_rng(seed), np.random.default_rng([seed, 1])
     targeting = np.random.default_rng([seed, 2])
     project.configure(features={"categorical": ["ad", "site"]})

@@ -69,13 +69,15 @@ class LevelCounts(NamedTuple):
     slots: Integers
     """In ascending order."""
     first_days: Integers
-    """The day to record as a level's first, unless earlier counts have the level. It is negated for a restart."""
+    """The day to record as a level's first, unless earlier counts have the level."""
+    from_restart: np.ndarray
+    """Whether that day is a restart."""
     traffic: Floats
     """Each level's rows before subsampling, with those of earlier days decayed."""
 
     @property
     def is_restart(self) -> bool:
-        return bool(self.first_days[0] < 0)
+        return bool(self.from_restart[0])
 
 
 class _NewLevels(NamedTuple):
@@ -124,7 +126,7 @@ class History:
             usual.setdefault(name, float(np.median(shares[1:] or shares)))
             for counts, share in zip(added, shares, strict=True):
                 if _is_restart(counts.day, share, usual[name], days[-1] if days else None):
-                    counts = counts._replace(first_days=np.broadcast_to(-counts.day, len(counts.slots)))
+                    counts = counts._replace(from_restart=np.broadcast_to(True, len(counts.slots)))
                 days.append(counts)
             columns[name] = days
         return replace(self, columns=columns, usual_new_shares=usual)
@@ -205,16 +207,16 @@ class _Tally:
         memory.require(_BYTES_PER_LEVEL * len(self.slots), job, "use fewer days or bits, or set selection.past = false")
         self._pending = [(counts, spill_if_needed(np.searchsorted(self.slots, counts.slots))) for counts in days[::-1]]
         self._newest, self._first_days = days[-1].day, np.zeros(len(self.slots), np.int32)
+        self._from_restart = np.zeros(len(self.slots), bool)
         for counts, at in self._pending:  # the oldest is written last
-            self._first_days[at] = counts.first_days
+            self._first_days[at], self._from_restart[at] = counts.first_days, counts.from_restart
         self._traffic, self._total = np.zeros(len(self.slots)), 0.0
 
     def states(self, day: int, slots: Integers) -> Integers:
         """Return the states of some of the levels, from the counts before a day."""
         self._add_until(day)
         at = np.searchsorted(self.slots, slots)
-        first_days, traffic = self._first_days[at], self._traffic[at]
-        is_unknown, days = first_days < 0, np.minimum(day - np.abs(first_days), 3)
+        days, is_unknown, traffic = np.minimum(day - self._first_days[at], 3), self._from_restart[at], self._traffic[at]
         ages = np.where(is_unknown, len(AGES) - days, AGES.index("unseen") + days)
         # The binary exponent is exact, so a share on a bucket's edge falls alike on every machine.
         powers = np.clip(-np.frexp(traffic / (self._total or 1))[1] // 2, _COMMONEST, _RAREST)
@@ -224,7 +226,7 @@ class _Tally:
     def merged(self) -> LevelCounts:
         """Return all the counts as one."""
         self._add_until(self._newest + 1)
-        return LevelCounts(self._newest, self.slots, self._first_days, self._traffic)
+        return LevelCounts(self._newest, self.slots, self._first_days, self._from_restart, self._traffic)
 
     def _add_until(self, day: int) -> None:
         """Add the pending counts from before a day to the totals."""
@@ -252,7 +254,8 @@ def _count_levels(
     for day, of_day in groupby(pieces, lambda piece: piece[0]):
         for name, tables in zip(columns, zip(*(piece[2] for piece in of_day), strict=True), strict=True):
             slots, traffic = map(spill_if_needed, add_up(tables))
-            counted[name].append(LevelCounts(day, slots, np.broadcast_to(day, len(slots)), traffic))
+            first_days, from_restart = (np.broadcast_to(value, len(slots)) for value in (day, False))
+            counted[name].append(LevelCounts(day, slots, first_days, from_restart, traffic))
             memory.release_pages()
     return counted
 

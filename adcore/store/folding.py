@@ -14,6 +14,9 @@ from adcore.model.posterior import Posterior
 from adcore.store.artifact import FOLDING, Artifact, Files
 from adcore.store.records import InputRecord
 
+_COUNT_ARRAYS = {"slots": "u4", "first_days": "i4", "from_restart": "?", "traffic": "f8"}
+"""The arrays of a `LevelCounts`, in order, with the types that they are stored as."""
+
 
 class _FactorRecord(BaseModel):
     """A factor that was folded out, with its input, which the manifest doesn't have."""
@@ -65,9 +68,8 @@ def pack_folding(folding: Folding, posterior: Posterior) -> Files:
     for column, (name, days) in enumerate(history.columns.items()):
         tensors[f"{column}.state_effects"] = folding.state_effects[name]
         for index, counts in enumerate(days):
-            tensors[f"{column}.{index}.slots"] = counts.slots
-            tensors[f"{column}.{index}.first_days"] = np.ascontiguousarray(counts.first_days, np.int32)
-            tensors[f"{column}.{index}.traffic"] = counts.traffic
+            for array, dtype in _COUNT_ARRAYS.items():
+                tensors[f"{column}.{index}.{array}"] = np.ascontiguousarray(getattr(counts, array), dtype)
     return {FOLDING: safetensors.numpy.save(tensors)}
 
 
@@ -80,7 +82,7 @@ def unpack_folding(artifact: Artifact) -> tuple[Folding, dict[Feature, float]]:
     header = _Header.model_validate_json(tensors["header"].tobytes())
     columns = {
         name: [
-            LevelCounts(day, *(tensors[f"{column}.{index}.{array}"] for array in ("slots", "first_days", "traffic")))
+            LevelCounts(day, *(tensors[f"{column}.{index}.{array}"] for array in _COUNT_ARRAYS))
             for index, day in enumerate(days)
         ]
         for column, (name, days) in enumerate(header.count_days)
