@@ -20,7 +20,7 @@ class EventMatches(NamedTuple):
 def match_events(cache: FileCache, logs: Log, events: Log, night: date, window: int) -> EventMatches | None:
     """Count the keys of the night's events by whether they match a row, or return None without rows or events.
 
-    Rows are sought as far back as three windows and a day.
+    Rows are sought as far back as three windows and a day. `window` is in microseconds.
     """
     calendar = Calendar(logs.schema.inputs.timezone)
     row_files = logs.files_with_rows(calendar.day_of(calendar.start(night) - 3 * window) - DAY, night)

@@ -91,7 +91,7 @@ class Folding:
         return float(self.state_effects[column][UNSEEN]) + self.unseen_weights[column]
 
     def folded(self, fitted: Weights) -> Weights:
-        """Return the fitted weights as they are published."""
+        """Return the fitted weights plus this folding's shifts and averages, which is how they are published."""
         return _added(fitted, [self.shifts, self.averages])
 
     def unfolded(self, model: Model) -> Model:

@@ -2,7 +2,8 @@
 
 1. Write a module here with a class that implements `base.Backend`. Its `put_if` must be an atomic compare-and-swap.
    It raises `StoreError` for a refusal, and `UnreachableError` for a fault that a retry may mend.
-2. Choose it by the location's scheme in `Store.open`. Import it there, so that other bidders needn't load its client.
+2. Choose it by the location's scheme in `Store.open`, in `store/store.py`. Import it there, so that other bidders
+   needn't load its client.
 3. Let the scheme through `config/loading.py`, which refuses any but s3://, and through `locations.resolve`, which
    takes any other location for a local path.
 4. Add it to the `location` fixture in tests/conftest.py, which runs the store's tests on each kind.
