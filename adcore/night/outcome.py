@@ -79,7 +79,7 @@ class IncidentSummary(BaseModel, frozen=True):
 
     @property
     def warning(self) -> str:
-        """The note, followed by the impact and the command to accept the incident, unless a day or hours are missing."""
+        """The note, with the impact and the command to accept it, unless a day or some hours are only missing."""
         if self.check in ("missing", "partial"):
             return self.note
         return f"{self.note}. {self.impact}: `adcore accept CONFIG {self.id}`"
