@@ -63,7 +63,11 @@ def collect_stats(database: Connection, rows: str, schema: LogSchema, location: 
     calendar = Calendar(schema.inputs.timezone)
     groups = database.sql(load_query("file_stats", rows=rows)).to_arrow_table().to_pylist()
     stats.blank = sum(group["rows"] for group in groups if group["blank"])
-    quarters = sorted((group for group in groups if not group["blank"]), key=lambda group: group["faulty_row"] or 0)
+    # DuckDB's groups come in any order. Bad values go by their rows, so that the first is reported.
+    quarters = sorted(
+        (group for group in groups if not group["blank"]),
+        key=lambda group: (group["faulty_row"] or 0, group["first"] or 0),
+    )
     for group in quarters:
         fault = group["fault"] and f"{locate_row(group['faulty_row'])}: {schema.describe_fault(*group['fault'])}"
         if group["quarter"] is None:

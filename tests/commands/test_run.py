@@ -8,7 +8,6 @@ import sys
 from contextlib import closing
 from unittest.mock import Mock
 
-import httpx
 import psutil
 import pytest
 from prefect.exceptions import CancelledRun
@@ -19,7 +18,7 @@ from adcore.flows.nightly import night
 from adcore.flows.states import run_for_result
 from adcore.tasks import night as steps
 from tests.support.project import WORLD, adcore, frame
-from tests.support.servers import free_port
+from tests.support.servers import free_port, prefect_api
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect")]
 
@@ -45,7 +44,8 @@ def test_a_night_is_a_flow_run_that_publishes_to_s3(project, run, bucket, prefec
     assert set(outcome["seconds"]) >= {"extract", "check", "select", "fit", "gate", "refit", "publish"}
     assert "\x1b" not in result.stderr
     assert "Warning" not in result.stderr
-    runs = httpx.post(f"{prefect_server}/flow_runs/filter", trust_env=False).json()
+    with prefect_api(prefect_server) as api:
+        runs = api.post("/flow_runs/filter").json()
     [ours] = [each for each in runs if each["parameters"]["config"] == str(project.path)]
     assert ours["state_type"] == "COMPLETED"
 

@@ -1,6 +1,7 @@
 """A damaged cache is made again from the logs. Where they have expired, the day is left out."""
 
 import logging
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -220,3 +221,11 @@ def test_workers_verify_their_own_caches_also_when_they_take_over_a_day(project,
         [other] = set(cluster.client.nthreads()) - {home.cluster._worker_by_number[home.number]}
         home.cluster._worker_by_number[home.number] = other
         assert clicks(newest) == expected[3]
+
+
+def test_a_survey_lists_its_hours_in_order_whatever_order_duckdb_gives(project):
+    frame(0, SMALL).sample(frac=1, random_state=0).to_csv(project.file(0, "a.csv"), index=False)
+    project.extract(0)
+    [path] = project.config.cache_folder.glob("surveys/*.json")
+    hours = re.findall(r'"(\d{16})":', path.read_text())
+    assert (len(hours), hours) == (24, sorted(hours))

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import boto3
-import httpx
 import pytest
 
 from adcore.errors import StoreError
@@ -14,6 +13,7 @@ from adcore.store.pointer import rollback
 from adcore.store.pruning import prune
 from adcore.store.store import Store
 from tests.support.project import WORLD
+from tests.support.servers import prefect_api
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +29,7 @@ def test_a_process_worker_runs_the_night_from_prefect_yaml(project, prefect_serv
     project.write_days(3)
     python("adcore.flows.pool", "adcore")
     python("prefect", "deploy", "--all", "--no-prompt", "--prefect-file", DEPLOY / "prefect.yaml")
-    with httpx.Client(base_url=prefect_server, trust_env=False) as api:
+    with prefect_api(prefect_server) as api:
         deployment = api.get("/deployments/name/adcore-night/ctr-nightly").json()
         run = api.post(
             f"/deployments/{deployment['id']}/create_flow_run", json={"parameters": {"date": "2026-03-04"}}

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from adcore.store.records import log_day
 from tests.support.project import WORLD, Project, adcore, frame
-from tests.support.servers import eventually, free_port, program, running
+from tests.support.servers import eventually, free_port, prefect_api, program, running
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("serve")]
 
@@ -52,7 +52,7 @@ def served(tmp_path_factory):
     with (
         HTTPServer(("127.0.0.1", 0), Inbox) as inbox,
         running(command, environment, f"{address}/api/deployments/name/adcore-resume/fresh-resume"),
-        httpx.Client(base_url=f"{address}/api", trust_env=False, timeout=60) as api,
+        prefect_api(f"{address}/api") as api,
     ):
         inbox.received, hooks = [], f"http://127.0.0.1:{inbox.server_port}"
         Thread(target=inbox.serve_forever, daemon=True).start()
@@ -67,12 +67,7 @@ def served(tmp_path_factory):
         deployments = {each["name"]: each for each in api.post("/deployments/filter").json()}
         [nightly] = deployments["fresh-nightly"]["schedules"]
         soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=70)).minute} * * * *"}}
-        # Prefect answers 503 while its scheduler has SQLite locked.
-        eventually(
-            lambda: (
-                api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).is_success
-            )
-        )
+        api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).raise_for_status()
         yield SimpleNamespace(
             address=address, api=api, past=past, live=live, fresh=fresh, deployments=deployments, inbox=inbox.received
         )
@@ -83,7 +78,7 @@ def served(tmp_path_factory):
 
 def finished(served, deployment, **request):
     address = f"/deployments/{served.deployments[deployment]['id']}/create_flow_run"
-    run = eventually(lambda: served.api.post(address, json=request).raise_for_status().json())
+    run = served.api.post(address, json=request).raise_for_status().json()
     return eventually(lambda: (latest := served.api.get(f"/flow_runs/{run['id']}").json())["end_time"] and latest, SLOW)
 
 

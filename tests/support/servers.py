@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from prefect.client.base import PrefectHttpxSyncClient
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
 _CLUSTER_SCRIPT = Path(__file__).parents[2] / "deploy/cluster.sh"
@@ -26,6 +27,11 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+def prefect_api(address):
+    """Return an HTTP client that retries as Prefect's own does. The server answers 503 while SQLite is locked."""
+    return PrefectHttpxSyncClient(base_url=address, trust_env=False, timeout=60, raise_on_all_errors=False)
 
 
 def eventually(check, seconds=60):
