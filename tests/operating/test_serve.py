@@ -66,7 +66,8 @@ def served(tmp_path_factory):
             api.post("/block_documents/", json=block).raise_for_status()
         deployments = {each["name"]: each for each in api.post("/deployments/filter").json()}
         [nightly] = deployments["fresh-nightly"]["schedules"]
-        soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=70)).minute} * * * *"}}
+        # Prefect's scheduler looks once a minute, and skips a time that has passed by then.
+        soon = {"schedule": {"cron": f"{(datetime.now(UTC) + timedelta(seconds=150)).minute} * * * *"}}
         api.patch(f"/deployments/{nightly['deployment_id']}/schedules/{nightly['id']}", json=soon).raise_for_status()
         yield SimpleNamespace(
             address=address, api=api, past=past, live=live, fresh=fresh, deployments=deployments, inbox=inbox.received
@@ -163,7 +164,7 @@ def test_a_failure_looks_different_and_notifies(served):
 
 def test_a_scheduled_run_fires_by_itself_publishes_and_pings(served):
     pointer = served.fresh.folder / "models/fresh/latest.json"
-    eventually(lambda: pointer.exists() and ("/ping", "") in served.inbox, SLOW)
+    eventually(lambda: pointer.exists() and ("/ping", "") in served.inbox, 2 * SLOW)
     assert log_day(json.loads(pointer.read_text())["version"]) in (WORLD.date(TODAY - 1), WORLD.date(TODAY))
 
 
