@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import boto3
 from boto3.exceptions import RetriesExceededError
@@ -38,9 +38,10 @@ def new_client(attempts: int = 4) -> "S3Client":
     return boto3.Session().client("s3", config=settings)
 
 
-def list_objects(client: "S3Client", bucket: str, prefix: str) -> Iterator["ObjectTypeDef"]:
-    """Yield the listing's entry for every object under a prefix, across all pages."""
-    for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+def list_objects(client: "S3Client", bucket: str, prefix: str, after: str = "") -> Iterator["ObjectTypeDef"]:
+    """Yield the listing's entry for every object under a prefix, or for those whose rest sorts after `after`."""
+    start: dict[str, Any] = {"StartAfter": prefix + after} if after else {}
+    for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix, **start):
         yield from page.get("Contents", [])
 
 

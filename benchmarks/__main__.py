@@ -10,7 +10,7 @@ from benchmarks.common import Setting
 NAMES = (
     *("speed", "night", "extraction", "scoring", "shapes", "alternatives"),
     *("accuracy", "cold_starts", "positions", "selection", "drill", "alarms"),
-    *("updates", "exploration", "open_rows"),
+    *("updates", "hourly", "exploration", "open_rows"),
     *("scale", "cluster"),
     *(
         f"studies.{each}"
@@ -26,7 +26,7 @@ os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder with the real logs' folders.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep synthetic logs and peers' predictions here.")
-@click.option("--only", default="", help="For drill or alarms: logs, modes and faults, with commas between.")
+@click.option("--only", default="", help="For drill, alarms or hourly: the parts to run, with commas between.")
 @click.option("--write", is_flag=True, help="Put the tables into the docs.")
 def main(names, data, logs, only, write):
     """Run these benchmarks, or all of them, and print their tables."""

@@ -20,8 +20,12 @@ _LEGEND = (
     "held (H), opened an incident (I) or failed (F); and the sound night from which fresh models were published (+). "
     '"Lapsed" means that the fault later passed for sound, and "then" gives a ratio that was still off on the last '
     "sound night. Bold is off by over 10% (30% for the slide), or later than the second sound night. A blank means "
-    "that the log is too short or lacks the column."
+    "that the log is too short or lacks the column. By hours, each day has 24 updates and then its night, a ratio is "
+    "the worst of any hour, and H and I count the fault's hours."
 )
+_BY_THE_HOUR = "synthetic-1000"
+_NOT_BY_THE_HOUR = ("frozen-40", "lost-40", "publisher-40", "gap", "start", "leak", "label", "unseen", "backfill")
+"""The faults that last for months, or that are about a first model, a config or a night's own commands."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,7 @@ def _rollback(trial, damage):
 def _real_change(trial, change):
     """Accept the first alarm and no other, and measure from the next night on."""
     trial.copy_prefix()
+    trial.is_real = True
     for day in trial.days:
         trial.deliver(day, change)
         if trial.accept_change(day, trial.watch(day)):
@@ -240,7 +245,7 @@ SCENARIOS = {
 
 
 def run(setting):
-    names, modes, chosen = subsets(setting, SOURCES, MODES, SCENARIOS)
+    names, modes, chosen = subsets(setting, SOURCES, (*MODES, "hours"), SCENARIOS)
     days = {
         (name, fault): span
         for name in names
@@ -250,28 +255,44 @@ def run(setting):
     if not days:
         yield "None of these logs can have these faults. The real logs need --data."
         return
-    nights = {}
-    for (name, _), span in days.items():
-        nights[name] = min(max(nights.get(name, 0), span.stop + PATIENCE, SOURCES[name].start), SOURCES[name].days)
+    nights = {name: _nights(days, name, "nights") for name, _ in days}
 
     with processes() as pool:
         logs = run_jobs(pool, write_log, {name: (setting, name, count + 1) for name, count in nights.items()})
-        healthy = {(name, mode): (logs[name], mode, nights[name]) for mode in modes for name in logs}
+        healthy = {
+            (name, mode): (logs[name], mode, _nights(days, name, mode))
+            for mode in modes
+            for name in logs
+            if _plays(name, mode)
+        }
         alarms = run_jobs(pool, run_faultless, healthy)
         # The longest go first, so that both processes finish together.
         trials = {
             (name, mode, fault): (logs[name], mode, fault, alarms[name, mode])
             for name, fault in sorted(days, key=lambda key: -len(days[key]))
             for mode in modes
+            if _plays(name, mode, fault)
         }
         cells = run_jobs(pool, _try, trials)
 
     yield _LEGEND
     for mode in modes:
-        noisy = [f"{sum(map(bool, alarms[name, mode]))} of {nights[name]}" for name in logs]
-        rows = [(SCENARIOS[fault].title, *(cells.get((name, mode, fault), "") for name in logs)) for fault in chosen]
-        header = (f"By {mode}", *(SOURCES[name].title for name in logs))
-        yield table(header, [("No fault: nights with an alarm", *noisy), *rows])
+        played = [name for name in logs if _plays(name, mode)]
+        noisy = [f"{sum(map(bool, alarms[name, mode]))} of {len(alarms[name, mode])}" for name in played]
+        rows = [(SCENARIOS[fault].title, *(cells.get((name, mode, fault), "") for name in played)) for fault in chosen]
+        header = (f"By {mode}", *(SOURCES[name].title for name in played))
+        yield table(header, [("No fault: nights with an alarm", *noisy), *(row for row in rows if any(row[1:]))])
+
+
+def _plays(name, mode, fault=None):
+    """Return whether a log, or one of its faults, is played in a mode. Each day by the hour takes 25 runs."""
+    return mode != "hours" or (name == _BY_THE_HOUR and fault not in _NOT_BY_THE_HOUR)
+
+
+def _nights(days, name, mode):
+    """Return how many nights of a log a mode's faults need."""
+    stops = [span.stop + PATIENCE for (log, fault), span in days.items() if log == name and _plays(name, mode, fault)]
+    return min(max([*stops, SOURCES[name].start]), SOURCES[name].days)
 
 
 def _try(log, mode, name, faultless_alarms):

@@ -11,7 +11,7 @@ from adcore.errors import StoreError
 from benchmarks.common import say
 from benchmarks.drill_logs import PROBABILITY
 from benchmarks.faults import inside
-from benchmarks.replay import WINDOW, first_alarm, is_stopped, opened, run_night
+from benchmarks.replay import WINDOW, first_alarm, is_stopped, opened, run_hour, run_night
 from tests.support.project import Project
 
 LEAK = "landing_page"
@@ -25,7 +25,7 @@ class Result:
 
     ratios: list[tuple[float, float]] = field(default_factory=list)
     noticed: tuple[str, int] | None = None
-    """How, and on which night of the fault."""
+    """How, and on which night of the fault or, by the hour, in which of its hours."""
     alarm: str = ""
     lapsed: bool = False
     """Whether a fault that had been noticed passed for sound on a later night."""
@@ -40,7 +40,7 @@ class Run:
     """A project that gets its logs a day at a time."""
 
     def __init__(self, log, mode, name):
-        self.log, self.mode = log, mode
+        self.log, self.mode, self.by_hour = log, mode, {}
         self.project = Project(self.folder(name)).configure(**log.settings)
         (self.project.folder / "logs").mkdir(exist_ok=True)
 
@@ -57,8 +57,22 @@ class Run:
             path.symlink_to(self.log.file(day))
 
     def night(self, day, accept=False):
+        """Run a day's night. By the hour, its updates come first, from the last healthy day on."""
+        if self.mode == "hours" and day >= self.log.source.start - 1 and day not in self.by_hour:
+            requests, self.by_hour[day] = self.requests(day), []
+            for hour in range(1, 25):
+                self.after_update(day, hour, run_hour(self.project, self.log.dates[day], hour))
+                self.by_hour[day].append(self.predictions(requests))
         # Updates get one full night once the window has filled, or they would all stem from a single day.
         return run_night(self.project, self.log.dates[day], self.mode == "updates" and day != WINDOW, accept)
+
+    def after_update(self, day, hour, outcome):
+        if alarm := first_alarm(outcome):
+            say(f"{self.log.folder.name} without a fault, {self.log.dates[day]} {hour}:00: {alarm}")
+
+    def served(self, day):
+        """Return the predictions of the live model after each of a day's updates, if it had any, and as it is now."""
+        return np.array([*self.by_hour.get(day, []), self.predictions(self.requests(day))])
 
     def requests(self, day):
         """Return the next day's healthy rows, without what is known only after a click. The last day stands in."""
@@ -85,7 +99,7 @@ def run_faultless(log, mode, nights):
             say(f"{log.folder.name} {mode} without a fault, {log.dates[day]}: {first_alarm(outcome)}")
         if day == log.source.start - 1:
             shutil.copytree(run.project.folder, run.folder("prefix"), True, shutil.ignore_patterns("predictions-*"))
-        np.save(run.faultless_file(day), run.predictions(run.requests(day)))
+        np.save(run.faultless_file(day), run.served(day))
     return alarms
 
 
@@ -103,6 +117,7 @@ class Trial(Run):
         super().__init__(log, mode, name)
         self.days, self.segment, self.result = days, segment, Result()
         self._faultless_alarms, self._incidents, self._has_accepted = faultless_alarms, set(), False
+        self.is_real = False
 
     def copy_prefix(self):
         shutil.copytree(self.folder("prefix"), self.project.folder, symlinks=True, dirs_exist_ok=True)
@@ -113,33 +128,42 @@ class Trial(Run):
 
     def watch(self, day, accept=False):
         """Run a night, and note whether it noticed anything."""
-        outcome, result = self.night(day, accept), self.result
-        alarms = self.alarms(day, outcome)
+        return self._note(day, self.night(day, accept), day - self.days.start + 1)
+
+    def after_update(self, day, hour, outcome):
+        if day in self.days:
+            self._note(day, outcome, 24 * (day - self.days.start) + hour, is_night=False)
+            if self.is_real:
+                self.accept_change(day, outcome, hour)
+
+    def _note(self, day, outcome, count, is_night=True):
+        """Note whether a run noticed anything, and return its outcome. It is the fault's `count`-th night or hour."""
+        alarms, result = self.alarms(day, outcome), self.result
         self._incidents |= {each.id for each in opened(outcome) if (each.check, each.column) in alarms}
         if self._has_accepted:
             result.alarms_after_accept += bool(alarms)
         elif result.noticed:
             is_open = any(each.is_open and each.id in self._incidents for each in outcome.incidents)
-            result.lapsed |= day in self.days and not (is_open or is_stopped(outcome))
+            result.lapsed |= is_night and day in self.days and not (is_open or is_stopped(outcome))
         elif self._incidents or (alarms and day in self.days):  # holding a sound night isn't noticing
             how = outcome.status if outcome.status in alarms and day in self.days else "incident"
-            result.noticed = how, day - self.days.start + 1
+            result.noticed = how, count * (24 if is_night and self.mode == "hours" else 1)
             result.alarm = first_alarm(outcome)
         return outcome
 
-    def accept(self, day, outcome):
+    def accept(self, day, outcome, hour=None):
         """Accept once: the hold if there is one, or else a new incident, by preference on the segment's column."""
         if is_stopped(outcome):
-            self.night(day, accept=True)
+            run_hour(self.project, self.log.dates[day], hour, accept=True) if hour else self.night(day, accept=True)
         elif incidents := opened(outcome):
             column = self.segment and self.segment.column
             self.command("accept", max(incidents, key=lambda each: each.column == column).id)
 
-    def accept_change(self, day, outcome):
+    def accept_change(self, day, outcome, hour=None):
         """Accept a real change if this is its first alarm, and return whether it was."""
         if self._has_accepted or not self.alarms(day, outcome):
             return False
-        self.accept(day, outcome)
+        self.accept(day, outcome, hour)
         self._has_accepted = True
         return True
 
@@ -148,15 +172,20 @@ class Trial(Run):
             raise RuntimeError(f"adcore {arguments[0]}: {ran.output}")
 
     def ratio(self, day, change=None, version=None):
-        """Return the mean prediction over the faultless run's, which is first scaled by any real change."""
+        """Return the mean prediction over the faultless run's, which is first scaled by any real change.
+
+        By the hour, it is the ratio of the day's worst hour.
+        """
         requests = self.requests(day)
-        ours, faultless = self.predictions(requests, version), np.load(self.faultless_file(day))
+        ours = self.predictions(requests, version)[None] if version else self.served(day)
+        faultless = np.load(self.faultless_file(day))[-len(ours) :]
         before, after = requests[PROBABILITY], (change(requests, day) if change else requests)[PROBABILITY]
 
         def within(mask):
             if not before[mask].sum():
                 return np.nan
-            return float(ours[mask].sum() / faultless[mask].sum() * before[mask].sum() / after[mask].sum())
+            ratios = ours[:, mask].sum(axis=1) / faultless[:, mask].sum(axis=1) * before[mask].sum() / after[mask].sum()
+            return float(ratios[np.argmax(np.abs(np.log(ratios)))])
 
         return within(inside(requests, None)), within(inside(requests, self.segment)) if self.segment else np.nan
 

@@ -41,7 +41,7 @@ def ipinyou(folder):
     )
     rows["click"] = rows.bidid.isin(rows.bidid[rows.logtype == "2"]).astype(int)
     rows = rows.sort_values("timestamp", ignore_index=True).drop_duplicates("bidid")
-    return settings, rows.assign(day=pd.to_datetime(rows.timestamp.str[:8]).dt.date), date(2013, 6, 11)
+    return settings, _dated(rows, pd.to_datetime(rows.timestamp.str[:14])), date(2013, 6, 11)
 
 
 def open_bandit(folder):
@@ -60,7 +60,7 @@ def ebnerd(folder):
         "features": {"categorical": EBNERD_FEATURES},
     }
     rows = pd.read_parquet(path)
-    return settings, rows.assign(day=rows.impression_time.dt.date), date(2023, 5, 30)
+    return settings, _dated(rows, rows.impression_time), date(2023, 5, 30)
 
 
 def kuairand(folder):
@@ -73,4 +73,8 @@ def kuairand(folder):
     }
     rows = pd.read_csv(path, dtype=dict.fromkeys(KUAIRAND_FEATURES, str))
     times = pd.to_datetime(rows.time_ms, unit="ms", utc=True).dt.tz_convert(zone)
-    return settings, rows.assign(day=times.dt.date), date(2022, 5, 7)
+    return settings, _dated(rows, times), date(2022, 5, 7)
+
+
+def _dated(rows, times):
+    return rows.assign(day=times.dt.date, hour=times.dt.hour)

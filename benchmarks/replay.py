@@ -45,6 +45,14 @@ def run_night(project, date, update, accept=False):
         return Failure([str(error)])
 
 
+def run_hour(project, date, hour, accept=False):
+    """Run the hourly update that reads up to so many hours into a day."""
+    try:
+        return project.hourly(date, hour, accept=accept)
+    except AdcoreError as error:
+        return Failure([str(error)])
+
+
 def is_stopped(outcome):
     return outcome.status in ("held", "failed")
 

@@ -1,21 +1,27 @@
 """A model's Prefect deployments, with the schedule of its config."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
+from zoneinfo import ZoneInfo
 
 from prefect.deployments.runner import RunnerDeployment
-from prefect.schedules import Cron
+from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from adcore.config.schema import Config, Weekday
 from adcore.flows import backfill, nightly, rollback
 
+_MINUTES_PAST_THE_HOUR = 10
+"""When hourly updates start. Earlier more often finds the last hour's files missing; later leaves bidders staler."""
+
 
 def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
-    """Yield a model's deployments: nightly, update, backfill, rollback and resume.
+    """Yield a model's deployments: nightly, update, hourly, backfill, rollback and resume.
 
-    The nightly one is scheduled on the config's days for retraining, and the update on the other days.
+    The nightly one is scheduled on the config's days for retraining, and the update on the other days. The hourly one
+    is scheduled only if the config asks for that.
     """
     hour, minute = map(int, config.schedule.at.split(":"))
     retrain = config.schedule.retrain
@@ -29,9 +35,13 @@ def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
         for kind, on in days.items()
         if on
     }
+    if every := config.schedule.update_every:
+        anchor = datetime(2026, 1, 1, minute=_MINUTES_PAST_THE_HOUR, tzinfo=ZoneInfo(config.logs.timezone))
+        schedules["hourly"] = Interval(every, anchor_date=anchor, timezone=config.logs.timezone, slug="hourly")
     flows: dict[str, Any] = {
         "nightly": nightly.night,
         "update": nightly.update,
+        "hourly": nightly.hourly,
         "backfill": backfill.backfill,
         "rollback": rollback.rollback,
         "resume": rollback.resume,

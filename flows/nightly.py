@@ -1,4 +1,4 @@
-"""The night flow, which retrains in full, and the update flow, which folds new rows into the latest model."""
+"""The night flow, which retrains in full, and the flows that fold a day's or some hours' rows into the latest model."""
 
 import datetime
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from prefect.utilities.annotations import quote
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
-from adcore.flows.scheduling import await_logs, run_name, scheduled_time
+from adcore.errors import LogError
+from adcore.flows.scheduling import await_logs, hourly_run_name, run_name, scheduled_time
 from adcore.flows.states import final_state
 from adcore.logs.cache import cache_lock
 from adcore.night.checked_days import CheckedDays, extract_and_check
@@ -20,10 +21,11 @@ from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
 from adcore.night.publishing import holds_before_training
 from adcore.night.records import record_announced
-from adcore.night.schedule import log_day_for, require_date_for_accept
+from adcore.night.schedule import log_day_for, log_time_for, require_date_for_accept, time_to_catch_up
+from adcore.store.records import LogTime
 from adcore.tasks import artifacts, notifications
 from adcore.tasks import night as steps
-from adcore.tasks.timing import stopwatch
+from adcore.tasks.timing import stopwatch, timed
 
 Argument = TypeVar("Argument")
 
@@ -65,6 +67,36 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
     return _run_flow(load_config(config), date, publish, accept, update=True)
 
 
+@flow(
+    name="adcore-hourly",
+    flow_run_name=hourly_run_name,
+    on_failure=[notifications.notify_failure],
+    on_crashed=[notifications.notify_failure],
+)
+def hourly(
+    config: str, until: datetime.datetime | None = None, publish: bool = True, accept: bool = False
+) -> State[Any]:
+    """Fold the latest hours into the latest model, judge it and publish it.
+
+    Args:
+        config: The path of the model's config file.
+        until: The rows before this time are used. Without an offset, it is in the logs' time zone. Left empty, it is
+            the end of the last hour that the logs have in full.
+        publish: Switch off to only report, and leave the store as it is.
+        accept: Overrule what held that day's latest hourly update. This goes on the record.
+    """
+    settings = load_config(config)
+    # Scheduled runs that queued behind a long night would use up the runner's slots, which a rollback needs too.
+    with cache_lock(settings, wait=bool(until) or accept) as is_free:
+        time: LogTime | str = "another run is under way, so the next update takes these hours"
+        if is_free:
+            time = log_time_for(settings, until) if until else steps.due_update(settings, scheduled_time())
+        if isinstance(time, str):
+            return final_state("skipped", f"Nothing to do: {time}.", None)
+        notify = partial(notifications.announce, settings) if publish else None
+        return _end(settings, run_steps(settings, time, notify, publish=publish, accept=accept))
+
+
 def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
     """Do a night or update flow's work: await late logs, run the steps, show the outcome and return the final state."""
     day = date or log_day_for(config, scheduled_time())
@@ -74,31 +106,55 @@ def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept:
         await_logs(config, day, scheduled_time() + config.schedule.wait)
     # A backfill sends the notifications for its nights.
     notify = partial(notifications.announce, config) if publish and not runtime.flow_run.parent_flow_run_id else None
-    outcome = run_steps(config, day, notify, publish=publish, accept=accept, update=update, scheduled=not date)
+    return _end(
+        config, run_steps(config, day, notify, publish=publish, accept=accept, update=update, scheduled=not date)
+    )
+
+
+def _end(config: Config, outcome: Outcome) -> State[Any]:
+    """Show a run's outcome in the UI, and return its final state."""
     artifacts.show_outcome(config.name, outcome, outcome.plots)
     return final_state(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
 
 
 def run_steps(
     config: Config,
-    day: datetime.date,
+    until: datetime.date | LogTime,
     notify: Callable[[Outcome], None] | None = None,
     *,
     publish: bool = True,
     accept: bool = False,
     update: bool = False,
     scheduled: bool = False,
+    base: str | None = None,
 ) -> Outcome:
-    """Run a night or an update. `notify` is called with its outcome, and the options are those of `plan_run`."""
+    """Run a night or an update, up to the end of a day or to a log time within one.
+
+    `notify` is called with its outcome, and the options are those of `plan_run`.
+    """
+    time = until if isinstance(until, LogTime) else LogTime(until)
     with cache_lock(config), stopwatch(steps.STEPS_IN_A_NIGHT) as seconds:
-        plan = steps.plan(config, day, publish, accept, update, scheduled)
+        plan = steps.plan(config, time, publish, accept, update, scheduled, base)
         data = extract_and_check(plan, steps.extract, lambda plan, window: steps.check(plan, _quoted(window)))
-        outcome = _train_and_publish(plan, data).model_copy(update={"seconds": seconds})
+        outcome = _catch_up(plan, _train_and_publish(plan, data), notify).model_copy(update={"seconds": seconds})
         outcome = steps.report(plan, _quoted(data), outcome)
         if notify:
             notify(outcome)
-        record_announced(plan.store, day)
+        record_announced(plan.store, time)
         return outcome
+
+
+def _catch_up(plan: RunPlan, night: Outcome, notify: Callable[[Outcome], None] | None) -> Outcome:
+    """Bring a night's version up to the hours that are already live, if any, and return the night's outcome."""
+    if plan.until or night.status != "stored" or not night.version:
+        return night
+    if not (time := time_to_catch_up(plan.store, night.version)):
+        return night
+    try:
+        with timed("catch up"):
+            return night.followed_by(run_steps(plan.config, time, notify, base=night.version))
+    except LogError as error:  # it is in the hours since, and the next update will fail on it
+        return night.model_copy(update={"warnings": [*night.warnings, f"the hours since can't be added: {error}"]})
 
 
 def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
@@ -112,10 +168,18 @@ def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
     if data.earlier_verdict:
         return steps.finish_earlier_run(plan, quoted_data, data.earlier_verdict)
 
+    if data.parent and plan.until:
+        parent = steps.load_parent(plan, quoted_data, data.parent)
+        fit = steps.fit_new_hours(plan, _quoted(parent), quoted_data)
+        if broken := list(check_weights(fit.refit.model)):
+            return steps.hold(plan, quoted_data, broken)
+        validation = steps.gate_hours(plan, quoted_data, _quoted(parent), _quoted(fit))
+        return steps.publish(plan, quoted_data, _quoted(fit.refit), validation)
+
     if data.parent:
         parent = steps.load_parent(plan, quoted_data, data.parent)
         rows, candidate = parent.rows, steps.fit_early_rows(parent)
-        refit = steps.fit_all_rows(parent, candidate, quoted_data)
+        refit = steps.fit_all_rows(config, parent, candidate, quoted_data)
     else:
         rows = steps.split(plan, quoted_data)
         candidate = steps.fit(config, rows, steps.select(config, rows, quoted_data), quoted_data)

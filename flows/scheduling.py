@@ -3,6 +3,7 @@
 import datetime
 import logging
 import time
+from zoneinfo import ZoneInfo
 
 from prefect import runtime
 
@@ -35,6 +36,17 @@ def run_name() -> str:
         return f"{settings.name} {date or log_day_for(settings, scheduled_time())}"
     except ConfigError:  # the flow itself reports it
         return str(config)
+
+
+def hourly_run_name() -> str:
+    """Return an hourly flow run's name for the UI: the model, and the time that it was given or scheduled for."""
+    config, until = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("until")
+    try:
+        settings = load_config(config)
+    except ConfigError:  # the flow itself reports it
+        return str(config)
+    when = until or f"{scheduled_time().astimezone(ZoneInfo(settings.logs.timezone)):%Y-%m-%d %H:%M}"
+    return f"{settings.name} {when}"
 
 
 def await_logs(config: Config, day: datetime.date, deadline: datetime.datetime) -> None:

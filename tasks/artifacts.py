@@ -17,7 +17,9 @@ def show_outcome(name: str, outcome: Outcome, plots: Iterable[str]) -> None:
     ]
     lines += [f"- **{label}:** {_escape_markdown(fact)}" for label, fact in outcome.facts() if label != "reason"]
     lines += [f"\n![plot]({plot})" for plot in plots]
-    create_markdown_artifact("\n".join(lines), _artifact_key(name, "night"), f"The night of {outcome.date}")
+    kind = "hourly" if outcome.until else "night"
+    description = f"The hours up to {outcome.until:%Y-%m-%d %H:%M}" if outcome.until else f"The night of {outcome.date}"
+    create_markdown_artifact("\n".join(lines), _artifact_key(name, kind), description)
 
 
 def show_table(name: str, kind: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

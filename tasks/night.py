@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, datetime
 from typing import Any
 
 from prefect import task
@@ -11,19 +11,20 @@ from prefect.client.schemas.objects import State
 
 from adcore.config.schema import Config
 from adcore.errors import UnreachableError
-from adcore.night import checked_days, publishing, training, updating
+from adcore.night import checked_days, publishing, readiness, training, updating
 from adcore.night.anchoring import columns_to_keep
 from adcore.night.checked_days import CheckedDays, ExtractedWindow
+from adcore.night.hourly_validation import validate_hours
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan, plan_run
 from adcore.night.predecessors import StoredModel
 from adcore.night.split import Split, split_by_time
 from adcore.night.training import CandidateModel, Hyperparameters, RefitModel
-from adcore.night.updating import ParentState
+from adcore.night.updating import HourlyFit, ParentState
 from adcore.night.validation import Validation, validate
 from adcore.report.page import write_report
 from adcore.store.findings import Finding
-from adcore.store.records import Verdict
+from adcore.store.records import LogTime, Verdict
 from adcore.tasks.timing import timed
 
 logger = logging.getLogger(__name__)
@@ -59,11 +60,20 @@ def logs_are_late(config: Config, day: date) -> bool:
         return checked_days.logs_are_late(config, day)
 
 
+@task(name="wait", task_run_name="find complete hours", **OPTIONS)
+def due_update(config: Config, scheduled: datetime) -> LogTime | str:
+    """Return how far a scheduled hourly update can read, or why it has nothing to do."""
+    with timed("wait"):
+        return readiness.due_update(config, scheduled)
+
+
 @task(name="plan", task_run_name="plan", **OPTIONS)
-def plan(config: Config, day: date, publish: bool, accept: bool, update: bool, scheduled: bool) -> RunPlan:
+def plan(
+    config: Config, time: LogTime, publish: bool, accept: bool, update: bool, scheduled: bool, base: str | None
+) -> RunPlan:
     """Resolve the run's window, and the versions that it is compared with."""
     with timed("plan"):
-        return plan_run(config, day, publish, accept, update, scheduled)
+        return plan_run(config, time.day, publish, accept, update, scheduled, time.minute, base)
 
 
 @task(name="extract", task_run_name="extract", **OPTIONS)
@@ -98,7 +108,7 @@ def select(config: Config, rows: Split, data: CheckedDays) -> Hyperparameters:
 def fit(config: Config, rows: Split, hyperparameters: Hyperparameters, data: CheckedDays) -> CandidateModel:
     """Fit the candidate, on all the rows before the holdout."""
     with timed("fit"):
-        return training.fit_candidate(config, rows, hyperparameters, data.changes)
+        return training.fit_candidate(config, rows, hyperparameters, data)
 
 
 @task(name="refit", task_run_name="refit", **OPTIONS)
@@ -123,10 +133,24 @@ def fit_early_rows(parent: ParentState) -> CandidateModel:
 
 
 @task(name="refit", task_run_name="refit", **OPTIONS)
-def fit_all_rows(parent: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
+def fit_all_rows(config: Config, parent: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
     """Fit the update to publish, on all the new rows."""
     with timed("refit"):
-        return updating.fit_all_rows(parent, candidate, data)
+        return updating.fit_all_rows(config, parent, candidate, data)
+
+
+@task(name="fit", task_run_name="fit", **OPTIONS)
+def fit_new_hours(plan: RunPlan, parent: ParentState, data: CheckedDays) -> HourlyFit:
+    """Fit an hourly update, on all its new rows."""
+    with timed("fit"):
+        return updating.fit_new_hours(plan, parent, data)
+
+
+@task(name="gate", task_run_name="gate", **OPTIONS)
+def gate_hours(plan: RunPlan, data: CheckedDays, parent: ParentState, fit: HourlyFit) -> Validation:
+    """Validate an hourly update against the version that its day began with."""
+    with timed("gate"):
+        return validate_hours(plan, data, parent, fit)
 
 
 @task(name="gate", task_run_name="gate", **OPTIONS)

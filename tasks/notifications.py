@@ -16,13 +16,16 @@ logger = logging.getLogger(__name__)
 
 
 def announce(config: Config, outcome: Outcome) -> None:
-    """Notify people of a run's hold or of its new warnings on the data, and ping unless the run was held."""
-    if outcome.status == "held":
+    """Notify people of a run's hold or of its new warnings on the data, and ping if it is a night that passed.
+
+    Hourly updates don't ping, or they would hide a night that never ran.
+    """
+    if outcome.status == "held" and outcome.has_news:
         notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings]))
-        return
-    if outcome.announcements:
+    elif outcome.has_news:
         notify(config, f"{outcome.headline}, with a warning", "\n".join(outcome.announcements))
-    ping(config)
+    if outcome.status != "held" and not outcome.until:
+        ping(config)
 
 
 def notify(config: Config, subject: str, body: str) -> None:

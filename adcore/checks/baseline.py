@@ -17,7 +17,7 @@ from adcore.checks.profile import Profile, odds_of
 from adcore.compiled import Floats
 from adcore.days.contingency import ContingencyTable
 from adcore.features.inputs import Input
-from adcore.logs.calendar import DAY, DAY_LENGTH
+from adcore.logs.calendar import DAY, DAY_LENGTH, HOUR_LENGTH
 
 RECENT_DAYS = 14
 """The number of sound days that a day is compared with. More follow drift more slowly; fewer are noisier."""
@@ -41,6 +41,8 @@ _MIN_FAMILIAR_SHARE = 0.05
 
 Lower lets one stray hour make a level familiar; higher takes a growing level for a new one.
 """
+_SHORTEST_DAY = 23
+"""The hours of a whole day on which the clocks go forward."""
 
 ChangeFilter = Callable[[DataFinding], bool]
 """A predicate on a change's accepted finding: whether the change restarts some check's baseline."""
@@ -152,6 +154,14 @@ def days_since(today: date, days: Sequence[Profile]) -> int:
     return (today - days[-1].date).days - 1
 
 
+def share_of_day(today: Profile, days: Sequence[Profile]) -> float:
+    """Return the share of the earlier days' rows that are in the hours which today has so far: 1 for a whole day."""
+    hours = -((today.start - today.stop) // HOUR_LENGTH)
+    if hours >= _SHORTEST_DAY or not days:
+        return 1.0
+    return (sum(sum(day.hourly_rows[:hours]) for day in days) + 1) / (sum(sum(day.hourly_rows) for day in days) + 1)
+
+
 @dataclass(frozen=True)
 class ColumnComparison:
     """One column's counts by level on a day, beside those of the same levels on earlier days.
@@ -211,7 +221,8 @@ class ColumnComparison:
         todays_share = (self.table.positives + self.table.negatives) / max(
             self.today.positives + self.today.negatives, 1
         )
-        return np.asarray(past_share >= _MIN_FAMILIAR_SHARE * todays_share)
+        # In a day's first hours a few levels have all the traffic, which says nothing of their share of the day.
+        return np.asarray(past_share >= _MIN_FAMILIAR_SHARE * todays_share * share_of_day(self.today, self.days))
 
     def earlier(self, max_days: int) -> list["ColumnComparison"]:
         """Return a comparison of each of the last `max_days` earlier days with the days before it, oldest first.

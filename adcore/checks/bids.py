@@ -6,6 +6,7 @@ requests first, and a segment's shift is relative to the other requests.
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +67,8 @@ class EarlierVersion(NamedTuple):
     """The days from the version's cut-off to the new model's."""
     changes: Sequence[Change]
     """The changes that have been accepted, or have ended, since the version was trained."""
+    folded_for: date | None = None
+    """The day for which an hourly version's levels have their past."""
 
 
 class BidShift(NamedTuple):
@@ -76,11 +79,19 @@ class BidShift(NamedTuple):
     findings: list[Finding]
 
 
-def measure_shift(new: Model, folding: Folding, earlier: EarlierVersion, requests: Shard) -> BidShift:
+def measure_shift(
+    new: Model,
+    folding: Folding,
+    earlier: EarlierVersion,
+    requests: Shard,
+    unsettled: Sequence[Scope] = (),
+    leeway: float = 0,
+) -> BidShift:
     """Return how far the new model's mean prediction is from an earlier version's, overall and in large segments.
 
-    Both models score a sample of the requests, on the levels that the earlier version knows. A shift beyond its limit
-    is a finding, unless an accepted change covers it or it undoes a fault.
+    Both models score a sample of the requests, on the levels that the earlier version knows and that aren't
+    `unsettled`. A shift beyond its limit and the `leeway` is a finding, unless an accepted change covers it or it
+    undoes a fault.
 
     Levels are meant to age, so the new model's `folding` gives them the past that the earlier version takes them to
     have: that of the day when bidders got it or, where it knows no past, that of the requests' own day.
@@ -88,6 +99,7 @@ def measure_shift(new: Model, folding: Folding, earlier: EarlierVersion, request
     old, days = earlier.model, earlier.days[-_EVIDENCE_DAYS:]
     accepted = [change.finding for change in earlier.changes]
     changed = [Scope(column=finding.column, level=finding.level) for finding in accepted if finding.level is not None]
+    changed += unsettled
 
     def terms(piece: PredictedRows) -> Floats:
         traffic = piece.shard.weights * _known_rows_mask(old, piece.shard) * outside_mask(changed, piece.shard)
@@ -96,7 +108,7 @@ def measure_shift(new: Model, folding: Folding, earlier: EarlierVersion, request
 
     segments = large_segments(new.inputs.columns, days[-1:])
     own_day, known_past = days[-1].date.toordinal(), earlier.manifest.training.past
-    served_on = own_day + 1 + folding.history.lag
+    served_on = earlier.folded_for.toordinal() if earlier.folded_for else own_day + 1 + folding.history.lag
     correction = folding.as_of({name: served_on if name in known_past else own_day for name in folding.history.columns})
     scored = predict(
         rows_of([systematic_sample(requests, _SAMPLE_REQUESTS)]),
@@ -112,7 +124,7 @@ def measure_shift(new: Model, folding: Folding, earlier: EarlierVersion, request
     variance += _sampling_variance(totals) + np.append(0, _sampling_variance(totals[0] - totals[1:]))
     chance = _SIGMAS * np.sqrt(variance)
     drift = np.clip(_DAILY_DRIFT * (earlier.age - 1), 0, _MAX_DRIFT)
-    limits = np.log([_MAX_OVERALL_SHIFT, *[_MAX_SEGMENT_SHIFT] * len(segments)]) + chance + drift
+    limits = np.log([_MAX_OVERALL_SHIFT, *[_MAX_SEGMENT_SHIFT] * len(segments)]) + chance + drift + leeway
 
     excused = totals[:, 0] <= _MIN_SEGMENT_SHARE * totals[0, 0]
     excused |= any(finding.level is None for finding in accepted)

@@ -14,14 +14,14 @@ from scipy.special import expit, ndtri
 from adcore.checks.segments import Segment, sum_by_segment, worst_first
 from adcore.compiled import Floats
 from adcore.evaluation.metrics import log_loss, paired_difference
-from adcore.evaluation.predictions import PredictedRows, Predictions
+from adcore.evaluation.predictions import PredictedRows, Predictions, recalibrated
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import encode_columns
 from adcore.serving.ranking import as_rows
 from adcore.serving.scorer import Scorer
 from adcore.store.findings import Check, Finding
 
-CANDIDATE, CONSTANT, INCUMBENT, REFIT = "candidate", "constant", "incumbent", "refit"
+CANDIDATE, CONSTANT, INCUMBENT, REFIT, PARENT = "candidate", "constant", "incumbent", "refit", "parent"
 """The names of the models' scores in `Predictions`."""
 POSITIVES_TO_COMPARE = 5
 """The fewest positives on which losses are compared.
@@ -66,6 +66,16 @@ MAX_UPDATE_MISCALIBRATION = 1.07
 """The factor by which an update may move further from calibrated on its new rows, with the same trade-off.
 
 It is tighter than a night's, since an update fits only those rows.
+"""
+_MAX_HOURLY_MISCALIBRATION = 1.15
+"""The same factor for a day's hourly updates together, besides one standard error.
+
+They follow the latest hours more than the day's first, so it is wider than for one update of the whole day.
+"""
+_NEWEST_SIGMAS = 2.0
+"""The standard errors by which an hour's rate must differ for an update to follow it, away from its day's.
+
+Fewer let chance excuse a broken trainer; more hold updates when the rate moves with the time of day.
 """
 _READ_BACK_TOLERANCE = 1e-6
 """The relative error allowed in the stored version's probabilities. Lower trips on rounding; higher hides bugs."""
@@ -140,8 +150,36 @@ def check_refit(
     # Both models are scored on the same labels, so a third of a standard error is enough for chance.
     allowed = np.log(drift) + errors / 3
     excess = np.maximum(refit - np.maximum(earlier, 0), np.minimum(earlier, 0) - refit) - allowed
+    yield from _disagreement(excess, np.array([earlier, refit, allowed]), segments, before_shown)
+
+
+def check_hourly_update(
+    day: Predictions, newest: Predictions, incumbent_shown: str, segments: Sequence[Segment]
+) -> Iterator[Finding]:
+    """Yield findings as `check_refit` does, for a day's hourly updates together, lest a fault pass in small steps.
+
+    The incumbent is the version that the updates began from, and `day` has all the rows since. A rate may move with the
+    time of day, so the refit may follow what its `newest` rows clearly show, and stay as far out as its parent was.
+    """
+    shown = f"{incumbent_shown}, on rows that the refit has learned"
+    yield from check_loss(recalibrated(day), REFIT, INCUMBENT, "refit", shown)
+    (earlier, errors), (parent, _), (refit, _) = (_log_ratios(day, n, segments) for n in (INCUMBENT, PARENT, REFIT))
+    lately, lately_errors = _log_ratios(newest, INCUMBENT, segments)
+    followed = earlier - np.where(np.abs(lately) > _NEWEST_SIGMAS * lately_errors, lately, 0)
+    allowed = np.log(_MAX_HOURLY_MISCALIBRATION) + errors
+    targets = np.array([earlier, followed, 0 * earlier])
+    high, low = np.maximum(targets.max(axis=0) + allowed, parent), np.minimum(targets.min(axis=0) - allowed, parent)
+    excess = np.maximum(refit - high, low - refit)
+    yield from _disagreement(excess, np.array([earlier, refit, allowed]), segments, incumbent_shown)
+
+
+def _disagreement(excess: Floats, figures: Floats, segments: Sequence[Segment], before_shown: str) -> Iterator[Finding]:
+    """Yield a finding for where the refit has moved furthest beyond its limit, if it has anywhere.
+
+    `figures` has, by segment, the log ratio before, the refit's, and how much further from calibrated it may be.
+    """
     for index, segment in worst_first(excess, segments)[:1]:
-        ratio_before, ratio_after, limit = np.exp([earlier[index], refit[index], allowed[index]])
+        ratio_before, ratio_after, limit = np.exp(figures[:, index])
         yield Finding(
             check="refit",
             evidence=f"the refit disagrees with {before_shown}{f' where {segment}' if segment else ''}: predicted over "

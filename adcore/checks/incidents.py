@@ -5,6 +5,7 @@ incident is no fault. A change is an accepted incident that lasts.
 """
 
 from datetime import date, datetime
+from math import hypot, log
 
 from pydantic import BaseModel, Field
 
@@ -22,6 +23,11 @@ RATE_CHECKS: tuple[Check, ...] = ("labels", "level")
 """The checks that measure the odds of a positive: overall, or of one level. A fall reaches back a label window."""
 COLUMN_CHECKS: tuple[Check, ...] = ("empty", "recoded", "rescaled", "leak")
 """The checks on the values of one column. Once a finding is accepted, the column's effects are learned afresh."""
+_SIGMAS = 2.5
+"""The standard errors by which two measurements of one rate may differ.
+
+More let an accept of a few hours cover another fault; fewer ask for it again as the day goes on.
+"""
 
 
 class DataFinding(Finding, frozen=True):
@@ -43,6 +49,12 @@ class DataFinding(Finding, frozen=True):
     def kind(self) -> tuple[Check, str | None, int | None, bool]:
         """The finding's check, column, level and direction. Findings of one kind can be one incident."""
         return *self.subject, self.is_a_rise
+
+    def could_be(self, other: "DataFinding") -> bool:
+        """Return whether another finding resembles this one or, for a rate, differs from it only by chance."""
+        if self.resembles(other) or self.kind != other.kind or not (self.measured and other.measured and self.error):
+            return self.resembles(other)
+        return abs(log(self.measured / other.measured)) < _SIGMAS * hypot(self.error, other.error)
 
     def recurs_in(self, other: "DataFinding") -> bool:
         """Return whether another finding resembles this finding, at an overlapping time of day."""
@@ -119,7 +131,8 @@ class Accept(BaseModel, frozen=True):
         if finding.needs_no_baseline:
             return shown.finding.needs_no_baseline
         in_time = Scope(shown.since, shown.finding.stop).overlap(finding.start, finding.stop)
-        return bool(in_time) and any(map(finding.is_near, shown.measurements))
+        has_grown = finding.stop > shown.finding.stop and finding.could_be(shown.finding)
+        return bool(in_time) and (has_grown or any(map(finding.is_near, shown.measurements)))
 
 
 class Change(BaseModel, frozen=True):

@@ -15,7 +15,7 @@ from adcore.days.contingency import ContingencyTable, add_tables
 from adcore.days.day import HOURS, Day
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input, Inputs
-from adcore.features.levels import Levels
+from adcore.features.levels import Levels, find_levels
 from adcore.logs.calendar import HOUR_LENGTH, Calendar
 from adcore.rows.shard import Shard, rows_of
 
@@ -170,13 +170,13 @@ class DayRows:
         The levels must be sorted.
         """
         excluded, start = self.excluded, self.day.start
+        scoped = {Input(scope.column, "category").encoded_name for scope in excluded if scope.column}
 
         def sums(shard: Shard) -> Floats:
             found = _levels(column, shard)
-            places = np.searchsorted(levels, found.values)
-            wanted = np.append(levels, -1)[places] == found.values
-            cells = (places * HOURS + found.repeat_per_value((shard.times - start) // HOUR_LENGTH))[wanted]
-            weights = (found.repeat_per_value(row_weights)[wanted] for row_weights in _label_weights(shard, excluded))
+            wanted, places = find_levels(found.values, levels)
+            rows = shard.take(found.repeat_per_value(np.arange(shard.stored_rows))[wanted], scoped)
+            cells, weights = places * HOURS + (rows.times - start) // HOUR_LENGTH, _label_weights(rows, excluded)
             return np.array([np.bincount(cells, cell_weights, len(levels) * HOURS) for cell_weights in weights], float)
 
         return rows_of([self.day.shard]).sum(sums).reshape(2, len(levels), HOURS)

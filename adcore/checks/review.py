@@ -56,10 +56,13 @@ def review(
     history: History,
     rulings: Rulings,
     legacy: Mapping[date, LegacyRecord],
+    checked_before: Sequence[date] = (),
+    by_the_hour: bool = False,
 ) -> Review:
     """Run the data checks on the extraction's days, oldest first, and return the incidents, accepts and changes.
 
-    The days' records are added to `history`, but not saved. `label_window` is in microseconds.
+    The days' records are added to `history`, but not saved. `label_window` is in microseconds. The window's
+    days that weren't extracted, `checked_before`, stand as they were recorded.
     """
     calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
     first_days = _review_first_days(days, extraction.dates, history, rulings, calendar)
@@ -67,11 +70,10 @@ def review(
         incident for incident in (*first_days.incidents, *rulings.rollbacks) if incident.since < extraction.cutoff
     ]
     unaccepted = [incident for incident in declared if not rulings.accept_of(incident.finding)]
-    tracker = IncidentTracker(
-        inputs, label_window, history, rulings, legacy, first_days, [incident.finding.scope for incident in unaccepted]
-    )
+    scopes = [incident.finding.scope for incident in unaccepted]
+    tracker = IncidentTracker(inputs, label_window, history, rulings, legacy, first_days, scopes, by_the_hour)
 
-    first, records = min([*days, *history.dates()]), []
+    first, records = min([*days, *history.dates()]), list(filter(None, map(history.get, checked_before)))
     for when in (when for when in extraction.dates if when >= first):
         record = history.get(when)
         # A day whose logs have gone since it was checked stands as it was.
@@ -103,7 +105,11 @@ def _review_first_days(
         return FirstDays()
     totals = [record.totals for record in map(history.get, recorded) if record]
     totals += [DayTotals.of(day, calendar) for day in days.values()]
-    changes = (accept.incident.since for accept in rulings.accepts if accept.incident.finding.check == "labels")
+    changes = (
+        accept.incident.since
+        for accept in rulings.accepts
+        if accept.incident.finding.check == "labels" and accept.incident.is_open
+    )
     return check_first_days(sorted(totals, key=lambda day: day.date), min(changes, default=inf))
 
 

@@ -101,6 +101,13 @@ def read_rulings(store: Store, calendar: Calendar, extra_accepts: Iterable[Accep
     return Rulings([*in_force.values(), *unsaved.values()], incidents, [*unsaved.values()])
 
 
+def last_ruled_at(store: Store) -> datetime | None:
+    """Return the time of the store's latest accept or rollback, or None if it has had neither."""
+    pointer, accepts = store.last_pointer(), (store.read(_Accepts, _ACCEPTS_KEY) or _Accepts()).accepts
+    rollbacks = (move.at for move in (pointer.history if pointer else []) if move.action == "rollback")
+    return max((*rollbacks, *(accept.at for accept in accepts)), default=None)
+
+
 def record_accepts(store: Store, accepts: Sequence[Accept]) -> None:
     """Append accepts to the store's list, skipping any that it has, so that a retry does no harm."""
 

@@ -9,6 +9,8 @@
 
 A day's record follows from its rows, the rulings and the record before it. It is worked out again whenever one of
 those has changed, and otherwise read from the store.
+
+A day is in progress while an hourly update has only its first hours. What those show is less sure than a whole day.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,7 +25,7 @@ from adcore.checks.data.first_days import FirstDays
 from adcore.checks.data.pipeline import level_scopes, run_data_checks
 from adcore.checks.data.rates import MAX_STEP_RATIO, RETURN_RATIO
 from adcore.checks.history import DayRecord, DayTotals, History
-from adcore.checks.incidents import RATE_CHECKS, Accept, Change, DataFinding, Incident
+from adcore.checks.incidents import COLUMN_CHECKS, RATE_CHECKS, Accept, Change, DataFinding, Incident
 from adcore.checks.legacy import LegacyRecord
 from adcore.checks.profile import DayRows
 from adcore.checks.rulings import Rulings
@@ -31,7 +33,7 @@ from adcore.checks.scope import Scope
 from adcore.days.day import Day
 from adcore.features.inputs import Input, Inputs
 from adcore.files import digest
-from adcore.logs.calendar import DAY_LENGTH, Calendar
+from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH, Calendar
 
 _CHECKS_VERSION = 1
 """The version of the data checks. Raising it has the days in the window checked again."""
@@ -39,6 +41,16 @@ _MAX_DORMANT_TIME = 7 * DAY_LENGTH
 """How long a level must be gone for its incident to close.
 
 Shorter forgets the fault of a paused campaign; longer goes on warning of a campaign that has ended.
+"""
+_POSITIVES_TO_CLEAR = 1000
+"""The positives that a day in progress needs to show that a fault in a column or in the lift is over.
+
+Fewer may be too few to show the fault, which is then learned; more delay the first update after it.
+"""
+_MAX_QUIET_START = 12 * HOUR_LENGTH
+"""How long a day in progress may have no rows, if earlier days don't say otherwise.
+
+Longer is slower to notice that a new log has stopped; shorter flags quiet nights.
 """
 
 
@@ -55,6 +67,8 @@ class IncidentTracker:
     first_days: FirstDays
     declared: Sequence[Scope]
     """The scopes of the incidents that no day's checks found: rollbacks, and a broken start."""
+    by_the_hour: bool = False
+    """Whether the run is an hourly update."""
 
     def record(self, day: Day) -> DayRecord:
         """Return the day's stored check result, or check the day again if its rows, rulings or past have changed."""
@@ -71,6 +85,7 @@ class IncidentTracker:
             [list(scope) for scope in self.declared if scope.start < day.stop],
             sorted({accept.incident.model_dump_json() for accept in self.rulings.accepts if _may_cover(accept, day)}),
             *filter(None, [day.multiple_positives]),  # the day's content has every label as 0 or 1
+            *filter(None, [self._is_in_progress(day) and "in progress"]),
         )
         if (stored := self.history.get(day.date)) and stored.fingerprint == fingerprint:
             return stored
@@ -78,6 +93,10 @@ class IncidentTracker:
         return self._check_day(
             DayRows(day, self.inputs), baseline, previous, DayRecord(totals=totals, fingerprint=fingerprint)
         )
+
+    def _is_in_progress(self, day: Day) -> bool:
+        """Return whether the day is in progress."""
+        return self.by_the_hour and day.stop < Calendar(self.inputs.timezone).end(day.date)
 
     def _check_day(self, rows: DayRows, baseline: Baseline, previous: DayRecord | None, record: DayRecord) -> DayRecord:
         """Run the data checks on a day, and return `record` with its incidents, accepts, changes and profile filled in.
@@ -87,12 +106,15 @@ class IncidentTracker:
         day, earlier = rows.day, {incident.id: incident for incident in previous.incidents} if previous else {}
         had_baseline = day.date > self.first_days.provisional_until and bool(baseline.latest)
         visible = [incident for incident in earlier.values() if _can_show(incident.finding, rows)]
-        ongoing = [incident.finding for incident in visible if incident.is_open]
+        ongoing, in_progress = [incident.finding for incident in visible if incident.is_open], self._is_in_progress(day)
+        findings = self._findings(rows, baseline if had_baseline else None, ongoing)
+        if in_progress and day.positives < _POSITIVES_TO_CLEAR:
+            findings += _carried_over(ongoing, findings, day)
 
         incidents, accepted = list[Incident](), list[Incident]()
-        for finding in sorted(self._findings(rows, baseline if had_baseline else None, ongoing), key=lambda f: f.start):
+        for finding in sorted(findings, key=lambda finding: finding.start):
             reaches_the_end = finding.stop == day.stop
-            if _repeats_new_change(finding, baseline):
+            if _repeats_new_change(finding, baseline, in_progress):
                 continue
             if shown := self._accepted_incident(finding, previous):
                 accepted.append(shown)
@@ -136,6 +158,9 @@ class IncidentTracker:
         """Return the day's findings: those of the data checks and of its legacy record, or that it is missing."""
         day = rows.day
         if not day.content:
+            is_early = self._is_in_progress(day) and day.stop - day.start < _MAX_QUIET_START
+            if is_early and not (baseline and run_data_checks(rows, baseline)):
+                return []
             evidence = "missing day: its logs have no rows"
             return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]
         findings = [self._extend_by_label_window(finding) for finding in run_data_checks(rows, baseline, ongoing)]
@@ -200,9 +225,20 @@ def _incident_continued_by(
     )
 
 
-def _repeats_new_change(finding: DataFinding, baseline: Baseline) -> bool:
+def _carried_over(ongoing: Sequence[DataFinding], found: Sequence[DataFinding], day: Day) -> list[DataFinding]:
+    """Return, for a day so far, the ongoing findings that take many rows to show and that haven't shown again yet."""
+    subjects = {finding.subject for finding in found}
+    return [
+        finding.model_copy(update={"start": day.start, "stop": day.stop})
+        for finding in ongoing
+        if finding.check in (*COLUMN_CHECKS, "lift") and finding.subject not in subjects
+    ]
+
+
+def _repeats_new_change(finding: DataFinding, baseline: Baseline, in_progress: bool) -> bool:
     """Return whether the finding only repeats an accepted change, of which the baseline has no whole day yet."""
-    lasting = (change for change in baseline.changes if not change.ended and finding.resembles(change.finding))
+    is_alike = finding.could_be if in_progress else finding.resembles
+    lasting = (change for change in baseline.changes if not change.ended and is_alike(change.finding))
     return any(not baseline.has_followed(change) for change in lasting)
 
 
@@ -214,6 +250,9 @@ def _with_change_added(baseline: Baseline, accepted: Incident, finding: DataFind
     known = finding.needs_no_baseline and any(change.finding.subject == finding.subject for change in baseline.changes)
     if known or finding.check in ("missing", "counts"):
         return baseline
+    # As its day goes on, a finding's start wavers. Each new start would be a new change, and take a full training.
+    if finding.stop > accepted.finding.stop > max(finding.start, finding.stop - DAY_LENGTH) and accepted.is_open:
+        finding = finding.model_copy(update={"start": accepted.finding.start})
     return baseline.with_changes([*baseline.changes, Change(incident=accepted.id, finding=finding)])
 
 

@@ -4,6 +4,7 @@ import datetime
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -36,6 +37,27 @@ class Date(click.DateTime):
     def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
         """Return the placeholder that the help shows for a date."""
         return "YYYY-MM-DD"
+
+
+class Time(click.DateTime):
+    """The click type of a time option: a date with hours and minutes, and perhaps an offset."""
+
+    name = "time"
+
+    def __init__(self) -> None:
+        clocks = ("%H:%M", "%H:%M:%S")
+        super().__init__([f"%Y-%m-%d{gap}{clock}{zone}" for zone in ("", "%z") for gap in "T " for clock in clocks])
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """Parse an option's value as a time, and fail with an example if it is none."""
+        with suppress(click.BadParameter):
+            if (time := super().convert(value, param, ctx)).year >= 1990:
+                return time
+        return self.fail(f"{value!r} is not a time such as 2026-03-06T13:00", param, ctx)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        """Return the placeholder that the help shows for a time."""
+        return "YYYY-MM-DDTHH:MM"
 
 
 PATH = click.Path(path_type=Path)

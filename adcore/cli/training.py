@@ -13,6 +13,7 @@ from adcore.cli.shared import (
     PATH,
     Date,
     Result,
+    Time,
     command,
     config_argument,
     date_option,
@@ -20,6 +21,7 @@ from adcore.cli.shared import (
     format_table,
     read_config,
 )
+from adcore.errors import ConfigError
 
 if TYPE_CHECKING:
     from adcore.config.schema import Config
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 _no_publish_option = click.option("--no-publish", is_flag=True, help="Only report: leave the store as it is.")
 _accept_option = click.option(
-    "--accept", is_flag=True, help="Overrule what held this night when it last ran. This goes on the record."
+    "--accept", is_flag=True, help="Overrule what held this run when it last ran. This goes on the record."
 )
 
 
@@ -45,11 +47,25 @@ def run(config: Path, date: datetime.date | None, no_publish: bool, accept: bool
 @command
 @config_argument
 @date_option
+@click.option("--until", type=Time(), help="Use the rows before this time, in logs.timezone, and not a whole day.")
 @_no_publish_option
 @_accept_option
-def update(config: Path, date: datetime.date | None, no_publish: bool, accept: bool) -> Result:
+def update(
+    config: Path, date: datetime.date | None, until: datetime.datetime | None, no_publish: bool, accept: bool
+) -> Result:
     """Fold the new rows into the latest model."""
-    return _outcome_result(run_night(config, date, not no_publish, accept, update=True))
+    if not until:
+        return _outcome_result(run_night(config, date, not no_publish, accept, update=True))
+    if date:
+        raise ConfigError("--until names its own day, so it can't go with --date")
+    from adcore.night.schedule import log_time_for
+
+    log_time_for(read_config(config), until)
+    with _prefect_session(config):
+        from adcore.flows import nightly
+        from adcore.flows.states import run_for_result
+
+        return _outcome_result(run_for_result(nightly.hourly, str(config.absolute()), until, not no_publish, accept))
 
 
 def _outcome_result(outcome: "Outcome") -> Result:

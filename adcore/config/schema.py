@@ -51,6 +51,13 @@ def _check_rate_or_column(value: Any) -> Any:
     return value
 
 
+def _check_interval(interval: timedelta) -> timedelta:
+    """Return the interval between updates unchanged, or raise unless it is from a minute to half a day."""
+    if not timedelta(minutes=1) <= interval <= timedelta(hours=12):
+        raise ValueError('it must be from "1m" to "12h"; for daily updates, see schedule.retrain')
+    return interval
+
+
 def _check_encoding(name: str) -> str:
     """Return the name unchanged, or raise if it isn't a text encoding that Python knows."""
     try:
@@ -216,11 +223,12 @@ class Cluster(Section):
 
 
 class Schedule(Section):
-    """The [schedule] section: when runs start, how long they wait for logs, when to retrain, and whom to tell."""
+    """The [schedule] section: when runs start, how long they wait for logs, what they do, and whom they tell."""
 
     at: Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")] = "04:00"
     wait: Annotated[timedelta, BeforeValidator(duration)] = timedelta(hours=6)
     retrain: Annotated[tuple[Weekday, ...], BeforeValidator(_as_list)] = get_args(Weekday)
+    update_every: Annotated[timedelta, BeforeValidator(duration), AfterValidator(_check_interval)] | None = None
     notify: Annotated[tuple[Block, ...], BeforeValidator(_as_list)] = ()
     ping: Block | None = None
 
@@ -243,6 +251,13 @@ class Config(Section):
     schedule: Schedule = Schedule()
     folder: Path
     """The config file's folder, where relative paths start. It is not a key of the file."""
+
+    @model_validator(mode="after")
+    def _check_updates(self) -> Self:
+        """Refuse hourly updates of a model that learns open rows, since it can't be updated."""
+        if self.schedule.update_every and self.label.use_open_rows:
+            raise ValueError("schedule.update_every can't go with label.use_open_rows, whose models aren't updated")
+        return self
 
     @property
     def store_location(self) -> str:

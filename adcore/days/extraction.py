@@ -62,15 +62,20 @@ class Extraction:
 
 
 def extract(
-    config: Config, night: date, inputs: Inputs | None = None, days: int | None = None, earlier: Sequence[date] = ()
+    config: Config,
+    night: date,
+    inputs: Inputs | None = None,
+    days: int | None = None,
+    earlier: Sequence[date] = (),
+    until: int | None = None,
 ) -> Extraction:
     """Return the days of the night's training window, extracting from the logs any that the cache lacks.
 
     They are preceded by the days of the sorted `earlier` dates that have logs or are cached. `inputs` and the number of
-    `days` override the config's.
+    `days` override the config's. The logs are read up to the night's end, or else up to the instant `until` within it.
     """
     with cache_lock(config):
-        extractor = _Extractor(config, _cluster(config), night, inputs or configured_inputs(config))
+        extractor = _Extractor(config, _cluster(config), night, until, inputs or configured_inputs(config))
         attempt = partial(extractor.window_days, days or config.train.days)
         extraction = attempt(config.label.use_open_rows)
         if config.label.use_open_rows and not (
@@ -87,12 +92,19 @@ def extract(
         return extraction
 
 
-def window_dates(config: Config, night: date) -> list[date]:
+def scan(config: Config, first: date, last: date) -> tuple[Log, Log | None]:
+    """Return the logs and any events of some days, with their files' stats, without extracting anything."""
+    with cache_lock(config):
+        extractor = _Extractor(config, _cluster(config), last, None, configured_inputs(config))
+        return extractor.scan_logs(first, config.train.exclude), extractor.scan_events(first, config.train.exclude)
+
+
+def window_dates(config: Config, night: date, until: int | None = None) -> list[date]:
     """Return the days of the night's training window, less those under train.exclude.
 
     With label.use_open_rows they include the open days, which `extract` drops if it can't measure delays.
     """
-    dates = _window(config, night, config.train.days, config.label.use_open_rows)[1]
+    dates = _window(config, night, until, config.train.days, config.label.use_open_rows)[1]
     return [day for day in dates if day not in config.train.exclude]
 
 
@@ -107,10 +119,10 @@ def evict_old_days(config: Config, newest: Day, oldest_used: date | None = None)
     run_everywhere(placement.cluster if placement else None, partial(FileCache.of(config).evict_days_before, oldest))
 
 
-def _window(config: Config, night: date, days: int, use_open_rows: bool) -> tuple[int, list[date]]:
+def _window(config: Config, night: date, until: int | None, days: int, use_open_rows: bool) -> tuple[int, list[date]]:
     """Return the night's cut-off instant, and every date of its training window, including excluded dates."""
     calendar = Calendar(config.logs.timezone)
-    now = calendar.end(night)
+    now = until or calendar.end(night)
     closed = now - config.label.window // MICROSECOND
     cutoff = now if use_open_rows else closed
     return cutoff, days_from(calendar.day_of(closed - 1) - (days - 1) * DAY, calendar.day_of(cutoff - 1))
@@ -130,22 +142,22 @@ def _cluster(config: Config) -> Cluster | None:
 class _Extractor:
     """Scans the logs as one night finds them, and extracts days from them."""
 
-    def __init__(self, config: Config, cluster: Cluster | None, night: date, inputs: Inputs) -> None:
-        self._config, self._cluster, self._night, self._inputs = config, cluster, night, inputs
+    def __init__(self, config: Config, cluster: Cluster | None, night: date, until: int | None, inputs: Inputs) -> None:
+        self._config, self._cluster, self._night, self._until, self._inputs = config, cluster, night, until, inputs
         self._cache, self._finder = FileCache.of(config), FileFinder(config.folder)
         self._label_window = config.label.window // MICROSECOND
 
     def window_days(self, days: int, use_open_rows: bool) -> Extraction:
         """Extract a training window of this many days. With events, also measure their matches and delays."""
         night, excluded = self._night, self._config.train.exclude
-        cutoff, dates = _window(self._config, night, days, use_open_rows)
+        cutoff, dates = _window(self._config, night, self._until, days, use_open_rows)
         extraction = Extraction(night, cutoff, [day for day in dates if day not in excluded])
         if not extraction.dates:
             raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
         run_everywhere(self._cluster, self._cache.sweep)
-        logs = self._scan_logs(dates[0], excluded)
+        logs = self.scan_logs(dates[0], excluded)
         _refuse_unknown_inputs(logs)
-        if events := self._scan_events(dates[0], excluded):
+        if events := self.scan_events(dates[0], excluded):
             events.refuse_faults(dates[0], night)
         self._add_days(logs, events, extraction)
         extraction.files = logs.files_of(days_from(dates[0], night))
@@ -157,8 +169,9 @@ class _Extractor:
             extraction.missing_events = [
                 day for day in days_from(extraction.days[0].date, night) if events.lacks_partition(day)
             ]
-            count_matches = partial(match_events, self._cache, logs, events, night, self._label_window)
-            [extraction.event_matches] = run_jobs(self._cluster, [(night.toordinal(), count_matches)])
+            if not self._until:  # it reads the whole day's logs
+                count_matches = partial(match_events, self._cache, logs, events, night, self._label_window)
+                [extraction.event_matches] = run_jobs(self._cluster, [(night.toordinal(), count_matches)])
             _measure_delays(extraction, self._label_window)
         return extraction
 
@@ -169,7 +182,7 @@ class _Extractor:
         """
         extraction = Extraction(self._night, cutoff, dates)
         others = set(days_from(dates[0], self._night + DAY)) - set(dates)
-        logs, events = self._scan_logs(dates[0], others), self._scan_events(dates[0], others)
+        logs, events = self.scan_logs(dates[0], others), self.scan_events(dates[0], others)
         if events:
             for day in dates:
                 events.refuse_faults(day, day)
@@ -182,14 +195,14 @@ class _Extractor:
         """Return the file of each table under logs.lookups, by name."""
         return {name: self._finder.find_one(path) for name, path in self._config.logs.lookups.items()}
 
-    def _scan_logs(self, first: date, unneeded: Collection[date]) -> Log:
+    def scan_logs(self, first: date, unneeded: Collection[date]) -> Log:
         """Return the main log, scanned from `first` to the night. Files of `unneeded` days may be unreadable."""
         stager = Stager(LogSchema.of_logs(self._config, self._inputs), self._finder, self._lookups, self._cache)
         logs = Log(self._config.logs.path, self._finder, stager)
         logs.scan(self._cluster, first, self._night, unneeded)
         return logs
 
-    def _scan_events(self, first: date, unneeded: Collection[date]) -> Log | None:
+    def scan_events(self, first: date, unneeded: Collection[date]) -> Log | None:
         """Return the events log, scanned from `first` to the night, or None if the label is a column."""
         if not (patterns := self._config.label.events):
             return None
@@ -200,7 +213,7 @@ class _Extractor:
     def _add_days(self, logs: Log, events: Log | None, extraction: Extraction) -> None:
         """Get each of `extraction.dates` from the cache or the logs, and add the days to the extraction."""
         cluster, window, rate = self._cluster, self._label_window, self._config.train.negative_rate
-        now = Calendar(self._config.logs.timezone).end(self._night)
+        now = self._until or Calendar(self._config.logs.timezone).end(self._night)
         settings = shard_settings(logs.schema, events.schema if events else None, window, rate)
         lookups = list(self._lookups.values())
         plans = (plan_day(day, extraction.cutoff, now, logs, events, window, lookups) for day in extraction.dates)

@@ -97,7 +97,7 @@ class LabelledRows:
         """Record how many of the day's rows have no known label: their window is open, or overlaps missing events."""
         day, logs = self.day, self._plan.logs
         end = Calendar(logs.schema.inputs.timezone).end(day.date)
-        if day.gaps or day.stop < end:
+        if day.gaps or (day.stop < end and any(logs.files[log_file].last >= day.stop for log_file in self.files)):
             logs.define(self._cursor, "logged", self.files)
             in_gaps = f"time >= {day.start} AND time < {day.stop} AND NOT ({self._time_condition(day.start, day.stop)})"
             counts = f"count(*) FILTER ({in_gaps}), count(*) FILTER (time >= {day.stop} AND time < {end})"

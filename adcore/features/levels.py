@@ -165,3 +165,14 @@ def deduplicate_lists(items: Integers, bounds: Integers, no_value: Any) -> tuple
         start, stop = rows + bounds[row], rows + bounds[row + 1]
         starts[row + 1] = sort_and_deduplicate(hashes, start, stop, starts[row], no_value)
     return hashes[: starts[rows]], starts
+
+
+def find_levels(values: Integers, levels: Integers) -> tuple[Integers, Integers]:
+    """Return the indices of the hashes that are among a few sorted levels, and each one's index into those."""
+    # A table of the low bits rules out most values, much faster than a search.
+    may_match = np.zeros(1 << 16, bool)
+    may_match[levels.astype(np.uint16)] = True
+    suspects = np.flatnonzero(may_match[values.astype(np.uint16)])
+    places = np.searchsorted(levels, values[suspects])
+    is_match = np.append(levels, -1)[places] == values[suspects]
+    return suspects[is_match], places[is_match]

@@ -176,7 +176,9 @@ def fold(
     folding = replace(
         folding,
         shifts=replace(shifts, intercept=sum(map(folding.unseen_effect, columns), 0.0)),
-        averages=_overlaid(parent.averages, averages) if parent else averages,
+        averages=replace(parent.averages, intercept=0.0).overlaid(averages.slots, averages.values)
+        if parent
+        else averages,
     )
     if folding.training_only:
         so_far = replace(model, weights=folding.folded(model.weights))
@@ -242,12 +244,6 @@ def _by_slot(model: Model, shifts: Mapping[str, LevelTable], sample: Sequence[Sh
     return Weights(model.weights.bits, 0.0, slots, values.astype(np.float32))
 
 
-def _overlaid(older: Weights, newer: Weights) -> Weights:
-    """Return the newer weights, extended by the slots that only the older have."""
-    slots, first = np.unique(np.append(newer.slots, older.slots), return_index=True)
-    return replace(newer, slots=slots, values=np.append(newer.values, older.values)[first])
-
-
 def _occurrences(ascending: Integers, slots: Integers) -> Integers:
     """Return how often each slot occurs in a sorted array."""
     return np.asarray(np.searchsorted(ascending, slots, "right") - np.searchsorted(ascending, slots))
@@ -255,6 +251,6 @@ def _occurrences(ascending: Integers, slots: Integers) -> Integers:
 
 def _added(weights: Weights, shifts: Sequence[Weights], sign: int = 1) -> Weights:
     """Return the weights with the shifts added, or subtracted for a `sign` of -1. A shifted slot must be in use."""
-    values = weights.values + sign * sum(shift.table[weights.slots] for shift in shifts if len(shift.slots))
+    values = weights.values + sign * sum(shift.at(weights.slots) for shift in shifts if len(shift.slots))
     intercept = weights.intercept + sign * sum(shift.intercept for shift in shifts)
     return replace(weights, intercept=intercept, values=values)

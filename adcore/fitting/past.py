@@ -13,7 +13,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -122,6 +121,8 @@ class History:
         columns, usual = {}, dict(self.usual_new_shares)
         for name, added in _count_levels(shards, list(self.columns), self.bits, self.timezone).items():
             days = list(self.columns[name])
+            if days and added and days[-1].day == added[0].day:  # an update that began in the middle of a day
+                added[0] = _of_day(added[0].day, [LevelTable(c.slots, c.traffic) for c in (days.pop(), added[0])])
             shares = [new.share for new in _new_levels([*days, *added], self.bits)][len(days) :]
             usual.setdefault(name, float(np.median(shares[1:] or shares)))
             for counts, share in zip(added, shares, strict=True):
@@ -174,8 +175,7 @@ class History:
     def states_when_logged(self, column: str, since: int = 0) -> Iterator[tuple[int, LevelTable]]:
         """Yield each day from `since` on, with the states that the levels of its rows had on it."""
         tally = _Tally(self.columns[column], self.bits)
-        for day, parts in groupby((each for each in self.columns[column] if each.day >= since), attrgetter("day")):
-            slots = _union(list(parts), self.bits)  # a day has two parts if an update began in the middle of it
+        for day, slots, *_ in (each for each in self.columns[column] if each.day >= since):
             yield day, LevelTable(slots, spill_if_needed(tally.states(day - self.lag, slots)))
 
     def marked(self, shards: Sequence[Shard]) -> list[Shard]:
@@ -190,10 +190,10 @@ class History:
         ]
 
     def compacted(self) -> "History":
-        """Return the history with its older days merged. It gives the same states from its newest day on."""
+        """Return the history with its older days merged. It gives the same states from the day before its newest on."""
         columns = {}
         for name, days in self.columns.items():
-            older = [each for each in days if each.day < days[-1].day - self.lag]
+            older = [each for each in days if each.day < days[-1].day - 1 - self.lag]
             columns[name] = [_Tally(older, self.bits).merged(), *days[len(older) :]] if older else list(days)
         return replace(self, columns=columns)
 
@@ -253,11 +253,16 @@ def _count_levels(
     pieces = sorted(rows_of(shards).sum(count), key=lambda piece: piece[:2]) if columns else []
     for day, of_day in groupby(pieces, lambda piece: piece[0]):
         for name, tables in zip(columns, zip(*(piece[2] for piece in of_day), strict=True), strict=True):
-            slots, traffic = map(spill_if_needed, add_up(tables))
-            first_days, from_restart = (np.broadcast_to(value, len(slots)) for value in (day, False))
-            counted[name].append(LevelCounts(day, slots, first_days, from_restart, traffic))
+            counted[name].append(_of_day(day, tables))
             memory.release_pages()
     return counted
+
+
+def _of_day(day: int, tables: Sequence[LevelTable]) -> LevelCounts:
+    """Return one day's counts, from the levels' traffic in its parts."""
+    slots, traffic = map(spill_if_needed, add_up(tables))
+    first_days, from_restart = (np.broadcast_to(value, len(slots)) for value in (day, False))
+    return LevelCounts(day, slots, first_days, from_restart, traffic)
 
 
 def _new_levels(days: Sequence[LevelCounts], bits: int) -> Iterator[_NewLevels]:
@@ -275,8 +280,6 @@ def _is_restart(day: int, new_share: float, usual: float, previous: LevelCounts 
     """Return whether a day is a restart, given its share of traffic on new levels and the counts before it."""
     if not previous or day > previous.day + 1:
         return True
-    if day == previous.day:
-        return previous.is_restart
     return new_share > _RESTART_SHARE and new_share * (1 - usual) > _RESTART_ODDS * usual * (1 - new_share)
 
 

@@ -6,7 +6,7 @@ m and q are the parent's means and precisions after ageing. The drift is the sha
 drawn afresh each day: see `Posterior.with_drift`. Vectors are in the new rows' `ParameterLayout`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from adcore import memory
 from adcore.compiled import Floats
+from adcore.features.levels import Feature
 from adcore.fitting.design import Design
 from adcore.fitting.fit import FINE_TOLERANCE, MAX_STEPS, posterior_at, run_solver
 from adcore.fitting.layout import ParameterLayout
@@ -74,9 +75,9 @@ class Updater:
         self._known_entries = np.flatnonzero(indices >= 0)
         self._parent_subset = parent.take(indices[self._known_entries])
 
-    def fit(self, drift: float) -> Update:
-        """Age the parent's posterior at this drift, and fit the new rows with the result as the prior."""
-        layout, aged = self._layout, self._parent_subset.with_drift(drift, self._days)
+    def fit(self, drift: float, own_drifts: Mapping[Feature, float] | None = None) -> Update:
+        """Age the parent's posterior at this drift or a feature's own, and fit the new rows with that as the prior."""
+        layout, aged = self._layout, self._parent_subset.with_drift(drift, self._days, own_drifts)
         means, prior = np.zeros(layout.size, np.float32), layout.by_feature(aged.l2)
         means[self._known_entries], means[-1] = aged.weights.values, aged.weights.intercept
         prior[self._known_entries] = aged.prior
@@ -86,7 +87,7 @@ class Updater:
         run_solver(objective, precision, FINE_TOLERANCE * total_loss(objective.rows), MAX_STEPS)
         return Update(
             objective,
-            partial(self._parent.with_drift, drift, self._days),
+            partial(self._parent.with_drift, drift, self._days, own_drifts),
             means,
             prior,
             layout.without_copies(objective.information()),
@@ -105,3 +106,17 @@ class Updater:
                     break
                 update, best = other, best + step
         return DRIFTS[best], update
+
+    def evidence_by_feature(self, update: Update, drifts: Sequence[float]) -> dict[Feature, Floats]:
+        """Return each feature's log marginal likelihood at each of some drifts, up to a constant, from just one fit.
+
+        With all the other weights as they were fitted, the rows say of a weight w: b w − ½ h w².
+        """
+        known, objective = self._known_entries, update.objective
+        h = update.information[known].astype(float)
+        b = (objective.precision[known] + h) * objective.parameters[known] + h * update.means[known]
+        terms = np.zeros((len(drifts), self._layout.size))
+        for row, aged in zip(terms, (self._parent_subset.with_drift(each, self._days) for each in drifts), strict=True):
+            m, q = aged.weights.values, aged.precision
+            row[known] = b * m - h * m * m / 2 + ((b - h * m) ** 2 / (q + h) - np.log1p(h / q)) / 2
+        return {feature: terms[:, table].sum(axis=1) for feature, table in self._layout.tables.items()}

@@ -104,7 +104,7 @@ def _predictors(
 
     def trained(settings: Config, name: str) -> Model:
         with progress_step(f"training {name}"):
-            return fit_candidate(settings, rows, select_hyperparameters(settings, rows), data.changes).model
+            return fit_candidate(settings, rows, select_hyperparameters(settings, rows), data).model
 
     ours, tabulator = trained(config, OURS), Tabulator.of(config, data.sound.days, rows.fit)
     yield OURS, model_predictor(ours)

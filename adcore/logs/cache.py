@@ -9,7 +9,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -100,14 +100,18 @@ class FileCache:
 
 
 @contextmanager
-def cache_lock(config: Config) -> Iterator[None]:
-    """Lock the model's cache, first waiting for any other run that has it. The system frees a killed run's lock."""
+def cache_lock(config: Config, wait: bool = True) -> Iterator[bool]:
+    """Lock the model's cache, and yield whether it is locked, as it always is if it may `wait` for another run.
+
+    The system frees a killed run's lock.
+    """
     config.cache_folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(config.cache_folder / "lock", is_singleton=True, thread_local=False)
+    acquired: AbstractContextManager[object] | None
     try:
         acquired = lock.acquire(blocking=False)
     except Timeout:
-        logger.info("waiting for another run of %s to finish", config.name)
-        acquired = lock.acquire()
-    with acquired:
-        yield
+        logger.info("%s another run of %s", "waiting for" if wait else "giving way to", config.name)
+        acquired = lock.acquire() if wait else None
+    with acquired or nullcontext():
+        yield bool(acquired)

@@ -9,8 +9,9 @@ from adcore.features.values import EPOCH
 MICROSECOND = timedelta(microseconds=1)
 DAY = timedelta(days=1)
 HOUR_LENGTH = 3_600_000_000
-"""In microseconds, as is `DAY_LENGTH`."""
+"""In microseconds, as are the other lengths."""
 DAY_LENGTH = 24 * HOUR_LENGTH
+MINUTE_LENGTH = HOUR_LENGTH // 60
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,16 @@ class Weights:
         slots, first = np.unique(self.slots & np.uint32((1 << bits) - 1), return_index=True)
         return Weights(bits, self.intercept, slots, self.values[first])
 
+    def at(self, slots: Integers) -> Floats:
+        """Return the weights at some slots, without building the dense table. The slots in use must be ascending."""
+        places = np.searchsorted(self.slots, slots)
+        return np.asarray(np.append(self.values, 0)[places] * (np.append(self.slots, -1)[places] == slots), np.float32)
+
+    def overlaid(self, slots: Integers, values: Floats) -> "Weights":
+        """Return the weights with these values at these slots, which needn't be in use yet."""
+        slots, first = np.unique(np.append(slots, self.slots), return_index=True)
+        return Weights(self.bits, self.intercept, slots, np.append(values, self.values)[first])
+
     def slots_of(self, levels: Levels) -> Levels:
         """Return the slot of each hashed level."""
         return Levels(levels.values & np.uint32((1 << self.bits) - 1), levels.starts)

@@ -57,13 +57,16 @@ class Posterior:
         weights = replace(self.weights, slots=slots.astype(np.uint32), values=values.astype(np.float32))
         return self.updated_with(replace(self, weights=weights, precision=precision, prior=prior))
 
-    def with_drift(self, drift: float, days: float) -> "Posterior":
+    def with_drift(self, drift: float, days: float, own_drifts: Mapping[Feature, float] | None = None) -> "Posterior":
         """Return the posterior aged by `days`: means shrink towards 0, and precisions towards the prior.
 
         Each day, the share `drift` of every effect's variance is drawn afresh from its prior. So a level with much
-        traffic is soon as uncertain as one with less, and follows its latest days.
+        traffic is soon as uncertain as one with less, and follows its latest days. Some features may have their
+        `own_drifts`. A slot's feature is known by its λ.
         """
-        retained = np.float32((1 - drift) ** days)
+        retained = np.full(len(self.prior), (1 - drift) ** days, np.float32)
+        for feature, own in (own_drifts or {}).items():
+            retained[self.prior == np.float32(self.l2[feature])] = (1 - own) ** days
         precision = 1 / (retained / self.precision + (1 - retained) / self.prior)
         intercept_precision = 1 / (1 / self.intercept_precision + drift * days)
         weights = replace(self.weights, values=np.sqrt(retained) * self.weights.values)

@@ -1,7 +1,7 @@
 """The first steps of a run: extracting its days, checking them, and naming the version that their sound rows make."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import islice
 from typing import NamedTuple
@@ -16,7 +16,8 @@ from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction, extract
 from adcore.errors import LogError, NoLogsError
-from adcore.logs.calendar import DAY_LENGTH, MICROSECOND
+from adcore.logs.calendar import DAY_LENGTH, MICROSECOND, MINUTE_LENGTH
+from adcore.night.lateness import SoundHours
 from adcore.night.ledger import Ledger, make_ledger
 from adcore.night.lineage import Lineage, find_lineage, name_version
 from adcore.night.notes import file_notices, run_notes
@@ -69,6 +70,10 @@ class SoundDays(NamedTuple):
         later = [(day, rows_between([shard], start)) for day, shard in zip(*self, strict=True) if day.stop > start]
         return SoundDays([day for day, rows in later if rows], [rows[0] for _, rows in later if rows])
 
+    def last(self, days: int) -> "SoundDays":
+        """Return the newest few days."""
+        return SoundDays(self.days[-days:], self.shards[-days:])
+
     def new_to(self, parent: StoredModel | None) -> "SoundDays":
         """Return the days and rows after the parent's cut-off, or all of them if there is no parent."""
         return self.since(parent.manifest.cutoff) if parent else self
@@ -92,6 +97,7 @@ class CheckedDays:
     late_events: list[Finding]
     """A finding if the night's own day has no file of events."""
     lineage: Lineage
+    hours: SoundHours
     earlier_days: list[date]
     """Sound days from before the window that would fill it up to half, if they haven't been extracted yet."""
     version: str
@@ -113,6 +119,13 @@ class CheckedDays:
         return self.sound.new_to(self.parent)
 
     @property
+    def typical_rows(self) -> list[Shard]:
+        """Learned rows that show the mix of the traffic: the new ones, or the last 24 hours if those are more."""
+        new = self.to_learn
+        start = new.days[-1].stop - DAY_LENGTH
+        return (self.sound.since(start) if self.parent and self.parent.manifest.cutoff > start else new).shards
+
+    @property
     def changes(self) -> list[Change]:
         """The accepted changes that move bids, which the model has to follow."""
         return [change for change in self.review.changes if change.moves_bids]
@@ -124,11 +137,13 @@ def extract_days(plan: RunPlan, earlier: Sequence[date] = ()) -> ExtractedWindow
     If an earlier version reads other columns, the newest days are extracted again with those, for the gate.
     """
     config = plan.config
-    window = extract(config, plan.date, earlier=earlier)
+    days = plan.first_day and min((plan.window[-1] - plan.first_day).days + 1, config.train.days)
+    window = extract(config, plan.date, days=days or None, earlier=earlier, until=plan.until)
     if plan.wider_inputs == plan.inputs:
         return ExtractedWindow(window, None)
     try:
-        return ExtractedWindow(window, extract(config, plan.date, plan.wider_inputs, config.gate.holdout_days + 2).days)
+        wider = extract(config, plan.date, plan.wider_inputs, config.gate.holdout_days + 2, until=plan.until)
+        return ExtractedWindow(window, wider.days)
     except LogError as error:
         return ExtractedWindow(window, f"the logs no longer have the incumbent's inputs: {error}")
 
@@ -142,9 +157,24 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
     legacy, history = read_legacy_records(store, extraction.days), History(store, config)
     extra_accepts = [*plan.overruled.accepts(), *(accept for record in legacy.values() for accept in record.accepts)]
     rulings = read_rulings(store, plan.calendar, extra_accepts)
-    reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, legacy)
+    label_window, checked = (
+        config.label.window // MICROSECOND,
+        [day for day in plan.window if day < extraction.dates[0]],
+    )
+    reviewed = review(
+        extraction,
+        plan.inputs,
+        label_window,
+        history,
+        rulings,
+        legacy,
+        checked if plan.first_day else [],
+        bool(plan.until),
+    )
 
-    sound, lineage = SoundDays.of(extraction.days, reviewed.scopes), find_lineage(plan, reviewed, extraction.days[-1])
+    sound = SoundDays.of(extraction.days, reviewed.scopes)
+    hours = SoundHours(*sound, plan.calendar)
+    lineage = find_lineage(plan, reviewed, extraction.days[-1], hours)
     fitted = sound.new_to(lineage.parent)
     name = name_version(plan, fitted.days, reviewed, lineage)
     # A model from under half of the window would lose to a stale one, and the gate would hold it.
@@ -152,6 +182,12 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
     earlier = [
         day.date for day in islice(history.sound_days(plan.window[0], reviewed.scopes, rulings.accepted), lacking)
     ]
+    if plan.until and lineage.parent:
+        blocking = [] if fitted.days else _incidents_since(lineage.parent.manifest.cutoff, reviewed, extraction)
+    else:
+        blocking = _blocking_incidents(reviewed, extraction, sound)
+    # The day's first file of events may not be due yet.
+    events_are_due = not plan.until or plan.time.minute * MINUTE_LENGTH > config.schedule.wait // MICROSECOND
     late = Finding(check="events", evidence=f"{plan.date}: missing events: the day has no file")
     return CheckedDays(
         extracted=extraction.days,
@@ -160,13 +196,16 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
         review=reviewed,
         history=history,
         accepts=[accept for accept in rulings.unsaved if accept.incident in reviewed.accepted],
-        blocking=_blocking_incidents(reviewed, extraction, sound),
-        late_events=[late] if plan.date in extraction.missing_events else [],
+        blocking=blocking,
+        late_events=[late] if events_are_due and plan.date in extraction.missing_events else [],
         lineage=lineage,
-        earlier_days=sorted(earlier or legacy_sound_days(store, plan.window[0], lacking)),
+        hours=hours,
+        earlier_days=[]
+        if plan.until and lineage.parent
+        else sorted(earlier or legacy_sound_days(store, plan.window[0], lacking)),
         version=name,
         earlier_verdict=store.verdict(name) if store.manifest(name) else None,
-        ledger=make_ledger(extraction, config.train.exclude, sound.by_date, fitted.by_date),
+        ledger=make_ledger(extraction, config.train.exclude, sound.by_date, fitted.by_date, lineage.late_rows),
         notices=dict(file_notices(extraction)),
         notes=[*plan.notes, *run_notes(config, extraction, reviewed, lineage)],
     )
@@ -179,9 +218,13 @@ def extract_and_check(
 ) -> CheckedDays:
     """Extract and check the window and, if too little of it is sound, earlier days too.
 
+    An hourly update begins with the newest days, which do unless it has to go further back.
     A flow passes its tasks as `extract` and `check`.
     """
     data = check(plan, extract(plan))
+    if plan.first_day and not (data.parent and data.parent.manifest.cutoff >= plan.calendar.start(plan.first_day)):
+        plan = replace(plan, first_day=None)
+        data = check(plan, extract(plan))
     return check(plan, extract(plan, data.earlier_days)) if data.earlier_days else data
 
 
@@ -195,11 +238,23 @@ def logs_are_late(config: Config, day: date) -> bool:
     return bool(data.late_events) or any(incident.finding.check in _MENDED_BY_LATE_LOGS for incident in latest)
 
 
+def _incidents_between(reviewed: Review, start: int, stop: int) -> list[Incident]:
+    """Return the incidents that cover any of the time between two instants."""
+    ids = {incident.id for incident in reviewed.incident_history if incident.finding.scope.overlap(start, stop)}
+    return [incident for incident in reviewed.incidents if incident.id in ids]
+
+
+def _incidents_since(start: int, reviewed: Review, extraction: Extraction) -> list[Incident]:
+    """Return the incidents that leave an hourly update no rows since an instant. A quiet hour may have had none."""
+    has_rows = bool(rows_between([day.shard for day in extraction.days if day.stop > start], start))
+    incidents = _incidents_between(reviewed, start, extraction.cutoff)
+    return [incident for incident in incidents if has_rows or incident.finding.level is None]
+
+
 def _blocking_incidents(reviewed: Review, extraction: Extraction, sound: SoundDays) -> list[Incident]:
     """Return the incidents that hold the night, by together leaving out at least half of the newest 24 hours."""
     start, stop = max(extraction.cutoff - DAY_LENGTH, extraction.days[0].start), extraction.cutoff
-    ids = {incident.id for incident in reviewed.incident_history if incident.finding.scope.overlap(start, stop)}
-    newest = [incident for incident in reviewed.incidents if incident.id in ids]
+    newest = _incidents_between(reviewed, start, stop)
     if time_covered(reviewed.scopes, start, stop) >= _BLOCKING_SHARE:
         return [incident for incident in newest if incident.finding.level is None]
     logged = rows_between([day.shard for day in extraction.days if day.stop > start], start) if newest else []

@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping
 from datetime import date
 from typing import Literal
 
-import numpy as np
 from pydantic import BaseModel
 
-from adcore.days.day import HOURS, Day
+from adcore.days.day import Day
 from adcore.days.extraction import Extraction
-from adcore.logs.calendar import HOUR_LENGTH
-from adcore.rows.shard import Shard, rows_of
+from adcore.night.lateness import LateRows, counts_by_hour
+from adcore.rows.shard import Shard
 
 Reason = Literal[
     "another_day",
@@ -23,18 +22,20 @@ Reason = Literal[
     "excluded",
     "blank",
     "late",
+    "left_for_night",
     "learned_before",
 ]
 REASONS: dict[Reason, str] = {
     "another_day": "of another day",
     "repeat": "repeated",
     "sql": "left out by logs.sql",
-    "open_window": "with an open window",
+    "open_window": "after the cut-off",
     "incident": "in an incident",
     "missing_events": "with missing events",
     "excluded": "of a day that is left out",
     "blank": "blank",
     "late": "late for an expired day",
+    "left_for_night": "late, and left for the next full night",
     "learned_before": "learned before",
 }
 """The wording of each reason for setting rows aside."""
@@ -48,6 +49,8 @@ class Ledger(BaseModel, frozen=True):
 
     read: int = 0
     used: int = 0
+    used_late: int = 0
+    """How many of the used rows arrived after an earlier hourly update had passed their hour."""
     set_aside: dict[Reason, int] = dict.fromkeys(REASONS, 0)
 
     @property
@@ -56,12 +59,17 @@ class Ledger(BaseModel, frozen=True):
         return {REASONS[reason]: rows for reason, rows in self.set_aside.items() if rows}
 
     def __str__(self) -> str:
-        entries = {"read": self.read, "used": self.used} | self.reasons
+        entries = {"read": self.read, "used": self.used}
+        entries |= ({"of them late": self.used_late} if self.used_late else {}) | self.reasons
         return ", ".join(f"{rows:,} {what}" for what, rows in entries.items())
 
 
 def make_ledger(
-    extraction: Extraction, excluded: Collection[date], sound: Mapping[date, Shard], fitted: Mapping[date, Shard]
+    extraction: Extraction,
+    excluded: Collection[date],
+    sound: Mapping[date, Shard],
+    fitted: Mapping[date, Shard],
+    late_rows: LateRows,
 ) -> Ledger:
     """Return the ledger of the rows in the run's files, and in the cached days that stand in for expired files.
 
@@ -96,26 +104,14 @@ def make_ledger(
                 "learned_before": in_sound - in_fitted,
             }
         )
-    return Ledger(read=read, used=used, set_aside={reason: aside[reason] for reason in REASONS})
+    aside["left_for_night"] = min(late_rows.left, aside["learned_before"])
+    aside["learned_before"] -= aside["left_for_night"]
+    set_aside = {reason: aside[reason] for reason in REASONS}
+    return Ledger(read=read, used=used, used_late=min(late_rows.used, used), set_aside=set_aside)
 
 
 def _records_in(shard: Shard | None, day: Day) -> int:
-    """Return how many of the day's log rows a subset of its shard stands for.
-
-    The count is exact for whole hours, and where nothing is subsampled or aggregated. Otherwise it is estimated from
-    the rows that subsampling kept.
-    """
-    if not day.stored_rows or (shard is not None and len(shard) == len(day.shard)):
-        return day.records
+    """Return how many of the day's log rows a subset of its shard stands for."""
     if shard is None:
-        return 0
-    start = day.start
-
-    def by_hour_and_label(piece: Shard) -> np.ndarray:
-        return np.bincount(2 * ((piece.times - start) // HOUR_LENGTH) + piece.labels, minlength=2 * HOURS)
-
-    kept, selected = (rows_of([rows]).sum(by_hour_and_label) for rows in (day.shard, shard))
-    logged = np.column_stack([np.subtract(day.hourly_rows, day.hourly_positives), day.hourly_positives]).ravel()
-    weights = kept if day.piece_counts else logged
-    lost = float(weights @ ((kept - selected) / np.maximum(kept, 1)) / weights.sum())
-    return round(day.records * (1 - lost))
+        return 0 if day.stored_rows else day.records
+    return round(float(counts_by_hour(day, shard)[:, 0].sum()))

@@ -5,6 +5,7 @@ A version is tainted if it learned rows that have since turned out to be in an i
 
 from collections.abc import Sequence
 from importlib.metadata import version
+from types import MappingProxyType
 from typing import NamedTuple
 
 from adcore.checks.review import Review
@@ -12,9 +13,12 @@ from adcore.checks.scope import scopes_overlapping, time_covered
 from adcore.config.digests import model_settings
 from adcore.days.day import Day
 from adcore.files import digest
+from adcore.fitting.drift import Evidence
+from adcore.night.hourly_parents import drift_evidence, find_hourly_parents
+from adcore.night.lateness import LateRows, SoundHours
 from adcore.night.plan import RunPlan
-from adcore.night.predecessors import StoredModel, first_readable, incidents_learned, untainted_before, why_no_update
-from adcore.store.records import log_day
+from adcore.night.predecessors import StoredModel, incidents_learned, untainted_before, why_no_update
+from adcore.store.records import LogTime
 
 _MAX_TAINTED_SHARE = 0.1
 """A version that learned less than this share of its time from incidents still shows what bids should be.
@@ -32,18 +36,49 @@ class Lineage(NamedTuple):
     """The version to update. Without a parent, the run trains in full."""
     why_in_full: str | None
     """Why a run that was asked to update trains in full instead."""
+    tainted: Sequence[str] = ()
+    """The tainted versions that an hourly update passed over, and is to undo."""
+    late_rows: LateRows = LateRows()
+    drift_evidence: Evidence = MappingProxyType({})
+    """For an hourly update, the evidence on its features' drifts so far."""
+    day_parent: StoredModel | None = None
+    """For an hourly update, the version from which its day's updates began, or the last of them to be accepted."""
 
 
-def find_lineage(plan: RunPlan, review: Review, newest: Day) -> Lineage:
-    """Return the last sound version and, for an update, either its parent or why it must train in full."""
-    name = next(untainted_before(plan.store, plan.date, review, plan.calendar, plan.config.train.days), None)
+def find_lineage(plan: RunPlan, review: Review, newest: Day, hours: SoundHours) -> Lineage:
+    """Return the last sound version and, for an update, either its parent or why it must train in full.
+
+    An hourly update's parent may be a little older than the last sound version, so that it can take in late rows.
+    """
+    if plan.until:
+        manifests, tainted = find_hourly_parents(plan, review)
+        untainted = plan.load(manifests[0].version) if manifests else None
+        usable = [manifest for manifest in manifests[1:] if hours.days and manifest.cutoff >= hours.days[0].start]
+        parent = untainted and plan.load(hours.best_parent([untainted.manifest, *usable]).version)
+    else:
+        name = next(untainted_before(plan.store, plan.date, review, plan.calendar, plan.config.train.days), None)
+        parent = untainted = plan.load(name) if name else None
+        tainted = []
+    why_in_full = _why_in_full(plan, parent, review, newest) if plan.is_update else None
     incumbent = plan.incumbent
-    untainted = (
-        incumbent if incumbent and incumbent.version == name else first_readable(plan.store, filter(None, [name]))
-    )
-    why_in_full = _why_in_full(plan, untainted, review, newest) if plan.is_update else None
     last_sound = untainted or (incumbent if incumbent and _is_slightly_tainted(plan, incumbent, review) else None)
-    return Lineage(last_sound, untainted if plan.is_update and not why_in_full else None, why_in_full)
+    if not (plan.is_update and parent and untainted) or why_in_full:
+        return Lineage(last_sound, None, why_in_full, tainted)
+    left = hours.rows_missed_by(parent.manifest)
+    late_rows = LateRows(max(hours.rows_missed_by(untainted.manifest) - left, 0), left)
+    if not plan.until:
+        return Lineage(last_sound, parent, None, tainted, late_rows)
+    return Lineage(
+        last_sound, parent, None, tainted, late_rows, drift_evidence(plan, parent.manifest), _day_parent(plan, parent)
+    )
+
+
+def _day_parent(plan: RunPlan, parent: StoredModel) -> StoredModel:
+    """Return the day's parent of an hourly update that builds on `parent`."""
+    inherited = parent.manifest.training.day_parent
+    if not inherited or LogTime.of(parent.version).day < plan.date or plan.store.was_accepted(parent.version):
+        return parent
+    return plan.load(inherited) or parent
 
 
 def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Lineage) -> str:
@@ -69,8 +104,9 @@ def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Li
         ],
         "parent": lineage.parent and lineage.parent.version,
         "anchor": lineage.last_sound.version if lineage.last_sound and anchored else None,
+        **({"drifts": lineage.drift_evidence} if lineage.drift_evidence else {}),
     }
-    return f"{plan.date}-{digest(record)}"
+    return plan.time.version(digest(record))
 
 
 def _is_slightly_tainted(plan: RunPlan, earlier: StoredModel, review: Review) -> bool:
@@ -118,7 +154,7 @@ def _is_retrained_from(plan: RunPlan, live: StoredModel, days: Sequence[Day], re
     """Return whether a full night has made the live version from this update's rows. The update could only be worse."""
     training = live.manifest.training
     return (
-        log_day(live.version) == plan.date
+        LogTime.of(live.version) == LogTime(plan.date)
         and not live.manifest.parent
         and training.settings == model_settings(plan.config)
         and {day.content for day in days} <= {day.content for day in training.days}

@@ -31,6 +31,7 @@ _ADVICE: dict[Check, str] = {
     "meaning": "Give a model of another label its own name, or use --accept if bidders expect this one.",
     "constant": "Check the labels and the newest day's logs. --accept publishes it anyway.",
     "refit": "Check the newest day's logs. --accept publishes it anyway.",
+    "optimum": "This is a fault in adcore, so report it. --accept publishes it anyway.",
     **dict.fromkeys(("incumbent", "calibration", "segment", "shift"), _CHECK_THE_CONFIG),
 }
 """What to do about a hold, by check. A check that isn't listed gets `_FIX_OR_ACCEPT`."""
@@ -90,9 +91,13 @@ class Outcome(BaseModel):
 
     status: Literal["published", "stored", "unchanged", "held"]
     date: date
+    until: datetime | None = None
+    """The time up to which an hourly update read the logs."""
     version: str | None = None
     parent: str | None = None
     """The version that an update built on."""
+    caught_up: str | None = None
+    """The version through which a night's went live, with the hours since the night's end that were already live."""
     reasons: list[str] = []
     warnings: list[str] = []
     incidents: list[IncidentSummary] = []
@@ -110,11 +115,29 @@ class Outcome(BaseModel):
     report: str | None = None
     """Where the run's HTML report is."""
     plots: list[str] = Field(default=[], exclude=True)
+    is_new_hold: bool = Field(default=True, exclude=True)
+    """False for an hourly update that is held by nothing but what people have been told of."""
+
+    @property
+    def has_news(self) -> bool:
+        """Whether people are to be told of the run."""
+        return bool(self.announcements) or (self.status == "held" and self.is_new_hold)
 
     @property
     def headline(self) -> str:
         """One line with the date, the status and any version."""
-        return f"{self.date}: {self.status}" + (f", version {self.version}" if self.version else "")
+        when = f"{self.until:%Y-%m-%d %H:%M}" if self.until else self.date
+        return f"{when}: {self.status}" + (f", version {self.version}" if self.version else "")
+
+    def followed_by(self, update: "Outcome") -> "Outcome":
+        """Return a stored night's outcome, given that of the update which added the hours that were already live."""
+        if update.status not in ("published", "unchanged"):
+            why = f"the update that adds the hours since was {update.status}: {' '.join(update.reasons)}"
+            return self.model_copy(update={"reasons": [*self.reasons, why]})
+        note = f"bidders have it as {update.version}, which adds the hours up to {update.until:%Y-%m-%d %H:%M}"
+        # The last reason is why it was only stored.
+        changes = {"reasons": self.reasons[:-1], "notes": [note, *self.notes]}
+        return self.model_copy(update={"status": update.status, "caught_up": update.version, **changes})
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the outcome's details as (label, text) pairs, in the order in which they are shown."""
@@ -140,17 +163,21 @@ class Outcome(BaseModel):
         training, days = self.training, self.training.days
         rows, positives = sum(day.rows for day in days), sum(day.positives for day in days)
         rates = dict.fromkeys(f"{extreme(day.negative_rate for day in days):.3g}" for extreme in (min, max))
-        learned = f"{len(days)} day{'s' * (len(days) > 1)}, {rows:,} rows, {positives:,} positives"
+        learned = f"{rows:,} rows, {positives:,} positives"
+        learned = learned if self.until and self.parent else f"{len(days)} day{'s' * (len(days) > 1)}, {learned}"
         yield "trained on", f"{learned}, on top of {self.parent}" if self.parent else learned
         chosen = [f"{training.bits} bits", f"negatives kept at {' to '.join(rates)}"]
         if training.discount < 1:
             chosen.append(f"each day counts {training.discount:g} of the next")
         if training.drift:
             chosen.append(f"effects drift by {training.drift:.2%} of their variance a day")
+        chosen += [f"those of {name} by {drift:.2%}" for name, drift in training.own_drifts.items()]
         yield "chosen", "; ".join(chosen)
         yield "conjunctions", ", ".join(" × ".join(members) for members in self.conjunctions) or "none"
         if training.past:
             yield "with a past", ", ".join(training.past)
+        if training.outliers:
+            yield "unusual new", ", ".join(training.outliers)
         if training.training_only:
             yield "averaged out", ", ".join(training.training_only)
         # The factors of a past are adcore's own idea, so only the report lists those that came to nothing.
@@ -161,7 +188,7 @@ class Outcome(BaseModel):
             for key, label in METRIC_NAMES.items()
             if (value := getattr(holdout, key)) is not None
         ]
-        yield "holdout", ", ".join(figures)
+        yield "holdout", ", ".join(figures) + (", by the parent on the new rows" if self.until and self.parent else "")
         if ratio := holdout.predicted_over_observed:
             yield "calibration", f"predicted over observed {ratio:.3f}, on {holdout.positives:,} positives"
         match holdout.against_incumbent:

@@ -12,6 +12,7 @@ from itertools import takewhile
 
 from adcore.checks.incidents import Change, Incident
 from adcore.checks.review import Review
+from adcore.checks.scope import Scope, time_covered
 from adcore.config.digests import model_settings
 from adcore.config.schema import Config
 from adcore.errors import StoreError
@@ -70,12 +71,21 @@ def incidents_learned(manifest: Manifest, review: Review, calendar: Calendar) ->
     """Return the review's incidents whose rows a version learned, because they weren't known when it was trained."""
     training = manifest.training
     learned = [(calendar.start(day), min(calendar.end(day), manifest.cutoff)) for day in training.learned]
-    unknown = (
+    overlapping = (
         incident
         for incident in review.incident_history
-        if incident.finding.check != "missing" and incident.id not in training.left_out
+        if incident.finding.check != "missing" and any(incident.finding.scope.overlap(*span) for span in learned)
     )
-    return [incident for incident in unknown if any(incident.finding.scope.overlap(*span) for span in learned)]
+    return [incident for incident in overlapping if not _has_left_out(manifest, incident)]
+
+
+def _has_left_out(manifest: Manifest, incident: Incident) -> bool:
+    """Return whether a version knew of an incident and, if it is hourly, of all the hours that the finding now has."""
+    if (scopes := manifest.training.left_out_scopes) is None:
+        return incident.id in manifest.training.left_out
+    start, stop, *level = incident.finding.scope
+    known = [Scope(*scope[:2]) for scope in scopes if scope[2] is None or list(scope[2:]) == level]
+    return time_covered(known, start, min(stop, manifest.cutoff)) == 1
 
 
 def is_untainted(manifest: Manifest, review: Review, calendar: Calendar) -> bool:

@@ -9,17 +9,22 @@ from dataclasses import replace
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
 from adcore.config.digests import model_settings
+from adcore.days.day import Day
 from adcore.days.extraction import evict_old_days
 from adcore.days.respelling import with_respellings
 from adcore.errors import StoreError
 from adcore.features.levels import feature_name
+from adcore.night.bid_checks import contract_changes
 from adcore.night.checked_days import CheckedDays
+from adcore.night.lateness import counts_by_hour
 from adcore.night.outcome import Outcome
 from adcore.night.plan import RunPlan
+from adcore.night.predecessors import why_no_update
 from adcore.night.records import NightRecord, current_user
 from adcore.night.summary import summarise
 from adcore.night.training import RefitModel
-from adcore.night.validation import Validation, contract_changes
+from adcore.night.validation import Validation
+from adcore.rows.shard import Shard
 from adcore.rows.slicing import last_time
 from adcore.serving.scorer import Scorer
 from adcore.serving.vectors import make_vectors
@@ -44,7 +49,20 @@ def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> 
     """
     _save_checks(plan, data)
     by_subject = {finding.subject: finding for finding in (*data.late_events, *contract_changes(plan, data), *findings)}
-    return summarise(plan, data, list(by_subject.values()))
+    return _undo(plan, data, summarise(plan, data, list(by_subject.values())))
+
+
+def _undo(plan: RunPlan, data: CheckedDays, held: Outcome) -> Outcome:
+    """Make the last sound version live, if a held hourly update finds the live one tainted, and return the outcome."""
+    sound, tainted = data.lineage.last_sound, data.lineage.tainted
+    if not (sound and plan.live and plan.live.version in tainted) or sound.version in tainted:
+        return held
+    if why_no_update(plan.config, sound, plan.date):  # bidders may no longer send what it reads
+        return held
+    if promote(plan.store, sound.version, sound.manifest.training.base, tainted).status != "published":
+        return held
+    undone = f"{plan.live.version} had learned rows that are now in doubt, so {sound.version} is live again"
+    return held.model_copy(update={"warnings": [undone, *held.warnings]})
 
 
 def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Outcome:
@@ -92,12 +110,14 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
 
     status, reasons = "held", list[str]()
     if verdict.passed:
-        status, obstacle = promote(plan.store, manifest.version)
+        status, obstacle = promote(plan.store, manifest.version, manifest.training.base, data.lineage.tainted)
         reasons = [*(f"accepted: {accept.evidence}" for accept in verdict.findings), *filter(None, [obstacle])]
         if plan.is_dry_run:
             status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
-        else:
+        elif not plan.until:  # only a night knows which earlier days it needs
             evict_old_days(plan.config, data.sound.days[-1], data.sound.days[0].date)
+    else:
+        outcome = _undo(plan, data, outcome)
     return outcome.model_copy(
         update={
             "status": status,
@@ -145,14 +165,19 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
     days, hyperparameters = data.to_learn.days, refit.hyperparameters
     inherited = data.parent.manifest.training.learned if data.parent else {}
     whole = {day.date: day.positives if day.stop == plan.calendar.end(day.date) else None for day in days}
+    parent, day_parent = data.parent.manifest if data.parent else None, data.lineage.day_parent
     return Training(
         slots=len(refit.model.weights.slots),
-        days=[TrainingDay.model_validate(day, from_attributes=True) for day in days],
+        days=[_training_day(day, shard) for day, shard in zip(*data.to_learn, strict=True)],
         learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
         cutoff=days[-1].stop,
         settings=model_settings(plan.config),
         events=plan.events_digest,
         left_out=[incident.id for incident in data.review.incidents],
+        left_out_scopes=list(data.review.scopes) if plan.until else None,
+        hours=data.hours.learned_by_child_of(parent),
+        base=parent.base if parent and plan.until else None,
+        day_parent=day_parent.version if day_parent else None,
         changes=[change.last_changed_at for change in data.changes],
         accepted=[change.incident for change in data.changes],
         bits=hyperparameters.bits,
@@ -161,6 +186,18 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         dropped=hyperparameters.dropped,
         discount=hyperparameters.discount,
         drift=hyperparameters.drift,
+        own_drifts={feature_name(feature): drift for feature, drift in hyperparameters.own_drifts.items()},
+        drift_evidence=hyperparameters.drift_evidence,
         past=list(hyperparameters.past),
+        outliers=list(map(str, refit.outliers)),
         training_only=sorted({factor.input.name for factor in refit.folding.training_only}),
+    )
+
+
+def _training_day(day: Day, shard: Shard) -> TrainingDay:
+    """Return the manifest's record of a day, with the counts of those of its rows that were learned."""
+    records, positives = counts_by_hour(day, shard).sum(axis=0)
+    rows = round(records * day.rows / day.records)
+    return TrainingDay(
+        date=day.date, rows=rows, positives=round(positives), negative_rate=day.negative_rate, content=day.content
     )

@@ -1,12 +1,12 @@
 """The store's record of what each night showed people when it last ran: its incidents, and what held it.
 
 Only what has been shown can be accepted. The records also say what has been announced, so that people are told once.
+A day's hourly updates share one more such record.
 """
 
 import getpass
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import islice
 
 from adcore.checks.incidents import Accept, Incident
 from adcore.checks.rulings import read_rulings, record_accepts
@@ -15,7 +15,7 @@ from adcore.errors import StoreError, did_you_mean
 from adcore.logs.calendar import Calendar
 from adcore.night.outcome import IncidentSummary
 from adcore.store.findings import Finding
-from adcore.store.records import FORMAT_VERSION, Record
+from adcore.store.records import FORMAT_VERSION, LogTime, Record
 from adcore.store.store import Store
 
 _RECENT_NIGHTS = 60
@@ -54,16 +54,16 @@ class NightRecord(Record):
         return finding.can_be_accepted and any(map(finding.resembles, self.findings))
 
 
-def read_night_record(store: Store, day: date) -> NightRecord | None:
-    """Return the stored record of a night, or None if it has none."""
-    return store.read(NightRecord, _record_key(day))
+def read_night_record(store: Store, time: LogTime) -> NightRecord | None:
+    """Return the stored record of a night or of a day's hourly updates, or None if there is none."""
+    return store.read(NightRecord, _record_key(time))
 
 
-def write_night_record(store: Store, day: date, shown: NightRecord) -> None:
+def write_night_record(store: Store, time: LogTime, shown: NightRecord) -> None:
     """Save a night's record, keeping the list of what its earlier runs announced."""
-    earlier = read_night_record(store, day)
+    earlier = read_night_record(store, time)
     if (shown := shown.model_copy(update={"announced": earlier.announced if earlier else []})) != earlier:
-        store.backend.put(_record_key(day), shown.encoded())
+        store.backend.put(_record_key(time), shown.encoded())
 
 
 def already_announced(store: Store, day: date, incidents: Sequence[Incident]) -> set[str]:
@@ -72,7 +72,7 @@ def already_announced(store: Store, day: date, incidents: Sequence[Incident]) ->
     An incident on open rows gets another id when its first day closes, but is no news. So the ids of those `incidents`
     that continue an announced incident are included.
     """
-    nights = [shown for _, shown in islice(_night_records(store, day), _NIGHTS_REMEMBERED)]
+    nights = [shown for _, shown in _night_records(store, _NIGHTS_REMEMBERED, day)]
     announced = [incident for night in nights for incident in night.incidents if incident.id in night.announced]
     same = (
         new
@@ -83,16 +83,26 @@ def already_announced(store: Store, day: date, incidents: Sequence[Incident]) ->
     return {key for night in nights for key in night.announced} | {incident.id for incident in same if incident.is_open}
 
 
-def record_announced(store: Store, day: date) -> None:
-    """Mark all of a night's incidents and notices as announced. Until then, each run announces them again."""
-    shown = read_night_record(store, day) or NightRecord()
-    if shown.announced != (announced := [*(incident.id for incident in shown.incidents), *shown.notices]):
-        store.backend.put(_record_key(day), shown.model_copy(update={"announced": announced}).encoded())
+def record_announced(store: Store, time: LogTime) -> None:
+    """Mark all of a night's incidents and notices as announced. Until then, each run announces them again.
+
+    Hourly updates keep what they announced earlier in the day too, since a finding may come and go as rows arrive.
+    """
+    shown = read_night_record(store, time) or NightRecord()
+    keys = [
+        *(shown.announced if time.is_hourly else []),
+        *(incident.id for incident in shown.incidents),
+        *shown.notices,
+    ]
+    if shown.announced != (announced := list(dict.fromkeys(keys))):
+        store.backend.put(_record_key(time), shown.model_copy(update={"announced": announced}).encoded())
 
 
 def held_days(store: Store) -> list[date]:
     """Return the recent nights that were held when they last ran, oldest first."""
-    return sorted(day for day, shown in islice(_night_records(store), _RECENT_NIGHTS) if shown.is_held)
+    return sorted(
+        time.day for time, shown in _night_records(store, _RECENT_NIGHTS) if shown.is_held and not time.is_hourly
+    )
 
 
 def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
@@ -101,7 +111,7 @@ def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
     Doing so again changes nothing. An unknown id raises `StoreError`.
     """
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
-    nights = [shown for _, shown in islice(_night_records(store), _RECENT_NIGHTS)]
+    nights = [shown for _, shown in _night_records(store, _RECENT_NIGHTS)]
     rulings, shown = (
         read_rulings(store, calendar),
         [recorded for night in reversed(nights) for recorded in night.incidents],
@@ -138,13 +148,14 @@ def current_user() -> str:
         return "unknown"
 
 
-def _night_records(store: Store, until: date = date.max) -> Iterator[tuple[date, NightRecord]]:
-    """Yield the date and record of each night up to and including `until`, newest first."""
-    for day in reversed([day for day in store.dates_in("nights") if day <= until]):
-        if shown := read_night_record(store, day):
-            yield day, shown
+def _night_records(store: Store, days: int, until: date = date.max) -> Iterator[tuple[LogTime, NightRecord]]:
+    """Yield the records of the latest `days` nights up to `until`, and of as many days' updates, newest first."""
+    nights, hours = ([day for day in store.dates_in(folder) if day <= until][-days:] for folder in ("nights", "hours"))
+    for time in sorted([*map(LogTime, nights), *(LogTime(day, 0) for day in hours)], reverse=True):
+        if shown := read_night_record(store, time):
+            yield time, shown
 
 
-def _record_key(day: date) -> str:
-    """Return the store's key for a night's record."""
-    return f"nights/{day}.json"
+def _record_key(time: LogTime) -> str:
+    """Return the store's key for the record of a night, or of a day's hourly updates."""
+    return f"{'hours' if time.is_hourly else 'nights'}/{time.day}.json"

@@ -1,12 +1,13 @@
-"""Working out and validating the log days that a scheduled run, an accept or a backfill is for."""
+"""Working out and validating the log days and times that a run, an accept or a backfill is for."""
 
 from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from adcore.config.schema import Config
 from adcore.errors import ConfigError
-from adcore.logs.calendar import DAY, Calendar, days_from, instant
+from adcore.logs.calendar import DAY, MINUTE_LENGTH, Calendar, days_from, instant
 from adcore.night.records import held_days
-from adcore.store.records import log_day
+from adcore.store.records import LogTime, now
 from adcore.store.store import Store
 
 _MAX_BACKFILL_DAYS = 1000
@@ -21,6 +22,31 @@ def log_day_for(config: Config, scheduled: datetime) -> date:
     When the run really starts is no matter.
     """
     return Calendar(config.logs.timezone).day_of(instant(scheduled)) - DAY
+
+
+def log_time_at(calendar: Calendar, until: int) -> LogTime:
+    """Return the log time of an hourly update that reads up to an instant. Midnight ends a day, and begins none."""
+    until -= until % MINUTE_LENGTH
+    day = calendar.day_of(until - 1)
+    return LogTime(day, (until - calendar.start(day)) // MINUTE_LENGTH)
+
+
+def instant_at(calendar: Calendar, time: LogTime) -> int:
+    """Return the instant up to which a run of this log time reads the logs."""
+    return calendar.start(time.day) + time.minute * MINUTE_LENGTH if time.is_hourly else calendar.end(time.day)
+
+
+def log_time_for(config: Config, until: datetime) -> LogTime:
+    """Return the log time of an update up to a time, which is in the logs' zone unless it has an offset.
+
+    A time that is still to come raises `ConfigError`, since no later update could replace its version.
+    """
+    until = until if until.tzinfo else until.replace(tzinfo=ZoneInfo(config.logs.timezone))
+    calendar = Calendar(config.logs.timezone)
+    if until > now():
+        clock = f"{calendar.local(instant(now())):%Y-%m-%d %H:%M}"
+        raise ConfigError(f"{until:%Y-%m-%d %H:%M} is in the future; it is {clock} in {config.logs.timezone}")
+    return log_time_at(calendar, instant(until))
 
 
 def refuse_unfinished(config: Config, day: date) -> None:
@@ -58,7 +84,25 @@ def backfill_days(config: Config, start: date, end: date) -> list[date]:
 
 
 def live_day_trained_on(config: Config, day: date) -> date | None:
-    """Return the live version's log day, if that is after `day` and its training window reaches back to `day`."""
-    pointer = Store.of(config).pointer()
-    live = log_day(pointer.version) if pointer else day
+    """Return the last whole day behind the live version, if that is after `day` and its window has `day`."""
+    _, live = _live_times(Store.of(config)) or (None, day)
     return live if day < live <= day + (config.train.days + 1) * DAY + config.label.window else None
+
+
+def time_to_catch_up(store: Store, version: str) -> LogTime | None:
+    """Return the live version's log time, if it is an hourly one that should stem from this night's version instead."""
+    if (times := _live_times(store)) and not store.live().pinned and version not in store.live().rolled_back:
+        live, whole_day = times
+        if live.is_hourly and whole_day <= LogTime.of(version).day < live.day:
+            return live
+    return None
+
+
+def _live_times(store: Store) -> tuple[LogTime, date] | None:
+    """Return the live version's log time, and the last whole day that its base learned; or None if nothing is live."""
+    if not (pointer := store.pointer()):
+        return None
+    live = base = LogTime.of(pointer.version)
+    if live.is_hourly and (manifest := store.manifest(pointer.version)):
+        base = LogTime.of(manifest.base)
+    return live, base.day - DAY * base.is_hourly

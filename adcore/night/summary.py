@@ -25,8 +25,11 @@ def summarise(
     """
     incidents, holding = data.review.incidents, [incident.id for incident in data.blocking]
     notices, known = dict(_notices(plan, data, weaknesses)), already_announced(plan.store, plan.date, incidents)
-    shown = NightRecord(incidents=incidents, holding=holding, findings=list(holds), notices=list(notices))
-    write_night_record(plan.store, plan.date, shown)
+    # While updates are held, the last sound version stays the same.
+    since = data.lineage.last_sound and data.lineage.last_sound.version
+    hold_keys = [f"{finding.check} holds since {since}" for finding in holds if plan.until]
+    shown = NightRecord(incidents=incidents, holding=holding, findings=list(holds), notices=[*notices, *hold_keys])
+    write_night_record(plan.store, plan.time, shown)
 
     summaries = [IncidentSummary.of(incident, plan.calendar) for incident in incidents]
     others = [summary for summary in summaries if summary.id not in holding]
@@ -42,6 +45,8 @@ def summarise(
     return Outcome(
         status="held",
         date=plan.date,
+        until=plan.calendar.local(plan.until) if plan.until else None,
+        is_new_hold=not (plan.until and known.issuperset([*holding, *hold_keys])),
         reasons=hold_reasons(data.blocking, holds, plan.calendar),
         warnings=[*news, *(warning for warning in standing if warning not in news)],
         incidents=summaries,

@@ -20,8 +20,9 @@ from adcore.model.model import Model, Weights, build_model
 from adcore.model.posterior import Posterior
 from adcore.night.anchoring import anchor
 from adcore.night.change_indicator import ChangeIndicator
-from adcore.night.checked_days import CheckedDays
+from adcore.night.checked_days import CheckedDays, SoundDays
 from adcore.night.level_history import history_of, history_to_try, is_too_crowded
+from adcore.night.outliers import Outlier, free_outliers, with_wide_priors
 from adcore.night.split import MIN_POSITIVES, Split
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, first_time, last_time, rows_between
@@ -49,6 +50,11 @@ _MIN_SHARE_TO_RETUNE = 0.12
 
 Lower spends a round where the λs hardly move; higher leaves a short log's λs to too few rows.
 """
+_LAUNCH_DAYS, _UPDATE_LAUNCH_DAYS = 7, 2
+"""How many days a level counts as new, for a night and for an update, which has the past of no more.
+
+More take longer; with fewer, a night shrinks an outlier again before it has the rows to stand.
+"""
 _DELAY_CORRECTION_ROUNDS = 3
 """How often the refit and the delay correction of open rows take turns.
 
@@ -73,6 +79,10 @@ class Hyperparameters:
     """The weight of a day against the next."""
     drift: float | None = None
     """For an update: the share of an effect's variance that is new each day."""
+    own_drifts: dict[Feature, float] = field(default_factory=dict)
+    """For an hourly update: the features that drift at another rate."""
+    drift_evidence: dict[str, list[float]] = field(default_factory=dict)
+    """For an hourly update: the evidence from which the next one chooses those."""
     past: Sequence[str] = ()
     """The columns whose levels' past is among the factors."""
 
@@ -94,6 +104,7 @@ class RefitModel(CandidateModel):
     """The model that is fitted with the holdout, to be published, and its posterior."""
 
     posterior: Posterior
+    outliers: Sequence[Outlier] = ()
 
 
 def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperparameters:
@@ -142,14 +153,13 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     return Hyperparameters(factors, l2, bits, weights, selection.rounds, dropped, discount, past=with_past)
 
 
-def fit_candidate(
-    config: Config, rows: Split, hyperparameters: Hyperparameters, changes: Sequence[Change]
-) -> CandidateModel:
+def fit_candidate(config: Config, rows: Split, hyperparameters: Hyperparameters, data: CheckedDays) -> CandidateModel:
     """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it."""
     # The λs that selection tuned need one more round; without selection they need three.
     rounds = 0 if config.train.l2 else 1 if hyperparameters.start else 3
-    day = holdout_day(config, rows)
-    return _train(config, rows.before_holdout, hyperparameters, changes, COARSE_TOLERANCE / 3, rounds, day)[0]
+    day, shards = holdout_day(config, rows), rows.before_holdout
+    candidate = _train(config, shards, hyperparameters, data.changes, COARSE_TOLERANCE / 3, rounds, day)[0]
+    return _with_outliers(config, candidate, SoundDays(data.sound.days[: len(shards)], shards), data)[0]
 
 
 def holdout_day(config: Config, rows: Split) -> int:
@@ -168,15 +178,33 @@ def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedD
         shards = delay_corrected(rows.everything, candidate.model)
         candidate, fitted = _train(config, shards, candidate.hyperparameters, data.changes, FINE_TOLERANCE, l2_rounds)
         l2_rounds = 0
-    return fill_in_weights(candidate, fitted.posterior(), data)
+    return fill_in_weights(config, candidate, fitted.posterior(), data)
 
 
-def fill_in_weights(candidate: CandidateModel, posterior: Posterior, data: CheckedDays) -> RefitModel:
-    """Return the model to publish: a fit and its posterior, folded, with anchored and missing values' weights set."""
+def fill_in_weights(config: Config, candidate: CandidateModel, posterior: Posterior, data: CheckedDays) -> RefitModel:
+    """Return the model to publish: a fit and its posterior, folded, with the weights that are set directly.
+
+    Those are the weights of outliers, of anchored levels and of missing values.
+    """
+    candidate, outliers = _with_outliers(config, candidate, data.sound, data)
     model, folding = candidate.model, candidate.folding
-    posterior = anchor(model, replace(posterior, weights=folding.folded(posterior.weights)), data, folding)
-    posterior = impute_missing(replace(model, weights=posterior.weights), posterior, data.to_learn.shards, folding)
-    return RefitModel(replace(model, weights=posterior.weights), folding, candidate.hyperparameters, posterior)
+    posterior = with_wide_priors(replace(posterior, weights=folding.folded(posterior.weights)), outliers)
+    posterior = anchor(model, posterior, data, folding)
+    posterior = impute_missing(replace(model, weights=posterior.weights), posterior, data.typical_rows, folding)
+    back = {(outlier.column.name,): posterior.l2[outlier.column.name,] for outlier in outliers}
+    dropped = {name: why for name, why in candidate.hyperparameters.dropped.items() if (name,) not in back}
+    hyperparameters = replace(candidate.hyperparameters, l2=candidate.hyperparameters.l2 | back, dropped=dropped)
+    return RefitModel(replace(model, weights=posterior.weights), folding, hyperparameters, posterior, outliers)
+
+
+def _with_outliers(
+    config: Config, fitted: CandidateModel, learned: SoundDays, data: CheckedDays
+) -> tuple[CandidateModel, list[Outlier]]:
+    """Return a fitted model with the weights of the outliers in the last days that it has learned, and those."""
+    days, shards = learned.last(_UPDATE_LAUNCH_DAYS if data.parent else _LAUNCH_DAYS)
+    recent, l2 = SoundDays(days, delay_corrected(shards, fitted.model)), fitted.hyperparameters.l2
+    model, outliers = free_outliers(config, fitted.model, fitted.folding, l2, recent, data.history)
+    return replace(fitted, model=model), outliers
 
 
 def newest_rows(shards: list[Shard], changes: Sequence[Change] = ()) -> list[Shard]:

@@ -1,10 +1,15 @@
-"""An update's fits: the parent's posterior with the early part of the new rows, and then with all of them."""
+"""An update's fits: the parent's posterior with the early part of the new rows, and then with all of them.
+
+An hourly update has too few rows to spare a holdout, so it has only the second fit.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
 
+from adcore.config.schema import Config
 from adcore.errors import LogError
 from adcore.fitting.design import Design
+from adcore.fitting.drift import HOURLY_DRIFTS, own_drifts, with_new_evidence
 from adcore.fitting.folding import Folding, fold
 from adcore.fitting.past import History
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
@@ -14,6 +19,7 @@ from adcore.model.posterior import Posterior
 from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
+from adcore.night.schedule import instant_at
 from adcore.night.split import Split, split_new_rows
 from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights, holdout_day, newest_rows
 from adcore.rows.shard import Shard, rows_of
@@ -43,13 +49,16 @@ class ParentState:
 
 
 def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
-    """Load and unfold the parent's posterior, and split the rows that are new to it. Under two raise `LogError`."""
+    """Load and unfold the parent's posterior, and split the rows that are new to it. Too few raise `LogError`."""
     days, shards = data.to_learn
-    if sum(map(len, shards)) < 2:
+    if sum(map(len, shards)) < (1 if plan.until else 2):
         raise LogError(f"the logs up to {plan.date} have no sound rows after those of {parent.version}")
     artifact = plan.store.artifact(parent.version, posterior=True, folding=True)
     posterior, (folding, folded_l2) = artifact.posterior(), unpack_folding(artifact)
-    unfolded, rows = folding.unfolded(parent.model), split_new_rows(shards)
+    unfolded, rows = (
+        folding.unfolded(parent.model),
+        Split([], [], shards, [], shards) if plan.until else split_new_rows(shards),
+    )
     return ParentState(
         parent=parent,
         unfolded=unfolded,
@@ -75,14 +84,60 @@ def fit_early_rows(state: ParentState) -> CandidateModel:
     )
 
 
-def fit_all_rows(state: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
+def fit_all_rows(config: Config, state: ParentState, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
     """Fit the update to publish on all the new rows, at the candidate's drift.
 
     It starts from the parent again, and not from the candidate, so that each row counts once.
     """
     shards, hyperparameters = state.rows.everything, candidate.hyperparameters
     history = state.folding.history.extended(shards)
-    posterior = state.updater(shards, history).fit(hyperparameters.drift or DEFAULT_DRIFT).posterior()
+    update = state.updater(shards, history).fit(hyperparameters.drift or DEFAULT_DRIFT)
+    return _finish(config, state, update.posterior(), history, history.next_day, hyperparameters, data)
+
+
+@dataclass(frozen=True)
+class HourlyFit:
+    """An hourly update's model to publish, and what it takes to verify the fit behind it."""
+
+    refit: RefitModel
+    rows: list[Shard]
+    """The new rows, with their levels' past."""
+    prior: Posterior
+    posterior: Posterior
+    """The unfolded weights' posterior, before any are set directly."""
+
+
+def fit_new_hours(plan: RunPlan, state: ParentState, data: CheckedDays) -> HourlyFit:
+    """Fit an hourly update on all its new rows, with each feature at the drift that the hours before them favour."""
+    shards, unfolded, evidence = state.rows.everything, state.unfolded, data.lineage.drift_evidence
+    history, drifts = state.folding.history.extended(shards), own_drifts(evidence, state.posterior.l2)
+    updater = state.updater(shards, history)
+    update = updater.fit(DEFAULT_DRIFT, drifts)
+    hyperparameters = Hyperparameters(
+        unfolded.factors,
+        dict(state.posterior.l2),
+        unfolded.weights.bits,
+        drift=DEFAULT_DRIFT,
+        own_drifts=drifts,
+        drift_evidence=with_new_evidence(evidence, state.days, updater.evidence_by_feature(update, HOURLY_DRIFTS)),
+        past=list(history.columns),
+    )
+    today, posterior = plan.calendar.day_of(instant_at(plan.calendar, plan.time)).toordinal(), update.posterior()
+    refit = _finish(plan.config, state, posterior, history, today, hyperparameters, data)
+    return HourlyFit(refit, history.marked(shards), update.aged_parent(), posterior)
+
+
+def _finish(
+    config: Config,
+    state: ParentState,
+    posterior: Posterior,
+    history: History,
+    day: int,
+    hyperparameters: Hyperparameters,
+    data: CheckedDays,
+) -> RefitModel:
+    """Return the model to publish from an update's fit on all its new rows, folded for use on a day."""
+    newest = partial(newest_rows, data.typical_rows)
     fitted = replace(state.unfolded, weights=posterior.weights)
-    model, folding = fold(fitted, history, history.next_day, shards, partial(newest_rows, shards), state.folding)
-    return fill_in_weights(CandidateModel(model, folding, hyperparameters), posterior, data)
+    model, folding = fold(fitted, history, day, state.rows.everything, newest, state.folding)
+    return fill_in_weights(config, CandidateModel(model, folding, hyperparameters), posterior, data)

@@ -1,13 +1,10 @@
-"""Validating a run's model: choosing the rows and the earlier versions for the gate and the checks on bids."""
+"""Validating a run's model: choosing the rows and the earlier versions for the gate."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from adcore.checks import gate
-from adcore.checks.bids import BidShift, EarlierVersion, check_inputs, check_meaning, measure_shift
-from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, REFIT
+from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, PARENT, REFIT
 from adcore.checks.segments import Segment, large_segments
-from adcore.config.inputs import bidder_inputs
 from adcore.days.delays import delay_corrected
 from adcore.evaluation.familiarity import level_groups
 from adcore.evaluation.metrics import ScoreHistogram, VolumePoint, compute_metrics, log_loss, paired_difference
@@ -20,15 +17,16 @@ from adcore.evaluation.predictions import (
     recalibrated,
     with_effects,
 )
-from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH
+from adcore.logs.calendar import HOUR_LENGTH
+from adcore.night.bid_checks import versions_to_stay_near, with_bid_checks
 from adcore.night.checked_days import CheckedDays, SoundDays
 from adcore.night.plan import RunPlan
-from adcore.night.predecessors import StoredModel, first_readable, is_untainted
+from adcore.night.predecessors import StoredModel, first_readable
 from adcore.night.split import Split
 from adcore.night.training import CandidateModel, RefitModel
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, first_time, rows_between
-from adcore.store.findings import Finding, describe_bid_impact
+from adcore.store.findings import Finding
 from adcore.store.provenance import (
     AgainstConstant,
     AgainstIncumbent,
@@ -37,7 +35,6 @@ from adcore.store.provenance import (
     Measures,
     NotCompared,
 )
-from adcore.store.records import log_day
 
 _MIN_FULL_HOLDOUT = 18 * HOUR_LENGTH
 """A holdout shorter than this has a rate of its own, so losses are compared after recalibration.
@@ -46,8 +43,6 @@ Shorter lets the time of day decide the comparison; longer hides miscalibration 
 """
 _CONSTANT_DAYS = 7
 """How many days before the holdout give the constant model its rate. More are staler; fewer are noisier."""
-_PARENT = "parent"
-"""The name of the parent's scores in `Predictions`."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +98,7 @@ class _Holdout:
         if not self.candidate.folding.training_only:
             return predictions
         shared, own = (fit.folding.training_only_effect(fit.model) for fit in (self.candidate, self.refit))
-        effects = dict.fromkeys((CANDIDATE, CONSTANT, INCUMBENT, _PARENT), shared) | {REFIT: own}
+        effects = dict.fromkeys((CANDIDATE, CONSTANT, INCUMBENT, PARENT), shared) | {REFIT: own}
         return with_effects(predictions, {name: effect for name, effect in effects.items() if name not in but})
 
     def for_losses(self, predictions: Predictions) -> Predictions:
@@ -134,8 +129,8 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Candidate
         parent = model_predictor(data.parent.model)
         fitted = holdout.with_training_only(holdout.scored(rows.everything, refit=as_logged, parent=parent))
         weighted = [segment for segment in segments if (segment.column.name,) in refit.model.features]
-        findings = list(gate.check_refit(fitted, _PARENT, "its parent", gate.MAX_UPDATE_MISCALIBRATION, weighted))
-        miscalibrated = gate.check_calibration(fitted, _PARENT, _established_segments(plan, data, holdout))
+        findings = list(gate.check_refit(fitted, PARENT, "its parent", gate.MAX_UPDATE_MISCALIBRATION, weighted))
+        miscalibrated = gate.check_calibration(fitted, PARENT, _established_segments(plan, data, holdout))
     else:
         fitted = holdout.with_training_only(since_change)
         findings = list(gate.check_refit(fitted, CANDIDATE, "the model that was judged", gate.MAX_REFIT_MISCALIBRATION))
@@ -159,13 +154,11 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Candidate
     # With their effect added back, an error in averaging the training-only columns out would go unseen.
     if isinstance(against, NotCompared) or refit.folding.training_only:
         findings += gate.check_refit_calibration(since_change)
-    for earlier in _earlier_versions(plan, data):
-        findings += _bid_shift(plan, data, refit, earlier).findings
-    held = {finding.subject: finding for finding in (*findings, *contract_changes(plan, data))}
+    held = with_bid_checks(plan, data, refit, findings, versions_to_stay_near(plan, data))
     return Validation(
-        findings=_with_impact(plan, data, refit, list(held.values())),
-        warnings=[finding for finding in warnings if finding.subject not in held],
-        metrics=_holdout_metrics(as_served, candidate, against),
+        findings=held,
+        warnings=[finding for finding in warnings if all(finding.subject != hold.subject for hold in held)],
+        metrics=holdout_metrics(as_served, candidate, against),
         curve=ScoreHistogram.of(as_served, REFIT).curve(),
     )
 
@@ -211,8 +204,8 @@ def _last_change_time(data: CheckedDays) -> int:
     return max((change.last_changed_at for change in data.changes), default=0)
 
 
-def _holdout_metrics(
-    holdout: Predictions, candidate: CandidateModel, against: AgainstIncumbent | NotCompared
+def holdout_metrics(
+    holdout: Predictions, candidate: CandidateModel, against: AgainstIncumbent | NotCompared | None
 ) -> HoldoutMetrics:
     """Return the candidate's holdout metrics for the manifest, compared with the constant and the incumbent."""
     difference = paired_difference(holdout, CANDIDATE, CONSTANT).interval()
@@ -237,29 +230,6 @@ def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
     )
 
 
-def _with_impact(plan: RunPlan, data: CheckedDays, refit: RefitModel, findings: list[Finding]) -> list[Finding]:
-    """Return the findings, each saying how far publishing the refit would move bids."""
-    if not (findings and plan.live and (factor := _bid_shift(plan, data, refit, plan.live).overall)):
-        return findings
-    return [
-        finding.model_copy(update={"impact": finding.impact or describe_bid_impact(factor, "the mean bid")})
-        for finding in findings
-    ]
-
-
-def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
-    """Yield a finding for each new input, and for another label, that bidders haven't agreed to.
-
-    They have agreed to the live version, and to a later incumbent though a pin keeps it from them.
-    """
-    pointer = plan.store.last_pointer()
-    if pointer and (live := plan.store.manifest(pointer.version)):
-        later = plan.incumbent and log_day(plan.incumbent.version) > log_day(live.version)
-        agreed = [live, *([plan.incumbent.manifest] if plan.incumbent and later else [])]
-        yield from check_inputs(bidder_inputs(plan.config), agreed)
-        yield from check_meaning(plan.config.label, plan.meaning, plan.events_digest, data.extracted, agreed)
-
-
 def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[Shard] | str:
     """Return the holdout rows that are later than the incumbent's, with its columns; or why there are none."""
     if not (incumbent := plan.incumbent):
@@ -272,34 +242,3 @@ def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[S
         return f"the incumbent {incumbent.version} was trained on all of the holdout"
     enough = count_rows(rows_of(unseen)).positives >= gate.POSITIVES_TO_COMPARE
     return unseen if enough else "the holdout has too few positives"
-
-
-def _earlier_versions(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:
-    """Return the versions that bids must not jump from: the last sound version, and this day's if one is live.
-
-    A version that has learned a fault is passed over, since undoing that is no shift.
-    """
-    versions = [data.lineage.last_sound]
-    if (
-        (live := plan.live)
-        and log_day(live.version) == plan.date
-        and is_untainted(live.manifest, data.review, plan.calendar)
-    ):
-        was_accepted = (verdict := plan.store.verdict(live.version)) and verdict.verdict == "accepted"
-        versions = [live] if was_accepted else [live, *versions]
-    return [version for version in versions if version and version.manifest.meaning == plan.meaning]
-
-
-def _bid_shift(plan: RunPlan, data: CheckedDays, refit: RefitModel, earlier: StoredModel) -> BidShift:
-    """Return how far the refit moves bids from an earlier version, with `overall` 0 if they can't be compared.
-
-    The requests are those of the latest day that the version learned from, or else of the newest day.
-    """
-    sound = data.sound if earlier.can_score(plan.inputs) else data.comparable
-    if isinstance(sound, str) or not sound.days or not earlier.can_score(plan.wider_inputs):
-        return BidShift(0, [])
-    cutoff = earlier.manifest.cutoff
-    learned = sum(day.start < cutoff for day in sound.days) or len(sound.days)
-    age = (data.sound.days[-1].stop - cutoff) / DAY_LENGTH
-    known = EarlierVersion(earlier.manifest, earlier.model, sound.days[:learned], age, earlier.unfollowed(data.changes))
-    return measure_shift(refit.model, refit.folding, known, sound.shards[learned - 1])

@@ -7,7 +7,7 @@ A stored row of an aggregated log stands for a count of identical rows. Lengths 
 expanded rows, so a cut may divide a count. Only a shard's arrays go by stored rows, and a sum over them needs `counts`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
@@ -166,9 +166,10 @@ class Shard:
         counts = self.counts if self.has_counts else None
         return Shard.of(self.times, self.labels, rates, self.columns | columns, counts)
 
-    def take(self, rows: Integers) -> "Shard":
-        """Return a shard in memory of the stored rows at these indices, with their counts."""
-        return Shard.from_batch(self.batch.take(rows))
+    def take(self, rows: Integers, inputs: Collection[str] | None = None) -> "Shard":
+        """Return a shard in memory of the stored rows at these indices, with their counts, and all inputs or some."""
+        names = [name for name in self.batch.schema.names if inputs is None or name in (*_NOT_INPUTS, *inputs)]
+        return Shard.from_batch(self.batch.select(names).take(rows))
 
 
 Rows = Shards[Shard]

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 Check = Literal[
     "missing", "events", "volume", "partial", "duplicates", "labels", "level", "lift",
     "empty", "recoded", "rescaled", "leak", "counts", "start", "rollback",
-    "weights", "constant", "incumbent", "calibration", "segment", "refit", "read_back",
+    "weights", "constant", "incumbent", "calibration", "segment", "refit", "optimum", "read_back",
     "shift", "inputs", "meaning",
 ]  # fmt: skip
 """The name of each check that can give a finding."""

@@ -3,17 +3,20 @@
 A rollback pins the pointer: no run moves it until someone resumes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from adcore.errors import StoreError
-from adcore.store.records import Move, Pointer, TrainingScope, log_day
+from adcore.store.records import LogTime, Move, Pointer, TrainingScope, log_day
 from adcore.store.store import POINTER, POINTER_BACKUP, Store
 from adcore.store.uploading import update_record
 
-_MAX_HISTORY = 500
-"""The moves that the pointer remembers. More enlarge a file that bidders poll; fewer forget rollbacks sooner."""
+_MAX_HISTORY = 200
+"""The latest moves that the pointer remembers, besides rollbacks.
+
+More enlarge a file that bidders poll; fewer forget sooner which of a day's versions was live.
+"""
 
 
 class Promotion(NamedTuple):
@@ -23,8 +26,12 @@ class Promotion(NamedTuple):
     reason: str = ""
 
 
-def promote(store: Store, version: str) -> Promotion:
-    """Make a version that has passed live, unless it was rolled back, the pointer is pinned or a later day is live."""
+def promote(store: Store, version: str, base: str | None = None, tainted: Collection[str] = ()) -> Promotion:
+    """Make a version that has passed live, unless it was rolled back, the pointer is pinned or a later one is live.
+
+    An hourly update gives its `base`, and the `tainted` versions that it replaces even if they are later. The hourly
+    ones among those are marked as rolled back.
+    """
     if not store.has_passed(version):
         raise StoreError(f"{store.location}: {version} has not passed, so it can't go live")
     restore(store)
@@ -32,13 +39,18 @@ def promote(store: Store, version: str) -> Promotion:
     def forward(pointer: Pointer | None) -> Pointer | None:
         if pointer is None:
             return Pointer(version=version)
-        return None if _reason_not_to_promote(pointer, version) else pointer.model_copy(update={"version": version})
+        if _reason_not_to_promote(pointer, version, tainted):
+            return None
+        undone = {*pointer.rolled_back, *(name for name in tainted if LogTime.of(name).is_hourly)}
+        return pointer.model_copy(update={"version": version, "rolled_back": sorted(undone)})
 
-    moved, pointer = _move_pointer(store, "publish", forward)
-    return Promotion("published") if moved else _reason_not_to_promote(pointer, version) or Promotion("unchanged")
+    moved, pointer = _move_pointer(store, "publish", forward, base)
+    if moved:
+        return Promotion("published")
+    return _reason_not_to_promote(pointer, version, tainted) or Promotion("unchanged")
 
 
-def _reason_not_to_promote(pointer: Pointer, version: str) -> Promotion | None:
+def _reason_not_to_promote(pointer: Pointer, version: str, tainted: Collection[str]) -> Promotion | None:
     """Return the result to report if the pointer shouldn't move to a version, or None if it should."""
     if pointer.version == version:
         return Promotion("unchanged")
@@ -46,20 +58,21 @@ def _reason_not_to_promote(pointer: Pointer, version: str) -> Promotion | None:
         return Promotion("stored", "this version was rolled back; `adcore rollback --to` can make it live")
     if pointer.pinned:
         return Promotion("stored", f"a rollback has pinned {pointer.version}; `adcore resume` lifts the pin")
-    if log_day(version) < log_day(pointer.version):
-        return Promotion("stored", f"the live version, {pointer.version}, is of a later day")
+    if LogTime.of(version) < LogTime.of(pointer.version) and pointer.version not in tainted:
+        later = "day" if log_day(version) < log_day(pointer.version) else "time"
+        return Promotion("stored", f"the live version, {pointer.version}, is of a later {later}")
     return None
 
 
 def rollback_target(store: Store, pointer: Pointer) -> str | None:
     """Return the version that a rollback goes to by default, or None if there is none.
 
-    That is the last one that was live, is of no later day and wasn't rolled back, or else the live version's
+    That is the last one that was live, is of no later log time and wasn't rolled back, or else the live version's
     incumbent.
     """
     present = set(store.versions()) - {pointer.version, *pointer.rolled_back}
     for move in reversed(pointer.history):
-        if move.version in present and log_day(move.version) <= log_day(pointer.version):
+        if move.version in present and LogTime.of(move.version) <= LogTime.of(pointer.version):
             return move.version
     return next(store.trusted_before(log_day(pointer.version)), None)
 
@@ -67,25 +80,36 @@ def rollback_target(store: Store, pointer: Pointer) -> str | None:
 def rollback(store: Store, to: str | None = None) -> Pointer:
     """Make another version live and pin it, and return the new pointer.
 
-    Versions of later days than the target are marked as rolled back, and so is the one replaced, unless it is of an
-    earlier day.
+    The versions that came after the target are marked as rolled back, and so is the one replaced, unless it is earlier.
     """
     restore(store)
     before = store.live()
     if not (target := to or rollback_target(store, before)):
         raise StoreError(f"{store.location}: there is no earlier version to roll back to")
-    store.artifact(target)
+    base = store.artifact(target).manifest.base
     if not store.has_passed(target):
         raise StoreError(f"{store.location}: {target} was held, so it can't go live; see `adcore run --accept`")
-    later = {version for version in store.versions() if log_day(version) > log_day(target)}
+    later = {version for version in store.versions() if _came_after(version, target, base)}
 
     def back(pointer: Pointer | None) -> Pointer:
         pointer = pointer or before
-        left = {pointer.version} if log_day(pointer.version) >= log_day(target) else set()
-        bad = sorted({*pointer.rolled_back, *later, *left} - {target})
+        left = {pointer.version} if LogTime.of(pointer.version) >= LogTime.of(target) else set()
+        bad = sorted({*pointer.rolled_back, *later, *left} - {target, base})
         return pointer.model_copy(update={"version": target, "pinned": True, "rolled_back": bad})
 
     return _move_pointer(store, "rollback", back)[1]
+
+
+def _came_after(version: str, target: str, base: str) -> bool:
+    """Return whether a version came after a rollback's target, whose base is `base`.
+
+    An hourly target may be of a later time than a night that it doesn't stem from. Such a night came after it all the
+    same, and the next update would build on it.
+    """
+    time = LogTime.of(version)
+    if target == base:
+        return time > LogTime.of(target)
+    return time >= LogTime.of(target if time.is_hourly else base)
 
 
 def resume(store: Store) -> bool:
@@ -117,7 +141,10 @@ def restore(store: Store) -> None:
 
 
 def _move_pointer(
-    store: Store, action: Literal["publish", "rollback", "resume"], decide: Callable[[Pointer | None], Pointer | None]
+    store: Store,
+    action: Literal["publish", "rollback", "resume"],
+    decide: Callable[[Pointer | None], Pointer | None],
+    base: str | None = None,
 ) -> tuple[bool, Pointer]:
     """Replace the pointer with what `decide` makes of it, record the move in its history, and back it up.
 
@@ -133,8 +160,8 @@ def _move_pointer(
             return None
         wanted.revision = current.revision + 1 if current else 1
         between = training_scopes(store, current.version, wanted.version) if current and action == "rollback" else None
-        move = Move(version=wanted.version, action=action, id=move_id, between=between)
-        wanted.history = [*wanted.history, move][-_MAX_HISTORY:]
+        move = Move(version=wanted.version, action=action, id=move_id, between=between, base=base)
+        wanted.history = _trimmed([*wanted.history, move])
         return wanted
 
     pointer = update_record(store, Pointer, POINTER, change) or store.live()
@@ -142,3 +169,10 @@ def _move_pointer(
         store, Pointer, POINTER_BACKUP, lambda old: None if old and old.revision >= pointer.revision else pointer
     )
     return has_moved(pointer), pointer
+
+
+def _trimmed(history: list[Move]) -> list[Move]:
+    """Return the latest moves, and each earlier rollback with the move before it, since a rollback is a ruling."""
+    older, latest = history[:-_MAX_HISTORY], history[-_MAX_HISTORY:]
+    pairs = zip(older, history[1:], strict=False)
+    return [*(move for move, following in pairs if "rollback" in (move.action, following.action)), *latest]

@@ -42,6 +42,14 @@ class Training(BaseModel, frozen=True):
     """A digest of where the label's events were read from."""
     left_out: list[str] = []
     """The incidents whose rows the version didn't learn from."""
+    left_out_scopes: list[tuple[int, int, str | None, int | None]] | None = None
+    """For an hourly version, those incidents' scopes at the time. They may grow before their day is over."""
+    hours: dict[int, tuple[int, int]] | None = None
+    """The rows and positives learned in each hour of the last two days, by the hour's start."""
+    base: str | None = None
+    """For an hourly update, its nearest ancestor that isn't one."""
+    day_parent: str | None = None
+    """For an hourly update, the ancestor from which its day's updates began."""
     changes: list[int] = []
     """The instants at which the accepted changes that the version follows began or ended."""
     accepted: list[str] | None = None
@@ -52,10 +60,16 @@ class Training(BaseModel, frozen=True):
     dropped: dict[str, str] = {}
     discount: float = 1.0
     drift: float | None = None
+    own_drifts: dict[str, float] = {}
+    """For an hourly update, the features that drift at another rate than `drift`."""
+    drift_evidence: dict[str, list[float]] = {}
+    """For an hourly update, the nats by which recent hours favour each of a feature's possible drifts."""
     past: list[str] = []
     """The columns whose levels' past is folded into the weights."""
     training_only: list[str] = []
     """The columns that were fitted and then averaged out."""
+    outliers: list[str] = []
+    """The new levels that this run found too unusual for their column's λ, as "column = 'value'"."""
 
 
 class Measures(BaseModel, frozen=True):

@@ -6,11 +6,13 @@ from pathlib import PurePosixPath
 
 from adcore.store.artifact import MANIFEST
 from adcore.store.pointer import rollback_target
-from adcore.store.records import log_day, now
+from adcore.store.records import LogTime, log_day, now
 from adcore.store.store import Store, report_key, verdict_key
 
 KEEP_DAYS = 30
 """The log days whose versions are spared by default. More take space; fewer shorten the reach of a rollback."""
+_KEEP_HOURLY_DAYS = 2
+"""The log days whose hourly versions are all spared. More take space; fewer leave too few to undo an incident with."""
 _MAX_UPLOAD_TIME = timedelta(days=1)
 """How long an unfinished upload is spared. Shorter could delete one that is under way; longer leaves litter."""
 
@@ -18,13 +20,22 @@ _MAX_UPLOAD_TIME = timedelta(days=1)
 def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
     """Return the keys that may be deleted, by the name of their old version or abandoned upload.
 
-    The live version, its rollback target and the versions of the last `keep_days` log days are spared.
+    The live version, its rollback target and the versions of the last `keep_days` log days are spared. Hourly
+    versions are spared only for the newest days, or as the last of a day that has no trusted night.
     """
     pointer, complete = store.last_pointer(), store.versions()
     protected = {pointer.version, rollback_target(store, pointer)} if pointer else set()
     # Counted from the newest log day, so that a store whose nights have stopped keeps its last month.
     newest = min(now().date(), log_day(complete[-1])) if complete else now().date()
-    protected |= {version for version in complete if (newest - log_day(version)).days < keep_days}
+    recent = [version for version in complete if (newest - log_day(version)).days < keep_days]
+    trusted = set(store.trusted_before(newest))
+    protected |= {
+        version
+        for version in recent
+        if not LogTime.of(version).is_hourly
+        or (newest - log_day(version)).days < _KEEP_HOURLY_DAYS
+        or version in trusted
+    }
 
     keys = defaultdict(list)
     for key, written in (store.backend.list("versions") | store.backend.list("uploads")).items():

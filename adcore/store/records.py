@@ -1,7 +1,8 @@
 """The JSON documents of a store. docs/format.md specifies them."""
 
+import re
 from datetime import UTC, date, datetime
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +13,11 @@ from adcore.store.provenance import HoldoutMetrics, Training
 FORMAT_VERSION = 1
 VERSION_NAME = r"^\d{4}-\d\d-\d\d-[0-9a-f]{16}$"
 
+WHOLE_DAY = 9999
+"""The minute in the `LogTime` of a run for a whole day, which comes after all of that day's hourly updates."""
+_HOURLY_DIGITS = re.compile(r"(?!0000)([01]\d|2[0-5])([0-5]\d)0000")
+"""How the hex digits of an hourly version's name begin: with the hours and minutes since its day's start."""
+
 
 def now() -> datetime:
     """Return the current time in UTC."""
@@ -21,6 +27,29 @@ def now() -> datetime:
 def log_day(version: str) -> date:
     """Return a version's last log day, with which its name begins."""
     return date.fromisoformat(version[:10])
+
+
+class LogTime(NamedTuple):
+    """How far into the logs a run reads. It puts nights and hourly updates in one order, and is in a version's name."""
+
+    day: date
+    minute: int = WHOLE_DAY
+    """The minutes since the day's start, for an hourly update."""
+
+    @classmethod
+    def of(cls, version: str) -> "LogTime":
+        """Return the log time in a version's name."""
+        hourly = _HOURLY_DIGITS.match(version[11:])
+        return cls(log_day(version), 60 * int(hourly[1]) + int(hourly[2]) if hourly else WHOLE_DAY)
+
+    @property
+    def is_hourly(self) -> bool:
+        return self.minute != WHOLE_DAY
+
+    def version(self, digest: str) -> str:
+        """Return the name of the version that has this log time and this digest of 16 hex digits."""
+        prefix = f"{self.minute // 60:02}{self.minute % 60:02}0000" if self.is_hourly else ""
+        return f"{self.day}-{prefix}{digest[len(prefix) :]}"
 
 
 class Record(BaseModel):
@@ -90,6 +119,11 @@ class Manifest(Description):
         """The instant from which rows are new to the version, in microseconds since the epoch."""
         return self.training.cutoff or round(self.trained_until.timestamp() * 1e6)
 
+    @property
+    def base(self) -> str:
+        """The version that a line of hourly updates stems from. Any other version is its own base."""
+        return self.training.base or self.version
+
 
 class Verdict(Record):
     """Whether a version passed, was held, or was accepted despite a hold, with the findings behind that."""
@@ -135,6 +169,8 @@ class Move(BaseModel):
     at: datetime = Field(default_factory=now)
     between: tuple[TrainingScope, TrainingScope] | None = None
     """For a rollback: the version that was live, and the target."""
+    base: str | None = None
+    """For the publication of an hourly update: its base, which goes live through it."""
 
 
 class Pointer(Record):

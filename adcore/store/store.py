@@ -6,6 +6,7 @@ versions/<version>/...      never changes once its manifest is there
 verdicts/<version>.json     passed, held or accepted
 days/<label>/<day>.json     what the data checks found, and the day's profile for the baseline
 nights/<day>.json           the incidents and holds that a night last showed
+hours/<day>.json            the same for the day's latest hourly update
 accepts.json                the incidents that were accepted
 reports/<version>.html      the night's report, or <day>.html where it made no version
 uploads/<version>.zip       a version on its way in
@@ -13,7 +14,8 @@ uploads/<version>.zip       a version on its way in
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, timedelta
+from itertools import groupby
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
@@ -23,12 +25,15 @@ from adcore.locations import MODEL_NAME, is_s3
 from adcore.store.artifact import FOLDING, MANIFEST, POSTERIOR, Artifact, Document, parse, unpack
 from adcore.store.backends.base import Backend
 from adcore.store.backends.folder import FolderBackend
-from adcore.store.records import VERSION_NAME, Manifest, Pointer, Verdict, log_day
+from adcore.store.records import VERSION_NAME, LogTime, Manifest, Pointer, Verdict, log_day
 
 if TYPE_CHECKING:
     from adcore.config.schema import Config
 
 POINTER, POINTER_BACKUP = "latest.json", "backups/latest.json"
+
+_RECENT = timedelta(days=3)
+"""How far back versions are listed before all of them are. Longer lists more each hour; shorter lists all sooner."""
 
 
 class Store:
@@ -105,35 +110,56 @@ class Store:
         """Return the error for an unknown version, which suggests the nearest name."""
         return StoreError(f"{self.location}: no version {version!r}{did_you_mean(version, self.versions())}")
 
-    def versions(self) -> list[str]:
-        """Return the names of the complete versions, by log day and then by time of writing, oldest first."""
-        keys = {PurePosixPath(key): written for key, written in self.backend.list("versions").items()}
+    def versions(self, since: date = date.min) -> list[str]:
+        """Return the names of the complete versions from a log day on, by log time and then by time of writing."""
+        keys = {PurePosixPath(key): written for key, written in self.backend.list("versions", str(since)).items()}
         complete = {
             key.parent.name: written
             for key, written in keys.items()
             if key.name == MANIFEST and re.fullmatch(VERSION_NAME, key.parent.name)
         }
-        return sorted(complete, key=lambda version: (log_day(version), complete[version], version))
+        return sorted(complete, key=lambda version: (LogTime.of(version), complete[version], version))
 
     def dates_in(self, folder: str) -> list[date]:
         """Return the days that have a record in this folder, oldest first."""
         names = (re.fullmatch(rf"{folder}/(\d{{4}}-\d\d-\d\d)\.json", key) for key in self.backend.list(folder))
         return sorted(date.fromisoformat(name[1]) for name in names if name)
 
-    def trusted_before(self, day: date) -> Iterator[str]:
-        """Yield the versions of earlier log days that passed and weren't rolled back, from the incumbent backwards."""
+    def candidates_before(self, time: LogTime) -> Iterator[str]:
+        """Yield the versions of earlier log times that weren't rolled back, newest first, whatever their verdicts.
+
+        Of several with one log time, the last to have gone live comes first.
+        """
         pointer = self.last_pointer()
-        moves = {move.version: index for index, move in enumerate(pointer.history)} if pointer else {}
-        earlier = [version for version in self.versions() if log_day(version) < day]
-        earlier.sort(key=lambda version: (log_day(version), moves.get(version, -1)))
-        for version in reversed(earlier):
-            if not (pointer and version in pointer.rolled_back) and self.has_passed(version):
-                yield version
+        history, rolled_back = (pointer.history, set(pointer.rolled_back)) if pointer else ([], set())
+        moves = {name: index for index, move in enumerate(history) for name in (move.base, move.version)}
+        for since in (time.day - _RECENT, date.min):
+            earlier = [version for version in self.versions(since) if LogTime.of(version) < time]
+            earlier.sort(key=lambda version: (LogTime.of(version), moves.get(version, -1)))
+            yield from (version for version in reversed(earlier) if version not in rolled_back)
+            time = LogTime(since, 0)
+
+    def trusted_before(self, day: date) -> Iterator[str]:
+        """Yield the versions of earlier log days that passed and weren't rolled back, from the incumbent backwards.
+
+        A day's hourly versions are passed over, except its last if no run for the whole day is trusted.
+        """
+        for _, of_day in groupby(self.candidates_before(LogTime(day, 0)), log_day):
+            has_one = False
+            for version in of_day:
+                if not (has_one and LogTime.of(version).is_hourly) and self.has_passed(version):
+                    has_one = True
+                    yield version
 
     def has_passed(self, version: str) -> bool:
         """Return whether a version has a verdict that lets it go live: passed or accepted."""
         verdict = self.verdict(version)
         return bool(verdict and verdict.passed)
+
+    def was_accepted(self, version: str) -> bool:
+        """Return whether a version was held, and someone overruled that."""
+        verdict = self.verdict(version)
+        return bool(verdict and verdict.verdict == "accepted")
 
 
 def version_key(version: str, name: str) -> str:

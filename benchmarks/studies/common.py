@@ -1,6 +1,6 @@
 """Logs to study: every day but the last to train on, and the last to test on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.insight.tables import Tabulator
 from adcore.logs.calendar import Calendar
 from adcore.model.model import build_model
+from adcore.night.checked_days import SoundDays, extract_and_check
+from adcore.night.plan import plan_run
 from adcore.night.split import split_by_time
 from adcore.night.training import fit_candidate, select_hyperparameters
 from adcore.rows.shard import rows_of
@@ -53,7 +55,9 @@ class Logs:
     @cached_property
     def ours(self):
         """The night's own model, which hasn't seen the test day."""
-        return fit_candidate(self.config, self.rows, select_hyperparameters(self.config, self.rows), [])
+        data = extract_and_check(plan_run(self.config, self.days[-1].date, publish=False))
+        data = replace(data, sound=SoundDays.of(self.days, []))
+        return fit_candidate(self.config, self.rows, select_hyperparameters(self.config, self.rows), data)
 
     @cached_property
     def tabulator(self):

@@ -65,6 +65,34 @@ class Launches:
 
 
 @dataclass(frozen=True)
+class Newcomer:
+    """Forty campaigns that never change, and then one with three times the usual rate and a twentieth of the rows."""
+
+    seed: int = 0
+    spread: float = 0.0
+    """The standard deviation of the others' effects, in log odds."""
+    rows_per_day: int = 40_000
+    rate: float = 0.04
+    launch_day: int = 5
+    launch_hour: int = 10
+
+    def day(self, day):
+        fixed, random = np.random.default_rng([self.seed, 0]), np.random.default_rng([self.seed, 1, day])
+        campaign = random.integers(0, 40, self.rows_per_day)
+        context, scores = _context(fixed, random, len(campaign))
+        scores += logit(self.rate)
+        rows = _log(day, random, {"campaign": campaign} | context, scores + fixed.normal(0, self.spread, 40)[campaign])
+        launch = pd.Timestamp(WORLD.date(self.launch_day)) + pd.Timedelta(hours=self.launch_hour)
+        is_new, truth = (rows.ts >= launch) & (random.random(len(rows)) < 0.05), 3 * expit(scores)
+        clicks = (random.random(len(rows)) < truth).astype(np.int8)
+        return rows.mask(is_new, rows.assign(campaign="new", true_probability=truth, click=clicks), axis=0)
+
+    def write(self, project, days_after=1):
+        """Give a project the logs up to some days after the launch."""
+        return write_world(project, self, self.launch_day + days_after, ["campaign", "publisher", "device"])
+
+
+@dataclass(frozen=True)
 class Auctions:
     """80 ads get one of five positions by their quality and their bids, with some luck. The top one is clicked most."""
 

@@ -20,8 +20,10 @@ from adcore.cli.main import main
 from adcore.config.loading import load_config
 from adcore.days.extraction import extract
 from adcore.flows.nightly import run_steps
+from adcore.logs.calendar import HOUR_LENGTH, Calendar
 from adcore.night.checked_days import extract_and_check
 from adcore.night.plan import plan_run
+from adcore.night.schedule import log_time_at
 from adcore.resources import set_resource_limits
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
@@ -110,6 +112,12 @@ class Project:
 
     def update(self, day, **options):
         return self.night(day, update=True, **options)
+
+    def hourly(self, day, hour, **options):
+        """An update up to so many hours after a day's start."""
+        calendar = Calendar(self.config.logs.timezone)
+        start = calendar.start(WORLD.date(day) if isinstance(day, int) else day)
+        return self.night(log_time_at(calendar, start + round(hour * HOUR_LENGTH)), **options)
 
     def checked(self, day):
         """What the data checks make of a night. Nothing is saved."""

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from adcore.checks.baseline import Baseline, ColumnComparison, affects_column, days_since
+from adcore.checks.baseline import Baseline, ColumnComparison, affects_column, days_since, share_of_day
 from adcore.checks.data.hours import HourRange, sum_over_ranges
 from adcore.checks.incidents import DataFinding
 from adcore.checks.profile import NO_NUMBER, DayRows, Profile, octaves
@@ -35,6 +35,11 @@ _HOURLY_LIMIT_FACTOR = 0.3
 """The factor on a day's limit that gives the limit for a range of hours.
 
 Each hour has a traffic of its own, so higher flags sound hours; lower misses short faults.
+"""
+_EARLY_SHARE = 0.25
+"""The share of its usual rows until which a day so far has the wider limits of a range of hours.
+
+Lower flags the traffic of the small hours; higher is slower to find a mild fault.
 """
 _NOTABLE_FALL = 0.9
 """A share is looked into once it is under this fraction of the usual.
@@ -197,7 +202,13 @@ def _find_shortfall(
             # The tiny term breaks ties, so that hours without rows, as a daily log has, join the range.
             worst = np.argmax(lacking / lacking.max() + 1e-12 * sum_over_ranges(np.ones(len(today.hourly_rows))))
             found = HourRange.numbered(worst), max(float(inside[worst] / totals[worst]), 0)
+    limit *= _HOURLY_LIMIT_FACTOR if _is_early(comparison) else 1
     return found or ((HourRange(), share) if share < limit and usual * today.rows >= _MIN_ROWS else None)
+
+
+def _is_early(comparison: ColumnComparison) -> bool:
+    """Return whether the day has only its first hours so far, whose traffic may be unlike a whole day's."""
+    return share_of_day(comparison.today, comparison.days) < _EARLY_SHARE
 
 
 def _check_rescaled(rows: DayRows, comparison: ColumnComparison) -> DataFinding | None:
@@ -223,6 +234,7 @@ def _check_rescaled(rows: DayRows, comparison: ColumnComparison) -> DataFinding 
         return None
     # At least twice the past deviation, plus three standard errors of today's mean.
     limit = max(np.log2(_MIN_RESCALE_RATIO), 2 * past_deviation) + 3 * spread / count**0.5
+    limit *= 2 if _is_early(comparison) else 1
     if abs(mean - usual) <= limit:
         return None
     sizes = f"{comparison.column.name!r} is typically {2**mean:.3g}, where {2**usual:.3g} is usual"

@@ -11,7 +11,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from adcore.checks.baseline import MAX_DAYS, RECENT_DAYS, Baseline, ColumnComparison, affects_overall_rate, days_since
+from adcore.checks.baseline import (
+    MAX_DAYS,
+    RECENT_DAYS,
+    Baseline,
+    ColumnComparison,
+    affects_overall_rate,
+    days_since,
+    share_of_day,
+)
 from adcore.checks.data.hours import (
     RANGE_ENDS,
     RANGE_STARTS,
@@ -184,6 +192,10 @@ def _check_slide(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     older, latest = days[: max(len(days) - RECENT_DAYS, len(days) // 3, 2)], [*days[1 - _SLIDE_DAYS :], today]
     usual = odds_of(older)
     offsets = np.log([day.odds / usual for day in (*days, today)])
+    if share_of_day(today, days) < 1:  # its hours may have a rate of their own
+        offsets[-1] -= np.log(
+            (_hourly_odds(days) @ today.hourly_negatives + 0.5) / (odds_of(days) * today.negatives + 0.5)
+        )
     error = sum(1 / (sum(day.positives for day in period) + 1) for period in (older, latest)) ** 0.5
     # Steps from day to day show this log's own spread, and a slide hardly adds to them.
     # A step has the noise of two days, hence 0.7, which is about 1/√2.
@@ -238,6 +250,11 @@ def _is_explained_by_mix(
             if max(map(familiar_share, earlier), default=1) >= _MIN_USUAL_FAMILIAR_SHARE:
                 return True
     return False
+
+
+def daily_swing(days: Sequence[Profile]) -> float:
+    """Return the log of the factor between the days' odds in their best hour and in their worst."""
+    return float(np.ptp(np.log(_hourly_odds(days)))) if days else 0.0
 
 
 def _hourly_counts(profile: Profile) -> LabelCounts:

@@ -15,6 +15,11 @@ _MAX_VOLUME_RATIO = 1.65
 
 Lower flags weekends and budgets; higher misses the loss of half of a day's files, or a second copy.
 """
+_MIN_VOLUME_SHARE = 0.1
+"""The share of a whole day's rows by which a day's first hours must be off, besides that factor.
+
+Lower flags the swings of the small hours; higher is slower to find lost or doubled files.
+"""
 _DAILY_GROWTH = 1.01
 """The factor by which the limit on volume widens for each day of the baseline's age.
 
@@ -73,9 +78,10 @@ def _check_volume(
     usual = [float(np.median(volumes)), *([float(day.exposure @ last_week.hourly_rows)] if last_week else volumes)]
     low, high = min(usual) / limit, max(usual) * limit
     low, high = low - _SIGMAS * low**0.5, high + _SIGMAS * (high + 1) ** 0.5
+    whole = float(np.median([sum(past.hourly_rows) for past in days]))
+    low, high = min(low, usual[0] - _MIN_VOLUME_SHARE * whole), max(high, usual[0] + _MIN_VOLUME_SHARE * whole)
     if not low <= day.rows <= high and not _has_steady_levels(rows, days):
         limits = f"the limits are {max(low, 0):,.0f} and {high:,.0f}"
-        whole = float(np.median([sum(past.hourly_rows) for past in days]))
         yield DataFinding(
             check="volume",
             evidence=f"volume: {day.rows:,} rows where {usual[0]:,.0f} are usual; {limits}",

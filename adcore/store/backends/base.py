@@ -41,8 +41,11 @@ class Backend(Protocol):
     def delete(self, key: str) -> None:
         """Delete a key, if it exists."""
 
-    def list(self, folder: str) -> dict[str, datetime]:
-        """Return the keys under a folder, at any depth, with the time when each was written."""
+    def list(self, folder: str, after: str = "") -> dict[str, datetime]:
+        """Return the keys under a folder, at any depth, with the time when each was written.
+
+        Only the folder's entries whose names sort after `after` are listed.
+        """
 
     def prepare_to_write(self) -> None:
         """Raise StoreError unless `put_if` can be trusted here."""

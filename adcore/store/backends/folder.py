@@ -59,11 +59,12 @@ class FolderBackend:
             with suppress(OSError):
                 (self._root / key).parent.rmdir()
 
-    def list(self, folder: str) -> dict[str, datetime]:
+    def list(self, folder: str, after: str = "") -> dict[str, datetime]:
         """Return the keys of the files under a folder, with their modification times."""
         written = {}
         with self._store_errors(folder):
-            for path in (self._root / folder).rglob("*"):
+            entries = (entry for entry in (self._root / folder).glob("*") if entry.name > after)
+            for path in (path for entry in entries for path in (entry, *entry.rglob("*"))):
                 with suppress(FileNotFoundError):
                     if path.is_file():
                         key = path.relative_to(self._root).as_posix()

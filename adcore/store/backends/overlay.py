@@ -30,9 +30,10 @@ class OverlayBackend:
         """Hide a key, leaving the real backend as it is."""
         self._written[key] = None
 
-    def list(self, folder: str) -> dict[str, datetime]:
+    def list(self, folder: str, after: str = "") -> dict[str, datetime]:
         """Return the real keys under a folder and those written here, less those deleted here, with their times."""
-        keys = self._real.list(folder) | {key: now() for key in self._written if key.startswith(f"{folder}/")}
+        own = (key for key in self._written if key.startswith(f"{folder}/") and key > f"{folder}/{after}")
+        keys = self._real.list(folder, after) | dict.fromkeys(own, now())
         return {key: written for key, written in keys.items() if self._written.get(key, True)}
 
     def prepare_to_write(self) -> None:

@@ -74,10 +74,10 @@ class S3Backend:
         with s3.translate_errors(f"{self.location}/{key}", StoreError):
             self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
 
-    def list(self, folder: str) -> dict[str, datetime]:
+    def list(self, folder: str, after: str = "") -> dict[str, datetime]:
         """Return the keys of the objects under a folder, with their modification times."""
         with s3.translate_errors(self.location, StoreError):
-            entries = s3.list_objects(self._client, self._bucket, f"{self._prefix}{folder}/")
+            entries = s3.list_objects(self._client, self._bucket, f"{self._prefix}{folder}/", after)
             return {entry["Key"].removeprefix(self._prefix): entry["LastModified"] for entry in entries}
 
     def prepare_to_write(self) -> None:
