@@ -26,6 +26,10 @@ deployments:
   - <<: *model
     name: ctr-update
     entrypoint: adcore.flows.nightly:update
+  # To update by the hour, schedule this one with "10 * * * *".
+  - <<: *model
+    name: ctr-hourly
+    entrypoint: adcore.flows.nightly:hourly
   - <<: *model
     name: ctr-backfill
     entrypoint: adcore.flows.backfill:backfill

@@ -70,8 +70,8 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
 @flow(
     name="adcore-hourly",
     flow_run_name=hourly_run_name,
-    on_failure=[notifications.notify_failure],
-    on_crashed=[notifications.notify_failure],
+    on_failure=[notifications.notify_first_failure],
+    on_crashed=[notifications.notify_first_failure],
 )
 def hourly(
     config: str, until: datetime.datetime | None = None, publish: bool = True, accept: bool = False
@@ -94,7 +94,9 @@ def hourly(
         if isinstance(time, str):
             return final_state("skipped", f"Nothing to do: {time}.", None)
         notify = partial(notifications.announce, settings) if publish else None
-        return _end(settings, run_steps(settings, time, notify, publish=publish, accept=accept))
+        outcome = run_steps(settings, time, notify, publish=publish, accept=accept)
+    notifications.forget_failure(settings)
+    return _end(settings, outcome)
 
 
 def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from prefect.blocks.core import Block
@@ -11,6 +13,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
 from adcore.night.outcome import Outcome
+from adcore.store.records import now
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +54,26 @@ def notify_failure(_flow: Any, run: FlowRun, state: State[Any]) -> None:
             f"{run.name} {state.name.lower() if state.name else ''}",
             state.message or "",
         )
+
+
+def notify_first_failure(flow: Any, run: FlowRun, state: State[Any]) -> None:
+    """Notify people that an hourly update failed, unless the one before it has failed too, and on the same day."""
+    marker, today = _failure_marker(load_config(run.parameters["config"])), str(now().date())
+    with suppress(OSError):  # a full disk may be the very failure
+        if marker.exists() and marker.read_text("utf-8") == today:
+            return
+        marker.write_text(today, "utf-8")
+    notify_failure(flow, run, state)
+
+
+def forget_failure(config: Config) -> None:
+    """Note that an hourly update has run to its end, so that the next failure is news."""
+    _failure_marker(config).unlink(missing_ok=True)
+
+
+def _failure_marker(config: Config) -> Path:
+    """Return the path of the file with the date on which people were told that hourly updates fail."""
+    return config.cache_folder / "failing"
 
 
 def _call_webhook(webhook: Any) -> None:

@@ -12,7 +12,7 @@ from adcore.checks.legacy import LegacyRecord
 from adcore.checks.rulings import Rulings
 from adcore.checks.scope import Scope
 from adcore.checks.tracking import IncidentTracker
-from adcore.days.day import Day
+from adcore.days.day import HOURS, Day
 from adcore.days.extraction import Extraction
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import Calendar
@@ -115,5 +115,5 @@ def _review_first_days(
 
 def _empty_day(day: date, cutoff: int, calendar: Calendar) -> Day:
     """Return an empty `Day` for a date that has no logs."""
-    stop = min(calendar.end(day), cutoff)
-    return Day(date=day, start=calendar.start(day), stop=stop, labelled_at=stop, gaps=[], origins=[], absent=[])
+    start, stop, nothing = calendar.start(day), min(calendar.end(day), cutoff), [0] * HOURS
+    return Day(date=day, start=start, stop=stop, labelled_at=stop, gaps=[], origins=[], absent=[], hourly_rows=nothing)

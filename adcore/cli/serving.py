@@ -35,6 +35,8 @@ def serve_models(configs: Mapping[Path, Config], host: str, port: int) -> None:
         deployments = [deployment for path, config in configs.items() for deployment in deployments_of(path, config)]
         for config in configs.values():
             logger.info("%s trains each day at %s %s", config.name, config.schedule.at, config.logs.timezone)
+            if every := config.schedule.update_every:
+                logger.info("%s is updated every %s", config.name, every)
         print(f"The Prefect UI is at {get_current_settings().ui_url}", flush=True)
         # Left scheduled, the nights missed while this is down run late instead of never.
         serve(*deployments, pause_on_shutdown=False, print_starting_message=False)

@@ -9,7 +9,7 @@ from functools import partial
 from adcore.config.schema import Config
 from adcore.errors import LogError
 from adcore.fitting.design import Design
-from adcore.fitting.drift import HOURLY_DRIFTS, own_drifts, with_new_evidence
+from adcore.fitting.drift import HOURLY_DRIFTS, own_drifts, with_hour_effect, with_new_evidence, without_hour_effect
 from adcore.fitting.folding import Folding, fold
 from adcore.fitting.past import History
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
@@ -104,14 +104,14 @@ class HourlyFit:
     """The new rows, with their levels' past."""
     prior: Posterior
     posterior: Posterior
-    """The unfolded weights' posterior, before any are set directly."""
+    """The posterior as it was fitted: unfolded, with the hours' effect, and with no weight set directly."""
 
 
 def fit_new_hours(plan: RunPlan, state: ParentState, data: CheckedDays) -> HourlyFit:
     """Fit an hourly update on all its new rows, with each feature at the drift that the hours before them favour."""
     shards, unfolded, evidence = state.rows.everything, state.unfolded, data.lineage.drift_evidence
     history, drifts = state.folding.history.extended(shards), own_drifts(evidence, state.posterior.l2)
-    updater = state.updater(shards, history)
+    updater = replace(state, posterior=with_hour_effect(state.posterior, state.days)).updater(shards, history)
     update = updater.fit(DEFAULT_DRIFT, drifts)
     hyperparameters = Hyperparameters(
         unfolded.factors,
@@ -122,9 +122,11 @@ def fit_new_hours(plan: RunPlan, state: ParentState, data: CheckedDays) -> Hourl
         drift_evidence=with_new_evidence(evidence, state.days, updater.evidence_by_feature(update, HOURLY_DRIFTS)),
         past=list(history.columns),
     )
-    today, posterior = plan.calendar.day_of(instant_at(plan.calendar, plan.time)).toordinal(), update.posterior()
-    refit = _finish(plan.config, state, posterior, history, today, hyperparameters, data)
-    return HourlyFit(refit, history.marked(shards), update.aged_parent(), posterior)
+    prior, posterior = update.aged_parent(), update.posterior()
+    today = plan.calendar.day_of(instant_at(plan.calendar, plan.time)).toordinal()
+    lasting = without_hour_effect(prior, posterior, state.days)
+    refit = _finish(plan.config, state, lasting, history, today, hyperparameters, data)
+    return HourlyFit(refit, history.marked(shards), prior, posterior)
 
 
 def _finish(

@@ -11,6 +11,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from adcore import Scorer
 from adcore.store.records import log_day
 from tests.support.project import WORLD, Project, adcore, frame
 from tests.support.servers import eventually, free_port, prefect_api, program, running
@@ -84,7 +85,7 @@ def finished(served, deployment, **request):
 
 
 def test_each_model_has_its_deployments_and_schedule(served):
-    kinds = ("nightly", "update", "backfill", "rollback", "resume")
+    kinds = ("nightly", "update", "hourly", "backfill", "rollback", "resume")
     assert served.deployments.keys() == {f"{name}-{kind}" for name in ("ctr", "live", "fresh") for kind in kinds}
     [nightly] = served.deployments["ctr-nightly"]["schedules"]
     assert nightly["schedule"]["cron"] == f"0 {served.past.config.schedule.at[:-3]} * * *"
@@ -146,6 +147,15 @@ def test_a_scheduled_update_folds_in_its_day(served):
     run = finished(served, "live-update", state=state)
     assert (run["name"], run["state_name"]) == (f"live {WORLD.date(6)}", "Published")
     assert log_day(served.live.scorer().manifest.parent) == WORLD.date(5)
+
+
+def test_a_scheduled_hourly_update_takes_the_complete_hours_and_a_bidder_follows(served):
+    served.live.write(7, frame(7)[frame(7).ts < f"{WORLD.date(7)} 09:40"])
+    state = {"type": "SCHEDULED", "state_details": {"scheduled_time": f"{WORLD.date(7)}T10:10:00Z"}}
+    with Scorer.follow(served.live.config.store_location, "live", interval=0.1) as bidder:
+        run = finished(served, "live-hourly", state=state)
+        assert (run["name"], run["state_name"]) == (f"live {WORLD.date(7)} 10:10", "Published")
+        eventually(lambda: bidder.score_batch(frame(7)[:5]).all() and bidder.version.startswith("2026-03-09-0900"))
 
 
 @pytest.mark.parametrize("date", [{}, {"date": None}], ids=["left out", "dropped by the form"])

@@ -2,13 +2,14 @@
 
 import os
 from datetime import date
-from unittest.mock import ANY
+from unittest.mock import ANY, patch
 
 import pytest
 
 from adcore.errors import StoreError
 from adcore.store.pointer import promote, resume, rollback
 from adcore.store.pruning import prunable, prune
+from adcore.store.records import LogTime
 from adcore.store.store import Store
 from adcore.store.uploading import upload
 from tests.support.rows import artifact_of, publish
@@ -104,3 +105,30 @@ def test_the_commands_report_the_state_of_each_version(project):
 def test_an_unknown_scheme_is_not_taken_for_a_folder():
     with pytest.raises(StoreError, match="a store is a folder or s3://"):
         Store.open("ftp://bucket/models", "ctr")
+
+
+def hourly(day, hour):
+    return artifact_of(day, digest=int(f"{hour:02}0000000000000a", 16))
+
+
+def test_a_days_hourly_versions_come_in_order_and_before_its_night(store):
+    assert [publish(store, hourly(4, hour)) for hour in (9, 24, 10)] == ["published", "published", "stored"]
+    assert [publish(store, artifact) for artifact in (artifact_of(4), hourly(4, 23))] == ["published", "stored"]
+    assert [LogTime.of(name).minute for name in store.versions(date(2026, 1, 5))] == [540, 600, 1380, 1440, 9999]
+    assert next(store.trusted_before(date(2026, 1, 6))) == version(4)
+
+
+def test_prune_keeps_hourly_versions_for_two_days_and_the_last_of_a_day_without_a_night(store):
+    hours = {(day, hour): hourly(day, hour) for day in (3, 4, 9, 10) for hour in (8, 9)}
+    for artifact in hours.values():
+        publish(store, artifact)
+    assert list(prunable(store)) == [hours[key].manifest.version for key in ((3, 8), (3, 9), (4, 8))]
+
+
+def test_the_pointer_remembers_a_rollback_however_many_versions_follow(store):
+    rollback(store)
+    resume(store)
+    with patch("adcore.store.pointer._MAX_HISTORY", 2):
+        for hour in range(1, 6):
+            publish(store, hourly(4, hour))
+    assert [move.action for move in store.live().history] == ["publish", "rollback", "publish", "publish"]
