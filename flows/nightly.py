@@ -12,7 +12,7 @@ from prefect.utilities.annotations import quote
 from adcore.checks.gate import check_weights
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
-from adcore.errors import LogError
+from adcore.errors import LogError, StoreError
 from adcore.flows.scheduling import await_logs, hourly_run_name, run_name, scheduled_time
 from adcore.flows.states import final_state
 from adcore.logs.cache import cache_lock
@@ -22,6 +22,7 @@ from adcore.night.plan import RunPlan
 from adcore.night.publishing import holds_before_training
 from adcore.night.records import record_announced
 from adcore.night.schedule import log_day_for, log_time_for, require_date_for_accept, time_to_catch_up
+from adcore.store.pointer import adopt
 from adcore.store.records import LogTime
 from adcore.tasks import artifacts, notifications
 from adcore.tasks import night as steps
@@ -134,28 +135,28 @@ def run_steps(
 
     `notify` is called with its outcome, and the options are those of `plan_run`.
     """
-    time = until if isinstance(until, LogTime) else LogTime(until)
     with cache_lock(config), stopwatch(steps.STEPS_IN_A_NIGHT) as seconds:
-        plan = steps.plan(config, time, publish, accept, update, scheduled, base)
+        plan = steps.plan(config, until, publish, accept, update, scheduled, base)
         data = extract_and_check(plan, steps.extract, lambda plan, window: steps.check(plan, _quoted(window)))
         outcome = _catch_up(plan, _train_and_publish(plan, data), notify).model_copy(update={"seconds": seconds})
         outcome = steps.report(plan, _quoted(data), outcome)
         if notify:
             notify(outcome)
-        record_announced(plan.store, time)
+        record_announced(plan.store, plan.time)
         return outcome
 
 
 def _catch_up(plan: RunPlan, night: Outcome, notify: Callable[[Outcome], None] | None) -> Outcome:
     """Bring a night's version up to the hours that are already live, if any, and return the night's outcome."""
-    if plan.until or night.status != "stored" or not night.version:
+    if plan.is_hourly or night.status != "stored" or not night.version:
         return night
     if not (time := time_to_catch_up(plan.store, night.version)):
         return night
+    adopt(plan.store, night.version)
     try:
         with timed("catch up"):
-            return night.followed_by(run_steps(plan.config, time, notify, base=night.version))
-    except LogError as error:  # it is in the hours since, and the next update will fail on it
+            return night.followed_by(run_steps(plan.config, time, notify, base=night.version), was_told=bool(notify))
+    except (LogError, StoreError) as error:  # the night itself is done, and the next update will fail on it
         return night.model_copy(update={"warnings": [*night.warnings, f"the hours since can't be added: {error}"]})
 
 
@@ -170,7 +171,7 @@ def _train_and_publish(plan: RunPlan, data: CheckedDays) -> Outcome:
     if data.earlier_verdict:
         return steps.finish_earlier_run(plan, quoted_data, data.earlier_verdict)
 
-    if data.parent and plan.until:
+    if data.parent and plan.is_hourly:
         parent = steps.load_parent(plan, quoted_data, data.parent)
         fit = steps.fit_new_hours(plan, _quoted(parent), quoted_data)
         if broken := list(check_weights(fit.refit.model)):

@@ -69,11 +69,11 @@ def due_update(config: Config, scheduled: datetime) -> LogTime | str:
 
 @task(name="plan", task_run_name="plan", **OPTIONS)
 def plan(
-    config: Config, time: LogTime, publish: bool, accept: bool, update: bool, scheduled: bool, base: str | None
+    config: Config, until: date | LogTime, publish: bool, accept: bool, update: bool, scheduled: bool, base: str | None
 ) -> RunPlan:
     """Resolve the run's window, and the versions that it is compared with."""
     with timed("plan"):
-        return plan_run(config, time.day, publish, accept, update, scheduled, time.minute, base)
+        return plan_run(config, until, publish, accept, update, scheduled, base)
 
 
 @task(name="extract", task_run_name="extract", **OPTIONS)

@@ -56,13 +56,11 @@ def review(
     history: History,
     rulings: Rulings,
     legacy: Mapping[date, LegacyRecord],
-    checked_before: Sequence[date] = (),
-    by_the_hour: bool = False,
 ) -> Review:
     """Run the data checks on the extraction's days, oldest first, and return the incidents, accepts and changes.
 
-    The days' records are added to `history`, but not saved. `label_window` is in microseconds. The window's
-    days that weren't extracted, `checked_before`, stand as they were recorded.
+    The days' records are added to `history`, but not saved. `label_window` is in microseconds. The days
+    that the extraction skipped stand as they were recorded.
     """
     calendar, days = Calendar(inputs.timezone), {day.date: day for day in extraction.days}
     first_days = _review_first_days(days, extraction.dates, history, rulings, calendar)
@@ -71,9 +69,9 @@ def review(
     ]
     unaccepted = [incident for incident in declared if not rulings.accept_of(incident.finding)]
     scopes = [incident.finding.scope for incident in unaccepted]
-    tracker = IncidentTracker(inputs, label_window, history, rulings, legacy, first_days, scopes, by_the_hour)
+    tracker = IncidentTracker(inputs, label_window, history, rulings, legacy, first_days, scopes, extraction.is_hourly)
 
-    first, records = min([*days, *history.dates()]), list(filter(None, map(history.get, checked_before)))
+    first, records = min([*days, *history.dates()]), list(filter(None, map(history.get, extraction.skipped)))
     for when in (when for when in extraction.dates if when >= first):
         record = history.get(when)
         # A day whose logs have gone since it was checked stands as it was.

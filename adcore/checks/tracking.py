@@ -47,10 +47,10 @@ _POSITIVES_TO_CLEAR = 1000
 
 Fewer may be too few to show the fault, which is then learned; more delay the first update after it.
 """
-_MAX_QUIET_START = 12 * HOUR_LENGTH
-"""How long a day in progress may have no rows, if earlier days don't say otherwise.
+_EARLY_HOURS = 12 * HOUR_LENGTH
+"""How long a day in progress may have too few rows to show a fault, or none at all.
 
-Longer is slower to notice that a new log has stopped; shorter flags quiet nights.
+Longer delays the first update after a fault; shorter learns a fault that goes on, and flags quiet nights.
 """
 
 
@@ -98,6 +98,10 @@ class IncidentTracker:
         """Return whether the day is in progress."""
         return self.by_the_hour and day.stop < Calendar(self.inputs.timezone).end(day.date)
 
+    def _is_early(self, day: Day) -> bool:
+        """Return whether the day is in progress, and in its early hours."""
+        return self.by_the_hour and day.stop - day.start < _EARLY_HOURS
+
     def _check_day(self, rows: DayRows, baseline: Baseline, previous: DayRecord | None, record: DayRecord) -> DayRecord:
         """Run the data checks on a day, and return `record` with its incidents, accepts, changes and profile filled in.
 
@@ -108,7 +112,7 @@ class IncidentTracker:
         visible = [incident for incident in earlier.values() if _can_show(incident.finding, rows)]
         ongoing, in_progress = [incident.finding for incident in visible if incident.is_open], self._is_in_progress(day)
         findings = self._findings(rows, baseline if had_baseline else None, ongoing)
-        if in_progress and day.positives < _POSITIVES_TO_CLEAR:
+        if self._is_early(day) and day.positives < _POSITIVES_TO_CLEAR:
             findings += _carried_over(ongoing, findings, day)
 
         incidents, accepted = list[Incident](), list[Incident]()
@@ -158,8 +162,7 @@ class IncidentTracker:
         """Return the day's findings: those of the data checks and of its legacy record, or that it is missing."""
         day = rows.day
         if not day.content:
-            is_early = self._is_in_progress(day) and day.stop - day.start < _MAX_QUIET_START
-            if is_early and not (baseline and run_data_checks(rows, baseline)):
+            if self._is_early(day) and not (baseline and run_data_checks(rows, baseline)):
                 return []
             evidence = "missing day: its logs have no rows"
             return [DataFinding(check="missing", evidence=evidence, start=day.start, stop=day.stop)]

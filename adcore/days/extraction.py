@@ -59,6 +59,10 @@ class Extraction:
     event_matches: EventMatches | None = None
     delays: DelayDistribution | None = None
     """The distribution of events' delays, measured on the window's closed days."""
+    is_hourly: bool = False
+    """Whether it is for an hourly update, and ends within the night's day."""
+    skipped: list[date] = field(default_factory=list)
+    """The window's days before `dates`, which an hourly update doesn't need."""
 
 
 def extract(
@@ -82,6 +86,9 @@ def extract(
             extraction.delays and extraction.delays.events >= _MIN_EVENTS_FOR_DELAYS
         ):
             extraction = attempt(False)
+        if until:
+            extraction.is_hourly = True
+            extraction.skipped = [day for day in window_dates(config, night, until) if day < extraction.dates[0]]
         if wanted := [day for day in earlier if day < extraction.dates[0] and day not in config.train.exclude]:
             before = extractor.earlier_days(wanted, extraction.cutoff)
             extraction.dates[:0] = [day.date for day in before.days]

@@ -41,8 +41,9 @@ def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
     """
     pointer, incumbent = plan.store.last_pointer(), plan.incumbent
     if pointer and (live := plan.store.manifest(pointer.version)):
-        later = incumbent and (plan.base or LogTime.of(incumbent.version) > LogTime.of(live.base))
-        agreed = [live, *([incumbent.manifest] if incumbent and later else [])]
+        # A night's second run has the same log time as the base that it is to replace.
+        is_later = incumbent and (plan.base or LogTime.of(incumbent.version) >= LogTime.of(live.base))
+        agreed = [live, *([incumbent.manifest] if incumbent and is_later else [])]
         yield from check_inputs(bidder_inputs(plan.config), agreed)
         yield from check_meaning(plan.config.label, plan.meaning, plan.events_digest, data.extracted, agreed)
 
@@ -53,11 +54,7 @@ def versions_to_stay_near(plan: RunPlan, data: CheckedDays) -> list[StoredModel]
     A version that has learned a fault is passed over, since undoing that is no shift.
     """
     versions = [data.lineage.last_sound]
-    if (
-        (live := plan.live)
-        and LogTime.of(live.version) == plan.time
-        and is_untainted(live.manifest, data.review, plan.calendar)
-    ):
+    if (live := plan.earlier_run) and is_untainted(live.manifest, data.review, plan.calendar):
         versions = [live] if plan.store.was_accepted(live.version) else [live, *versions]
     return [version for version in versions if version and version.manifest.meaning == plan.meaning]
 

@@ -10,13 +10,14 @@ from adcore.checks.history import History
 from adcore.checks.incidents import Accept, Change, Incident
 from adcore.checks.legacy import legacy_sound_days, read_legacy_records
 from adcore.checks.review import Review, review
-from adcore.checks.rulings import read_rulings
-from adcore.checks.scope import Scope, rows_outside, time_covered
+from adcore.checks.rulings import Rulings, read_rulings
+from adcore.checks.scope import Scope, rows_outside
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction, extract
 from adcore.errors import LogError, NoLogsError
-from adcore.logs.calendar import DAY_LENGTH, MICROSECOND, MINUTE_LENGTH
+from adcore.logs.calendar import DAY_LENGTH, MICROSECOND
+from adcore.night.blocking import incidents_blocking_hours, incidents_blocking_night, missing_events
 from adcore.night.lateness import SoundHours
 from adcore.night.ledger import Ledger, make_ledger
 from adcore.night.lineage import Lineage, find_lineage, name_version
@@ -28,11 +29,6 @@ from adcore.rows.slicing import rows_between
 from adcore.store.findings import Finding
 from adcore.store.records import Verdict
 
-_BLOCKING_SHARE = 0.5
-"""The share of the newest 24 hours, by time or by rows, whose loss to incidents holds the night.
-
-Lower holds nights for small faults; higher publishes models that are hardly newer.
-"""
 _MENDED_BY_LATE_LOGS = ("missing", "partial", "volume", "labels")
 """The checks whose findings may only mean that logs are still on their way."""
 
@@ -157,38 +153,18 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
     legacy, history = read_legacy_records(store, extraction.days), History(store, config)
     extra_accepts = [*plan.overruled.accepts(), *(accept for record in legacy.values() for accept in record.accepts)]
     rulings = read_rulings(store, plan.calendar, extra_accepts)
-    label_window, checked = (
-        config.label.window // MICROSECOND,
-        [day for day in plan.window if day < extraction.dates[0]],
-    )
-    reviewed = review(
-        extraction,
-        plan.inputs,
-        label_window,
-        history,
-        rulings,
-        legacy,
-        checked if plan.first_day else [],
-        bool(plan.until),
-    )
+    reviewed = review(extraction, plan.inputs, config.label.window // MICROSECOND, history, rulings, legacy)
 
     sound = SoundDays.of(extraction.days, reviewed.scopes)
     hours = SoundHours(*sound, plan.calendar)
     lineage = find_lineage(plan, reviewed, extraction.days[-1], hours)
     fitted = sound.new_to(lineage.parent)
     name = name_version(plan, fitted.days, reviewed, lineage)
-    # A model from under half of the window would lose to a stale one, and the gate would hold it.
-    lacking = max(config.train.days // 2 - len(sound.days), 0) if extraction.dates[0] == plan.window[0] else 0
-    earlier = [
-        day.date for day in islice(history.sound_days(plan.window[0], reviewed.scopes, rulings.accepted), lacking)
-    ]
-    if plan.until and lineage.parent:
-        blocking = [] if fitted.days else _incidents_since(lineage.parent.manifest.cutoff, reviewed, extraction)
+    hourly_parent = lineage.parent if plan.is_hourly else None
+    if hourly_parent:
+        blocking = [] if fitted.days else incidents_blocking_hours(reviewed, extraction, hourly_parent.manifest.cutoff)
     else:
-        blocking = _blocking_incidents(reviewed, extraction, sound)
-    # The day's first file of events may not be due yet.
-    events_are_due = not plan.until or plan.time.minute * MINUTE_LENGTH > config.schedule.wait // MICROSECOND
-    late = Finding(check="events", evidence=f"{plan.date}: missing events: the day has no file")
+        blocking = incidents_blocking_night(reviewed, extraction, sound.shards)
     return CheckedDays(
         extracted=extraction.days,
         sound=sound,
@@ -197,18 +173,29 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
         history=history,
         accepts=[accept for accept in rulings.unsaved if accept.incident in reviewed.accepted],
         blocking=blocking,
-        late_events=[late] if events_are_due and plan.date in extraction.missing_events else [],
+        late_events=list(missing_events(plan, extraction)),
         lineage=lineage,
         hours=hours,
-        earlier_days=[]
-        if plan.until and lineage.parent
-        else sorted(earlier or legacy_sound_days(store, plan.window[0], lacking)),
+        earlier_days=[] if hourly_parent else _earlier_days(plan, extraction, sound, history, reviewed, rulings),
         version=name,
         earlier_verdict=store.verdict(name) if store.manifest(name) else None,
         ledger=make_ledger(extraction, config.train.exclude, sound.by_date, fitted.by_date, lineage.late_rows),
         notices=dict(file_notices(extraction)),
         notes=[*plan.notes, *run_notes(config, extraction, reviewed, lineage)],
     )
+
+
+def _earlier_days(
+    plan: RunPlan, extraction: Extraction, sound: SoundDays, history: History, reviewed: Review, rulings: Rulings
+) -> list[date]:
+    """Return the sound days from before the window that would fill it up to half, unless some are extracted already.
+
+    A model from under half of the window would lose to a stale one, and the gate would hold it.
+    """
+    first = plan.window[0]
+    lacking = max(plan.config.train.days // 2 - len(sound.days), 0) if extraction.dates[0] == first else 0
+    earlier = [day.date for day in islice(history.sound_days(first, reviewed.scopes, rulings.accepted), lacking)]
+    return sorted(earlier or legacy_sound_days(plan.store, first, lacking))
 
 
 def extract_and_check(
@@ -236,28 +223,3 @@ def logs_are_late(config: Config, day: date) -> bool:
         return True
     latest = [*data.blocking, *(incident for incident in data.review.incidents if incident.is_open)]
     return bool(data.late_events) or any(incident.finding.check in _MENDED_BY_LATE_LOGS for incident in latest)
-
-
-def _incidents_between(reviewed: Review, start: int, stop: int) -> list[Incident]:
-    """Return the incidents that cover any of the time between two instants."""
-    ids = {incident.id for incident in reviewed.incident_history if incident.finding.scope.overlap(start, stop)}
-    return [incident for incident in reviewed.incidents if incident.id in ids]
-
-
-def _incidents_since(start: int, reviewed: Review, extraction: Extraction) -> list[Incident]:
-    """Return the incidents that leave an hourly update no rows since an instant. A quiet hour may have had none."""
-    has_rows = bool(rows_between([day.shard for day in extraction.days if day.stop > start], start))
-    incidents = _incidents_between(reviewed, start, extraction.cutoff)
-    return [incident for incident in incidents if has_rows or incident.finding.level is None]
-
-
-def _blocking_incidents(reviewed: Review, extraction: Extraction, sound: SoundDays) -> list[Incident]:
-    """Return the incidents that hold the night, by together leaving out at least half of the newest 24 hours."""
-    start, stop = max(extraction.cutoff - DAY_LENGTH, extraction.days[0].start), extraction.cutoff
-    newest = _incidents_between(reviewed, start, stop)
-    if time_covered(reviewed.scopes, start, stop) >= _BLOCKING_SHARE:
-        return [incident for incident in newest if incident.finding.level is None]
-    logged = rows_between([day.shard for day in extraction.days if day.stop > start], start) if newest else []
-    return (
-        newest if logged and sum(map(len, sound.since(start).shards)) <= _BLOCKING_SHARE * sum(map(len, logged)) else []
-    )

@@ -5,7 +5,7 @@ night is a better base than the line that went on meanwhile, so the next update 
 """
 
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from adcore.checks.review import Review
@@ -26,44 +26,59 @@ class HourlyParents(NamedTuple):
     usable: list[Manifest]
     """The last few trusted and untainted versions of one line, newest first."""
     tainted: list[str]
-    """The tainted versions that are later than the first of those."""
+    """The tainted versions that are no earlier than the first of those."""
 
 
 def find_hourly_parents(plan: RunPlan, review: Review) -> HourlyParents:
     """Return the newest sound versions from before the run that stem from the newest sound base."""
-    tainted = list[str]()
 
-    def sound(is_hourly: bool, after: LogTime) -> Iterator[Manifest]:
-        """Yield the trusted and untainted versions of one kind since a log time, newest first."""
-        earlier = takewhile(lambda name: LogTime.of(name) > after, plan.store.candidates_before(plan.time))
-        for name in (name for name in earlier if LogTime.of(name).is_hourly == is_hourly):
-            if manifest := _manifest_if_passed(plan, name):
-                if is_untainted(manifest, review, plan.calendar):
-                    yield manifest
-                else:
-                    tainted.append(name)
+    def is_sound(manifest: Manifest) -> bool:
+        return is_untainted(manifest, review, plan.calendar)
 
     newest_day = log_day(plan.incumbent.version) if plan.incumbent else plan.date
     horizon = LogTime(newest_day - plan.config.train.days * DAY, 0)
-    asked = plan.base and _manifest_if_passed(plan, plan.base)
-    night = asked if asked and is_untainted(asked, review, plan.calendar) else next(sound(False, horizon), None)
+    asked = [plan.incumbent.manifest] if plan.incumbent and plan.base else []
+    night = next(filter(is_sound, chain(asked, _trusted_since(plan, horizon, hourly=False))), None)
     since = LogTime.of(night.version) if night else horizon
+    usable = list(
+        islice(_best_line(filter(is_sound, _trusted_since(plan, since)), night, plan.base), _MAX_STEPS_BACK + 1)
+    )
 
-    def is_on_best_base(manifest: Manifest) -> bool:
-        if not night or manifest.base == night.version:
-            return True
-        return night is not asked and LogTime.of(manifest.base) > since
+    newest = LogTime.of(usable[0].version) if usable else horizon
+    # A version of this very time is live if the run is a repeat, or catches a night up.
+    same_time = [plan.live.manifest] if plan.live and LogTime.of(plan.live.version) == plan.time else []
+    later = chain(same_time, _trusted_since(plan, newest), _trusted_since(plan, newest, hourly=False))
+    return HourlyParents(usable, [manifest.version for manifest in later if not is_sound(manifest)])
 
-    usable = list[Manifest]()
-    for manifest in sound(True, since):
-        if manifest.base == usable[0].base if usable else is_on_best_base(manifest):
-            usable.append(manifest)
-        if len(usable) > _MAX_STEPS_BACK:
-            break
-    else:
-        usable += [night] if night and (not usable or usable[0].base == night.version) else []
-    first = LogTime.of(usable[0].version) if usable else horizon
-    return HourlyParents(usable, [name for name in tainted if LogTime.of(name) >= first])
+
+def _best_line(hourly: Iterator[Manifest], night: Manifest | None, asked: str | None) -> Iterator[Manifest]:
+    """Yield the line of the first of these versions that stems from the night or from a later base, and then its base.
+
+    If the night is the base that was `asked` for, no later one will do.
+    """
+
+    def is_good(base: str) -> bool:
+        return (
+            not night
+            or base == night.version
+            or (night.version != asked and LogTime.of(base) > LogTime.of(night.version))
+        )
+
+    first = next((manifest for manifest in hourly if is_good(manifest.base)), None)
+    if first:
+        yield first
+        yield from (manifest for manifest in hourly if manifest.base == first.base)
+    if night and (not first or first.base == night.version):
+        yield night
+
+
+def _trusted_since(plan: RunPlan, since: LogTime, hourly: bool = True) -> Iterator[Manifest]:
+    """Yield the trusted hourly versions, or those of whole days, from a log time up to the run's, newest first."""
+    rolled_back = pointer.rolled_back if (pointer := plan.store.last_pointer()) else []
+    for name in takewhile(lambda name: LogTime.of(name) >= since, plan.store.candidates_before(plan.time)):
+        manifest = _manifest_if_passed(plan, name) if LogTime.of(name).is_hourly == hourly else None
+        if manifest and manifest.base not in rolled_back:
+            yield manifest
 
 
 def drift_evidence(plan: RunPlan, parent: Manifest) -> Evidence:

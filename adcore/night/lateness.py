@@ -33,10 +33,10 @@ class LateRows(NamedTuple):
 
 
 def counts_by_hour(day: Day, shard: Shard) -> Floats:
-    """Return the log's rows and the positives that a subset of a day's shard stands for, with the shape (hours, 2).
+    """Return the expanded rows and the positives that a subset of a day's shard stands for, in the shape (hours, 2).
 
     They are exact for whole hours, and where nothing is subsampled. Otherwise they are estimated from the rows that
-    subsampling kept, as is the number of an aggregated log's rows.
+    subsampling kept.
     """
     logged, start = (
         np.column_stack([np.subtract(day.hourly_rows, day.hourly_positives), day.hourly_positives]),
@@ -49,7 +49,7 @@ def counts_by_hour(day: Day, shard: Shard) -> Floats:
     if len(shard) < len(day.shard):
         kept, selected = (rows_of([rows]).sum(by_hour_and_label) if len(rows) else 0 for rows in (day.shard, shard))
         logged = logged * np.reshape(selected / np.maximum(kept, 1), (HOURS, 2))
-    return np.column_stack([logged.sum(axis=1) * day.records / max(day.rows, 1), logged[:, 1]])
+    return np.column_stack([logged.sum(axis=1), logged[:, 1]])
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,9 @@ class SoundHours:
         return missed
 
     def rows_missed_by(self, version: Manifest) -> int:
-        """Return the number of sound rows from before a version's cut-off that it lacks."""
-        return round(sum(max(rows, 0) for rows, _ in self.missed_by(version).values()))
+        """Return the number of sound rows from before a version's cut-off that it lacks, as rows of the log."""
+        expanded = sum(max(rows, 0) for rows, _ in self.missed_by(version).values())
+        return round(expanded * sum(day.records for day in self.days) / max(sum(day.rows for day in self.days), 1))
 
     def best_parent(self, versions: Sequence[Manifest]) -> Manifest:
         """Return the first of some versions, newest first, that lacks hardly more than the oldest does."""

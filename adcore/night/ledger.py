@@ -112,6 +112,8 @@ def make_ledger(
 
 def _records_in(shard: Shard | None, day: Day) -> int:
     """Return how many of the day's log rows a subset of its shard stands for."""
+    if not day.stored_rows:
+        return day.records
     if shard is None:
-        return 0 if day.stored_rows else day.records
-    return round(float(counts_by_hour(day, shard)[:, 0].sum()))
+        return 0
+    return round(float(counts_by_hour(day, shard)[:, 0].sum()) * day.records / max(day.rows, 1))

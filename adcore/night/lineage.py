@@ -17,7 +17,7 @@ from adcore.fitting.drift import Evidence
 from adcore.night.hourly_parents import drift_evidence, find_hourly_parents
 from adcore.night.lateness import LateRows, SoundHours
 from adcore.night.plan import RunPlan
-from adcore.night.predecessors import StoredModel, incidents_learned, untainted_before, why_no_update
+from adcore.night.predecessors import StoredModel, incidents_learned, taken_back_in, untainted_before, why_no_update
 from adcore.store.records import LogTime
 
 _MAX_TAINTED_SHARE = 0.1
@@ -50,7 +50,7 @@ def find_lineage(plan: RunPlan, review: Review, newest: Day, hours: SoundHours) 
 
     An hourly update's parent may be a little older than the last sound version, so that it can take in late rows.
     """
-    if plan.until:
+    if plan.is_hourly:
         manifests, tainted = find_hourly_parents(plan, review)
         untainted = plan.load(manifests[0].version) if manifests else None
         usable = [manifest for manifest in manifests[1:] if hours.days and manifest.cutoff >= hours.days[0].start]
@@ -66,7 +66,7 @@ def find_lineage(plan: RunPlan, review: Review, newest: Day, hours: SoundHours) 
         return Lineage(last_sound, None, why_in_full, tainted)
     left = hours.rows_missed_by(parent.manifest)
     late_rows = LateRows(max(hours.rows_missed_by(untainted.manifest) - left, 0), left)
-    if not plan.until:
+    if not plan.is_hourly:
         return Lineage(last_sound, parent, None, tainted, late_rows)
     return Lineage(
         last_sound, parent, None, tainted, late_rows, drift_evidence(plan, parent.manifest), _day_parent(plan, parent)
@@ -89,8 +89,8 @@ def name_version(plan: RunPlan, days: Sequence[Day], review: Review, lineage: Li
     """
     if lineage.parent and not days:
         return lineage.parent.version
-    if plan.is_update and plan.live and _is_retrained_from(plan, plan.live, days, review):
-        return plan.live.version
+    if plan.is_update and plan.earlier_run and _is_retrained_from(plan, plan.earlier_run, days, review):
+        return plan.earlier_run.version
     config, anchored = (
         plan.config,
         any(incident.is_open and incident.finding.level is not None for incident in review.incidents),
@@ -131,7 +131,7 @@ def _why_in_full(plan: RunPlan, parent: StoredModel | None, review: Review, newe
         return "every recent version has learned from rows that are now in doubt"
     if changes := parent.unfollowed(review.changes):
         return f"the change {changes[-1].incident} has {'ended' if changes[-1].ended else 'been accepted'}"
-    if taken_back := [incident.id for incident in review.accepted if incident.id in parent.manifest.training.left_out]:
+    if taken_back := taken_back_in(parent.manifest, review):
         return f"the rows of {taken_back[-1]} have been taken back in"
     return why_no_update(plan.config, parent, plan.date) or _why_levels_differ(plan, parent, newest)
 
@@ -154,8 +154,7 @@ def _is_retrained_from(plan: RunPlan, live: StoredModel, days: Sequence[Day], re
     """Return whether a full night has made the live version from this update's rows. The update could only be worse."""
     training = live.manifest.training
     return (
-        LogTime.of(live.version) == LogTime(plan.date)
-        and not live.manifest.parent
+        not live.manifest.parent
         and training.settings == model_settings(plan.config)
         and {day.content for day in days} <= {day.content for day in training.days}
         and set(training.left_out) == {incident.id for incident in review.incidents}

@@ -115,6 +115,8 @@ class Outcome(BaseModel):
     report: str | None = None
     """Where the run's HTML report is."""
     plots: list[str] = Field(default=[], exclude=True)
+    obstacle: str = Field(default="", exclude=True)
+    """The one of the `reasons` for which a version that passed was only stored."""
     is_new_hold: bool = Field(default=True, exclude=True)
     """False for an hourly update that is held by nothing but what people have been told of."""
 
@@ -129,15 +131,21 @@ class Outcome(BaseModel):
         when = f"{self.until:%Y-%m-%d %H:%M}" if self.until else self.date
         return f"{when}: {self.status}" + (f", version {self.version}" if self.version else "")
 
-    def followed_by(self, update: "Outcome") -> "Outcome":
-        """Return a stored night's outcome, given that of the update which added the hours that were already live."""
-        if update.status not in ("published", "unchanged"):
-            why = f"the update that adds the hours since was {update.status}: {' '.join(update.reasons)}"
-            return self.model_copy(update={"reasons": [*self.reasons, why]})
-        note = f"bidders have it as {update.version}, which adds the hours up to {update.until:%Y-%m-%d %H:%M}"
-        # The last reason is why it was only stored.
-        changes = {"reasons": self.reasons[:-1], "notes": [note, *self.notes]}
-        return self.model_copy(update={"status": update.status, "caught_up": update.version, **changes})
+    def followed_by(self, update: "Outcome", was_told: bool) -> "Outcome":
+        """Return a stored night's outcome, given that of the update which added the hours that were already live.
+
+        `was_told` says whether people have had that update's news. If not, it becomes the night's.
+        """
+        night = self.model_copy(deep=True)
+        if update.status in ("published", "unchanged"):
+            night.status, night.caught_up, news = update.status, update.version, update.announcements
+            night.reasons.remove(self.obstacle)
+            night.notes.insert(0, f"bidders have it as {update.version}, with the hours up to {update.until:%H:%M}")
+        else:
+            news = [f"the update that adds the hours since was {update.status}: {' '.join(update.reasons)}"]
+            night.warnings += news
+        night.announcements += news if update.has_news and not was_told else []
+        return night
 
     def facts(self) -> list[tuple[str, str]]:
         """Return the outcome's details as (label, text) pairs, in the order in which they are shown."""

@@ -7,7 +7,7 @@ mixture: nearly always that of its column, and otherwise a wide one. A level who
 Arrays are by new level of one column. Sums are over the rows as they were sampled.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -31,6 +31,7 @@ from adcore.model.posterior import Posterior
 from adcore.night.checked_days import SoundDays
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import filter_rows, systematic_sample
+from adcore.store.findings import Finding
 
 _WIDE_L2 = 1.0
 """The λ of the wide prior. Higher shrinks real outliers; lower needs more rows to favour it."""
@@ -56,6 +57,8 @@ _SAMPLE_ROWS = 200_000
 """The most rows of new levels that are scored. More are slower; fewer miss small outliers among large levels."""
 _MAX_ROUNDS = 3
 """The most columns that get outliers. Columns overlap, so each takes a pass; fewer miss unrelated launches."""
+_NOTABLE_ODDS = 5.0
+"""The factor on an outlier's odds from which people are told. Lower notifies of good ads; higher hides a broken tag."""
 _NEWTON_STEPS = 12
 """The iterations that fit a level's weight under a prior. Fewer may stop short."""
 
@@ -68,6 +71,8 @@ class Outlier(NamedTuple):
     text: str
     weight: float
     precision: float
+    effect: float
+    """The level's own part of that weight, without its past's."""
 
     def __str__(self) -> str:
         return f"{self.column.name} = {self.text[:60]!r}"
@@ -125,6 +130,17 @@ def with_wide_priors(posterior: Posterior, outliers: Sequence[Outlier]) -> Poste
     return posterior.updated_with(Posterior.of(weights, precision[first], prior, posterior.intercept_precision, l2))
 
 
+def extreme_outliers(outliers: Sequence[Outlier]) -> Iterator[Finding]:
+    """Yield a warning for each outlier that is so far out that it may be a fault, which no check can tell yet."""
+    for outlier in outliers:
+        if abs(outlier.effect) > np.log(_NOTABLE_ODDS):
+            odds = float(np.exp(outlier.effect))
+            evidence = f"the new level {outlier} has {odds:.2g} times the usual odds, and its bids follow that"
+            yield Finding(
+                check="segment", evidence=evidence, column=outlier.column.name, level=outlier.level, measured=odds
+            )
+
+
 def _launched(
     columns: Sequence[Input], recent: SoundDays, history: History
 ) -> tuple[dict[Input, ContingencyTable], SoundDays]:
@@ -179,7 +195,14 @@ def _test(
     # A dropped column's level can't have a slot that another feature uses.
     chosen = np.flatnonzero((wide - usual > _MIN_NATS) & (is_feature | (published == 0)))
     return float(np.sum((wide - usual)[chosen])), [
-        Outlier(column, int(table.levels[at]), table.texts[at].as_py() or "", weights[at] + folded[at], precisions[at])
+        Outlier(
+            column,
+            int(table.levels[at]),
+            table.texts[at].as_py() or "",
+            weights[at] + folded[at],
+            precisions[at],
+            weights[at],
+        )
         for at in chosen.tolist()
     ]
 

@@ -17,7 +17,7 @@ from adcore.night.records import NightRecord, read_night_record
 from adcore.night.schedule import instant_at
 from adcore.resources import set_resource_limits
 from adcore.store.backends.overlay import OverlayBackend
-from adcore.store.records import WHOLE_DAY, LogTime
+from adcore.store.records import LogTime
 from adcore.store.store import Store
 
 
@@ -38,6 +38,8 @@ class RunPlan:
     """The version that bidders have."""
     incumbent: StoredModel | None
     """The latest version of an earlier day that passed and wasn't rolled back."""
+    earlier_run: StoredModel | None
+    """The live version or its base, if that has this run's log time."""
     is_update: bool
     """Whether the run is to update a version. The data checks then decide which, or that it must train in full."""
     overruled: NightRecord
@@ -49,6 +51,10 @@ class RunPlan:
     @property
     def date(self) -> datetime.date:
         return self.time.day
+
+    @property
+    def is_hourly(self) -> bool:
+        return self.time.is_hourly
 
     @property
     def until(self) -> int | None:
@@ -95,20 +101,20 @@ class RunPlan:
 
 def plan_run(
     config: Config,
-    day: datetime.date,
+    until: datetime.date | LogTime,
     publish: bool = True,
     accept: bool = False,
     update: bool = False,
     scheduled: bool = False,
-    minute: int = WHOLE_DAY,
     base: str | None = None,
 ) -> RunPlan:
-    """Return the plan of a run for a log day, looking up the live version and the incumbent in the store.
+    """Return the plan of a run up to a day's end or a log time, with the live version and the incumbent.
 
     It also sets this process's limits on memory and cores. An update that has nothing to build on raises `StoreError`,
-    unless it is scheduled: with nobody there to ask, it then becomes a full night. Given a `minute` of the day, the
-    run is an hourly update.
+    unless it is scheduled: with nobody there to ask, it then becomes a full night.
     """
+    time = until if isinstance(until, LogTime) else LogTime(until)
+    day = time.day
     set_resource_limits(config.memory.bytes, config.cache_folder)
     store = Store.of(config)
     store = store if publish else Store(OverlayBackend(store.backend))
@@ -117,7 +123,14 @@ def plan_run(
     if not (pointer and incumbent and pointer.version == incumbent.version):
         live = first_readable(store, [pointer.version] if pointer else [])
 
-    time, notes = LogTime(day, minute), []
+    same_time = (
+        [name for name in (pointer.version, store.base_of(pointer.version)) if LogTime.of(name) == time]
+        if pointer
+        else []
+    )
+    earlier_run = live if live and live.version in same_time else first_readable(store, same_time)
+
+    notes = []
     update = update or time.is_hourly
     has_line = time.is_hourly and not why_no_update(config, live, day)
     if update and not has_line and (reason := why_no_update(config, incumbent, day)):
@@ -128,11 +141,12 @@ def plan_run(
     if accept and not (shown and shown.is_held):
         why = "it wasn't held when it last ran" if shown else "nothing has been shown for it yet"
         notes.append(f"--accept overrules nothing on this run of {day}, since {why}")
-    until = instant_at(Calendar(config.logs.timezone), time) if time.is_hourly else None
-    window = window_dates(config, day, until)
-    first_day = _first_day_to_extract(config, store, window, incumbent, live) if until and not accept else None
+    window = window_dates(config, day, instant_at(Calendar(config.logs.timezone), time))
+    first_day = _first_day_to_extract(config, store, window, incumbent, live) if time.is_hourly and not accept else None
     inputs, overruled = configured_inputs(config), shown or NightRecord()
-    return RunPlan(config, time, store, inputs, window, first_day, live, incumbent, update, overruled, base, notes)
+    return RunPlan(
+        config, time, store, inputs, window, first_day, live, incumbent, earlier_run, update, overruled, base, notes
+    )
 
 
 def _first_day_to_extract(

@@ -20,7 +20,7 @@ from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY, Calendar
 from adcore.model.model import Model
 from adcore.store.artifact import POSTERIOR
-from adcore.store.records import Manifest, log_day
+from adcore.store.records import LogTime, Manifest, log_day
 from adcore.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -81,11 +81,28 @@ def incidents_learned(manifest: Manifest, review: Review, calendar: Calendar) ->
 
 def _has_left_out(manifest: Manifest, incident: Incident) -> bool:
     """Return whether a version knew of an incident and, if it is hourly, of all the hours that the finding now has."""
-    if (scopes := manifest.training.left_out_scopes) is None:
+    if (scopes := manifest.training.left_out_scopes) is None or not LogTime.of(manifest.version).is_hourly:
         return incident.id in manifest.training.left_out
     start, stop, *level = incident.finding.scope
     known = [Scope(*scope[:2]) for scope in scopes if scope[2] is None or list(scope[2:]) == level]
     return time_covered(known, start, min(stop, manifest.cutoff)) == 1
+
+
+def taken_back_in(manifest: Manifest, review: Review) -> list[str]:
+    """Return the ids of the accepted incidents whose rows a version left out.
+
+    Two faults of a kind on one day share an id, and one of them may be accepted while the other isn't.
+    """
+    training, unaccepted = manifest.training, {incident.id for incident in review.incidents}
+
+    def was_left_out(accepted: Scope) -> bool:
+        scopes = training.left_out_scopes
+        return scopes is None or any(scope[2:] == accepted[2:] and accepted.overlap(*scope[:2]) for scope in scopes)
+
+    accepted = (incident for incident in review.accepted if incident.id in training.left_out)
+    return [
+        incident.id for incident in accepted if incident.id not in unaccepted or was_left_out(incident.finding.scope)
+    ]
 
 
 def is_untainted(manifest: Manifest, review: Review, calendar: Calendar) -> bool:

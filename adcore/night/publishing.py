@@ -18,6 +18,7 @@ from adcore.night.bid_checks import contract_changes
 from adcore.night.checked_days import CheckedDays
 from adcore.night.lateness import counts_by_hour
 from adcore.night.outcome import Outcome
+from adcore.night.outliers import extreme_outliers
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import why_no_update
 from adcore.night.records import NightRecord, current_user
@@ -59,9 +60,10 @@ def _undo(plan: RunPlan, data: CheckedDays, held: Outcome) -> Outcome:
         return held
     if why_no_update(plan.config, sound, plan.date):  # bidders may no longer send what it reads
         return held
-    if promote(plan.store, sound.version, sound.manifest.training.base, tainted).status != "published":
+    if promote(plan.store, sound.version, tainted).status != "published":
         return held
-    undone = f"{plan.live.version} had learned rows that are now in doubt, so {sound.version} is live again"
+    is_live = "would be live" if plan.is_dry_run else "is live"
+    undone = f"{plan.live.version} had learned rows that are now in doubt, so {sound.version} {is_live} again"
     return held.model_copy(update={"warnings": [undone, *held.warnings]})
 
 
@@ -91,7 +93,8 @@ def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Val
     except StoreError as error:
         faults = [Finding(check="read_back", evidence=f"read back: {error}")]
     findings = [*validation.findings, *faults]
-    verdict = Verdict(verdict="held" if findings else "passed", findings=findings, warnings=validation.warnings)
+    warnings = [*validation.warnings, *extreme_outliers(refit.outliers)]
+    verdict = Verdict(verdict="held" if findings else "passed", findings=findings, warnings=warnings)
     return _conclude(plan, data, stored.manifest, verdict)
 
 
@@ -108,19 +111,20 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
     verdict = record_verdict(plan.store, manifest.version, verdict)
     outcome = summarise(plan, data, [] if verdict.passed else verdict.findings, verdict.warnings)
 
-    status, reasons = "held", list[str]()
+    status, reasons, obstacle = "held", list[str](), ""
     if verdict.passed:
-        status, obstacle = promote(plan.store, manifest.version, manifest.training.base, data.lineage.tainted)
+        status, obstacle = promote(plan.store, manifest.version, data.lineage.tainted)
         reasons = [*(f"accepted: {accept.evidence}" for accept in verdict.findings), *filter(None, [obstacle])]
         if plan.is_dry_run:
             status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
-        elif not plan.until:  # only a night knows which earlier days it needs
+        elif not plan.is_hourly:  # only a night knows which earlier days it needs
             evict_old_days(plan.config, data.sound.days[-1], data.sound.days[0].date)
     else:
         outcome = _undo(plan, data, outcome)
     return outcome.model_copy(
         update={
             "status": status,
+            "obstacle": obstacle,
             "version": None if plan.is_dry_run else manifest.version,
             "parent": manifest.parent,
             "reasons": [*outcome.reasons, *reasons],
@@ -174,9 +178,9 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         settings=model_settings(plan.config),
         events=plan.events_digest,
         left_out=[incident.id for incident in data.review.incidents],
-        left_out_scopes=list(data.review.scopes) if plan.until else None,
+        left_out_scopes=list(data.review.scopes),
         hours=data.hours.learned_by_child_of(parent),
-        base=parent.base if parent and plan.until else None,
+        base=parent.base if parent and plan.is_hourly else None,
         day_parent=day_parent.version if day_parent else None,
         changes=[change.last_changed_at for change in data.changes],
         accepted=[change.incident for change in data.changes],
@@ -196,8 +200,11 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
 
 def _training_day(day: Day, shard: Shard) -> TrainingDay:
     """Return the manifest's record of a day, with the counts of those of its rows that were learned."""
-    records, positives = counts_by_hour(day, shard).sum(axis=0)
-    rows = round(records * day.rows / day.records)
+    rows, positives = counts_by_hour(day, shard).sum(axis=0)
     return TrainingDay(
-        date=day.date, rows=rows, positives=round(positives), negative_rate=day.negative_rate, content=day.content
+        date=day.date,
+        rows=round(rows),
+        positives=round(positives),
+        negative_rate=day.negative_rate,
+        content=day.content,
     )

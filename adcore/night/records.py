@@ -15,7 +15,7 @@ from adcore.errors import StoreError, did_you_mean
 from adcore.logs.calendar import Calendar
 from adcore.night.outcome import IncidentSummary
 from adcore.store.findings import Finding
-from adcore.store.records import FORMAT_VERSION, LogTime, Record
+from adcore.store.records import FORMAT_VERSION, WHOLE_DAY, LogTime, Record
 from adcore.store.store import Store
 
 _RECENT_NIGHTS = 60
@@ -28,6 +28,8 @@ class NightRecord(Record):
     """What a night showed when it last ran: its incidents, what held it, and what has been announced."""
 
     format_version: int = FORMAT_VERSION
+    minute: int = WHOLE_DAY
+    """The minute of the run's log time."""
     incidents: list[Incident] = []
     """All the incidents in the night's window."""
     holding: list[str] = []
@@ -60,8 +62,9 @@ def read_night_record(store: Store, time: LogTime) -> NightRecord | None:
 
 
 def write_night_record(store: Store, time: LogTime, shown: NightRecord) -> None:
-    """Save a night's record, keeping the list of what its earlier runs announced."""
-    earlier = read_night_record(store, time)
+    """Save a night's record, keeping the list of what its earlier runs announced. A later hour's record stays."""
+    if (earlier := read_night_record(store, time)) and earlier.minute > time.minute:
+        return
     if (shown := shown.model_copy(update={"announced": earlier.announced if earlier else []})) != earlier:
         store.backend.put(_record_key(time), shown.encoded())
 

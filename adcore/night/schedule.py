@@ -102,7 +102,5 @@ def _live_times(store: Store) -> tuple[LogTime, date] | None:
     """Return the live version's log time, and the last whole day that its base learned; or None if nothing is live."""
     if not (pointer := store.pointer()):
         return None
-    live = base = LogTime.of(pointer.version)
-    if live.is_hourly and (manifest := store.manifest(pointer.version)):
-        base = LogTime.of(manifest.base)
-    return live, base.day - DAY * base.is_hourly
+    base = LogTime.of(store.base_of(pointer.version))
+    return LogTime.of(pointer.version), base.day - DAY * base.is_hourly

@@ -1,5 +1,6 @@
 """Summarising a run's checks: its reasons to hold, its warnings, and which of those are new."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from adcore.night.checked_days import CheckedDays
@@ -27,8 +28,14 @@ def summarise(
     notices, known = dict(_notices(plan, data, weaknesses)), already_announced(plan.store, plan.date, incidents)
     # While updates are held, the last sound version stays the same.
     since = data.lineage.last_sound and data.lineage.last_sound.version
-    hold_keys = [f"{finding.check} holds since {since}" for finding in holds if plan.until]
-    shown = NightRecord(incidents=incidents, holding=holding, findings=list(holds), notices=[*notices, *hold_keys])
+    hold_keys = [f"{finding.check} holds since {since}" for finding in holds if plan.is_hourly]
+    shown = NightRecord(
+        incidents=incidents,
+        holding=holding,
+        findings=list(holds),
+        notices=[*notices, *hold_keys],
+        minute=plan.time.minute,
+    )
     write_night_record(plan.store, plan.time, shown)
 
     summaries = [IncidentSummary.of(incident, plan.calendar) for incident in incidents]
@@ -46,7 +53,7 @@ def summarise(
         status="held",
         date=plan.date,
         until=plan.calendar.local(plan.until) if plan.until else None,
-        is_new_hold=not (plan.until and known.issuperset([*holding, *hold_keys])),
+        is_new_hold=not (plan.is_hourly and known.issuperset([*holding, *hold_keys])),
         reasons=hold_reasons(data.blocking, holds, plan.calendar),
         warnings=[*news, *(warning for warning in standing if warning not in news)],
         incidents=summaries,
@@ -60,9 +67,10 @@ def summarise(
 def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     """Yield a key and a text for each thing that holds nothing but may be a fault.
 
-    Those are stray rows, a change that has ended, and a segment that is far from calibrated.
+    Those are stray rows, a relapse, a change that has ended, and a segment that is far from calibrated.
     """
     yield from data.notices.items()
+    yield from _relapses(plan, data) if plan.is_hourly else ()
     for change in data.review.changes:
         if change.ended and change.ended >= data.extracted[0].start:
             when = f"{plan.calendar.local(change.ended):%Y-%m-%d %H:%M}"
@@ -74,3 +82,15 @@ def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) ->
             and not 1 / _NOTABLE_SEGMENT_RATIO < (finding.measured or 1) < _NOTABLE_SEGMENT_RATIO
         ):
             yield f"{finding.column} {finding.level}", finding.evidence
+
+
+def _relapses(plan: RunPlan, data: CheckedDays) -> Iterator[tuple[str, str]]:
+    """Yield a key and a text for each incident that has come back after some sound hours of the same day."""
+    day, reached, relapses = data.extracted[-1], dict[str, int](), Counter[str]()
+    for incident in data.review.incident_history:
+        finding = incident.finding
+        if day.start < reached.get(incident.id, 0) < finding.start:
+            relapses[incident.id] += 1
+            key = f"{incident.id} relapse {relapses[incident.id]} on {day.date}"
+            yield key, f"incident {incident.id} is back: {finding.evidence}"
+        reached[incident.id] = max(reached.get(incident.id, 0), finding.stop)

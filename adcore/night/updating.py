@@ -51,13 +51,13 @@ class ParentState:
 def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> ParentState:
     """Load and unfold the parent's posterior, and split the rows that are new to it. Too few raise `LogError`."""
     days, shards = data.to_learn
-    if sum(map(len, shards)) < (1 if plan.until else 2):
+    if sum(map(len, shards)) < (1 if plan.is_hourly else 2):
         raise LogError(f"the logs up to {plan.date} have no sound rows after those of {parent.version}")
     artifact = plan.store.artifact(parent.version, posterior=True, folding=True)
     posterior, (folding, folded_l2) = artifact.posterior(), unpack_folding(artifact)
     unfolded, rows = (
         folding.unfolded(parent.model),
-        Split([], [], shards, [], shards) if plan.until else split_new_rows(shards),
+        Split([], [], shards, [], shards) if plan.is_hourly else split_new_rows(shards),
     )
     return ParentState(
         parent=parent,

@@ -40,10 +40,10 @@ def write_report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
     A failure only adds a note to the outcome. A dry run writes nothing, and an unchanged run keeps its report.
     An hourly update writes one only if people are to be told of it, in place of any from earlier in its day.
     """
-    if plan.is_dry_run or (plan.until and not outcome.has_news):
+    if plan.is_dry_run or (plan.is_hourly and not outcome.has_news):
         return outcome
     backend = plan.store.backend
-    key = report_key(f"{outcome.date}-hourly" if plan.until else outcome.version or str(outcome.date))
+    key = report_key(f"{outcome.date}-hourly" if plan.is_hourly else outcome.version or str(outcome.date))
     try:
         plots = {}
         if outcome.status != "unchanged" or not backend.get(key):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from uuid import uuid4
 
 from adcore.errors import StoreError
-from adcore.store.records import LogTime, Move, Pointer, TrainingScope, log_day
+from adcore.store.records import LogTime, Manifest, Move, Pointer, TrainingScope, log_day
 from adcore.store.store import POINTER, POINTER_BACKUP, Store
 from adcore.store.uploading import update_record
 
@@ -26,36 +26,49 @@ class Promotion(NamedTuple):
     reason: str = ""
 
 
-def promote(store: Store, version: str, base: str | None = None, tainted: Collection[str] = ()) -> Promotion:
+def promote(store: Store, version: str, tainted: Collection[str] = ()) -> Promotion:
     """Make a version that has passed live, unless it was rolled back, the pointer is pinned or a later one is live.
 
-    An hourly update gives its `base`, and the `tainted` versions that it replaces even if they are later. The hourly
-    ones among those are marked as rolled back.
+    An hourly update gives the `tainted` versions that it replaces even if they are later. The hourly ones among those
+    are marked as rolled back.
     """
-    if not store.has_passed(version):
+    if not (store.has_passed(version) and (manifest := store.manifest(version))):
         raise StoreError(f"{store.location}: {version} has not passed, so it can't go live")
     restore(store)
 
     def forward(pointer: Pointer | None) -> Pointer | None:
         if pointer is None:
             return Pointer(version=version)
-        if _reason_not_to_promote(pointer, version, tainted):
+        if _reason_not_to_promote(pointer, manifest, tainted):
             return None
         undone = {*pointer.rolled_back, *(name for name in tainted if LogTime.of(name).is_hourly)}
         return pointer.model_copy(update={"version": version, "rolled_back": sorted(undone)})
 
-    moved, pointer = _move_pointer(store, "publish", forward, base)
+    moved, pointer = _move_pointer(store, "publish", forward)
     if moved:
         return Promotion("published")
-    return _reason_not_to_promote(pointer, version, tainted) or Promotion("unchanged")
+    return _reason_not_to_promote(pointer, manifest, tainted) or Promotion("unchanged")
 
 
-def _reason_not_to_promote(pointer: Pointer, version: str, tainted: Collection[str]) -> Promotion | None:
+def adopt(store: Store, night: str) -> None:
+    """Record that hourly updates are to stem from a night's version, which counts as its going live."""
+
+    def unless_adopted(pointer: Pointer | None) -> Pointer | None:
+        names = (move.base or move.version for move in reversed(pointer.history if pointer else []))
+        latest = next((name for name in names if LogTime.of(name) == LogTime.of(night)), None)
+        return pointer.model_copy() if pointer and latest != night else None
+
+    _move_pointer(store, "publish", unless_adopted, night)
+
+
+def _reason_not_to_promote(pointer: Pointer, manifest: Manifest, tainted: Collection[str]) -> Promotion | None:
     """Return the result to report if the pointer shouldn't move to a version, or None if it should."""
-    if pointer.version == version:
+    if pointer.version == (version := manifest.version):
         return Promotion("unchanged")
     if version in pointer.rolled_back:
         return Promotion("stored", "this version was rolled back; `adcore rollback --to` can make it live")
+    if manifest.base in pointer.rolled_back:
+        return Promotion("stored", f"it stems from {manifest.base}, which was rolled back")
     if pointer.pinned:
         return Promotion("stored", f"a rollback has pinned {pointer.version}; `adcore resume` lifts the pin")
     if LogTime.of(version) < LogTime.of(pointer.version) and pointer.version not in tainted:
@@ -86,10 +99,11 @@ def rollback(store: Store, to: str | None = None) -> Pointer:
     before = store.live()
     if not (target := to or rollback_target(store, before)):
         raise StoreError(f"{store.location}: there is no earlier version to roll back to")
-    base = store.artifact(target).manifest.base
+    base, live_base = store.artifact(target).manifest.base, store.base_of(before.version)
     if not store.has_passed(target):
         raise StoreError(f"{store.location}: {target} was held, so it can't go live; see `adcore run --accept`")
     later = {version for version in store.versions() if _came_after(version, target, base)}
+    later |= {live_base} if LogTime.of(live_base) >= LogTime.of(base) else set()
 
     def back(pointer: Pointer | None) -> Pointer:
         pointer = pointer or before

@@ -43,7 +43,7 @@ class Training(BaseModel, frozen=True):
     left_out: list[str] = []
     """The incidents whose rows the version didn't learn from."""
     left_out_scopes: list[tuple[int, int, str | None, int | None]] | None = None
-    """For an hourly version, those incidents' scopes at the time. They may grow before their day is over."""
+    """Those incidents' scopes at the time. They may grow while their day is in progress."""
     hours: dict[int, tuple[int, int]] | None = None
     """The rows and positives learned in each hour of the last two days, by the hour's start."""
     base: str | None = None

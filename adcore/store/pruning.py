@@ -20,11 +20,14 @@ _MAX_UPLOAD_TIME = timedelta(days=1)
 def prunable(store: Store, keep_days: int = KEEP_DAYS) -> dict[str, list[str]]:
     """Return the keys that may be deleted, by the name of their old version or abandoned upload.
 
-    The live version, its rollback target and the versions of the last `keep_days` log days are spared. Hourly
-    versions are spared only for the newest days, or as the last of a day that has no trusted night.
+    The live version, its rollback target, their bases and the versions of the last `keep_days` log days are spared.
+    Hourly versions are spared only for the newest days, or as the last of a day that has no trusted night.
     """
     pointer, complete = store.last_pointer(), store.versions()
-    protected = {pointer.version, rollback_target(store, pointer)} if pointer else set()
+    protected = set(filter(None, [pointer.version, rollback_target(store, pointer)] if pointer else []))
+    # An hourly version's incident is undone from these, and the next night is compared with them.
+    for manifest in filter(None, map(store.manifest, [name for name in protected if LogTime.of(name).is_hourly])):
+        protected |= {manifest.base, manifest.training.day_parent or manifest.base}
     # Counted from the newest log day, so that a store whose nights have stopped keeps its last month.
     newest = min(now().date(), log_day(complete[-1])) if complete else now().date()
     recent = [version for version in complete if (newest - log_day(version)).days < keep_days]

@@ -170,7 +170,7 @@ class Move(BaseModel):
     between: tuple[TrainingScope, TrainingScope] | None = None
     """For a rollback: the version that was live, and the target."""
     base: str | None = None
-    """For the publication of an hourly update: its base, which goes live through it."""
+    """For a move that leaves an hourly version live: the night from which later updates are to stem."""
 
 
 class Pointer(Record):

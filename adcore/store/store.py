@@ -14,6 +14,7 @@ uploads/<version>.zip       a version on its way in
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, timedelta
 from itertools import groupby
 from os import PathLike
@@ -144,12 +145,21 @@ class Store:
 
         A day's hourly versions are passed over, except its last if no run for the whole day is trusted.
         """
+        rolled_back = pointer.rolled_back if (pointer := self.last_pointer()) else []
         for _, of_day in groupby(self.candidates_before(LogTime(day, 0)), log_day):
             has_one = False
             for version in of_day:
-                if not (has_one and LogTime.of(version).is_hourly) and self.has_passed(version):
+                is_wanted = not (has_one and LogTime.of(version).is_hourly)
+                if is_wanted and self.has_passed(version) and self.base_of(version) not in rolled_back:
                     has_one = True
                     yield version
+
+    def base_of(self, version: str) -> str:
+        """Return the version that an hourly update stems from. Any other, or a damaged one, is its own base."""
+        with suppress(StoreError):
+            if LogTime.of(version).is_hourly and (manifest := self.manifest(version)):
+                return manifest.base
+        return version
 
     def has_passed(self, version: str) -> bool:
         """Return whether a version has a verdict that lets it go live: passed or accepted."""

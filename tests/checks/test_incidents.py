@@ -3,11 +3,13 @@
 import re
 import shutil
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from adcore.checks.data.first_days import check_first_days
 from adcore.errors import NoLogsError, StoreError
 from adcore.store.records import log_day
 from benchmarks import faults
@@ -217,6 +219,19 @@ def test_sound_first_days_are_not_outvoted_by_a_rise_that_was_accepted(tmp_path)
     [outcome] = play(project, [4], scaled(2.5))
     assert (outcome.status, outcome.incidents, days_of(outcome)) == ("published", [], [0, 1, 2, 3, 4])
     assert live_ratio(project, change=scaled(2.5)) == pytest.approx(1, abs=0.05)
+
+
+def test_days_still_vote_on_the_start_after_a_few_hours_were_accepted(tmp_path):
+    def with_a_burst(rows):
+        return rows.assign(click=rows.click | (rows.ts.dt.hour == 9))
+
+    project = Project(tmp_path)
+    [burst] = play(project.write_days(3), [3], with_a_burst)[0].incidents
+    assert not burst.is_open
+    project.command("accept", burst.id)
+    with patch("adcore.checks.review.check_first_days", wraps=check_first_days) as check:
+        play(project, [4])
+    assert check.call_args.args[1] == np.inf
 
 
 def test_three_sound_first_days_are_not_outvoted_by_lost_clicks(tmp_path):

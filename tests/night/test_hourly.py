@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adcore.errors import StoreError
+from adcore.errors import LogError, StoreError
 from adcore.night import checked_days
 from adcore.night.records import accept_incident
 from adcore.night.schedule import live_day_trained_on
 from adcore.store.backends.folder import FolderBackend
 from adcore.store.pointer import resume, rollback
+from adcore.store.pruning import prunable
 from adcore.store.records import LogTime
 from adcore.tasks import notifications
 from benchmarks import faults
@@ -157,12 +158,14 @@ def test_tracking_that_dies_is_an_incident_that_is_undone_and_notifies_once(proj
     assert told == ["2026-03-07 15:00: held"]
 
 
-def test_a_second_stop_of_the_same_incident_is_undone_too(project):
+def test_a_second_stop_of_the_same_incident_is_undone_and_notifies_too(project):
     project.write(TODAY, without_clicks(without_clicks(frame(TODAY), 3, 6), 14))
     sound = project.hourly(TODAY, 14)
     assert len(sound.incidents) == 1
     assert project.hourly(TODAY, 14.1).status == "published"
-    assert (project.hourly(TODAY, 16).status, project.scorer().version) == ("held", sound.version)
+    outcomes = [project.hourly(TODAY, hour) for hour in (16, 17)]
+    assert [(each.status, each.has_news) for each in outcomes] == [("held", True), ("held", False)]
+    assert project.scorer().version == sound.version
 
 
 def test_a_fault_that_takes_many_rows_to_show_stays_open_over_midnight(project):
@@ -171,6 +174,16 @@ def test_a_fault_that_takes_many_rows_to_show_stays_open_over_midnight(project):
     outcomes = [project.hourly(TODAY, 24), project.hourly(TODAY + 1, 0.5)]
     assert [(each.status, len(each.new_incidents)) for each in outcomes] == [("held", 1), ("held", 0)]
     assert project.scorer().version == night
+
+
+def test_labels_that_go_wrong_too_late_in_the_day_to_show_cost_bidders_little(project):
+    rows, tomorrow = frame(TODAY), frame(TODAY + 1)
+    project.write(TODAY, rows.assign(click=np.where(rows.ts.dt.hour < 14, rows.click, np.roll(rows.click, 7))))
+    sound, rate = project.hourly(TODAY, 14).version, tomorrow.true_probability.mean()
+    for hour in (16, 18, 20, 22, 24):
+        project.hourly(TODAY, hour)
+    gain = -rate * np.log(rate) - (1 - rate) * np.log1p(-rate) - project.true_loss(tomorrow, sound)
+    assert project.true_loss(tomorrow) - project.true_loss(tomorrow, sound) < 0.1 * gain
 
 
 def test_a_change_is_accepted_once_and_followed_from_then_on(project):
@@ -336,3 +349,55 @@ def test_a_day_on_which_the_clocks_go_back_has_25_hours(tmp_path):
     outcomes = [project.hourly(day, hour) for hour in (2, 3, 25)]
     assert [f"{each.until:%d %H:%M%z}" for each in outcomes] == ["25 02:00+0200", "25 02:00+0100", "26 00:00+0100"]
     assert sum(each.ledger.used for each in outcomes) == project.night(day).training.days[-1].rows
+
+
+def test_an_update_that_raced_a_rollback_does_not_bring_its_night_back(project):
+    old_line = project.write_days([TODAY, TODAY + 1]).hourly(TODAY + 1, 4)
+    project.night(TODAY)
+    real = checked_days.check_data
+    with patch.object(checked_days, "check_data", lambda *each: (real(*each), rollback(project.store))[0]):
+        assert "which was rolled back" in project.hourly(TODAY + 1, 5).reasons[0]
+    resume(project.store)
+    assert project.hourly(TODAY + 1, 6).parent == old_line.version
+
+
+def test_a_nights_second_run_is_built_on_though_its_catch_up_failed_until_it_is_rolled_back(project):
+    first = project.write_days([TODAY, TODAY + 1]).night(TODAY)
+    project.hourly(TODAY + 1, 3)
+    assert project.update(TODAY).status == "unchanged"
+    with patch("adcore.night.updating.fit_new_hours", side_effect=LogError("unreadable")):
+        second = project.write(TODAY, frame(TODAY)[100:]).night(TODAY)
+    assert (second.status, "unreadable" in second.warnings[-1]) == ("stored", True)
+    assert project.hourly(TODAY + 1, 4).parent == second.version
+    assert second.version not in prunable(project.store, keep_days=0)
+
+    rollback(project.store, first.version)
+    resume(project.store)
+    assert (project.night(TODAY).status, project.scorer().version) == ("stored", first.version)
+
+
+def test_a_fault_that_shows_only_when_the_same_update_runs_again_is_undone(project):
+    sound = project.write_days([TODAY]).hourly(TODAY, 12).version
+    project.hourly(TODAY, 15)
+    outcome = project.write(TODAY, without_clicks(frame(TODAY), 12)).hourly(TODAY, 15)
+    assert (outcome.status, project.scorer().version) == ("held", sound)
+
+
+def test_accepting_one_of_a_days_two_stops_takes_only_its_rows_back_in(project):
+    project.write(TODAY, without_clicks(without_clicks(frame(TODAY), 3, 5), 14, 17))
+    accept_incident(project.config, project.hourly(TODAY, 10).incidents[0].id)
+    first, second = (project.hourly(TODAY, hour) for hour in (20, 21))
+    assert (first.ledger.set_aside["incident"], second.parent) == (len(between(frame(TODAY), 14, 17)), first.version)
+
+
+def test_aggregated_logs_have_no_late_rows_that_are_not_there(tmp_path):
+    def aggregated(rows):
+        groups = rows.groupby([rows.ts.dt.floor("h"), "position", "device_type"]).click
+        counts = groups.agg(click="sum", shown="size").reset_index()
+        return counts.assign(shown=counts.shown * (1 + counts.ts.dt.hour // 8))
+
+    project = Project(tmp_path).write_days(TODAY + 1, change=aggregated)
+    project.configure(logs={"count": "shown"}, features={"categorical": ["position", "device_type"]}).night(TODAY - 1)
+    outcomes = [project.hourly(TODAY, hour) for hour in (7, 12, 20)]
+    assert [each.parent for each in outcomes[1:]] == [each.version for each in outcomes[:-1]]
+    assert {each.ledger.set_aside["left_for_night"] for each in outcomes} == {0}

@@ -49,3 +49,13 @@ def test_a_forbidden_column_stays_out(project):
     world = Newcomer(seed=1)
     world.write(project).configure(selection={"forbidden": [["campaign"]]}).night(world.launch_day - 1)
     assert project.hourly(world.launch_day, 24).training.outliers == []
+
+
+@pytest.mark.slow
+def test_people_are_told_once_of_a_new_level_that_is_far_out(project):
+    world = Newcomer(seed=1)
+    day, rows = world.launch_day, world.day(world.launch_day)
+    world.write(project).night(day - 1)
+    project.write(day, rows.assign(click=rows.click | ((rows.campaign == "new") & (rows.index % 4 == 0))))
+    first, second = (project.hourly(day, hour).announcements for hour in (12, 13))
+    assert (["the new level campaign = 'new' has" in each for each in first], second) == ([True], [])
