@@ -106,7 +106,7 @@ def resume(config: Path) -> Result:
     was_pinned, version = pointer.resume(store), store.live().version
     incidents = _rollback_warnings(config) if was_pinned else {}
     line = (
-        f"{version} is no longer pinned; the next night that passes replaces it" if was_pinned else "nothing was pinned"
+        f"{version} is no longer pinned; the next run that passes replaces it" if was_pinned else "nothing was pinned"
     )
     document = {"version": version, "pinned": False, "was_pinned": was_pinned, "incidents": list(incidents)}
     return Result(document, [line, *incidents.values()])

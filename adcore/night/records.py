@@ -10,6 +10,7 @@ from datetime import date
 
 from adcore.checks.incidents import Accept, Incident
 from adcore.checks.rulings import read_rulings, record_accepts
+from adcore.checks.scope import FOREVER
 from adcore.config.schema import Config
 from adcore.errors import StoreError, did_you_mean
 from adcore.logs.calendar import Calendar
@@ -40,6 +41,8 @@ class NightRecord(Record):
     """Keys for what else people must know of: a change that has ended, or a segment that is far out."""
     announced: list[str] = []
     """The incidents and notices that people have been told of."""
+    announced_until: dict[str, int] = {}
+    """For hourly updates, the instant up to which each announced incident is known to have lasted."""
 
     @property
     def is_held(self) -> bool:
@@ -65,7 +68,11 @@ def write_night_record(store: Store, time: LogTime, shown: NightRecord) -> None:
     """Save a night's record, keeping the list of what its earlier runs announced. A later hour's record stays."""
     if (earlier := read_night_record(store, time)) and earlier.minute > time.minute:
         return
-    if (shown := shown.model_copy(update={"announced": earlier.announced if earlier else []})) != earlier:
+    if (
+        shown := shown.model_copy(
+            update=earlier.model_dump(include={"announced", "announced_until"}) if earlier else {}
+        )
+    ) != earlier:
         store.backend.put(_record_key(time), shown.encoded())
 
 
@@ -86,19 +93,24 @@ def already_announced(store: Store, day: date, incidents: Sequence[Incident]) ->
     return {key for night in nights for key in night.announced} | {incident.id for incident in same if incident.is_open}
 
 
+def relapses(store: Store, time: LogTime, incidents: Sequence[Incident]) -> set[str]:
+    """Return the ids of the incidents that have come back, after sound hours, since a day's updates announced them."""
+    until = (read_night_record(store, time) or NightRecord()).announced_until
+    return {incident.id for incident in incidents if incident.finding.start > until.get(incident.id, FOREVER)}
+
+
 def record_announced(store: Store, time: LogTime) -> None:
     """Mark all of a night's incidents and notices as announced. Until then, each run announces them again.
 
     Hourly updates keep what they announced earlier in the day too, since a finding may come and go as rows arrive.
     """
     shown = read_night_record(store, time) or NightRecord()
-    keys = [
-        *(shown.announced if time.is_hourly else []),
-        *(incident.id for incident in shown.incidents),
-        *shown.notices,
-    ]
-    if shown.announced != (announced := list(dict.fromkeys(keys))):
-        store.backend.put(_record_key(time), shown.model_copy(update={"announced": announced}).encoded())
+    keys, until = [*(incident.id for incident in shown.incidents), *shown.notices], {}
+    if time.is_hourly:
+        keys = list(dict.fromkeys([*shown.announced, *keys]))
+        until = shown.announced_until | {incident.id: incident.finding.stop for incident in shown.incidents}
+    if (marked := shown.model_copy(update={"announced": keys, "announced_until": until})) != shown:
+        store.backend.put(_record_key(time), marked.encoded())
 
 
 def held_days(store: Store) -> list[date]:

@@ -1,12 +1,11 @@
 """Summarising a run's checks: its reasons to hold, its warnings, and which of those are new."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import IncidentSummary, Outcome, hold_reasons
 from adcore.night.plan import RunPlan
-from adcore.night.records import NightRecord, already_announced, write_night_record
+from adcore.night.records import NightRecord, already_announced, relapses, write_night_record
 from adcore.store.findings import Finding
 
 _NOTABLE_SEGMENT_RATIO = 1.6
@@ -26,6 +25,7 @@ def summarise(
     """
     incidents, holding = data.review.incidents, [incident.id for incident in data.blocking]
     notices, known = dict(_notices(plan, data, weaknesses)), already_announced(plan.store, plan.date, incidents)
+    known -= relapses(plan.store, plan.time, incidents) if plan.is_hourly else set()
     # While updates are held, the last sound version stays the same.
     since = data.lineage.last_sound and data.lineage.last_sound.version
     hold_keys = [f"{finding.check} holds since {since}" for finding in holds if plan.is_hourly]
@@ -67,10 +67,9 @@ def summarise(
 def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) -> Iterator[tuple[str, str]]:
     """Yield a key and a text for each thing that holds nothing but may be a fault.
 
-    Those are stray rows, a relapse, a change that has ended, and a segment that is far from calibrated.
+    Those are stray rows, a change that has ended, and a segment that is far from calibrated.
     """
     yield from data.notices.items()
-    yield from _relapses(plan, data) if plan.is_hourly else ()
     for change in data.review.changes:
         if change.ended and change.ended >= data.extracted[0].start:
             when = f"{plan.calendar.local(change.ended):%Y-%m-%d %H:%M}"
@@ -82,15 +81,3 @@ def _notices(plan: RunPlan, data: CheckedDays, weaknesses: Sequence[Finding]) ->
             and not 1 / _NOTABLE_SEGMENT_RATIO < (finding.measured or 1) < _NOTABLE_SEGMENT_RATIO
         ):
             yield f"{finding.column} {finding.level}", finding.evidence
-
-
-def _relapses(plan: RunPlan, data: CheckedDays) -> Iterator[tuple[str, str]]:
-    """Yield a key and a text for each incident that has come back after some sound hours of the same day."""
-    day, reached, relapses = data.extracted[-1], dict[str, int](), Counter[str]()
-    for incident in data.review.incident_history:
-        finding = incident.finding
-        if day.start < reached.get(incident.id, 0) < finding.start:
-            relapses[incident.id] += 1
-            key = f"{incident.id} relapse {relapses[incident.id]} on {day.date}"
-            yield key, f"incident {incident.id} is back: {finding.evidence}"
-        reached[incident.id] = max(reached.get(incident.id, 0), finding.stop)

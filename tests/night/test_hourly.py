@@ -401,3 +401,21 @@ def test_aggregated_logs_have_no_late_rows_that_are_not_there(tmp_path):
     outcomes = [project.hourly(TODAY, hour) for hour in (7, 12, 20)]
     assert [each.parent for each in outcomes[1:]] == [each.version for each in outcomes[:-1]]
     assert {each.ledger.set_aside["left_for_night"] for each in outcomes} == {0}
+
+
+def test_a_stop_of_all_clicks_in_quiet_hours_is_not_blamed_on_the_largest_level(tmp_path):
+    def mostly_mobile(rows):
+        return rows.assign(device_type=np.where(rows.index % 4, "mobile", "desktop"))
+
+    project = Project(tmp_path).write_days(TODAY, change=mostly_mobile)
+    project.night(TODAY - 1)
+    rows = without_clicks(mostly_mobile(frame(TODAY)), 22)
+    project.write(TODAY, rows[(rows.ts.dt.hour < 22) | (rows.device_type == "mobile") | (rows.index % 40 == 0)])
+    assert [(each.check, each.all_rows) for each in project.hourly(TODAY, 24).incidents] == [("labels", True)]
+
+
+def test_logs_that_stop_are_news_though_a_late_file_was_announced_that_day(project):
+    rows = frame(TODAY)
+    assert project.write(TODAY, between(rows, 0, 8)).hourly(TODAY, 9).has_news
+    assert not project.write(TODAY, between(rows, 8, 12), "late.parquet").hourly(TODAY, 12).incidents
+    assert [project.hourly(TODAY, hour).has_news for hour in (14, 15)] == [True, False]

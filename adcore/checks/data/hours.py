@@ -73,7 +73,7 @@ class HourRange(NamedTuple):
     def described(self, day: Day, calendar: Calendar) -> str:
         """Return the range for a message, in local time: "from 03:00 to 07:00", or "over the day"."""
         start, stop = self.span(day)["start"], self.span(day)["stop"]
-        if (start, stop) == (day.start, day.stop):
+        if (start, stop) == (day.start, calendar.end(day.date)):
             return "over the day"
         return f"from {calendar.local(start):%H:%M} to {calendar.local(stop):%H:%M}".replace("to 00:00", "to 24:00")
 

@@ -119,6 +119,13 @@ def check_rate(rows: DayRows, baseline: Baseline, ongoing: DataFinding | None) -
     return _check_step(rows, baseline) or _check_slide(rows, baseline)
 
 
+def is_shared_by(others: DayRows, baseline: Baseline, overall: DataFinding) -> bool:
+    """Return whether some of the rows, perhaps too few to show it alone, lean towards a fault in the overall rate."""
+    inside = others.without([Scope(stop=overall.start), Scope(start=overall.stop)]).profile
+    odds, ratio = _hourly_odds(baseline.days(affects_overall_rate)), (overall.measured or 0) / (overall.usual or 1)
+    return bool(_hourly_counts(inside).evidence_of_fault(odds, ratio).sum() >= 0)
+
+
 def _check_step(rows: DayRows, baseline: Baseline) -> DataFinding | None:
     """Return a finding for the worst range of hours whose odds are far from those hours' on recent days, or None."""
     today, days = rows.profile, baseline.days(affects_overall_rate)

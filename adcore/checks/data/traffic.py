@@ -118,7 +118,7 @@ def _has_steady_levels(rows: DayRows, days: Sequence[Profile]) -> bool:
 def _describe_impact(rows: DayRows, days: Sequence[Profile]) -> str:
     """Return the sentence on what accepting a traffic finding would do, with the day's odds against the usual."""
     ratio = rows.profile.odds / odds_of(days) if rows.day.rows else 1
-    return f"Accepting would let models learn this day, whose odds are {ratio - 1:+.0%} from the usual"
+    return f"Accepting would let models learn these rows. The day's odds are {ratio - 1:+.0%} from the usual"
 
 
 def _check_partial_day(rows: DayRows, days: Sequence[Profile]) -> Iterator[DataFinding]:
