@@ -104,23 +104,25 @@ def _campaign(setting, world):
 def _weeks(setting):
     with processes() as pool:
         results = run_jobs(pool, _week, {seed: (setting, seed) for seed in WEEK_SEEDS}).values()
-    ratios, excess, held = zip(*results, strict=True)
-    header = "Predicted over true rate, after each day", "Excess loss over the first night's", "Hours held"
-    row = f"{len(WEEK_SEEDS)} seeds", spread(np.concatenate(ratios), ".3f"), spread(excess, ".2f"), sum(held)
+    served, after, held = zip(*results, strict=True)
+    header = "Predicted over true rate, as served on each day", "The last model's, on the next day", "Hours held"
+    row = f"{len(WEEK_SEEDS)} seeds", spread(np.concatenate(served), ".3f"), spread(after, ".3f"), sum(held)
     return table(("A week of updates with no night", *header), [row])
 
 
 def _week(setting, seed):
     world = Exchange(seed, 20_000, 0.05, pairs=2)
     project = setting.project(world, 14, f"week-{seed}", features={"categorical": [*COLUMNS, "campaign"]})
-    first, ratios, held = project.night(6).version, [], 0
+    project.night(6)
+    served, held = [], 0
     for day in range(7, 14):
-        held += sum(is_stopped(project.hourly(day, hour)) for hour in range(1, 25))
-        tomorrow = world.day(day + 1)
-        truth = np.asarray(tomorrow["true_probability"])
-        ratios.append(project.scorer().score_batch(tomorrow).sum() / truth.sum())
-    least = -np.mean(truth * np.log(truth) + (1 - truth) * np.log1p(-truth))
-    return ratios, (project.true_loss(tomorrow) - least) / (project.true_loss(tomorrow, first) - least), held
+        rows, predicted = world.day(day).to_pandas(), 0
+        for hour, requests in rows.groupby(rows.ts.dt.hour):
+            predicted += project.scorer().score_batch(requests).sum()
+            held += is_stopped(project.hourly(day, hour + 1))
+        served.append(predicted / rows.true_probability.sum())
+    rows = world.day(14).to_pandas()
+    return served, project.scorer().score_batch(rows).sum() / rows.true_probability.sum(), held
 
 
 def _times(setting):

@@ -1,7 +1,7 @@
 """How effects move from hour to hour: each feature's drift, and what an hour does to all its rows.
 
 Features differ: a news article's rate falls within hours, while a device's stays. One hour says little about a drift,
-so the evidence is carried from one update to the next. It is in nats, for each of `HOURLY_DRIFTS` against the default,
+so the evidence is carried from one update to the next. It is in nats, for each of `HOURLY_DRIFTS` against the first,
 by the feature's name.
 
 An hour's effect, such as a lively evening's, passes. It is fitted as part of the intercept and then taken out, or every
@@ -16,12 +16,16 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature, feature_name
-from adcore.fitting.updating import DEFAULT_DRIFT, DRIFTS
+from adcore.fitting.updating import DRIFTS
 from adcore.model.posterior import Posterior
 
 HOURLY_DRIFTS = (*DRIFTS, 0.3, 0.9)
 """The drifts that a feature chooses from. Stored evidence is in this order."""
-_DEFAULT = HOURLY_DRIFTS.index(DEFAULT_DRIFT)
+USUAL_DRIFT = HOURLY_DRIFTS[0]
+"""The drift of the intercept, and of a feature without evidence for another.
+
+It is the lowest, since the overall rate would otherwise follow each day's luck.
+"""
 _MIN_NATS = 2.0
 """The evidence that a feature needs for a drift of its own. Less forgets by chance; more follows fast effects later."""
 _HALF_LIFE = 3.0
@@ -34,7 +38,7 @@ Evidence = Mapping[str, Sequence[float]]
 
 
 def own_drifts(evidence: Evidence, l2: Mapping[Feature, float]) -> dict[Feature, float]:
-    """Return the best drift of each feature for which that is clearly not the default.
+    """Return the best drift of each feature for which that is clearly not the usual one.
 
     A posterior can't tell apart the slots of features that have the same λ, so those choose together.
     """
@@ -49,7 +53,7 @@ def with_new_evidence(earlier: Evidence, days: float, new: Mapping[Feature, Floa
     """Return the evidence of `days` ago, faded, plus that of the new rows' log marginal likelihoods."""
     faded = {name: 0.5 ** (days / _HALF_LIFE) * np.array(nats) for name, nats in earlier.items()}
     return {
-        feature_name(feature): np.round(faded.get(feature_name(feature), 0) + nats - nats[_DEFAULT], 3).tolist()
+        feature_name(feature): np.round(faded.get(feature_name(feature), 0) + nats - nats[0], 3).tolist()
         for feature, nats in new.items()
     }
 

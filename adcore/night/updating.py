@@ -9,7 +9,14 @@ from functools import partial
 from adcore.config.schema import Config
 from adcore.errors import LogError
 from adcore.fitting.design import Design
-from adcore.fitting.drift import HOURLY_DRIFTS, own_drifts, with_hour_effect, with_new_evidence, without_hour_effect
+from adcore.fitting.drift import (
+    HOURLY_DRIFTS,
+    USUAL_DRIFT,
+    own_drifts,
+    with_hour_effect,
+    with_new_evidence,
+    without_hour_effect,
+)
 from adcore.fitting.folding import Folding, fold
 from adcore.fitting.past import History
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
@@ -112,12 +119,12 @@ def fit_new_hours(plan: RunPlan, state: ParentState, data: CheckedDays) -> Hourl
     shards, unfolded, evidence = state.rows.everything, state.unfolded, data.lineage.drift_evidence
     history, drifts = state.folding.history.extended(shards), own_drifts(evidence, state.posterior.l2)
     updater = replace(state, posterior=with_hour_effect(state.posterior, state.days)).updater(shards, history)
-    update = updater.fit(DEFAULT_DRIFT, drifts)
+    update = updater.fit(USUAL_DRIFT, drifts)
     hyperparameters = Hyperparameters(
         unfolded.factors,
         dict(state.posterior.l2),
         unfolded.weights.bits,
-        drift=DEFAULT_DRIFT,
+        drift=USUAL_DRIFT,
         own_drifts=drifts,
         drift_evidence=with_new_evidence(evidence, state.days, updater.evidence_by_feature(update, HOURLY_DRIFTS)),
         past=list(history.columns),

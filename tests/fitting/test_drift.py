@@ -10,9 +10,16 @@ from scipy.special import expit
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input
 from adcore.fitting.design import Design
-from adcore.fitting.drift import HOURLY_DRIFTS, own_drifts, with_hour_effect, with_new_evidence, without_hour_effect
+from adcore.fitting.drift import (
+    HOURLY_DRIFTS,
+    USUAL_DRIFT,
+    own_drifts,
+    with_hour_effect,
+    with_new_evidence,
+    without_hour_effect,
+)
 from adcore.fitting.fit import fit
-from adcore.fitting.updating import DEFAULT_DRIFT, Updater
+from adcore.fitting.updating import Updater
 from adcore.rows.shard import Shard, rows_of
 from tests.support.rows import artifact_of
 
@@ -34,7 +41,7 @@ def test_only_the_feature_whose_effects_move_gets_a_high_drift():
     posterior = fit(hour(), L2).posterior()
     for _ in range(12):
         updater = Updater(hour(), posterior, 1 / 24)
-        update = updater.fit(DEFAULT_DRIFT, own_drifts(evidence, L2))
+        update = updater.fit(USUAL_DRIFT, own_drifts(evidence, L2))
         evidence = with_new_evidence(evidence, 1 / 24, updater.evidence_by_feature(update, HOURLY_DRIFTS))
         posterior = update.posterior()
     assert own_drifts(evidence, L2) == {("fast",): 0.9}

@@ -78,7 +78,7 @@ def announcing(project):
 def test_each_update_learns_its_own_rows_once_and_again_is_unchanged(project):
     rows, night = frame(TODAY), project.scorer().version
     project.write(TODAY, rows)
-    with patch("adcore.night.updating.DEFAULT_DRIFT", 1e-12), patch("adcore.fitting.drift._HOUR_EFFECT", 0):
+    with patch("adcore.night.updating.USUAL_DRIFT", 1e-12), patch("adcore.fitting.drift._HOUR_EFFECT", 0):
         outcomes = [project.hourly(TODAY, hour) for hour in (6, 13.5, 24)]
     minutes = 60 * rows.ts.dt.hour + rows.ts.dt.minute
     assert [each.ledger.used for each in outcomes] == np.histogram(minutes, [0, 360, 810, 1440])[0].tolist()
