@@ -45,7 +45,7 @@ def served(tmp_path_factory):
     past.write(4, frame(4).assign(click=0))
     fresh = Project(folder / "fresh").write_days(range(TODAY - 2, TODAY + 1))
     fresh.configure(name="fresh", schedule=schedule | {"ping": "webhook/beat"})
-    live = Project(folder / "live").write_days(7).configure(name="live", schedule=schedule)
+    live = Project(folder / "live").write_days(7).configure(name="live", schedule=schedule | {"wait": "6h"})
     assert live.night(5).status == "published"
     command = [sys.executable, "-m", "adcore", "serve", past.path, live.path, fresh.path, "--port", str(port)]
     environment = {"PREFECT_HOME": str(folder / "home"), "PREFECT_RUNNER_POLL_FREQUENCY": "2"}
