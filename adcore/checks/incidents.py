@@ -52,8 +52,10 @@ class DataFinding(Finding, frozen=True):
 
     def could_be(self, other: "DataFinding") -> bool:
         """Return whether another finding resembles this one or, for a rate, differs from it only by chance."""
-        if self.resembles(other) or self.kind != other.kind or not (self.measured and other.measured and self.error):
-            return self.resembles(other)
+        if self.resembles(other):
+            return True
+        if self.kind != other.kind or not (self.measured and other.measured and self.error):
+            return False
         return abs(log(self.measured / other.measured)) < _SIGMAS * hypot(self.error, other.error)
 
     def recurs_in(self, other: "DataFinding") -> bool:

@@ -5,7 +5,8 @@ night is a better base than the line that went on meanwhile, so the next update 
 """
 
 from collections.abc import Iterator
-from itertools import chain, islice, takewhile
+from copy import copy
+from itertools import chain, islice, takewhile, tee
 from typing import NamedTuple
 
 from adcore.checks.review import Review
@@ -32,22 +33,31 @@ class HourlyParents(NamedTuple):
 def find_hourly_parents(plan: RunPlan, review: Review) -> HourlyParents:
     """Return the newest sound versions from before the run that stem from the newest sound base."""
 
+    # The store is listed once, and only as far back as any walk goes.
+    [candidates] = tee(plan.store.candidates_before(plan.time), 1)
+    rolled_back = pointer.rolled_back if (pointer := plan.store.last_pointer()) else []
+
+    def trusted_since(since: LogTime, hourly: bool = True) -> Iterator[Manifest]:
+        """Yield the trusted hourly versions, or those of whole days, from a log time up to the run's, newest first."""
+        for name in takewhile(lambda name: LogTime.of(name) >= since, copy(candidates)):
+            manifest = _manifest_if_passed(plan, name) if LogTime.of(name).is_hourly == hourly else None
+            if manifest and manifest.base not in rolled_back:
+                yield manifest
+
     def is_sound(manifest: Manifest) -> bool:
         return is_untainted(manifest, review, plan.calendar)
 
     newest_day = log_day(plan.incumbent.version) if plan.incumbent else plan.date
     horizon = LogTime(newest_day - plan.config.train.days * DAY, 0)
     asked = [plan.incumbent.manifest] if plan.incumbent and plan.base else []
-    night = next(filter(is_sound, chain(asked, _trusted_since(plan, horizon, hourly=False))), None)
+    night = next(filter(is_sound, chain(asked, trusted_since(horizon, hourly=False))), None)
     since = LogTime.of(night.version) if night else horizon
-    usable = list(
-        islice(_best_line(filter(is_sound, _trusted_since(plan, since)), night, plan.base), _MAX_STEPS_BACK + 1)
-    )
+    usable = list(islice(_best_line(filter(is_sound, trusted_since(since)), night, plan.base), _MAX_STEPS_BACK + 1))
 
     newest = LogTime.of(usable[0].version) if usable else horizon
     # A version of this very time is live if the run is a repeat, or catches a night up.
     same_time = [plan.live.manifest] if plan.live and LogTime.of(plan.live.version) == plan.time else []
-    later = chain(same_time, _trusted_since(plan, newest), _trusted_since(plan, newest, hourly=False))
+    later = chain(same_time, trusted_since(newest), trusted_since(newest, hourly=False))
     return HourlyParents(usable, [manifest.version for manifest in later if not is_sound(manifest)])
 
 
@@ -70,15 +80,6 @@ def _best_line(hourly: Iterator[Manifest], night: Manifest | None, asked: str | 
         yield from (manifest for manifest in hourly if manifest.base == first.base)
     if night and (not first or first.base == night.version):
         yield night
-
-
-def _trusted_since(plan: RunPlan, since: LogTime, hourly: bool = True) -> Iterator[Manifest]:
-    """Yield the trusted hourly versions, or those of whole days, from a log time up to the run's, newest first."""
-    rolled_back = pointer.rolled_back if (pointer := plan.store.last_pointer()) else []
-    for name in takewhile(lambda name: LogTime.of(name) >= since, plan.store.candidates_before(plan.time)):
-        manifest = _manifest_if_passed(plan, name) if LogTime.of(name).is_hourly == hourly else None
-        if manifest and manifest.base not in rolled_back:
-            yield manifest
 
 
 def drift_evidence(plan: RunPlan, parent: Manifest) -> Evidence:

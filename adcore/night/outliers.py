@@ -18,6 +18,7 @@ from scipy.special import expit, logit
 
 from adcore.checks.history import History
 from adcore.checks.scope import Scope
+from adcore.checks.segments import Segment
 from adcore.compiled import Floats, Integers
 from adcore.config.schema import Config
 from adcore.days.contingency import ContingencyTable, add_tables
@@ -75,7 +76,7 @@ class Outlier(NamedTuple):
     """The level's own part of that weight, without its past's."""
 
     def __str__(self) -> str:
-        return f"{self.column.name} = {self.text[:60]!r}"
+        return str(Segment(self.column, self.level, self.text))
 
     @property
     def scope(self) -> Scope:

@@ -85,22 +85,20 @@ def backfill_days(config: Config, start: date, end: date) -> list[date]:
 
 def live_day_trained_on(config: Config, day: date) -> date | None:
     """Return the last whole day behind the live version, if that is after `day` and its window has `day`."""
-    _, live = _live_times(Store.of(config)) or (None, day)
+    store = Store.of(config)
+    live = _last_whole_day(store, pointer.version) if (pointer := store.pointer()) else day
     return live if day < live <= day + (config.train.days + 1) * DAY + config.label.window else None
 
 
 def time_to_catch_up(store: Store, version: str) -> LogTime | None:
     """Return the live version's log time, if it is an hourly one that should stem from this night's version instead."""
-    if (times := _live_times(store)) and not store.live().pinned and version not in store.live().rolled_back:
-        live, whole_day = times
-        if live.is_hourly and whole_day <= LogTime.of(version).day < live.day:
-            return live
-    return None
-
-
-def _live_times(store: Store) -> tuple[LogTime, date] | None:
-    """Return the live version's log time, and the last whole day that its base learned; or None if nothing is live."""
-    if not (pointer := store.pointer()):
+    if not (pointer := store.pointer()) or pointer.pinned or version in pointer.rolled_back:
         return None
-    base = LogTime.of(store.base_of(pointer.version))
-    return LogTime.of(pointer.version), base.day - DAY * base.is_hourly
+    live, night = LogTime.of(pointer.version), LogTime.of(version).day
+    return live if live.is_hourly and _last_whole_day(store, pointer.version) <= night < live.day else None
+
+
+def _last_whole_day(store: Store, version: str) -> date:
+    """Return the last whole day that a version's base learned."""
+    base = LogTime.of(store.base_of(version))
+    return base.day - DAY * base.is_hourly
