@@ -1,17 +1,20 @@
 """Nightly retraining of ad click and conversion models."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from adcore.estimator.classifier import Classifier as Classifier
+    from adcore.runs.direct import run as run
     from adcore.serving.scorer import Scorer
 
-__all__ = ["Scorer"]
+__all__ = ["Scorer"]  # a bidder's `import *` must not load the trainer
+
+_MODULES = {"Scorer": "serving.scorer", "run": "runs.direct", "Classifier": "estimator.classifier"}
+"""Where each public name is defined. They are imported on first use, so that each caller loads only what it needs."""
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use, so that `adcore --help` doesn't wait for numba.
-    if name == "Scorer":
-        from adcore.serving.scorer import Scorer
-
-        return Scorer
-    raise AttributeError(f"module 'adcore' has no attribute {name!r}")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'adcore' has no attribute {name!r}")
+    return getattr(import_module(f"adcore.{_MODULES[name]}"), name)

@@ -1,8 +1,11 @@
 """Scoring a file of any size, a batch at a time."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -21,35 +24,51 @@ from adcore.serving.nested_fields import enclosing_key
 from adcore.serving.scorer import Scorer
 from adcore.store.store import Store
 
-_SCHEMA = pa.schema({"probability": pa.float64()})
+_PROBABILITY = "probability"
 
 
-def score_file(config: Config, path: Path, out: Path, version: str | None = None) -> tuple[int, str]:
+def score_file(
+    config: Config, path: Path, out: Path, version: str | None = None, keep: Sequence[str] = ()
+) -> tuple[int, str]:
     """Write the probability of each row of a file to a CSV or Parquet file, by default with the live version.
 
-    Return the number of rows, and the version that scored them.
+    The columns that `keep` names are copied before it. Return the number of rows, and the version that scored them.
     """
     if out.exists() and out.samefile(path):
         raise ConfigError(f"{out}: --out would overwrite the input")
+    if _PROBABILITY in map(str.casefold, keep):
+        raise ConfigError(f"--keep: the scores are written as {_PROBABILITY!r}, so no other column can have that name")
     set_resource_limits(config.memory.bytes, out.parent)
-    scorer = Scorer(Store.of(config).artifact(version))
+    scorer, is_parquet = Scorer(Store.of(config).artifact(version)), out.suffix.lower() in (".parquet", ".pq")
     rows = 0
-    with atomic_write(out) as temporary:
-        writer = pa.parquet.ParquetWriter if out.suffix.lower() in (".parquet", ".pq") else _csv_writer
-        with writer(str(temporary), _SCHEMA) as file:
-            for probabilities in _probabilities(scorer, config, path, out.parent):
-                file.write_batch(pa.record_batch([probabilities], _SCHEMA))
-                rows += len(probabilities)
+    with (
+        atomic_write(out) as temporary,
+        closing(_scored_batches(scorer, config, path, out.parent, list(dict.fromkeys(keep)), is_parquet)) as batches,
+        (pa.parquet.ParquetWriter if is_parquet else _csv_writer)(str(temporary), next(batches).schema) as file,
+    ):
+        for batch in batches:
+            file.write_batch(batch)
+            rows += len(batch)
     return rows, scorer.version
 
 
 def _csv_writer(path: str, schema: pa.Schema) -> pa.csv.CSVWriter:
-    """Open a CSV writer whose header is unquoted."""
-    return pa.csv.CSVWriter(path, schema, write_options=pa.csv.WriteOptions(quoting_header="none"))
+    """Open a CSV writer whose header is unquoted, unless a name needs quotes."""
+    quoting = "needed" if re.search(r'[",\r\n]', "".join(schema.names)) else "none"
+    return pa.csv.CSVWriter(path, schema, write_options=pa.csv.WriteOptions(quoting_header=quoting))
 
 
-def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) -> Iterator[Floats]:
-    """Read a file as logs are read, and yield its rows' probabilities a batch at a time. An error names its row."""
+def _scored_batches(
+    scorer: Scorer, config: Config, path: Path, scratch: Path, keep: Sequence[str], keeps_types: bool
+) -> Generator[pa.RecordBatch]:
+    """Read a file as logs are read, and yield the columns to `keep` with the probabilities, a batch at a time.
+
+    The first batch is empty, and gives the schema. An error names its row.
+    """
+
+    def scored(kept: Iterable[pa.Array], probabilities: Floats) -> pa.RecordBatch:
+        return pa.record_batch([*kept, probabilities], names=[*keep, _PROBABILITY])
+
     inputs, location = scorer.model.inputs, str(path)
     dialect = dialect_of(config, inputs, inputs.names)
     with (
@@ -57,24 +76,29 @@ def _probabilities(scorer: Scorer, config: Config, path: Path, scratch: Path) ->
         open_file(database, "requests", path, location, dialect, scratch, skip_blank=True) as types,
     ):
         if not types:
+            yield scored([pa.array([], pa.string())] * len(keep), np.empty(0))
             return
         set_variables(database, missing=["", *inputs.missing])
         raw_types = column_types(database, raw_view("requests"))
         objects = {name for name, kind in raw_types.items() if not is_scalar(kind)}
 
-        def column(name: str) -> str:
-            found = value_column(name, types, location, may_be_list=name in dialect.lists)
+        def column(name: str, may_be_list: bool) -> str:
+            found = value_column(name, types, location, may_be_list)
             if not found and enclosing_key(name, objects):  # a field that every object leaves out, as a bidder's may
                 return "NULL::VARCHAR"
             return quote_name(found or required_column(name, types, location))
 
-        columns = map(column, inputs.names)
-        done = 0
-        for batch in database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(2 * batch_rows(inputs)):
-            batch = batch.rename_columns(inputs.names)
+        columns = [column(name, name in dialect.lists) for name in inputs.names]
+        columns += [column(name, may_be_list=True) + "::VARCHAR" * (not keeps_types) for name in keep]
+        reader = database.sql(f"SELECT {', '.join(columns)} FROM requests").to_arrow_reader(2 * batch_rows(inputs))
+        done, width = 0, len(inputs.names)
+        yield scored((pa.array([], kind) for kind in reader.schema.types[width:]), np.empty(0))
+        for batch in reader:
+            requests = pa.record_batch(batch.columns[:width], names=inputs.names)
             try:
-                yield scorer.score_batch(batch)
+                probabilities = scorer.score_batch(requests)
             except InputError:
-                row, error = first_failure(scorer.score_batch, batch)
+                row, error = first_failure(scorer.score_batch, requests)
                 raise LogError(f"{location}, row {done + row + 1:,}: {error}") from None
+            yield scored(batch.columns[width:], probabilities)
             done += len(batch)

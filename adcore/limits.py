@@ -14,3 +14,5 @@ MAX_BITS = 28
 """The bits of a slot, so that the weight table has at most 2^28 slots."""
 MAX_COUNT = 10**12
 """The impressions that one aggregated row may stand for."""
+MAX_TRAINING_DAYS = 3660
+"""The longest training window. It also keeps one wrong time in a frame from making a day of every date between."""

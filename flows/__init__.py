@@ -1,4 +1,4 @@
-"""The Prefect flows, which give the order of the steps, and what deploys them."""
+"""The Prefect flows, which run the steps and end in a state for the UI, and what deploys them."""
 
 from adcore.prefect_defaults import set_prefect_defaults
 

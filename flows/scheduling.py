@@ -10,9 +10,10 @@ from prefect import runtime
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
 from adcore.errors import ConfigError
+from adcore.night.checked_days import logs_are_late
 from adcore.night.schedule import log_day_for
 from adcore.store.records import now
-from adcore.tasks import night as steps
+from adcore.tasks.steps import run_task
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,6 @@ def await_logs(config: Config, day: datetime.date, deadline: datetime.datetime) 
 
     The model's lock is free between checks, so a backfill needn't wait for late logs too.
     """
-    while (left := deadline - now()) > datetime.timedelta(0) and steps.logs_are_late(config, day):
+    while (left := deadline - now()) > datetime.timedelta(0) and run_task("wait", logs_are_late, config, day):
         logger.info("the logs of %s are missing or incomplete; waiting until %s", day, f"{deadline:%H:%M %Z}")
         time.sleep(min(left, config.schedule.wait / _POLLS_WHILE_WAITING).total_seconds())

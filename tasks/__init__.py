@@ -1,4 +1,4 @@
-"""What flows call: the steps as Prefect tasks, and their timing, artifacts and notifications."""
+"""What flows call: the steps as Prefect tasks, artifacts and notifications."""
 
 from adcore.prefect_defaults import set_prefect_defaults
 

@@ -3,7 +3,8 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from adcore.evaluation.metrics import ScoreHistogram, compute_metrics, paired_difference
+from adcore.evaluation.metrics import ScoreHistogram
+from adcore.evaluation.paired import PairedEvaluation, paired_difference
 from adcore.evaluation.predictions import predict
 from adcore.rows.shard import Shard, rows_of
 
@@ -23,7 +24,7 @@ def sampled(seed, rows=60_000, rate=0.2):
 def test_metrics_match_scikit_learn():
     shard, predictions = sampled(0)
     y, p, w = shard.labels, expit(shard.columns["noisy"].to_numpy()), shard.weights
-    ours, rate = compute_metrics(predictions, "noisy"), np.average(y, weights=w)
+    ours, rate = PairedEvaluation.of(predictions, "true", "noisy").metrics("noisy"), np.average(y, weights=w)
     assert ours.log_loss == pytest.approx(metrics.log_loss(y, p, sample_weight=w), rel=1e-12)
     assert ours.rmse == pytest.approx(metrics.root_mean_squared_error(y, p, sample_weight=w), rel=1e-12)
     assert ours.auroc == pytest.approx(metrics.roc_auc_score(y, p, sample_weight=w), abs=1e-5)
@@ -49,5 +50,5 @@ def test_the_standard_error_of_a_paired_difference_is_its_spread_over_samples():
 
 def test_rows_without_positives_have_no_ranking_metrics():
     shard = Shard.of(np.arange(5), np.zeros(5), np.ones(5), {})
-    ours = compute_metrics(predict(rows_of([shard]), {"": lambda part: np.full(5, -3.0)}), "")
+    ours = PairedEvaluation.of(predict(rows_of([shard]), {"": lambda part: np.full(5, -3.0)}), "").metrics("")
     assert (ours.auroc, ours.auprc, ours.predicted_over_observed, ours.gain["log_loss"]) == (None,) * 4

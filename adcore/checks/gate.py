@@ -13,7 +13,8 @@ from scipy.special import expit, ndtri
 
 from adcore.checks.segments import Segment, sum_by_segment, worst_first
 from adcore.compiled import Floats
-from adcore.evaluation.metrics import log_loss, paired_difference
+from adcore.evaluation.metrics import log_loss
+from adcore.evaluation.paired import POSITIVES_TO_COMPARE, paired_difference
 from adcore.evaluation.predictions import PredictedRows, Predictions, recalibrated
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import encode_columns
@@ -23,12 +24,6 @@ from adcore.store.findings import Check, Finding
 
 CANDIDATE, CONSTANT, INCUMBENT, REFIT, PARENT = "candidate", "constant", "incumbent", "refit", "parent"
 """The names of the models' scores in `Predictions`."""
-POSITIVES_TO_COMPARE = 5
-"""The fewest positives on which losses are compared.
-
-With fewer, an interval looks narrow only because the rows that would widen it are missing; more would leave small logs
-ungated.
-"""
 
 _SIGMAS = 2.5
 """The half-width of a loss difference's interval, in standard errors.

@@ -95,6 +95,10 @@ class History:
         """Yield the records of the days before `day`, newest first."""
         return filter(None, (self.get(earlier) for earlier in reversed(self.dates()) if earlier < day))
 
+    def profiles_before(self, day: datetime.date) -> Iterator[Profile]:
+        """Yield the profiles of the days before `day` that have one, newest first."""
+        return filter(None, (record.profile for record in self.before(day)))
+
     def sound_days(
         self, before: datetime.date, scopes: Iterable[Scope], accepted: Collection[str]
     ) -> Iterator[Profile]:

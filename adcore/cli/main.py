@@ -2,7 +2,7 @@
 
 import click
 
-from adcore.cli import init, insight, scoring, setup, store, training
+from adcore.cli import init, insight, offline, scoring, setup, store, training
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -14,7 +14,7 @@ def main() -> None:
     """
 
 
-for module in (setup, init, training, scoring, insight, store):
+for module in (setup, init, training, scoring, insight, offline, store):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

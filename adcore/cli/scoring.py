@@ -15,13 +15,15 @@ from adcore.errors import InputError
 @config_argument
 @click.argument("file", type=PATH)
 @click.option("--out", type=PATH, required=True, help="A .csv or .parquet file.")
+@click.option("--keep", multiple=True, metavar="A,B", help="Copy these columns too, so that scores can be joined back.")
 @version_option
-def score(config: Path, file: Path, out: Path, version: str | None) -> Result:
+def score(config: Path, file: Path, out: Path, keep: tuple[str, ...], version: str | None) -> Result:
     """Write a `probability` column for FILE, in its order."""
     settings = read_config(config)
     from adcore.file_scoring import score_file
 
-    rows, version = score_file(settings, file, out, version)
+    kept = [name.strip() for names in keep for name in names.split(",") if name.strip()]
+    rows, version = score_file(settings, file, out, version, kept)
     return Result({"rows": rows, "version": version, "out": out}, [f"scored {rows:,} rows with {version} into {out}"])
 
 

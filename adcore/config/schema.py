@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, Strict, model_validator
 
 from adcore.errors import did_you_mean
-from adcore.limits import MAX_BITS, MAX_CONJUNCTION_MEMBERS, MAX_INPUTS
+from adcore.limits import MAX_BITS, MAX_CONJUNCTION_MEMBERS, MAX_INPUTS, MAX_TRAINING_DAYS
 from adcore.locations import MODEL_NAME, resolve
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
@@ -131,6 +131,14 @@ class Label(Section):
     columns: Names | None = None
     use_open_rows: Annotated[bool, Strict()] = False
 
+    @property
+    def meaning(self) -> str:
+        """The sentence that says what a model's probability is of. Stored versions are compared by these very words."""
+        outcome = f"a positive {self.column!r}" if self.column else f"an event within {self.window}"
+        return (
+            f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."
+        )
+
     @model_validator(mode="after")
     def _check_label_source(self) -> Self:
         """Require either a label column or events with a window, and allow open rows only with events."""
@@ -184,7 +192,7 @@ class Selection(Section):
 class Train(Section):
     """The [train] section: the training window, and overrides for what is otherwise chosen automatically."""
 
-    days: Annotated[Whole, Field(ge=1, le=3660)] = 28
+    days: Annotated[Whole, Field(ge=1, le=MAX_TRAINING_DAYS)] = 28
     exclude: tuple[date, ...] = ()
     negative_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     bits: Annotated[Whole, Field(ge=8, le=MAX_BITS)] | None = None

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
 from importlib.util import find_spec
 
@@ -18,7 +18,7 @@ from adcore.days.plan import plan_day
 from adcore.errors import ConfigError
 from adcore.features.inputs import Inputs
 from adcore.logs.cache import FileCache, cache_lock
-from adcore.logs.calendar import DAY, MICROSECOND, Calendar, days_from
+from adcore.logs.calendar import DAY, HOUR_LENGTH, MICROSECOND, Calendar, days_from, instant
 from adcore.logs.columns import no_such_column
 from adcore.logs.file_stats import FileStats
 from adcore.logs.finding import FileFinder, LogFile
@@ -99,6 +99,17 @@ def extract(
         return extraction
 
 
+def extract_closed(config: Config, first: date, last: date, inputs: Inputs) -> Extraction:
+    """Return the days from `first` to `last`, with those of their rows whose labels are final by now."""
+    calendar, present = Calendar(config.logs.timezone), instant(datetime.now(UTC))
+    # A day more than the labels need, for rows that were delivered late.
+    night = calendar.day_of(min(calendar.end(last + DAY) + config.label.window // MICROSECOND, present) - 1)
+    hours = (min(present, calendar.end(night)) - calendar.start(night)) // HOUR_LENGTH
+    with cache_lock(config):
+        extractor = _Extractor(config, _cluster(config), night, calendar.start(night) + hours * HOUR_LENGTH, inputs)
+        return extractor.closed_days(first, last)
+
+
 def scan(config: Config, first: date, last: date) -> tuple[Log, Log | None]:
     """Return the logs and any events of some days, with their files' stats, without extracting anything."""
     with cache_lock(config):
@@ -153,6 +164,7 @@ class _Extractor:
         self._config, self._cluster, self._night, self._until, self._inputs = config, cluster, night, until, inputs
         self._cache, self._finder = FileCache.of(config), FileFinder(config.folder)
         self._label_window = config.label.window // MICROSECOND
+        self._now = until or Calendar(config.logs.timezone).end(night)
 
     def window_days(self, days: int, use_open_rows: bool) -> Extraction:
         """Extract a training window of this many days. With events, also measure their matches and delays."""
@@ -197,6 +209,25 @@ class _Extractor:
         extraction.files = logs.files_of(dates)
         return extraction
 
+    def closed_days(self, first: date, last: date) -> Extraction:
+        """Extract a range of days, up to where their rows' windows reach past the present or the last event."""
+        calendar, excluded = Calendar(self._config.logs.timezone), self._config.train.exclude
+        logs = self.scan_logs(first, {*excluded, *days_from(last + DAY, self._night + DAY)})
+        _refuse_unknown_inputs(logs)
+        if events := self.scan_events(first, excluded):
+            events.refuse_faults(first, self._night)
+            # Rows whose events haven't been delivered would pass for negatives.
+            self._now = events.end_before(self._now) or self._now
+        cutoff = self._now - self._label_window
+        dates = [day for day in days_from(first, min(last, calendar.day_of(cutoff - 1))) if day not in excluded]
+        extraction = Extraction(self._night, cutoff, dates)
+        self._add_days(logs, events, extraction)
+        if dates and not extraction.days:
+            raise logs.no_logs_error(last, f"from {first} to {last}")
+        if dates and events and not events.files and not extraction.expired:
+            raise events.no_logs_error(last)
+        return extraction
+
     @cached_property
     def _lookups(self) -> dict[str, LogFile]:
         """Return the file of each table under logs.lookups, by name."""
@@ -220,10 +251,9 @@ class _Extractor:
     def _add_days(self, logs: Log, events: Log | None, extraction: Extraction) -> None:
         """Get each of `extraction.dates` from the cache or the logs, and add the days to the extraction."""
         cluster, window, rate = self._cluster, self._label_window, self._config.train.negative_rate
-        now = self._until or Calendar(self._config.logs.timezone).end(self._night)
         settings = shard_settings(logs.schema, events.schema if events else None, window, rate)
         lookups = list(self._lookups.values())
-        plans = (plan_day(day, extraction.cutoff, now, logs, events, window, lookups) for day in extraction.dates)
+        plans = (plan_day(day, extraction.cutoff, self._now, logs, events, window, lookups) for day in extraction.dates)
         builders = [DayBuilder(plan, rate, settings, self._cache) for plan in plans]
         if cluster and (without_logs := [builder for builder in builders if not builder.plan.own]):
             # The later pin wins, so a worker with a damaged copy gets the day only if none has an intact one.

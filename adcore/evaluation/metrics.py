@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import expit
 
-from adcore.compiled import Floats
+from adcore.compiled import Floats, Integers
 from adcore.evaluation.predictions import PredictedRows, Predictions
+from adcore.rows.shard import Shard
 
 _MIN_SCORE = -24.0
 """The histogram's lowest score. Lower widens the bins; higher ties more of the lowest scores."""
 _MAX_SCORE = 16.0
 """The histogram's highest score. Higher widens the bins; lower ties more of the highest scores."""
 _BINS = 1 << 18
-"""The histogram's number of bins. More cost memory and time; fewer tie more scores, which blurs the ranking metrics."""
+"""The histogram's number of bins. More cost memory; fewer tie more scores, which blurs the ranking metrics."""
 _BIN_WIDTH = (_MAX_SCORE - _MIN_SCORE) / _BINS
 
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -42,22 +43,36 @@ class VolumePoint(NamedTuple):
 class ScoreHistogram:
     """The positive and negative traffic in each occupied bin of scores, highest scores first."""
 
-    floors: Floats
-    """Each bin's lower edge, in log odds."""
+    bins: Integers
     positives: Floats
     negatives: Floats
 
     @classmethod
     def of(cls, predictions: Predictions, name: str) -> "ScoreHistogram":
         """Build the histogram of the named model's scores."""
+        return predictions.sum(lambda piece: cls.of_piece(piece, name))
 
-        def add(piece: PredictedRows, histogram: Floats) -> None:
-            bins = np.clip((piece.scores[name] - _MIN_SCORE) / _BIN_WIDTH, 0, _BINS - 1).astype(np.intp)
-            np.add.at(histogram, 2 * bins + piece.shard.labels, piece.shard.weights)
+    @classmethod
+    def of_piece(cls, piece: PredictedRows, name: str) -> "ScoreHistogram":
+        """Build the histogram of the named model's scores on one piece."""
+        bins = np.clip((piece.scores[name] - _MIN_SCORE) / _BIN_WIDTH, 0, _BINS - 1).astype(np.int32)
+        weights, labels = piece.shard.weights, piece.shard.labels
+        return cls._summed_by_bin(bins, weights * labels, weights * (1 - labels))
 
-        negatives, positives = predictions.accumulate(add, lambda: np.zeros(2 * _BINS)).reshape(-1, 2).T
-        occupied = np.flatnonzero(negatives + positives)[::-1]
-        return cls(_MIN_SCORE + occupied * _BIN_WIDTH, positives[occupied], negatives[occupied])
+    def __add__(self, other: "ScoreHistogram") -> "ScoreHistogram":
+        return self._summed_by_bin(*map(np.append, vars(self).values(), vars(other).values()))
+
+    @classmethod
+    def _summed_by_bin(cls, bins: Integers, positives: Floats, negatives: Floats) -> "ScoreHistogram":
+        """Build a histogram from amounts whose bins may be in any order, and may repeat."""
+        occupied, places = np.unique(-bins, return_inverse=True)
+        sums = (np.bincount(places, amounts, len(occupied)).astype(float) for amounts in (positives, negatives))
+        return cls(-occupied, *sums)
+
+    @property
+    def floors(self) -> Floats:
+        """Each bin's lower edge, in log odds."""
+        return _MIN_SCORE + self.bins * _BIN_WIDTH
 
     def auroc(self) -> float | None:
         """Return the area under the ROC curve, or None unless there are both positives and negatives."""
@@ -82,60 +97,8 @@ class ScoreHistogram:
         return [VolumePoint(*map(float, point)) for point in zip(shares, thresholds, rates, predicted, strict=True)]
 
 
-@dataclass(frozen=True)
-class Metrics:
-    """One model's accuracy on some rows, beside that of the best constant prediction."""
-
-    rows: int
-    positives: int
-    log_loss: float
-    rmse: float
-    auroc: float | None
-    auprc: float | None
-    predicted_over_observed: float | None
-    constant: dict[str, float]
-    """The log loss, RMSE, auROC and auPRC of the best constant, which is these rows' own rate."""
-    gain: dict[str, float | None]
-    """The share by which each of those four metrics is better than the constant's."""
-
-
-def compute_metrics(predictions: Predictions, name: str) -> Metrics:
-    """Return the named model's log loss, RMSE, ranking metrics and calibration on the rows."""
-
-    def sums(piece: PredictedRows) -> Floats:
-        scores, labels = piece.scores[name], piece.shard.labels
-        p = expit(scores)
-        terms = (np.ones_like(p), labels, p, row_losses(scores, labels), np.square(p - labels))
-        return np.array([np.sum(term * piece.shard.weights) for term in terms])
-
-    traffic, positives, predicted, loss, squares = predictions.sum(sums).tolist()
-    rate, ranking = positives / traffic, ScoreHistogram.of(predictions, name)
-    metrics = {
-        "log_loss": loss / traffic,
-        "rmse": (squares / traffic) ** 0.5,
-        "auroc": ranking.auroc(),
-        "auprc": ranking.auprc(),
-    }
-    constant = {
-        "log_loss": float(entr(rate) + entr(1 - rate)),
-        "rmse": (rate * (1 - rate)) ** 0.5,
-        "auroc": 0.5,
-        "auprc": rate,
-    }
-    gain = {
-        key: (metrics[key] / base - 1) * (1 if key.startswith("au") else -1)
-        if base and metrics[key] is not None
-        else None
-        for key, base in constant.items()
-    }
-    ratio = predicted / positives if positives else None
-    return Metrics(
-        len(predictions), round(positives), **metrics, predicted_over_observed=ratio, constant=constant, gain=gain
-    )
-
-
-class LossDifference(NamedTuple):
-    """One model's mean log loss less another's, on the same rows."""
+class Estimate(NamedTuple):
+    """A figure that was measured on a sample of traffic, and its standard error."""
 
     mean: float
     standard_error: float
@@ -145,18 +108,27 @@ class LossDifference(NamedTuple):
         return self.mean - z * self.standard_error, self.mean + z * self.standard_error
 
 
-def paired_difference(predictions: Predictions, name: str, other: str) -> LossDifference:
-    """Return the mean log loss of the model `name` less that of `other`, with its paired standard error."""
+class RatioSums(NamedTuple):
+    """The sums that give Σx / Σy over real traffic, and its standard error. With y = 1 that is the mean of x."""
 
-    def sums(piece: PredictedRows) -> Floats:
-        labels, w = piece.shard.labels, piece.shard.weights
-        d = row_losses(piece.scores[name], labels) - row_losses(piece.scores[other], labels)
-        ww = w * w / piece.shard.counts  # each expanded row is a draw of its own
-        return np.array([np.sum(term) for term in (w, w * d, ww, ww * d, ww * d * d)])
+    x: float
+    y: float
+    xx: float
+    xy: float
+    yy: float
 
-    traffic, total, squares, cross, moment = predictions.sum(sums).tolist()
-    mean = total / traffic
-    return LossDifference(mean, max(moment - 2 * mean * cross + mean * mean * squares, 0) ** 0.5 / traffic)
+    @classmethod
+    def of(cls, shard: Shard, x: Floats, y: np.ndarray | float = 1.0) -> "RatioSums":
+        """Return the sums over a piece, given x and y for each stored row."""
+        weights = shard.weights
+        x, y = weights * x, weights * y
+        x_each, y_each = x / shard.counts, y / shard.counts  # each expanded row is a draw of its own
+        return cls(*(float(np.sum(term)) for term in (x, y, x * x_each, x * y_each, y * y_each)))
+
+    def estimate(self) -> Estimate:
+        """Return the ratio, with its standard error by the delta method."""
+        ratio = self.x / self.y
+        return Estimate(ratio, max(self.xx - 2 * ratio * self.xy + ratio * ratio * self.yy, 0) ** 0.5 / self.y)
 
 
 def row_losses(scores: Floats, labels: np.ndarray) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
-from adcore.compiled import Floats
+from adcore.compiled import Floats, Integers
 from adcore.memory import spill_if_needed
 from adcore.model.model import Model
 from adcore.rows.map_reduce import Shards
@@ -25,6 +25,10 @@ class PredictedRows:
 
     shard: Shard
     scores: Mapping[str, Floats]
+
+    def take(self, rows: Integers) -> "PredictedRows":
+        """Return the stored rows at these indices with their scores, but without their inputs."""
+        return PredictedRows(self.shard.take(rows, ()), {name: scores[rows] for name, scores in self.scores.items()})
 
 
 Predictions = Shards[PredictedRows]

@@ -8,17 +8,19 @@ from importlib.util import find_spec
 from adcore.config.schema import Config
 from adcore.days.extraction import extract
 from adcore.errors import ConfigError, LogError, did_you_mean
-from adcore.evaluation.metrics import SHARES, Metrics, ScoreHistogram, VolumePoint, compute_metrics, paired_difference
+from adcore.evaluation.metrics import SHARES, VolumePoint
+from adcore.evaluation.paired import Metrics, PairedEvaluation
 from adcore.evaluation.predictions import Predictor, constant_predictor, model_predictor, predict
 from adcore.insight.baselines import Equation2, click_feedback
 from adcore.insight.influence import OVERALL
 from adcore.insight.tables import Tabulator, groups, with_grouping
 from adcore.model.model import Model
-from adcore.night.checked_days import CheckedDays, SoundDays, extract_and_check
+from adcore.night.checked_days import CheckedDays, extract_and_check
 from adcore.night.outcome import IncidentSummary
 from adcore.night.plan import plan_run
 from adcore.night.split import Split, split_by_time
 from adcore.night.training import fit_candidate, select_hyperparameters
+from adcore.night.training_data import SoundDays
 from adcore.progress import progress_step
 from adcore.rows.shard import Shard, rows_of
 
@@ -80,14 +82,10 @@ def compare(
     predictors = dict(_predictors(config, data, rows, without, notes))
 
     def entries(shards: list[Shard]) -> list[Entry]:
-        holdout, points = predict(rows_of(shards), predictors), tuple(sorted(shares or SHARES))
+        paired = PairedEvaluation.of(predict(rows_of(shards), predictors), *predictors)
+        points = tuple(sorted(shares or SHARES))
         return [
-            Entry(
-                name,
-                compute_metrics(holdout, name),
-                paired_difference(holdout, name, OURS).interval(),
-                ScoreHistogram.of(holdout, name).curve(points),
-            )
+            Entry(name, paired.metrics(name), paired.loss_above_baseline(name).interval(), paired.curve(name, points))
             for name in predictors
         ]
 

@@ -15,7 +15,8 @@ import numpy as np
 from adcore.compiled import Floats
 from adcore.days.day import Day
 from adcore.errors import StoreError
-from adcore.evaluation.metrics import LossDifference, log_loss, paired_difference
+from adcore.evaluation.metrics import Estimate, log_loss
+from adcore.evaluation.paired import paired_difference
 from adcore.evaluation.predictions import model_predictor, predict
 from adcore.features.inputs import Inputs
 from adcore.logs.calendar import DAY
@@ -79,7 +80,7 @@ def _survival(lives: np.ndarray, ended: np.ndarray) -> Floats:
     return np.cumprod(1 - endings[1:][at_risk[1:] > 0] / at_risk[1:][at_risk[1:] > 0])
 
 
-def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[int, LossDifference]:
+def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[int, Estimate]:
     """Return, by age in days, the share by which earlier versions' loss on a day's rows exceeds the youngest's."""
     recent = takewhile(lambda version: log_day(version) >= day.date - max(_AGES) * DAY, store.trusted_before(day.date))
     by_age = {(day.date - log_day(version)).days: version for version in reversed(list(recent))}
@@ -94,6 +95,4 @@ def loss_by_age(store: Store, inputs: Inputs, day: Day, shard: Shard) -> dict[in
     predictors = {str(age): model_predictor(stored.model) for age, stored in versions.items()}
     rows, youngest = predict(rows_of([systematic_sample(unseen[0], _SAMPLE_ROWS)]), predictors), str(min(versions))
     loss = log_loss(rows, youngest)
-    return {
-        age: LossDifference(*np.divide(paired_difference(rows, str(age), youngest), loss).tolist()) for age in versions
-    }
+    return {age: Estimate(*np.divide(paired_difference(rows, str(age), youngest), loss).tolist()) for age in versions}

@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property, partial
 
 from adcore.errors import LogError, NoLogsError
-from adcore.logs.calendar import DAY, Calendar, days_from
+from adcore.logs.calendar import DAY, HOUR_LENGTH, Calendar, days_from
 from adcore.logs.database import Connection, column_types, escape_glob, set_variables
 from adcore.logs.file_stats import FileStats
 from adcore.logs.finding import FileFinder, LogFile, fill_date, is_dated
@@ -46,17 +46,28 @@ class Log:
         if self._overhang()[0]:  # partitions cut in a zone to the east
             self._add_files(cluster, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
 
-    def no_logs_error(self, day: date) -> NoLogsError:
-        """Return the error for a night that has no rows, which says what was found instead."""
+    def no_logs_error(self, day: date, when: str = "") -> NoLogsError:
+        """Return the error for a night, or for the days that `when` names, without rows. It says what was found."""
         patterns = " or ".join(self._finder.resolved(fill_date(pattern, day)) for pattern in self._patterns)
         days = [day for stats in self.files.values() for day in stats.days]
         if days:
-            return NoLogsError(f"{patterns}: no rows for the night of {day}; they run from {min(days)} to {max(days)}")
+            when = when or f"for the night of {day}"
+            return NoLogsError(f"{patterns}: no rows {when}; they run from {min(days)} to {max(days)}")
         return NoLogsError(f"{patterns}: {'no rows' if self.files else 'no such file'}")
 
     def files_with_rows(self, first: date, last: date) -> list[LogFile]:
         """Return the files that have rows on any day from `first` to `last`, inclusive."""
         return [log_file for log_file, stats in self.files.items() if any(first <= day <= last for day in stats.days)]
+
+    def end_before(self, limit: int) -> int | None:
+        """Return the instant just after the last row that is before a limit, or None if there is no such row."""
+        ends = (
+            min(hour + HOUR_LENGTH, stats.last + 1, limit)
+            for stats in self.files.values()
+            for hour in stats.hours
+            if hour < limit
+        )
+        return max(ends, default=None)
 
     def files_of(self, days: Collection[date]) -> dict[LogFile, FileStats]:
         """Return, with their stats, the files that are in these days' partitions, have rows on them, or are undated."""

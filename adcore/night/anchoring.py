@@ -20,7 +20,7 @@ from adcore.features.levels import Levels
 from adcore.fitting.folding import Folding
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.night.checked_days import CheckedDays
+from adcore.night.training_data import TrainingData
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import systematic_sample
 
@@ -32,7 +32,7 @@ _NEWTON_STEPS = 6
 """The iterations that match a level's predictions to its positives. Each costs a pass; fewer may stop short."""
 
 
-def columns_to_keep(data: CheckedDays) -> set[str]:
+def columns_to_keep(data: TrainingData) -> set[str]:
     """Return the columns that selection must keep: one of their levels will be anchored, or they have just changed.
 
     After a re-coding, the fit rows have none of the reference day's levels, so selection would drop the column.
@@ -42,7 +42,7 @@ def columns_to_keep(data: CheckedDays) -> set[str]:
     return {column for column in (*anchored, *changed) if column and column in data.sound.days[-1].tables}
 
 
-def anchor(model: Model, posterior: Posterior, data: CheckedDays, folding: Folding) -> Posterior:
+def anchor(model: Model, posterior: Posterior, data: TrainingData, folding: Folding) -> Posterior:
     """Return the posterior with the weights of changed levels, and of levels with an open incident, set directly.
 
     A changed level gets the rate that it has had since the change. A level with an open incident keeps the log-odds
@@ -52,7 +52,7 @@ def anchor(model: Model, posterior: Posterior, data: CheckedDays, folding: Foldi
         shards = delay_corrected(data.sound.since(scope.start).shards[-_RECENT_DAYS:], model)
         as_logged = folding.as_logged_predictor(replace(model, weights=posterior.weights))
         posterior = _shift_weight(posterior, scope, _step_to_observed(shards, scope, as_logged))
-    earlier, scopes = data.lineage.last_sound, _with_weights(model, _open_incident_levels(data))
+    earlier, scopes = data.last_sound, _with_weights(model, _open_incident_levels(data))
     if earlier and earlier.can_score(model.inputs) and scopes:
         requests = [
             systematic_sample(day.shard, _SAMPLE_ROWS) for day in data.extracted[-_RECENT_DAYS:] if day.stored_rows
@@ -63,17 +63,15 @@ def anchor(model: Model, posterior: Posterior, data: CheckedDays, folding: Foldi
     return posterior
 
 
-def _open_incident_levels(data: CheckedDays) -> list[Scope]:
+def _open_incident_levels(data: TrainingData) -> list[Scope]:
     """Return a scope, unbounded in time, for each level that has an open incident."""
     findings = (
-        incident.finding
-        for incident in data.review.incidents
-        if incident.is_open and incident.finding.level is not None
+        incident.finding for incident in data.incidents if incident.is_open and incident.finding.level is not None
     )
     return [Scope(column=finding.column, level=finding.level) for finding in findings]
 
 
-def _changed_levels(data: CheckedDays) -> list[Scope]:
+def _changed_levels(data: TrainingData) -> list[Scope]:
     """Return a scope, from the change on, for each level whose lasting change began in the training window.
 
     An update gets none.

@@ -7,25 +7,22 @@ from itertools import islice
 from typing import NamedTuple
 
 from adcore.checks.history import History
-from adcore.checks.incidents import Accept, Change, Incident
+from adcore.checks.incidents import Accept, Incident
 from adcore.checks.legacy import legacy_sound_days, read_legacy_records
 from adcore.checks.review import Review, review
 from adcore.checks.rulings import Rulings, read_rulings
-from adcore.checks.scope import Scope, rows_outside
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.days.extraction import Extraction, extract
 from adcore.errors import LogError, NoLogsError
-from adcore.logs.calendar import DAY_LENGTH, MICROSECOND
+from adcore.logs.calendar import MICROSECOND
 from adcore.night.blocking import incidents_blocking_hours, incidents_blocking_night, missing_events
 from adcore.night.lateness import SoundHours
 from adcore.night.ledger import Ledger, make_ledger
 from adcore.night.lineage import Lineage, find_lineage, name_version
 from adcore.night.notes import file_notices, run_notes
 from adcore.night.plan import RunPlan, plan_run
-from adcore.night.predecessors import StoredModel
-from adcore.rows.shard import Shard
-from adcore.rows.slicing import rows_between
+from adcore.night.training_data import SoundDays, TrainingData
 from adcore.store.findings import Finding
 from adcore.store.records import Verdict
 
@@ -44,43 +41,10 @@ class ExtractedWindow(NamedTuple):
     """
 
 
-class SoundDays(NamedTuple):
-    """Days, each with the shard of its rows that no incident covers."""
-
-    days: list[Day]
-    shards: list[Shard]
-
-    @classmethod
-    def of(cls, days: Sequence[Day], scopes: Sequence[Scope]) -> "SoundDays":
-        """Return the days with their rows outside the scopes, dropping the days that have none left."""
-        shards = [rows_outside(scopes, day) for day in days]
-        return cls([day for day, shard in zip(days, shards, strict=True) if len(shard)], [*filter(len, shards)])
-
-    @property
-    def by_date(self) -> dict[date, Shard]:
-        """Each day's shard of sound rows, by date."""
-        return {day.date: shard for day, shard in zip(*self, strict=True)}
-
-    def since(self, start: int) -> "SoundDays":
-        """Return the days that have rows from this instant on, and those rows."""
-        later = [(day, rows_between([shard], start)) for day, shard in zip(*self, strict=True) if day.stop > start]
-        return SoundDays([day for day, rows in later if rows], [rows[0] for _, rows in later if rows])
-
-    def last(self, days: int) -> "SoundDays":
-        """Return the newest few days."""
-        return SoundDays(self.days[-days:], self.shards[-days:])
-
-    def new_to(self, parent: StoredModel | None) -> "SoundDays":
-        """Return the days and rows after the parent's cut-off, or all of them if there is no parent."""
-        return self.since(parent.manifest.cutoff) if parent else self
-
-
-@dataclass(frozen=True)
-class CheckedDays:
+@dataclass(frozen=True, kw_only=True)
+class CheckedDays(TrainingData):
     """A run's days after the data checks: their sound rows, their incidents, and the version that they make."""
 
-    extracted: list[Day]
-    sound: SoundDays
     comparable: SoundDays | str
     """Sound rows with the columns that the earlier versions read, or why there are none."""
     review: Review
@@ -104,27 +68,6 @@ class CheckedDays:
     notes: list[str]
     notices: dict[str, str]
     """What people should be told of the files once, by a key that stays the same from night to night."""
-
-    @property
-    def parent(self) -> StoredModel | None:
-        return self.lineage.parent
-
-    @property
-    def to_learn(self) -> SoundDays:
-        """The rows to learn from: all the sound rows or, for an update, those after the parent's."""
-        return self.sound.new_to(self.parent)
-
-    @property
-    def typical_rows(self) -> list[Shard]:
-        """Learned rows that show the mix of the traffic: the new ones, or the last 24 hours if those are more."""
-        new = self.to_learn
-        start = new.days[-1].stop - DAY_LENGTH
-        return (self.sound.since(start) if self.parent and self.parent.manifest.cutoff > start else new).shards
-
-    @property
-    def changes(self) -> list[Change]:
-        """The accepted changes that move bids, which the model has to follow."""
-        return [change for change in self.review.changes if change.moves_bids]
 
 
 def extract_days(plan: RunPlan, earlier: Sequence[date] = ()) -> ExtractedWindow:
@@ -168,6 +111,11 @@ def check_data(plan: RunPlan, extracted: ExtractedWindow) -> CheckedDays:
     return CheckedDays(
         extracted=extraction.days,
         sound=sound,
+        profiles_before=history.profiles_before,
+        incidents=reviewed.incidents,
+        changes=[change for change in reviewed.changes if change.moves_bids],
+        parent=lineage.parent,
+        last_sound=lineage.last_sound,
         comparable=SoundDays.of(wider, reviewed.scopes) if isinstance(wider, list) else wider or sound,
         review=reviewed,
         history=history,
@@ -206,7 +154,7 @@ def extract_and_check(
     """Extract and check the window and, if too little of it is sound, earlier days too.
 
     An hourly update begins with the newest days, which do unless it has to go further back.
-    A flow passes its tasks as `extract` and `check`.
+    A run passes its steps as `extract` and `check`.
     """
     data = check(plan, extract(plan))
     if plan.first_day and not (data.parent and data.parent.manifest.cutoff >= plan.calendar.start(plan.first_day)):

@@ -188,15 +188,10 @@ class Outcome(BaseModel):
             yield "unusual new", ", ".join(training.outliers)
         if training.training_only:
             yield "averaged out", ", ".join(training.training_only)
-        # The factors of a past are adcore's own idea, so only the report lists those that came to nothing.
-        if dropped := [name for name in training.dropped if not name.endswith(("/age", "/share"))]:
-            yield "dropped", ", ".join(dropped)
-        figures = [
-            f"{label} {value:.4g} (constant {holdout.constant[key]:.4g})"
-            for key, label in METRIC_NAMES.items()
-            if (value := getattr(holdout, key)) is not None
-        ]
-        yield "holdout", ", ".join(figures) + (", by the parent on the new rows" if self.until and self.parent else "")
+        if training.dropped_features:
+            yield "dropped", ", ".join(training.dropped_features)
+        scored_by = ", by the parent on the new rows" if self.until and self.parent else ""
+        yield "holdout", describe_metrics(holdout) + scored_by
         if ratio := holdout.predicted_over_observed:
             yield "calibration", f"predicted over observed {ratio:.3f}, on {holdout.positives:,} positives"
         match holdout.against_incumbent:
@@ -204,6 +199,15 @@ class Outcome(BaseModel):
                 yield "incumbent", f"not compared: {why}"
             case AgainstIncumbent(difference=(low, high), version=version):
                 yield "incumbent", f"log loss differs by {low:+.5f} to {high:+.5f} from that of {version}"
+
+
+def describe_metrics(metrics: HoldoutMetrics) -> str:
+    """Return a model's metrics as text, each beside the constant's."""
+    return ", ".join(
+        f"{label} {value:.4g} (constant {metrics.constant[key]:.4g})"
+        for key, label in METRIC_NAMES.items()
+        if (value := getattr(metrics, key)) is not None
+    )
 
 
 def hold_reasons(incidents: Iterable[Incident], findings: Iterable[Finding], calendar: Calendar) -> list[str]:

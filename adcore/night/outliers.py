@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from adcore.checks.history import History
 from adcore.checks.scope import Scope
 from adcore.checks.segments import Segment
 from adcore.compiled import Floats, Integers
@@ -29,7 +28,7 @@ from adcore.features.levels import Feature, Levels, find_levels
 from adcore.fitting.folding import Folding
 from adcore.model.model import Model, build_model
 from adcore.model.posterior import Posterior
-from adcore.night.checked_days import SoundDays
+from adcore.night.training_data import ProfilesBefore, SoundDays
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import filter_rows, systematic_sample
 from adcore.store.findings import Finding
@@ -84,7 +83,7 @@ class Outlier(NamedTuple):
 
 
 def free_outliers(
-    config: Config, model: Model, folding: Folding, l2: Mapping[Feature, float], recent: SoundDays, history: History
+    config: Config, model: Model, folding: Folding, l2: Mapping[Feature, float], recent: SoundDays, past: ProfilesBefore
 ) -> tuple[Model, list[Outlier]]:
     """Return a folded model with new weights for the outliers that were launched in its `recent` days, and those.
 
@@ -97,7 +96,7 @@ def free_outliers(
         and l2.get((column.name,), _DROPPED_L2) >= _MIN_TESTED_L2
         and (column.name,) not in config.selection.forbidden
     ]
-    launched, recent = _launched([] if config.train.l2 else columns, recent, history)
+    launched, recent = _launched([] if config.train.l2 else columns, recent, past)
     kept = [filter_rows(shard, partial(_has_any, launched)) for shard in recent.shards] if launched else []
     sample = [systematic_sample(shard, _SAMPLE_ROWS // len(kept)) for shard in kept if len(shard)]
     outliers = list[Outlier]()
@@ -143,14 +142,12 @@ def extreme_outliers(outliers: Sequence[Outlier]) -> Iterator[Finding]:
 
 
 def _launched(
-    columns: Sequence[Input], recent: SoundDays, history: History
+    columns: Sequence[Input], recent: SoundDays, profiles_before: ProfilesBefore
 ) -> tuple[dict[Input, ContingencyTable], SoundDays]:
     """Return the table of each column's sizeable new levels, and those of the days that have a day before them."""
     days, shards = recent
     earlier = []
-    while days and not (
-        earlier := [*islice(filter(None, (r.profile for r in history.before(days[0].date))), _EARLIER_DAYS)]
-    ):
+    while days and not (earlier := [*islice(profiles_before(days[0].date), _EARLIER_DAYS)]):
         days, shards = days[1:], shards[1:]
     launched, rows = {}, sum(day.rows for day in days)
     for column in columns if days else ():

@@ -47,6 +47,8 @@ class RunPlan:
     base: str | None
     """The night's version that an hourly update must stem from, if it is to catch that night up."""
     notes: list[str]
+    may_evict: bool = True
+    """Whether the run may drop the cached days from before its window."""
 
     @property
     def date(self) -> datetime.date:
@@ -88,15 +90,8 @@ class RunPlan:
 
     @property
     def meaning(self) -> str:
-        """The sentence that says what the model's probability is of.
-
-        Stored versions are compared by these words, so they can't change.
-        """
-        label = self.config.label
-        outcome = f"a positive {label.column!r}" if label.column else f"an event within {label.window}"
-        return (
-            f"The probability of {outcome} for a request like those logged, corrected for the subsampling of negatives."
-        )
+        """The sentence that says what the model's probability is of."""
+        return self.config.label.meaning
 
 
 def plan_run(

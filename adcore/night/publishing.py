@@ -117,7 +117,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
         reasons = [*(f"accepted: {accept.evidence}" for accept in verdict.findings), *filter(None, [obstacle])]
         if plan.is_dry_run:
             status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
-        elif not plan.is_hourly:  # only a night knows which earlier days it needs
+        elif plan.may_evict and not plan.is_hourly:  # only a night knows which earlier days it needs
             evict_old_days(plan.config, data.sound.days[-1], data.sound.days[0].date)
     else:
         outcome = _undo(plan, data, outcome)
@@ -166,12 +166,12 @@ def describe(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Va
 
 def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Training:
     """Return the manifest's record of how the model was trained: its days, rulings and hyperparameters."""
-    days, hyperparameters = data.to_learn.days, refit.hyperparameters
+    days = data.to_learn.days
     inherited = data.parent.manifest.training.learned if data.parent else {}
     whole = {day.date: day.positives if day.stop == plan.calendar.end(day.date) else None for day in days}
     parent, day_parent = data.parent.manifest if data.parent else None, data.lineage.day_parent
     return Training(
-        slots=len(refit.model.weights.slots),
+        **hyperparameters_record(refit).model_dump(exclude_unset=True),
         days=[_training_day(day, shard) for day, shard in zip(*data.to_learn, strict=True)],
         learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
         cutoff=days[-1].stop,
@@ -184,6 +184,14 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         day_parent=day_parent.version if day_parent else None,
         changes=[change.last_changed_at for change in data.changes],
         accepted=[change.incident for change in data.changes],
+    )
+
+
+def hyperparameters_record(refit: RefitModel) -> Training:
+    """Return the part of the manifest's training record that a fit alone decides."""
+    hyperparameters = refit.hyperparameters
+    return Training(
+        slots=len(refit.model.weights.slots),
         bits=hyperparameters.bits,
         l2={feature_name(feature): round(l2, 2) for feature, l2 in hyperparameters.l2.items()},
         selection=[SelectionRound(**vars(selection_round)) for selection_round in hyperparameters.rounds],

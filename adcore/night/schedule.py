@@ -10,8 +10,8 @@ from adcore.night.records import held_days
 from adcore.store.records import LogTime, now
 from adcore.store.store import Store
 
-_MAX_BACKFILL_DAYS = 1000
-"""The most nights in one backfill. Higher lets a mistyped year run for days; lower refuses real backfills."""
+_MAX_DAYS_IN_RANGE = 1000
+"""The most days in one range. Higher lets a mistyped year run for days; lower refuses real backfills."""
 _MAX_DAYS_LISTED = 10
 """The most held days that an error lists. More clutter the message; fewer may leave out the day that is wanted."""
 
@@ -70,17 +70,20 @@ def require_date_for_accept(config: Config, day: date | None) -> None:
     refuse_unfinished(config, day)
 
 
-def backfill_days(config: Config, start: date, end: date) -> list[date]:
-    """Return the days from `start` to `end` inclusive.
-
-    A reversed, overlong or unfinished range raises `ConfigError`.
-    """
+def days_in_range(start: date, end: date) -> list[date]:
+    """Return the days from `start` to `end` inclusive. A reversed or overlong range raises `ConfigError`."""
     if end < start:
         raise ConfigError(f"the range is reversed: it starts on {start}, after its end on {end}")
-    if (end - start).days >= _MAX_BACKFILL_DAYS:
-        raise ConfigError(f"{start} to {end} is past the limit of {_MAX_BACKFILL_DAYS:,} nights")
-    refuse_unfinished(config, end)
+    if (end - start).days >= _MAX_DAYS_IN_RANGE:
+        raise ConfigError(f"{start} to {end} is past the limit of {_MAX_DAYS_IN_RANGE:,} nights")
     return days_from(start, end)
+
+
+def backfill_days(config: Config, start: date, end: date) -> list[date]:
+    """Return the nights from `start` to `end` inclusive, or raise `ConfigError` unless all of them can be run."""
+    days = days_in_range(start, end)
+    refuse_unfinished(config, end)
+    return days
 
 
 def live_day_trained_on(config: Config, day: date) -> date | None:

@@ -20,10 +20,10 @@ from adcore.model.model import Model, Weights, build_model
 from adcore.model.posterior import Posterior
 from adcore.night.anchoring import anchor
 from adcore.night.change_indicator import ChangeIndicator
-from adcore.night.checked_days import CheckedDays, SoundDays
 from adcore.night.level_history import history_of, history_to_try, is_too_crowded
 from adcore.night.outliers import Outlier, free_outliers, with_wide_priors
 from adcore.night.split import MIN_POSITIVES, Split
+from adcore.night.training_data import SoundDays, TrainingData
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, first_time, last_time, rows_between
 from adcore.selection.candidates import SelectionRules
@@ -153,7 +153,7 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     return Hyperparameters(factors, l2, bits, weights, selection.rounds, dropped, discount, past=with_past)
 
 
-def fit_candidate(config: Config, rows: Split, hyperparameters: Hyperparameters, data: CheckedDays) -> CandidateModel:
+def fit_candidate(config: Config, rows: Split, hyperparameters: Hyperparameters, data: TrainingData) -> CandidateModel:
     """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it."""
     # The λs that selection tuned need one more round; without selection they need three.
     rounds = 0 if config.train.l2 else 1 if hyperparameters.start else 3
@@ -167,7 +167,7 @@ def holdout_day(config: Config, rows: Split) -> int:
     return Calendar(config.logs.timezone).day_of(first_time(rows.holdout[0])).toordinal()
 
 
-def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedDays) -> RefitModel:
+def refit(config: Config, rows: Split, candidate: CandidateModel, data: TrainingData) -> RefitModel:
     """Fit the model to publish on all the rows, holdout included, starting from the candidate's weights.
 
     The delay correction of open rows depends a little on the model, so the two then take turns.
@@ -181,7 +181,7 @@ def refit(config: Config, rows: Split, candidate: CandidateModel, data: CheckedD
     return fill_in_weights(config, candidate, fitted.posterior(), data)
 
 
-def fill_in_weights(config: Config, candidate: CandidateModel, posterior: Posterior, data: CheckedDays) -> RefitModel:
+def fill_in_weights(config: Config, candidate: CandidateModel, posterior: Posterior, data: TrainingData) -> RefitModel:
     """Return the model to publish: a fit and its posterior, folded, with the weights that are set directly.
 
     Those are the weights of outliers, of anchored levels and of missing values.
@@ -198,12 +198,12 @@ def fill_in_weights(config: Config, candidate: CandidateModel, posterior: Poster
 
 
 def _with_outliers(
-    config: Config, fitted: CandidateModel, learned: SoundDays, data: CheckedDays
+    config: Config, fitted: CandidateModel, learned: SoundDays, data: TrainingData
 ) -> tuple[CandidateModel, list[Outlier]]:
     """Return a fitted model with the weights of the outliers in the last days that it has learned, and those."""
     days, shards = learned.last(_UPDATE_LAUNCH_DAYS if data.parent else _LAUNCH_DAYS)
     recent, l2 = SoundDays(days, delay_corrected(shards, fitted.model)), fitted.hyperparameters.l2
-    model, outliers = free_outliers(config, fitted.model, fitted.folding, l2, recent, data.history)
+    model, outliers = free_outliers(config, fitted.model, fitted.folding, l2, recent, data.profiles_before)
     return replace(fitted, model=model), outliers
 
 

@@ -7,7 +7,8 @@ from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, PARENT, REFIT
 from adcore.checks.segments import Segment, large_segments
 from adcore.days.delays import delay_corrected
 from adcore.evaluation.familiarity import level_groups
-from adcore.evaluation.metrics import ScoreHistogram, VolumePoint, compute_metrics, log_loss, paired_difference
+from adcore.evaluation.metrics import ScoreHistogram, VolumePoint, log_loss
+from adcore.evaluation.paired import POSITIVES_TO_COMPARE, PairedEvaluation
 from adcore.evaluation.predictions import (
     Predictions,
     Predictor,
@@ -19,11 +20,12 @@ from adcore.evaluation.predictions import (
 )
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.night.bid_checks import versions_to_stay_near, with_bid_checks
-from adcore.night.checked_days import CheckedDays, SoundDays
+from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel, first_readable
 from adcore.night.split import Split
 from adcore.night.training import CandidateModel, RefitModel
+from adcore.night.training_data import SoundDays
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import count_rows, first_time, rows_between
 from adcore.store.findings import Finding
@@ -208,25 +210,28 @@ def holdout_metrics(
     holdout: Predictions, candidate: CandidateModel, against: AgainstIncumbent | NotCompared | None
 ) -> HoldoutMetrics:
     """Return the candidate's holdout metrics for the manifest, compared with the constant and the incumbent."""
-    difference = paired_difference(holdout, CANDIDATE, CONSTANT).interval()
+    paired = PairedEvaluation.of(holdout, CONSTANT, CANDIDATE)
     return HoldoutMetrics(
-        **asdict(compute_metrics(holdout, CANDIDATE)),
-        curve=[CurvePoint(**point._asdict()) for point in ScoreHistogram.of(holdout, CANDIDATE).curve()],
+        **asdict(paired.metrics(CANDIDATE)),
+        curve=[CurvePoint(**point._asdict()) for point in paired.curve(CANDIDATE)],
         level_groups=list(level_groups(holdout, CANDIDATE, candidate.folding)),
-        against_constant=AgainstConstant(log_loss=log_loss(holdout, CONSTANT), difference=difference),
+        against_constant=AgainstConstant(
+            log_loss=paired.log_loss(CONSTANT).mean, difference=paired.loss_above_baseline(CANDIDATE).interval()
+        ),
         against_incumbent=against,
     )
 
 
 def _against_incumbent(both: Predictions, version: str) -> AgainstIncumbent:
     """Return the candidate's and the incumbent's metrics on the same rows, and their paired difference in log loss."""
+    paired = PairedEvaluation.of(both, INCUMBENT, CANDIDATE)
     return AgainstIncumbent(
         version=version,
-        rows=len(both),
-        log_loss=log_loss(both, INCUMBENT),
-        difference=paired_difference(both, CANDIDATE, INCUMBENT).interval(),
-        candidate=Measures(**asdict(compute_metrics(both, CANDIDATE))),
-        incumbent=Measures(**asdict(compute_metrics(both, INCUMBENT))),
+        rows=paired.rows,
+        log_loss=paired.log_loss(INCUMBENT).mean,
+        difference=paired.loss_above_baseline(CANDIDATE).interval(),
+        candidate=Measures(**asdict(paired.metrics(CANDIDATE))),
+        incumbent=Measures(**asdict(paired.metrics(INCUMBENT))),
     )
 
 
@@ -240,5 +245,5 @@ def _unseen_by_incumbent(plan: RunPlan, data: CheckedDays, start: int) -> list[S
         return data.comparable
     if not (unseen := data.comparable.since(max(incumbent.manifest.cutoff, start)).shards):
         return f"the incumbent {incumbent.version} was trained on all of the holdout"
-    enough = count_rows(rows_of(unseen)).positives >= gate.POSITIVES_TO_COMPARE
+    enough = count_rows(rows_of(unseen)).positives >= POSITIVES_TO_COMPARE
     return unseen if enough else "the holdout has too few positives"

@@ -1,1 +1,1 @@
-"""The report: one self-contained HTML page for each run."""
+"""Self-contained HTML pages: each run's report, and the templates and plots of the others."""

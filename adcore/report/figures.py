@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, DateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from adcore.evaluation.metrics import LossDifference, VolumePoint
+from adcore.evaluation.metrics import Estimate, VolumePoint
 from adcore.insight.freshness import Turnover
 from adcore.insight.plots import panels
 
 OURS, RIVAL, BAD = "#2563eb", "#94a3b8", "#dc2626"
+MODEL_COLORS = OURS, "#ea580c"
 
 
 def as_data_url(draw: Callable[[Axes], None], height: float = 3.0) -> str:
@@ -25,19 +26,21 @@ def as_data_url(draw: Callable[[Axes], None], height: float = 3.0) -> str:
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def draw_calibration(panel: Axes, curve: Sequence[VolumePoint]) -> None:
-    """Draw the observed against the predicted rate, for each band of scores.
+def draw_calibration(panel: Axes, curves: Mapping[str, Sequence[VolumePoint]]) -> None:
+    """Draw each named model's observed against its predicted rate, for each band of scores.
 
-    The curve is cumulative, so the bands are the differences between its points.
+    A curve is cumulative, so the bands are the differences between its points.
     """
-    shares, rates, predicted = np.array([(0, 0, 0), *((p.share, p.rate, p.predicted) for p in curve)]).T
-    observed, expected = (np.diff(shares * cumulative) / np.diff(shares) for cumulative in (rates, predicted))
-    top = 1.05 * max(observed.max(), expected.max())
-    panel.plot([0, top], [0, top], color=RIVAL, linewidth=1)
-    panel.plot(expected, observed, "o", color=OURS, markersize=4)
+    for (name, curve), color in zip(curves.items(), MODEL_COLORS, strict=False):
+        shares, rates, predicted = np.array([(0, 0, 0), *((p.share, p.rate, p.predicted) for p in curve)]).T
+        observed, expected = (np.diff(shares * cumulative) / np.diff(shares) for cumulative in (rates, predicted))
+        panel.plot(expected, observed, "o", color=color, markersize=4, label=f" {name}")
+    top = max(panel.get_xlim()[1], panel.get_ylim()[1])
+    panel.plot([0, top], [0, top], color=RIVAL, linewidth=1, zorder=0)
     panel.set(xlabel="predicted rate", ylabel="observed rate")
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
+    panel.legend(frameon=False)
 
 
 def draw_recent_nights(panel: Axes, gains: Mapping[date, float]) -> None:
@@ -47,14 +50,14 @@ def draw_recent_nights(panel: Axes, gains: Mapping[date, float]) -> None:
         ylabel="log loss gained over the constant", ylim=(min(panel.get_ylim()[0], 0), 1.15 * panel.get_ylim()[1])
     )
     panel.yaxis.set_major_formatter(PercentFormatter(1))
-    _format_date_axis(panel)
+    format_date_axis(panel)
 
 
 def draw_days(panel: Axes, values: Mapping[date, float], broken: Collection[date], label: str) -> None:
     """Draw a bar for each day's value, in red for the `broken` days."""
     panel.bar(list(values), list(values.values()), color=[BAD if day in broken else RIVAL for day in values])  # type: ignore[arg-type]
     panel.set_ylabel(label)
-    _format_date_axis(panel)
+    format_date_axis(panel)
 
 
 def draw_new_levels(panel: Axes, columns: Sequence[Turnover]) -> None:
@@ -62,7 +65,7 @@ def draw_new_levels(panel: Axes, columns: Sequence[Turnover]) -> None:
     for turnover in columns:
         panel.plot(list(turnover.new), list(turnover.new.values()), ".-", label=f" {turnover.column}")  # type: ignore[arg-type]
     _format_share_axis(panel, "rows on a level never seen before")
-    _format_date_axis(panel)
+    format_date_axis(panel)
 
 
 def draw_lifetimes(panel: Axes, columns: Sequence[Turnover]) -> None:
@@ -74,7 +77,7 @@ def draw_lifetimes(panel: Axes, columns: Sequence[Turnover]) -> None:
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def draw_loss_by_age(panel: Axes, losses: Mapping[int, LossDifference]) -> None:
+def draw_loss_by_age(panel: Axes, losses: Mapping[int, Estimate]) -> None:
     """Draw how far older versions' log loss exceeds the youngest's, with 95% intervals."""
     means, errors = np.array(list(losses.values())).T
     panel.axhline(0, color=RIVAL, linewidth=1)
@@ -91,7 +94,7 @@ def _format_share_axis(panel: Axes, label: str) -> None:
     panel.legend(frameon=False)
 
 
-def _format_date_axis(panel: Axes) -> None:
+def format_date_axis(panel: Axes) -> None:
     """Put dates on the x axis, and make it span at least four days."""
     first, last = panel.get_xlim()
     middle = (first + last) / 2

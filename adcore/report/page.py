@@ -3,11 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
-from importlib.resources import files
 from itertools import islice
 from typing import Any
-
-import jinja2
 
 from adcore.checks.incidents import Incident
 from adcore.checks.scope import time_covered
@@ -21,6 +18,7 @@ from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import METRIC_NAMES, Outcome
 from adcore.night.plan import RunPlan
 from adcore.report import figures
+from adcore.report.rendering import render
 from adcore.store.records import Manifest, log_day
 from adcore.store.store import report_key
 
@@ -64,11 +62,9 @@ def _render_page(
 ) -> str:
     """Return the report's HTML. `earlier` has the manifests of earlier versions, newest first."""
     manifest = plan.store.manifest(outcome.version) if outcome.version else None
-    template = (files("adcore.report") / "page.html").read_text("utf-8")
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(template).render(
+    return render(
+        "page.html",
+        title=f"{plan.config.name} {outcome.date}: {outcome.status}",
         name=plan.config.name,
         outcome=outcome,
         live=(pointer := plan.store.pointer()) and pointer.version,
@@ -91,7 +87,7 @@ def _plots(plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Man
     if not (holdout := outcome.holdout):
         return
     curve = [VolumePoint(**dict(point)) for point in holdout.curve]
-    yield "calibration", figures.as_data_url(lambda panel: figures.draw_calibration(panel, curve))
+    yield "calibration", figures.as_data_url(lambda panel: figures.draw_calibration(panel, {"on the holdout": curve}))
     expected = [point._replace(rate=point.predicted) for point in curve]
     yield "curve", figures.as_data_url(lambda panel: draw_curves(panel, {"observed": curve, "predicted": expected}))
     if earlier:

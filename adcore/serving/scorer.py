@@ -88,7 +88,7 @@ class Scorer:
         return self._loaded.score(request)
 
     def score_batch(self, table: Any) -> Floats:
-        """Return a probability for each row of an Arrow table, a pandas frame or a dict of columns."""
+        """Return a probability for each row of an Arrow table, a pandas or Polars frame, or a dict of columns."""
         return score_table(self._loaded.model, table)
 
     def prepare(self, candidates: Any) -> Candidates:

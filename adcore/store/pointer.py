@@ -185,6 +185,11 @@ def _move_pointer(
     return has_moved(pointer), pointer
 
 
+def unbroken_history(store: Store) -> list[Move]:
+    """Return the pointer's latest moves, as far back as none has been forgotten."""
+    return pointer.history[-_MAX_HISTORY:] if (pointer := store.last_pointer()) else []
+
+
 def _trimmed(history: list[Move]) -> list[Move]:
     """Return the latest moves, and each earlier rollback with the move before it, since a rollback is a ruling."""
     older, latest = history[:-_MAX_HISTORY], history[-_MAX_HISTORY:]

@@ -71,6 +71,11 @@ class Training(BaseModel, frozen=True):
     outliers: list[str] = []
     """The new levels that this run found too unusual for their column's λ, as "column = 'value'"."""
 
+    @property
+    def dropped_features(self) -> list[str]:
+        """The names in `dropped`, without the factors of a past, which are adcore's own idea."""
+        return [name for name in self.dropped if not name.endswith(("/age", "/share"))]
+
 
 class Measures(BaseModel, frozen=True):
     """One model's metrics on some rows, with those of the best constant and the model's gain over it."""

@@ -120,6 +120,12 @@ class Manifest(Description):
         return self.training.cutoff or round(self.trained_until.timestamp() * 1e6)
 
     @property
+    def used_inputs(self) -> list[InputRecord]:
+        """The inputs that a factor reads. Bidders send the others too, but they don't change a score."""
+        used = {factor.input for factor in self.factors}
+        return [record for record in self.inputs if record.name in used]
+
+    @property
     def base(self) -> str:
         """The version that a line of hourly updates stems from. Any other version is its own base."""
         return self.training.base or self.version

@@ -7,17 +7,18 @@ from functools import cached_property
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
 from adcore.days.extraction import extract
-from adcore.evaluation.metrics import compute_metrics
+from adcore.evaluation.paired import PairedEvaluation
 from adcore.evaluation.predictions import model_predictor, predict
 from adcore.fitting.design import Design
 from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.insight.tables import Tabulator
 from adcore.logs.calendar import Calendar
 from adcore.model.model import build_model
-from adcore.night.checked_days import SoundDays, extract_and_check
+from adcore.night.checked_days import extract_and_check
 from adcore.night.plan import plan_run
 from adcore.night.split import split_by_time
 from adcore.night.training import fit_candidate, select_hyperparameters
+from adcore.night.training_data import SoundDays
 from adcore.rows.shard import rows_of
 from adcore.synthetic.exchange import Exchange
 from benchmarks import real_logs
@@ -80,7 +81,7 @@ class Logs:
     def metrics(self, model, shards=None):
         """Of a model or a predictor, by default on the test day."""
         predictor = model if callable(model) else model_predictor(model)
-        return compute_metrics(predict(rows_of(shards or self.rows.holdout), {"": predictor}), "")
+        return PairedEvaluation.of(predict(rows_of(shards or self.rows.holdout), {"": predictor}), "").metrics("")
 
     def gain(self, model, shards=None):
         """The share by which its log loss is below the best constant's."""

@@ -16,7 +16,6 @@ from prefect.settings import temporary_settings
 from adcore.errors import LogError, UnreachableError
 from adcore.flows.nightly import night
 from adcore.flows.states import run_for_result
-from adcore.tasks import night as steps
 from tests.support.project import WORLD, adcore, frame
 from tests.support.servers import free_port, prefect_api
 
@@ -79,12 +78,12 @@ def test_a_fault_is_one_line_and_leaves_the_store_alone(project, run, bucket, ch
 
 def test_only_a_server_that_does_not_answer_is_retried(project, prefect_server, monkeypatch):
     def attempts(fault):
-        monkeypatch.setattr(steps, "plan_run", failing := Mock(side_effect=fault("made up")))
+        monkeypatch.setattr("adcore.night.plan.set_resource_limits", failing := Mock(side_effect=fault("made up")))
         with pytest.raises(fault):
             run_for_result(night, str(project.path), WORLD.date(3))
         return failing.call_count
 
-    monkeypatch.setattr(steps, "plan", steps.plan.with_options(retry_delay_seconds=0))
+    monkeypatch.setattr("adcore.tasks.steps.RETRY_DELAYS", [0] * 3)
     with temporary_settings({"PREFECT_API_URL": prefect_server}):
         assert [attempts(UnreachableError), attempts(LogError)] == [4, 1]
 

@@ -16,9 +16,10 @@ from adcore.flows.scheduling import await_logs
 from adcore.logs.cache import cache_lock
 from adcore.night.readiness import due_update
 from adcore.night.schedule import log_day_for
+from adcore.runs.steps import StepRunner
 from adcore.store.records import LogTime, now
 from adcore.tasks import notifications
-from tests.support.project import WORLD, Project, frame, without_prefect
+from tests.support.project import WORLD, Project, frame
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin", "Pacific/Auckland"])
@@ -48,9 +49,8 @@ def test_the_log_day_is_in_the_logs_zone(project):
 
 
 @pytest.mark.slow
-def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(project, request):
-    (plain := without_prefect()).start()
-    request.addfinalizer(plain.stop)
+def test_late_logs_are_awaited_until_they_are_whole_or_the_deadline_passes(project, monkeypatch):
+    monkeypatch.setattr("adcore.flows.scheduling.run_task", StepRunner())
     night = project.write_days(4).configure(schedule={"wait": "10s"}).config, WORLD.date(4)
     await_logs(*night, deadline := now() + timedelta(seconds=1))
     assert now() >= deadline

@@ -5,29 +5,26 @@ import os
 import subprocess
 import sys
 from functools import lru_cache
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import tomli_w
 from click.testing import CliRunner
-from prefect import Task
-from prefect.utilities.annotations import quote
 
 from adcore import Scorer
 from adcore.cli.main import main
 from adcore.config.loading import load_config
 from adcore.days.extraction import extract
-from adcore.flows.nightly import run_steps
 from adcore.logs.calendar import HOUR_LENGTH, Calendar
 from adcore.night.checked_days import extract_and_check
 from adcore.night.plan import plan_run
 from adcore.night.schedule import log_time_at
 from adcore.resources import set_resource_limits
+from adcore.runs.sequence import run_steps
+from adcore.runs.steps import StepRunner
 from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
-from adcore.tasks import night as steps
 
 WORLD = Exchange(seed=5, rows_per_day=12_000, pairs=0)
 COLUMNS = ["advertiser", "publisher", "position", "device_type", "ad_size"]
@@ -42,14 +39,11 @@ def frame(day, world=WORLD):
     return _day(world, day).to_pandas()
 
 
-def without_prefect(**stand_ins):
-    """Replace each task by its plain function, which needs no server and is never retried."""
+class WithoutReport(StepRunner):
+    """Leaves out the report, since plots are slow, and the retries."""
 
-    def plain(task):
-        return lambda *arguments: task.fn(*(each.unquote() if isinstance(each, quote) else each for each in arguments))
-
-    functions = {name: plain(each) for name, each in vars(steps).items() if isinstance(each, Task)}
-    return patch.multiple(steps, **functions | stand_ins)
+    def call_with_retries(self, name, function, *arguments):
+        return arguments[-1] if name == "report" else function(*arguments)
 
 
 class Project:
@@ -107,8 +101,7 @@ class Project:
     def night(self, day, report=False, **options):
         """The flow's own steps, without a Prefect server."""
         date = WORLD.date(day) if isinstance(day, int) else day
-        with without_prefect(**{} if report else {"report": lambda *each: each[-1]}):  # plots are slow
-            return run_steps(self.config, date, **options)
+        return run_steps(self.config, date, runner=StepRunner if report else WithoutReport, **options)
 
     def update(self, day, **options):
         return self.night(day, update=True, **options)

@@ -1,0 +1,1 @@
+"""Offline evaluation on labelled logs: of published versions (`evaluate`), and of replayed nights (`backtest`)."""

@@ -1,0 +1,73 @@
+"""Getting the labelled days of an evaluation, and saying which rows are missing from them or in doubt."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from adcore.checks.history import History
+from adcore.config.schema import Config
+from adcore.days.day import Day
+from adcore.days.extraction import Extraction, extract_closed
+from adcore.errors import LogError
+from adcore.features.inputs import Inputs
+from adcore.logs.calendar import Calendar, days_from
+from adcore.night.outcome import IncidentSummary
+from adcore.store.store import Store
+
+_MAX_DAYS_LISTED = 5
+"""The most days that a note names. More clutter it."""
+
+
+@dataclass(frozen=True)
+class LabelledDays:
+    """The days of a range that have rows with final labels, with notes on the rest."""
+
+    config: Config
+    days: list[Day]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, config: Config, first: date, last: date, inputs: Inputs) -> "LabelledDays":
+        """Extract the days, from the cache where it has them with these inputs. Raise `LogError` if none has rows."""
+        extraction = extract_closed(config, first, last, inputs)
+        notes = list(_notes(config, days_from(first, last), extraction))
+        if not (days := [day for day in extraction.days if day.stored_rows]):
+            raise LogError(f"no row from {first} to {last} has a label to go by: {'; '.join(notes)}")
+        return cls(config, days, notes)
+
+    def incident_warnings(self, store: Store) -> list[str]:
+        """Return a warning for each incident on these days that the store's nights have recorded."""
+        history, calendar = History(store, self.config), Calendar(self.config.logs.timezone)
+        records = filter(None, (history.get(day.date) for day in self.days))
+        incidents = {incident.id: incident for record in records for incident in record.incidents}
+        return [
+            f"rows that the data checks doubt are counted too: {IncidentSummary.of(incident, calendar).evidence} "
+            f"(incident {incident.id})"
+            for incident in incidents.values()
+        ]
+
+
+def _notes(config: Config, wanted: list[date], extraction: Extraction) -> Iterator[str]:
+    """Yield a note for each reason why rows of the wanted days aren't there, and for what else bears on the results."""
+    calendar, days = Calendar(config.logs.timezone), extraction.days
+    if extraction.cutoff < calendar.end(wanted[-1]):
+        why = f"their window of {config.label.window} hasn't closed" if config.label.window else "the hour isn't over"
+        events = " or reaches past the last event" * bool(config.label.events)
+        yield f"rows from {calendar.local(extraction.cutoff):%Y-%m-%d %H:%M} on are left out, since {why}{events}"
+    if in_gaps := [day.date for day in days if day.rows_in_gaps]:
+        yield f"rows of {_listed(in_gaps)} are left out, since events are missing from their windows"
+    if excluded := [day for day in wanted if day in config.train.exclude]:
+        yield f"train.exclude leaves out {_listed(excluded)}"
+    if missing := sorted(set(extraction.dates) - {day.date for day in days}):
+        yield f"there are no logs for {_listed(missing)}"
+    if (rate := min((day.negative_rate for day in days), default=1)) < 1:
+        yield f"as in training, as few as {rate:.3g} of a day's negatives are kept; metrics and intervals allow for it"
+    if config.features.training_only:
+        yield "the labels depend on the training-only columns, so a model that is biased by those can look better here"
+
+
+def _listed(days: Iterable[date]) -> str:
+    """Return the first few days as text, with the number of the others."""
+    texts = list(map(str, days))
+    others = len(texts) - _MAX_DAYS_LISTED
+    return ", ".join(texts[:_MAX_DAYS_LISTED]) + f" and {others:,} more" * (others > 0)

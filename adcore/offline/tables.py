@@ -1,0 +1,96 @@
+"""An evaluation's tables, as text for the terminal and for its page."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from adcore.night.outcome import METRIC_NAMES
+from adcore.offline.results import Evaluation, GroupResult, Interval, Result, Scores
+
+_MAX_LEVEL_LENGTH = 40
+"""The characters of a level that are shown. More widen the table."""
+
+
+class Table(NamedTuple):
+    """A titled table, whose first few columns are text and whose others are figures."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+
+
+def tables_of(evaluation: Evaluation) -> Iterator[Table]:
+    """Yield the tables of an evaluation: overall, by day, by group, and a backtest's nights."""
+    yield _overall(evaluation)
+    yield _breakdown(evaluation, "day", [(str(day.date), day) for day in evaluation.days])
+    if evaluation.by:
+        yield _breakdown(evaluation, evaluation.by, [(group_name(group), group) for group in evaluation.groups])
+    if evaluation.nights:
+        rows = [[str(night.date), night.config, night.status, night.version or ""] for night in evaluation.nights]
+        yield Table("Nights, each scored on its next day", ["night", "config", "status", "version"], rows, 4)
+
+
+def group_name(group: GroupResult) -> str:
+    """Return what a group is called in tables and plots."""
+    if group.level is None:
+        return "(all others)"
+    is_long = len(group.level) > _MAX_LEVEL_LENGTH
+    return f"{group.level[: _MAX_LEVEL_LENGTH - 1]}…" if is_long else group.level or "(no value)"
+
+
+def night_remarks(evaluation: Evaluation) -> list[str]:
+    """Return a line for each of a backtest's nights that was held or failed, with the reasons."""
+    return [
+        f"{night.config}, night of {night.date}: {night.status}. {' '.join(night.reasons)}"
+        for night in evaluation.nights
+        if night.status in ("held", "failed")
+    ]
+
+
+def _overall(evaluation: Evaluation) -> Table:
+    """Return the table with a row for each model, and one for the best constant."""
+    constant, days = evaluation.constant, evaluation.days
+    rows = [
+        [name, *_metric_cells(dict(scores)), _calibration(scores)]
+        for name, scores in zip(evaluation.models_compared, evaluation.models, strict=True)
+    ]
+    rows.append(["constant", *_metric_cells(constant), ""])
+    header = ["model", "log loss", "RMSE", "auROC", "auPRC", "predicted/observed (95%)"]
+    title = f"{days[0].date} to {days[-1].date}: {evaluation.rows:,} rows, {evaluation.positives:,} positives"
+    return Table(title, header, rows)
+
+
+def _breakdown(evaluation: Evaluation, by: str, results: Iterable[tuple[str, Result]]) -> Table:
+    """Return the table with a row for each named result."""
+    header = [by, "rows", "positives", "log loss", "auROC", "pred./obs. (95%)"]
+    header += ["rival's loss", "above ours (95%)", "auROC", "pred./obs."] * bool(evaluation.against)
+    rows = []
+    for name, result in results:
+        row = [name, f"{result.rows:,}", f"{result.positives:,}", _figure(result.log_loss, ".5f")]
+        row += [_figure(result.auroc, ".4f"), _calibration(result)]
+        if rival := result.against:
+            row += [_figure(rival.log_loss, ".5f"), _interval(rival.log_loss_above_ours, "+.5f")]
+            row += [_figure(rival.auroc, ".4f"), _figure(rival.predicted_over_observed, ".2f")]
+        rows.append(row)
+    return Table(f"By {by}: {', and then its rival '.join(evaluation.models_compared)}", header, rows)
+
+
+def _metric_cells(metrics: Mapping[str, float | None]) -> list[str]:
+    """Return the cells for log loss, RMSE, auROC and auPRC."""
+    return [_figure(metrics[key], ".4f" if key.startswith("au") else ".5f") for key in METRIC_NAMES]
+
+
+def _calibration(scores: Scores) -> str:
+    """Return the cell for predicted over observed positives, with the interval if there is one."""
+    interval = scores.predicted_over_observed_interval
+    return _figure(scores.predicted_over_observed, ".2f") + f" ({_interval(interval, '.2f')})" * bool(interval)
+
+
+def _interval(interval: Interval | None, form: str) -> str:
+    """Format an interval, with "-" for None."""
+    return " to ".join(format(end, form) for end in interval) if interval else "-"
+
+
+def _figure(value: float | None, form: str) -> str:
+    """Format a number, with "-" for None."""
+    return "-" if value is None else format(value, form)
