@@ -10,7 +10,7 @@ from benchmarks.common import Setting
 NAMES = (
     *("speed", "night", "extraction", "scoring", "shapes", "alternatives"),
     *("accuracy", "cold_starts", "positions", "selection", "drill", "alarms"),
-    *("updates", "hourly", "exploration", "open_rows"),
+    *("updates", "hourly", "exploration", "open_rows", "offline"),
     *("scale", "cluster"),
     *(
         f"studies.{each}"

@@ -8,7 +8,10 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import boto3
 import pandas as pd
@@ -19,7 +22,7 @@ from adcore.cli.main import main
 from adcore.config.loading import _keys
 from adcore.config.schema import Config
 from adcore.synthetic import demo
-from tests.support.project import Project, frame, invoke
+from tests.support.project import WORLD, Project, frame, invoke
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
@@ -35,6 +38,7 @@ RUN_ELSEWHERE = (
     "prefect ",
     "PRIVATE_ADDRESS=",
 )
+OWN_TESTS = {"README.md", "tutorial.md", "replacing.md"}
 ENDLESS = ("serve", "--follow")
 
 
@@ -65,7 +69,7 @@ def test_the_readme_leads_from_a_csv_to_a_model_on_s3_and_the_manual_goes_on(
     assert pd.read_csv("scores.csv").probability.tolist() == pytest.approx(names["scorer"].score_batch(rows))
 
     with temporary_settings({PREFECT_API_URL: prefect_server}):
-        for line in (line for page in sorted(PAGES.keys() - {"README.md", "tutorial.md"}) for line in commands(page)):
+        for line in (line for page in sorted(PAGES.keys() - OWN_TESTS) for line in commands(page)):
             program, name, *arguments = shlex.split(line, comments=True)
             assert program == "adcore", line
             if any(word in ENDLESS for word in (name, *arguments)):
@@ -94,6 +98,39 @@ def test_the_tutorial_leads_from_a_log_to_a_bidder(tmp_path, prefect_server, mon
 
     exec("\n".join(blocks("tutorial.md", "python")), names := {})
     assert names["scorer"].version.startswith("2026-03-09")
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("prefect")
+def test_the_page_on_replacing_a_model_finds_a_weak_one_worse(project, prefect_server, monkeypatch):
+    def with_a_weak_model(rows):
+        return rows.assign(production_ctr=WORLD.click_rate)
+
+    monkeypatch.chdir(project.write_days(7, replace(WORLD, rows_per_day=3000), with_a_weak_model).folder)
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server)
+    Path("idea.toml").write_text(project.path.read_text().replace('"publisher",', ""))
+    exec("\n".join(blocks("replacing.md", "python")), names := {})
+    assert names["ours"] < names["theirs"]
+
+    with temporary_settings({PREFECT_API_URL: prefect_server}):
+        results = [invoke(*shlex.split(line)[1:]) for line in commands("replacing.md")]
+    assert [result.exit_code for result in results] == [0] * 5
+    shown, printed = blocks("replacing.md", "text")[0].strip(), results[1].stdout.splitlines()[-1]
+    assert re.sub(r"[\d.]+%", "", printed) == re.sub(r"[\d.]+%", "", shown)
+    assert list(pd.read_parquet("scores.parquet")) == ["request_id", "click", "probability"]
+
+
+@pytest.mark.slow
+def test_the_python_examples_run(project, monkeypatch):
+    """Airflow is too large to install for this. Its decorators are stood in for, and the task is called directly."""
+    sdk = SimpleNamespace(dag=lambda **_: lambda dag: dag, task=lambda **_: lambda task: partial(task, ds="2026-03-05"))
+    for name, module in {"airflow": Mock(), "airflow.sdk": sdk, "airflow.timetables.interval": Mock()}.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.chdir(project.write_days(4, replace(WORLD, rows_per_day=3000)).folder)
+    night, airflow, classifier = blocks("python.md", "python")
+    exec(airflow, {})
+    exec(night + classifier, names := {})
+    assert (names["outcome"].status, len(names["losses"])) == ("unchanged", 3)
 
 
 def test_the_bidders_examples_run_on_a_model_from_the_least_config(project, monkeypatch):

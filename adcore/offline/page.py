@@ -14,7 +14,7 @@ from adcore.files import atomic_write
 from adcore.insight.plots import draw_curves
 from adcore.logs.calendar import DAY
 from adcore.offline.results import Evaluation, Interval, Result
-from adcore.offline.tables import group_name, night_remarks, tables_of
+from adcore.offline.tables import group_name, night_remarks, shortened, tables_of
 from adcore.report.figures import BAD, MODEL_COLORS, RIVAL, as_data_url, draw_calibration, format_date_axis
 from adcore.report.rendering import render
 
@@ -58,7 +58,7 @@ def _plots(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     for measure in measures:
         yield f"{measure.title} by day", as_data_url(partial(_draw_by_day, evaluation, measure))
     points = ([VolumePoint(**dict(point)) for point in curve] for curve in evaluation.curves)
-    curves = dict(zip(evaluation.models_compared, points, strict=True))
+    curves = dict(zip(map(shortened, evaluation.models_compared), points, strict=True))
     yield "Calibration by band of scores", as_data_url(lambda panel: draw_calibration(panel, curves))
     yield "Response rate against volume", as_data_url(lambda panel: draw_curves(panel, curves))
     height = 1 + 0.22 * len(evaluation.groups[:_GROUPS_DRAWN])
@@ -79,7 +79,7 @@ def _measures(evaluation: Evaluation) -> list[_Measure]:
     def calibration(result: Result) -> list[Point]:
         return [(each.predicted_over_observed, each.predicted_over_observed_interval) for each in result.models]
 
-    names = evaluation.models_compared
+    names = list(map(shortened, evaluation.models_compared))
     rival = names[1] if evaluation.against else "a constant"
     return [
         _Measure("Log loss saved", "above zero is better", 0, saved, [f"{names[0]}, against {rival}"]),
@@ -120,7 +120,7 @@ def _markers(results: Sequence[Result], measure: _Measure) -> Iterator[tuple[flo
     """Yield each point's place among the results, its value, its error bar and its style. Series stand side by side."""
     for index, result in enumerate(results):
         for series, (value, interval) in enumerate(measure.points(result)):
-            if value is not None:
+            if value is not None and result.log_loss_interval:  # a few positives would only stretch the axis
                 errors = interval and [[abs(end - value)] for end in interval]
                 style = {"fmt": "o", "markersize": 4, "color": MODEL_COLORS[series]}
                 yield index + 0.2 * (series - (len(measure.series) - 1) / 2), value, errors, style
@@ -130,4 +130,4 @@ def _add_legend(panel: Axes, measure: _Measure) -> None:
     """Name the measure's series above the panel."""
     for name, color in zip(measure.series, MODEL_COLORS, strict=False):
         panel.plot([], [], "o", markersize=4, color=color, label=f" {name}")
-    panel.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+    panel.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from adcore.night.outcome import METRIC_NAMES
-from adcore.offline.results import Evaluation, GroupResult, Interval, Result, Scores
+from adcore.offline.results import Evaluation, GroupResult, Interval, Result, RivalScores, Scores
 
-_MAX_LEVEL_LENGTH = 40
-"""The characters of a level that are shown. More widen the table."""
+_SHOWN_AT_EACH_END = 15
+"""The characters at each end of a long name that are shown. More crowd the plots; fewer make names look alike."""
 
 
 class Table(NamedTuple):
@@ -32,10 +32,12 @@ def tables_of(evaluation: Evaluation) -> Iterator[Table]:
 
 def group_name(group: GroupResult) -> str:
     """Return what a group is called in tables and plots."""
-    if group.level is None:
-        return "(all others)"
-    is_long = len(group.level) > _MAX_LEVEL_LENGTH
-    return f"{group.level[: _MAX_LEVEL_LENGTH - 1]}…" if is_long else group.level or "(no value)"
+    return "(all others)" if group.level is None else shortened(group.level) or "(no value)"
+
+
+def shortened(text: str) -> str:
+    """Return a text, without its middle if it is too long for a table or a plot."""
+    return text if len(text) <= 2 * _SHOWN_AT_EACH_END else f"{text[:_SHOWN_AT_EACH_END]}…{text[-_SHOWN_AT_EACH_END:]}"
 
 
 def night_remarks(evaluation: Evaluation) -> list[str]:
@@ -56,6 +58,9 @@ def _overall(evaluation: Evaluation) -> Table:
     ]
     rows.append(["constant", *_metric_cells(constant), ""])
     header = ["model", "log loss", "RMSE", "auROC", "auPRC", "predicted/observed (95%)"]
+    if rival := evaluation.against:
+        for row, cell in zip([header, *rows], ["loss above the first's (95%)", "", _above(rival), ""], strict=True):
+            row.append(cell)
     title = f"{days[0].date} to {days[-1].date}: {evaluation.rows:,} rows, {evaluation.positives:,} positives"
     return Table(title, header, rows)
 
@@ -69,7 +74,7 @@ def _breakdown(evaluation: Evaluation, by: str, results: Iterable[tuple[str, Res
         row = [name, f"{result.rows:,}", f"{result.positives:,}", _figure(result.log_loss, ".5f")]
         row += [_figure(result.auroc, ".4f"), _calibration(result)]
         if rival := result.against:
-            row += [_figure(rival.log_loss, ".5f"), _interval(rival.log_loss_above_ours, "+.5f")]
+            row += [_figure(rival.log_loss, ".5f"), _above(rival)]
             row += [_figure(rival.auroc, ".4f"), _figure(rival.predicted_over_observed, ".2f")]
         rows.append(row)
     return Table(f"By {by}: {', and then its rival '.join(evaluation.models_compared)}", header, rows)
@@ -78,6 +83,11 @@ def _breakdown(evaluation: Evaluation, by: str, results: Iterable[tuple[str, Res
 def _metric_cells(metrics: Mapping[str, float | None]) -> list[str]:
     """Return the cells for log loss, RMSE, auROC and auPRC."""
     return [_figure(metrics[key], ".4f" if key.startswith("au") else ".5f") for key in METRIC_NAMES]
+
+
+def _above(rival: RivalScores) -> str:
+    """Return the cell for the paired interval of a rival's log loss less ours."""
+    return _interval(rival.log_loss_above_ours, "+.5f")
 
 
 def _calibration(scores: Scores) -> str:

@@ -18,8 +18,8 @@ Derived = TypeVar("Derived")
 Total = TypeVar("Total")
 Item = TypeVar("Item")
 
-_MIN_ROWS_FOR_THREADS = 30_000
-"""The rows from which threads are used. Lower pays their overhead on small jobs; higher leaves cores idle."""
+_MIN_ROWS_FOR_THREADS = 20_000
+"""The mean rows of a piece from which threads are used. Lower has them queue for the GIL; higher leaves cores idle."""
 _TOTALS_SHARE = 0.25
 """The share of working memory for the threads' totals. Higher may overrun the budget; lower uses fewer threads."""
 
@@ -101,12 +101,17 @@ class LocalShards(Shards[Piece]):
 
         That spares each job a total for every thread.
         """
-        side_by_side = thread_count() <= min(len(items) / 2, _TOTALS_SHARE * memory.working_bytes() / job_bytes)
+        side_by_side = 1 < self._thread_count <= min(len(items) / 2, _TOTALS_SHARE * memory.working_bytes() / job_bytes)
         return thread_map(job, items) if side_by_side else super().map_passes(job, items, job_bytes)
+
+    @property
+    def _thread_count(self) -> int:
+        """The threads to use: one, unless the pieces are so large that their kernels outlast the Python round them."""
+        return thread_count() if len(self) >= _MIN_ROWS_FOR_THREADS * len(self._pieces) else 1
 
     def _group_by_thread(self, max_threads: float = float("inf")) -> list[list[int]]:
         """Return the indices of the pieces for each thread, shared out so that all have about as many rows."""
-        count = int(min(thread_count(), len(self._pieces), max_threads)) if len(self) >= _MIN_ROWS_FOR_THREADS else 1
+        count = int(min(self._thread_count, len(self._pieces), max_threads))
         groups: list[list[int]] = [[] for _ in range(max(count, 1))]
         loads = [0] * len(groups)
         costs = [min(size, PIECE_ROWS) for size in self._sizes]  # counts add no work

@@ -36,6 +36,17 @@ class TestScore:
             scored = pd.read_csv(out) if "csv" in out else pd.read_parquet(out)
             np.testing.assert_allclose(scored.probability, project.scorer(version).score_batch(rows), rtol=1e-12)
 
+    @pytest.mark.parametrize(("name", "out"), [("in.csv", "out.csv"), ("in.parquet", "out.parquet")])
+    def test_kept_columns_stay_as_they_were_logged(self, project, name, out):
+        rows = frame(3)[:3000].assign(id=[f"{number:05}" for number in range(3000)], **{'a "b"': 'x,"y"\n'})
+        rows.to_csv(name, index=False) if "csv" in name else rows.to_parquet(name)
+        assert project.command("score", name, "--out", out, "--keep", "id,position", "--keep", 'a "b"').exit_code == 0
+        scored = pd.read_csv(out, dtype={"id": str}) if "csv" in out else pd.read_parquet(out)
+        expected = rows[["id", "position", 'a "b"']].assign(probability=project.scorer().score_batch(rows))
+        pd.testing.assert_frame_equal(scored, expected, check_dtype=False, check_categorical=False)
+        assert "did you mean 'id'" in project.command("score", name, "--out", out, "--keep", "idd").stderr
+        assert project.command("score", name, "--out", out, "--keep", "Probability").exit_code == 2
+
     def test_a_fault_leaves_earlier_output_and_the_input_as_they_were(self, project):
         frame(3).assign(position=np.where(frame(3).index == 4999, 2.0**60, 1.0)).to_parquet("bad.parquet")
         frame(3).drop(columns="position").to_csv("short.csv")

@@ -106,6 +106,7 @@ def test_the_same_rows_give_the_same_model_in_every_format_locally_and_on_s3(tmp
 
 
 def test_neither_threads_nor_the_cache_nor_later_days_change_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("adcore.rows.map_reduce._MIN_ROWS_FOR_THREADS", 0)
     warm, cold = (Project(tmp_path / "warm").write_days(6, LARGER), Project(tmp_path / "cold").write_days(4, LARGER))
     warm.night(2), warm.night(5)
     outcome = warm.night(3)
