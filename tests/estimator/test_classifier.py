@@ -24,11 +24,11 @@ X, Y = ROWS[["ad", "site", "price"]].astype({"site": str}), ROWS.click
 
 
 def launching(rows):
-    """From the fourth day, a new advertiser with three times the rate: a night gives that a prior of its own."""
+    """From the fourth day, a new channel with three times the rate: a night gives that a prior of its own."""
     random = np.random.default_rng(rows.ts.dt.day.iloc[0])
     new = (random.random(len(rows)) < 0.02) & (rows.ts >= "2026-03-05")
     clicks = random.random(len(rows)) < 3 * rows.true_probability
-    return rows.assign(test_group=rows.test_group.mask(new, "new"), click=rows.click.mask(new, clicks.astype("int8")))
+    return rows.assign(channel=np.where(new, "new", "old"), click=rows.click.mask(new, clicks.astype("int8")))
 
 
 @pytest.mark.parametrize("is_sampled", [False, True])
@@ -37,10 +37,10 @@ def test_it_gives_a_nights_predictions(project, monkeypatch, is_sampled):
         monkeypatch.setattr("adcore.days.subsampling._MIN_NEGATIVES_PER_HOUR", 200)
         monkeypatch.setattr("adcore.days.subsampling._NEGATIVES_PER_POSITIVE", 2)
     world = replace(WORLD, numbers=True, tags=True, pairs=2)
-    named = {"categorical": [*COLUMNS, "site", "test_group"], "numeric": ["floor_price"], "lists": {"tags": ","}}
+    named = {"categorical": [*COLUMNS, "site", "channel"], "numeric": ["floor_price"], "lists": {"tags": ","}}
     project.write_days(4, world, launching).configure(features=named | {"time": ["hour_of_day"]})
     night = project.configure(logs={"timezone": "Etc/UTC", "negative_rate": 0.5}).night(3)
-    assert (night.status, night.incidents, night.training.outliers) == ("published", [], ["test_group = 'new'"])
+    assert (night.status, night.incidents, night.training.outliers) == ("published", [], ["channel = 'new'"])
     assert (night.training.days[0].negative_rate < 1) == is_sampled
 
     rows = pd.concat(launching(frame(day, world)) for day in range(4)).sample(frac=1, random_state=0)
