@@ -15,6 +15,5 @@ WORKDIR /var/lib/adcore
 ENV PREFECT_SERVER_ANALYTICS_ENABLED=false \
     DO_NOT_TRACK=1 \
     PREFECT_LOGGING_EXTRA_LOGGERS=adcore \
-    PREFECT_SERVER_UI_STATIC_DIRECTORY=/home/adcore/ui \
     NUMBA_CACHE_DIR=/var/lib/adcore/kernels
 CMD ["adcore", "--help"]

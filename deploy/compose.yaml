@@ -2,13 +2,6 @@
 # Every secret comes from the environment, and only loopback ports are published.
 name: adcore
 
-x-adcore: &adcore
-  image: adcore
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
-  restart: unless-stopped
-
 services:
   postgres:
     image: postgres:18
@@ -34,7 +27,11 @@ services:
     volumes: ["s3:/data"]
 
   prefect:
-    <<: *adcore
+    image: adcore
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    restart: unless-stopped
     command: python -m adcore.flows.server 0.0.0.0 4200
     environment:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD:?}@postgres/prefect
@@ -49,7 +46,10 @@ services:
       start_period: 2m
 
   worker:
-    <<: *adcore
+    # The service above builds it. Two builds of one tag can collide.
+    image: adcore
+    pull_policy: never
+    restart: unless-stopped
     command:
       - sh
       - -c

@@ -34,6 +34,9 @@ deployments:
     name: ctr-backfill
     entrypoint: adcore.flows.backfill:backfill
   - <<: *model
+    name: ctr-accept
+    entrypoint: adcore.flows.accept:accept
+  - <<: *model
     name: ctr-rollback
     entrypoint: adcore.flows.rollback:rollback
   - <<: *model

@@ -11,14 +11,14 @@ from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
 from adcore.config.schema import Config, Weekday
-from adcore.flows import backfill, nightly, rollback
+from adcore.flows import accept, backfill, nightly, rollback
 
 _MINUTES_PAST_THE_HOUR = 10
 """When hourly updates start. Earlier more often finds the last hour's files missing; later leaves bidders staler."""
 
 
 def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
-    """Yield a model's deployments: nightly, update, hourly, backfill, rollback and resume.
+    """Yield a model's deployments: nightly, update, hourly, backfill, accept, rollback and resume.
 
     The nightly one is scheduled on the config's days for retraining, and the update on the other days. The hourly one
     is scheduled only if the config asks for that.
@@ -43,6 +43,7 @@ def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
         "update": nightly.update,
         "hourly": nightly.hourly,
         "backfill": backfill.backfill,
+        "accept": accept.accept,
         "rollback": rollback.rollback,
         "resume": rollback.resume,
     }

@@ -7,18 +7,20 @@ import datetime
 from functools import partial
 from typing import Any
 
-from prefect import flow, runtime
+from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
 
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
-from adcore.flows.scheduling import await_logs, hourly_run_name, run_name, scheduled_time
+from adcore.flows.scheduling import await_logs, hourly_name, night_name, scheduled_time
 from adcore.flows.states import final_state
 from adcore.logs.cache import cache_lock
 from adcore.night.outcome import Outcome
 from adcore.night.readiness import due_update
-from adcore.night.schedule import log_day_for, log_time_for, require_date_for_accept
+from adcore.night.schedule import log_day_for, log_time_for, refuse_unfinished, require_date_for_accept
 from adcore.runs.sequence import run_steps
+from adcore.status.actions import actions_after
 from adcore.store.records import LogTime
 from adcore.tasks import artifacts, notifications
 from adcore.tasks.steps import TaskRunner, run_task
@@ -26,7 +28,7 @@ from adcore.tasks.steps import TaskRunner, run_task
 
 @flow(
     name="adcore-night",
-    flow_run_name=run_name,
+    flow_run_name=night_name,
     on_failure=[notifications.notify_failure],
     on_crashed=[notifications.notify_failure],
 )
@@ -35,7 +37,8 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
 
     Args:
         config: The path of the model's config file.
-        date: The last log day. Left empty, it is the day before the scheduled time, and late logs are awaited.
+        date: The last log day. It must be over. Left empty, it is the day before the scheduled time, and
+            late logs are awaited.
         publish: Switch off to only report, and leave the store as it is.
         accept: Overrule what held this date when it last ran. It needs the date, and goes on the record.
     """
@@ -44,7 +47,7 @@ def night(config: str, date: datetime.date | None = None, publish: bool = True, 
 
 @flow(
     name="adcore-update",
-    flow_run_name=run_name,
+    flow_run_name=night_name,
     on_failure=[notifications.notify_failure],
     on_crashed=[notifications.notify_failure],
 )
@@ -63,7 +66,7 @@ def update(config: str, date: datetime.date | None = None, publish: bool = True,
 
 @flow(
     name="adcore-hourly",
-    flow_run_name=hourly_run_name,
+    flow_run_name=hourly_name,
     on_failure=[notifications.notify_first_failure],
     on_crashed=[notifications.notify_first_failure],
 )
@@ -90,25 +93,39 @@ def hourly(
         notify = partial(notifications.announce, settings) if publish else None
         outcome = run_steps(settings, time, notify, TaskRunner, publish=publish, accept=accept)
     notifications.forget_failure(settings)
-    return _end(settings, outcome)
+    return _end(settings, outcome, "hourly")
 
 
 def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
     """Do a night or update flow's work: await late logs, run the steps, show the outcome and return the final state."""
     day = date or log_day_for(config, scheduled_time())
+    if date:
+        refuse_unfinished(config, date)
     if accept:
         require_date_for_accept(config, date)
     if not date:
         await_logs(config, day, scheduled_time() + config.schedule.wait)
     # A backfill sends the notifications for its nights.
-    notify = partial(notifications.announce, config) if publish and not runtime.flow_run.parent_flow_run_id else None
+    notify = partial(notifications.announce, config) if publish and not _is_in_backfill() else None
     outcome = run_steps(
         config, day, notify, TaskRunner, publish=publish, accept=accept, update=update, scheduled=not date
     )
-    return _end(config, outcome)
+    return _end(config, outcome, "update" if update else "nightly")
 
 
-def _end(config: Config, outcome: Outcome) -> State[Any]:
-    """Show a run's outcome in the UI, and return its final state."""
-    artifacts.show_outcome(config.name, outcome, outcome.plots)
-    return final_state(outcome.status, " ".join([f"{outcome.headline}.", *outcome.reasons]), outcome)
+def _end(config: Config, outcome: Outcome, deployment: str) -> State[Any]:
+    """Show a run's outcome and the model's status in the UI, and return the run's final state."""
+    for line in (outcome.headline, *(f"{label}: {fact}" for label, fact in outcome.facts())):
+        get_run_logger().info("%s", line)
+    artifacts.show_outcome(config, outcome, deployment)
+    if not (outcome.is_dry_run or _is_in_backfill()):
+        artifacts.show_status(config)
+    hints = (action.instruction(config.name) for action in actions_after(outcome, deployment))
+    message = " ".join([f"{outcome.headline}.", *outcome.reasons, *hints])
+    return final_state(outcome.status, message, outcome, outcome.state)
+
+
+def _is_in_backfill() -> bool:
+    """Return whether this flow run is a subflow. Unlike `prefect.runtime`, it asks no server."""
+    context = FlowRunContext.get()
+    return bool(context and context.flow_run and context.flow_run.parent_task_run_id)

@@ -3,6 +3,8 @@
 import datetime
 import logging
 import time
+from collections.abc import Callable
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from prefect import runtime
@@ -29,25 +31,24 @@ def scheduled_time() -> datetime.datetime:
     return datetime.datetime.fromtimestamp(runtime.flow_run.scheduled_start_time.timestamp(), datetime.UTC)
 
 
-def run_name() -> str:
-    """Return the flow run's name for the UI: the model and the log day, or the config's path if it can't be loaded."""
-    config, date = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("date")
-    try:
-        settings = load_config(config)
-        return f"{settings.name} {date or log_day_for(settings, scheduled_time())}"
-    except ConfigError:  # the flow itself reports it
-        return str(config)
+def run_name(describe: Callable[[Config, dict[str, Any]], object]) -> Callable[[], str]:
+    """Return a function that names a flow run: by its model, and what `describe` makes of its config and parameters."""
+
+    def name() -> str:
+        parameters = runtime.flow_run.parameters
+        try:
+            config = load_config(parameters["config"])
+        except ConfigError:  # the flow itself reports it
+            return str(parameters["config"])
+        return f"{config.name} {describe(config, parameters)}"
+
+    return name
 
 
-def hourly_run_name() -> str:
-    """Return an hourly flow run's name for the UI: the model, and the time that it was given or scheduled for."""
-    config, until = runtime.flow_run.parameters["config"], runtime.flow_run.parameters.get("until")
-    try:
-        settings = load_config(config)
-    except ConfigError:  # the flow itself reports it
-        return str(config)
-    when = until or f"{scheduled_time().astimezone(ZoneInfo(settings.logs.timezone)):%Y-%m-%d %H:%M}"
-    return f"{settings.name} {when}"
+night_name = run_name(lambda config, given: given.get("date") or log_day_for(config, scheduled_time()))
+hourly_name = run_name(
+    lambda config, given: given.get("until") or f"{scheduled_time().astimezone(ZoneInfo(config.logs.timezone)):%F %R}"
+)
 
 
 def await_logs(config: Config, day: datetime.date, deadline: datetime.datetime) -> None:
@@ -55,6 +56,7 @@ def await_logs(config: Config, day: datetime.date, deadline: datetime.datetime) 
 
     The model's lock is free between checks, so a backfill needn't wait for late logs too.
     """
+    until = f"{deadline.astimezone(ZoneInfo(config.logs.timezone)):%H:%M %Z}"
     while (left := deadline - now()) > datetime.timedelta(0) and run_task("wait", logs_are_late, config, day):
-        logger.info("the logs of %s are missing or incomplete; waiting until %s", day, f"{deadline:%H:%M %Z}")
+        logger.info("the logs of %s are missing or incomplete; looking again until %s", day, until)
         time.sleep(min(left, config.schedule.wait / _POLLS_WHILE_WAITING).total_seconds())

@@ -14,15 +14,17 @@ from adcore.errors import AdcoreError
 _results: ContextVar[list[Any]] = ContextVar("results")
 
 
-def final_state(status: str, message: str, result: object) -> State[Any]:
+def final_state(status: str, message: str, result: object, name: str = "") -> State[Any]:
     """Return the Prefect state in which a flow with this status ends, and pass its result to `run_for_result`.
 
-    The UI shows a completed run green, a failed one red and a held one, which counts as cancelled, grey.
+    The UI shows a completed run green, a failed one red and a held one, which counts as cancelled, grey. It calls
+    the state by its `name`, or else by its status.
     """
     _results.get([]).append(result)
+    name = (name or status).capitalize()
     if state_type := {"held": Cancelled, "failed": Failed}.get(status):
-        return state_type(name=status.capitalize(), message=message)
-    return Completed(name=status.capitalize(), message=message, data=result)
+        return state_type(name=name, message=message)
+    return Completed(name=name, message=message, data=result)
 
 
 def run_for_result(flow: Callable[..., Any], *arguments: object) -> Any:

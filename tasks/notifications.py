@@ -13,6 +13,7 @@ from prefect.utilities.asyncutils import run_coro_as_sync
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
 from adcore.night.outcome import Outcome
+from adcore.status.actions import actions_after
 from adcore.store.records import now
 
 logger = logging.getLogger(__name__)
@@ -23,10 +24,11 @@ def announce(config: Config, outcome: Outcome) -> None:
 
     Hourly updates don't ping, or they would hide a night that never ran.
     """
+    hints = [action.instruction(config.name) for action in actions_after(outcome, "nightly")]
     if outcome.status == "held" and outcome.has_news:
-        notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings]))
+        notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings, *hints]))
     elif outcome.has_news:
-        notify(config, f"{outcome.headline}, with a warning", "\n".join(outcome.announcements))
+        notify(config, f"{outcome.headline}, with a warning", "\n".join([*outcome.announcements, *hints]))
     if outcome.status != "held" and not outcome.until:
         ping(config)
 

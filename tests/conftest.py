@@ -19,6 +19,10 @@ os.environ |= {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
 }
 
+from adcore.prefect_defaults import set_prefect_defaults  # noqa: E402
+
+set_prefect_defaults()
+
 import boto3  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402

@@ -13,6 +13,8 @@ from adcore.hosting.process import client_settings, hosted_server, password_for
 logger = logging.getLogger(__name__)
 
 _LOOPBACK = "127.0.0.1"
+_HEALTH_RETRIES = 5
+"""The retries of the first request. More keep a user waiting for a server that is down; fewer miss a slow start."""
 
 
 @contextmanager
@@ -44,8 +46,9 @@ def check_health() -> None:
     It waits for a server that is starting, since the client tries again after each timeout.
     """
     from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-    with get_client(sync_client=True) as client:
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: _HEALTH_RETRIES}), get_client(sync_client=True) as client:
         if fault := client.api_healthcheck():
             raise UnreachableError(f"Prefect at {client.api_url} doesn't answer: {fault}")
 

@@ -15,10 +15,10 @@ from adcore.cli.shared import (
     config_argument,
     date_option,
     date_or_yesterday,
-    format_number,
     format_table,
     read_config,
 )
+from adcore.tables import format_number
 
 if TYPE_CHECKING:
     from adcore.insight.comparison import Entry

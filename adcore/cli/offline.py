@@ -22,7 +22,7 @@ def _html_file(context: click.Context, option: click.Parameter, path: Path | Non
 
 _by_option = click.option("--by", metavar="COLUMN", help="Also for each of this column's largest levels.")
 _top_option = click.option(
-    "--top", type=click.IntRange(1, 1000), default=20, show_default=True, help="How many levels of --by."
+    "--top", type=click.IntRange(1, 200), default=20, show_default=True, help="How many levels of --by."
 )
 _report_option = click.option(
     "--report", type=PATH, callback=_html_file, help="Where to write the HTML page.  [default: in the cache folder]"

@@ -128,8 +128,3 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colu
         "  ".join((cell.ljust if at < text_columns else cell.rjust)(widths[at]) for at, cell in enumerate(row)).rstrip()
         for row in cells
     ]
-
-
-def format_number(value: float | None, form: str = ".4f") -> str:
-    """Format a number for a table, with "-" for None."""
-    return "-" if value is None else format(value, form)

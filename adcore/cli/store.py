@@ -1,4 +1,4 @@
-"""The commands that read or change a store: `versions`, `fetch`, `rollback`, `resume`, `accept` and `prune`."""
+"""The commands that read or change a store, such as `status`, `fetch`, `rollback` and `accept`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,14 +10,15 @@ from adcore.cli.shared import (
     Result,
     command,
     config_argument,
-    format_number,
     format_table,
     read_config,
     version_option,
 )
 from adcore.errors import ConfigError
+from adcore.tables import format_number
 
 if TYPE_CHECKING:
+    from adcore.night.rollbacks import PointerChange
     from adcore.store.store import Store
 
 
@@ -27,6 +28,23 @@ def _open_store(path: Path) -> "Store":
     from adcore.store.store import Store
 
     return Store.of(config)
+
+
+@command
+@config_argument
+@click.option("--prometheus", type=PATH, metavar="FILE", help="Also write the figures for a textfile collector.")
+def status(config: Path, prometheus: Path | None) -> Result:
+    """Show what is live, how it is doing, and whether anything needs doing."""
+    settings = read_config(config)
+    from adcore.status import metrics, reading, text
+
+    current = reading.read_status(settings)
+    if prometheus:
+        metrics.write_metrics([current], prometheus)
+    lines = [current.headline, *(f"  {label:<10}{fact}" for label, fact in text.facts(current))]
+    for table in text.tables(current):
+        lines += ["", table.title, *format_table(table.header, table.rows, table.text_columns)]
+    return Result(current.model_dump(mode="json"), lines, int(bool(current.error)))
 
 
 @command
@@ -85,38 +103,32 @@ def fetch(
 
 @command
 @config_argument
-@click.option("--to", metavar="V", help="The version to make live.  [default: the one before]")
+@click.option("--to", metavar="V", help="The version to make live, or its log day.  [default: the one before]")
 def rollback(config: Path, to: str | None) -> Result:
     """Make an earlier version live, and pin it until `resume`."""
-    from adcore.store import pointer
+    settings = read_config(config)
+    from adcore.night import rollbacks
 
-    version = pointer.rollback(_open_store(config), to).version
-    incidents = _rollback_warnings(config)
-    document = {"version": version, "pinned": True, "incidents": list(incidents)}
-    return Result(document, [f"{version} is live, and pinned until `adcore resume`", *incidents.values()])
+    change = rollbacks.roll_back(settings, to)
+    return _pointer_result(change, pinned=True, marked=change.marked)
 
 
 @command
 @config_argument
 def resume(config: Path) -> Result:
     """Lift a rollback's pin, so that nights publish again."""
-    from adcore.store import pointer
+    settings = read_config(config)
+    from adcore.night import rollbacks
 
-    store = _open_store(config)
-    was_pinned, version = pointer.resume(store), store.live().version
-    incidents = _rollback_warnings(config) if was_pinned else {}
-    line = (
-        f"{version} is no longer pinned; the next run that passes replaces it" if was_pinned else "nothing was pinned"
-    )
-    document = {"version": version, "pinned": False, "was_pinned": was_pinned, "incidents": list(incidents)}
-    return Result(document, [line, *incidents.values()])
+    change = rollbacks.resume(settings)
+    return _pointer_result(change, pinned=False, was_pinned=change.has_moved)
 
 
-def _rollback_warnings(path: Path) -> dict[str, str]:
-    """Return, by incident id, a warning of the rows that rollbacks keep this config's later models from learning."""
-    from adcore.night.records import rollback_warnings
-
-    return rollback_warnings(read_config(path))
+def _pointer_result(change: "PointerChange", **fields: object) -> Result:
+    """Return what a rollback or a resume did as a command's result, with these fields in its JSON too."""
+    warnings = [f"{incident.warning}: `{incident.accept_command}`" for incident in change.incidents]
+    document = {"version": change.live, **fields, "incidents": [incident.id for incident in change.incidents]}
+    return Result(document, [change.message, *warnings])
 
 
 @command
@@ -125,13 +137,10 @@ def _rollback_warnings(path: Path) -> dict[str, str]:
 def accept(config: Path, incident: str) -> Result:
     """Accept an incident: its rows are sound. This goes on the record."""
     settings = read_config(config)
-    from adcore.night.records import accept_incident
+    from adcore.night.records import AFTER_AN_ACCEPT, accept_incident
 
     accepted = accept_incident(settings, incident)
-    lines = [
-        f"accepted {accepted.id}: {accepted.evidence}",
-        "The next night or update takes its rows back in. To have that now, run the latest night again.",
-    ]
+    lines = [f"accepted {accepted.id}: {accepted.evidence}", AFTER_AN_ACCEPT]
     return Result({"accepted": accepted.model_dump(mode="json")}, lines)
 
 

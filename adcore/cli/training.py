@@ -24,7 +24,6 @@ from adcore.cli.shared import (
 from adcore.errors import ConfigError
 
 if TYPE_CHECKING:
-    from adcore.config.schema import Config
     from adcore.night.outcome import Outcome
 
 
@@ -78,7 +77,10 @@ def _outcome_result(outcome: "Outcome") -> Result:
 @click.option("--start", type=Date(), required=True, help="The first night.")
 @click.option("--end", type=Date(), required=True, help="The last night.")
 def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
-    """Run a range of nights in order, both ends included."""
+    """Run a range of nights in order, both ends included.
+
+    If the live model learned from those days and they have changed, it is then rebuilt and replaced.
+    """
     from adcore.night.schedule import backfill_days
 
     backfill_days(read_config(config), start, end)
@@ -89,6 +91,7 @@ def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
         nights: list[flows.Night] = run_for_result(flows.backfill, str(config.absolute()), start, end)
     statuses = {night.status for night in nights}
     lines = format_table(("night", "status", "version", "reasons"), [night.cells() for night in nights], text_columns=4)
+    lines += [f"the live model was replaced by {night.version}" for night in nights if night.status == "published"][-1:]
     document = {"nights": [night.model_dump(mode="json") for night in nights]}
     return Result(document, lines, 1 if "failed" in statuses else HELD if "held" in statuses else 0)
 
@@ -96,9 +99,9 @@ def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
 @command
 @click.argument("configs", nargs=-1, required=True, type=PATH, metavar="CONFIG...")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a password.")
-@click.option("--port", type=click.IntRange(1, 65535), default=4200, show_default=True)
-def serve(configs: tuple[Path, ...], host: str, port: int) -> Result:
-    """Run each model's schedule, with the Prefect UI."""
+@click.option("--port", type=click.IntRange(1, 65535), help="[default: 4200, or 4201 beside another Prefect server]")
+def serve(configs: tuple[Path, ...], host: str, port: int | None) -> Result:
+    """Run each model's schedule, with the Prefect UI and a status page."""
     from adcore.cli.serving import serve_models
 
     serve_models({path.absolute(): read_config(path) for path in configs}, host, port)
@@ -109,18 +112,21 @@ def run_night(
     path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False, update: bool = False
 ) -> "Outcome":
     """Run the night or update flow for a config file and a date, by default yesterday, and return its outcome."""
-    with _prefect_session(path) as config:
+    from adcore.night.schedule import refuse_unfinished
+
+    refuse_unfinished(config := read_config(path), day := date_or_yesterday(config, date))
+    with _prefect_session(path):
         from adcore.flows import nightly
         from adcore.flows.states import run_for_result
 
         flow = nightly.update if update else nightly.night
-        outcome: Outcome = run_for_result(flow, str(path.absolute()), date_or_yesterday(config, date), publish, accept)
+        outcome: Outcome = run_for_result(flow, str(path.absolute()), day, publish, accept)
         return outcome
 
 
 @contextmanager
-def _prefect_session(path: Path) -> Iterator["Config"]:
-    """Load a config and try its store, then yield the config while connected to Prefect.
+def _prefect_session(path: Path) -> Iterator[None]:
+    """Load a config and try its store, then connect to Prefect for the body.
 
     In that order, a wrong config or bucket is reported without waiting for Prefect to start.
     """
@@ -130,4 +136,4 @@ def _prefect_session(path: Path) -> Iterator["Config"]:
 
     Store.of(config).pointer()
     with connected_to_prefect():
-        yield config
+        yield

@@ -1,5 +1,6 @@
 """The driver's connection to a Dask scheduler, and calls that fail when their worker is lost."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from adcore.errors import UnreachableError, WorkerLostError
 
 CONNECT_SECONDS = 30
 """The wait for the scheduler, a first worker or a result. Longer reports an outage late; shorter fails when slow."""
+PAUSE_SECONDS = 60
+"""How long a paused worker is waited for. Longer delays a night; shorter drops a worker that would have resumed."""
 _POLL_SECONDS = 1
 """The time between checks that the workers are alive. Longer notices a loss late; shorter burdens the scheduler."""
 
@@ -41,15 +44,16 @@ class Connection:
     def results(self, futures: Sequence[Future], addresses: Sequence[str]) -> list[Any]:
         """Wait for the futures and return their results, or raise if a call fails or one of these workers is lost.
 
-        Dask would wait for ever for a worker that a task is tied to, so this polls whether the workers are still there.
+        Dask would wait for ever for a worker that a task is tied to, so this polls whether the workers still run.
         """
+        running_at = dict.fromkeys(addresses, time.monotonic())
         with self.translating_errors(addresses):
             while not all(future.done() for future in futures):
                 try:
                     with self.client.as_current():
                         wait(futures, _POLL_SECONDS)
                 except TimeoutError:
-                    self._require_workers(addresses)
+                    self._require_workers(running_at)
             fault = next((future.exception() for future in futures if future.status == "error"), None)
             if not fault or isinstance(fault, KilledWorker | WorkerLostError):
                 # A result that is lost from here on would be waited for too.
@@ -70,9 +74,26 @@ class Connection:
             )
             raise WorkerLostError(str(cause)) from error
 
-    def _require_workers(self, addresses: Sequence[str]) -> None:
-        """Raise an error unless the scheduler and all the workers at these addresses are still there."""
+    def stalled_workers(self) -> dict[str, bool]:
+        """Return, by address, whether each worker is stalled: paused for lack of memory, with no call still running."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        return {
+            address: about["status"] == "paused" and not about["metrics"].get("task_counts", {}).get("executing")
+            for address, about in workers.items()
+        }
+
+    def _require_workers(self, running_at: dict[str, float]) -> None:
+        """Raise an error if the scheduler or one of these workers is gone, or the worker has been stalled too long.
+
+        `running_at` has the time at which each was last seen not to be stalled, and is brought up to date.
+        """
         if self.client.status != "running":
             raise ConnectionError
-        if lost := set(addresses) - self.client.nthreads().keys():
+        stalled = self.stalled_workers()
+        if lost := running_at.keys() - stalled.keys():
             raise WorkerLostError(f"the worker at {min(lost)} is lost")
+        for address in running_at:
+            if not stalled[address]:
+                running_at[address] = time.monotonic()
+            elif time.monotonic() - running_at[address] > PAUSE_SECONDS:
+                raise WorkerLostError(f"the worker at {address} has paused, as Dask's do when their memory is full")

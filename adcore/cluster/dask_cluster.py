@@ -82,7 +82,8 @@ class DaskCluster:
     def _prepared_workers(self) -> list[str]:
         """Return the workers' addresses, in an order that a restart doesn't change.
 
-        On first use, and after a loss, it waits for a worker, checks the workers' software and prepares them.
+        On first use, and after a loss, it waits for a worker, checks the workers' software and prepares them. Those
+        that have paused are left out.
         """
         if not self._connection.workers:
             with suppress(TimeoutError):
@@ -93,8 +94,11 @@ class DaskCluster:
                 self._require_same_software(addresses)
                 clients = self._connection.client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.clients))
                 names = self._connection.client.run(worker.prepare, clients=clients, workers=addresses)
-            self._connection.workers = sorted(names, key=names.get)
-            logger.info("working on %d Dask workers", len(names))
+                stalled = self._connection.stalled_workers()
+            if not (running := [address for address in names if not stalled.get(address, True)]):
+                raise UnreachableError(f"every Dask worker at {self._connection.address} has paused for lack of memory")
+            self._connection.workers = sorted(running, key=names.get)
+            logger.info("working on %d Dask workers", len(running))
         return self._connection.workers
 
     def _require_same_software(self, addresses: list[str]) -> None:

@@ -55,13 +55,14 @@ def software_versions() -> dict[str, str]:
 def prepare(dask_worker: Any, clients: Sequence[str]) -> str:
     """Set up a worker's folder and resource limits, and return a name for the worker that outlasts a restart.
 
-    It also frees the rows of every client that isn't among `clients`, those still connected.
+    It also frees the rows of every client that isn't among `clients`, those still connected. A paused worker frees
+    all its rows, so that it can resume.
     """
     folder = _claim_folder(Path(dask_worker.local_directory).parent)[0]
     limit = dask_worker.memory_manager.memory_limit
     become_worker(folder)
     set_resource_limits(limit and _MEMORY_LIMIT_SHARE * limit, folder, dask_worker.state.nthreads)
-    for gone in _caches.keys() - clients:
+    for gone in _caches.keys() - set(() if dask_worker.status.name == "paused" else clients):
         del _caches[gone]
     return f"{gethostname()}:{folder}"
 

@@ -34,6 +34,11 @@ def model_settings(config: Config) -> str:
     )
 
 
+def sql_digest(config: Config) -> str:
+    """Return a digest of logs.sql, whatever its spacing, by which a version says how its values were made."""
+    return digest((config.logs.sql or "").split())
+
+
 def inputs_record(inputs: Inputs) -> str:
     """Return the fixed text that stands for a model's inputs in a digest."""
     columns = ", ".join(map(_input_record, inputs.columns)) + ("," if len(inputs.columns) == 1 else "")

@@ -79,7 +79,7 @@ def extract(
     `days` override the config's. The logs are read up to the night's end, or else up to the instant `until` within it.
     """
     with cache_lock(config):
-        extractor = _Extractor(config, _cluster(config), night, until, inputs or configured_inputs(config))
+        extractor = _Extractor(config, cluster_of(config), night, until, inputs or configured_inputs(config))
         attempt = partial(extractor.window_days, days or config.train.days)
         extraction = attempt(config.label.use_open_rows)
         if config.label.use_open_rows and not (
@@ -106,14 +106,14 @@ def extract_closed(config: Config, first: date, last: date, inputs: Inputs) -> E
     night = calendar.day_of(min(calendar.end(last + DAY) + config.label.window // MICROSECOND, present) - 1)
     hours = (min(present, calendar.end(night)) - calendar.start(night)) // HOUR_LENGTH
     with cache_lock(config):
-        extractor = _Extractor(config, _cluster(config), night, calendar.start(night) + hours * HOUR_LENGTH, inputs)
+        extractor = _Extractor(config, cluster_of(config), night, calendar.start(night) + hours * HOUR_LENGTH, inputs)
         return extractor.closed_days(first, last)
 
 
 def scan(config: Config, first: date, last: date) -> tuple[Log, Log | None]:
     """Return the logs and any events of some days, with their files' stats, without extracting anything."""
     with cache_lock(config):
-        extractor = _Extractor(config, _cluster(config), last, None, configured_inputs(config))
+        extractor = _Extractor(config, cluster_of(config), last, None, configured_inputs(config))
         return extractor.scan_logs(first, config.train.exclude), extractor.scan_events(first, config.train.exclude)
 
 
@@ -146,7 +146,7 @@ def _window(config: Config, night: date, until: int | None, days: int, use_open_
     return cutoff, days_from(calendar.day_of(closed - 1) - (days - 1) * DAY, calendar.day_of(cutoff - 1))
 
 
-def _cluster(config: Config) -> Cluster | None:
+def cluster_of(config: Config) -> Cluster | None:
     """Return the Dask cluster that the config names, or None if it names none."""
     if not config.cluster.address:
         return None
@@ -226,6 +226,8 @@ class _Extractor:
             raise logs.no_logs_error(last, f"from {first} to {last}")
         if dates and events and not events.files and not extraction.expired:
             raise events.no_logs_error(last)
+        if events:
+            extraction.missing_events = [day.date for day in extraction.days if _may_have_lost_events(day, events)]
         return extraction
 
     @cached_property
@@ -271,6 +273,17 @@ class _Extractor:
                     logger.info("extracted %s: %s rows, %s positive", day.date, f"{day.rows:,}", f"{day.positives:,}")
                 if builder.plan.has_lost_files(day):
                     extraction.expired.append(day.date)
+
+
+def _may_have_lost_events(day: Day, events: Log) -> bool:
+    """Return whether a day begins before the oldest event that is left, with nothing to show that none has expired.
+
+    A missing partition would show, and so would a file that the day was made from.
+    """
+    of_events = (origin for origin in day.origins if events.would_find(origin.partition, origin.day))
+    knows_of_more = any(origin.location not in events.locations for origin in of_events)
+    oldest = min((stats.first for file, stats in events.files.items() if stats.days and not file.day), default=0)
+    return oldest > day.start and not knows_of_more
 
 
 def _job_numbers_with_status(status: str, builders: list[DayBuilder]) -> list[int]:

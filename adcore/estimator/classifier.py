@@ -100,18 +100,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         counts = None if sample_weight is None else _counts(sample_weight)
         if len(sizes := {*map(len, columns.values()), len(labels), len(labels if counts is None else counts)}) > 1:
             raise InputError(f"the columns, labels and weights have inconsistent numbers of samples: {sorted(sizes)}")
-        if self.time:
-            times = training.read_times(config, columns)
-        else:
-            times = training.shuffled_times(config, len(labels), check_random_state(self.random_state))
-        artifact = training.train(config, columns, times, labels, counts)
+        if counts is not None and not counts.any():
+            raise InputError("sample_weight is zero for every row")
+        times = training.read_times(config, columns) if self.time else check_random_state(self.random_state)
+        artifact = training.train(config, columns, labels, counts, times)
 
         manifest = artifact.manifest
         self.classes_, self.n_features_in_, self.feature_names_in_ = classes, len(columns), np.array([*columns], object)
         self.conjunctions_ = [feature for feature in manifest.features if len(feature) > 1]
         self.l2_, self.holdout_ = dict(manifest.training.l2), manifest.metrics
         self.dropped_ = {name: manifest.training.dropped[name] for name in manifest.training.dropped_features}
-        self._files, self._facts = dict(artifact.files), self._facts_of(config, labels)
+        self._files, self._facts = dict(artifact.files), self._facts_of(config, labels, counts)
         self._scorer: Scorer | None = None
         return self
 
@@ -192,12 +191,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 raise InputError(f"no column {name!r}{did_you_mean(name, columns)}")
         return config
 
-    def _facts_of(self, config: Config, labels: Integers) -> list[tuple[str, str]]:
+    def _facts_of(self, config: Config, labels: Integers, counts: Integers | None) -> list[tuple[str, str]]:
         """Return what the summary says of the rows and the columns, as labels with texts."""
         split = f"by {self.time}" if self.time else "at random"
         unused = [name for name in self.feature_names_in_ if name not in (*config.features.names, self.time)]
+        negatives, positives = np.bincount(labels, counts)
         facts = {
-            "rows": f"{len(labels):,}, of which {labels.sum():,} are positive; split {split}",
+            "rows": f"{negatives + positives:,.0f}, of which {positives:,.0f} are positive; split {split}",
             "numeric": ", ".join(config.features.numeric),
             "not read": ", ".join(unused),
         }

@@ -18,17 +18,25 @@ def columns_of(frame: Any, names: Sequence[str] | None = None) -> dict[str, Any]
     """Return a table's columns by name. An array's columns get these `names`, or else x0, x1 and so on."""
     if issparse(frame):
         raise InputError("sparse input isn't supported: give the columns as they are logged, with no one-hot encoding")
+    if hasattr(frame, "collect"):
+        raise InputError(f"a {type(frame).__name__} is lazy: collect it first")
     if is_table(frame) and getattr(frame, "ndim", 2) == 2:
         own = column_names(frame)
         if repeated := [name for name in set(own) if own.count(name) > 1]:
             raise InputError(f"two columns are named {repeated[0]!r}")
-        return {str(name): frame[name] for name in own}
+        return {str(name): _bins_as_text(frame[name]) for name in own}
     array = frame if isinstance(frame, np.ndarray) else np.array(frame, object)
     if array.ndim != 2:
         raise InputError(f"expected a frame or a 2D array, not a {type(frame).__name__} of shape {array.shape}")
     if names and len(names) != array.shape[1]:
         raise InputError(f"X has {array.shape[1]} features, but Classifier is expecting {len(names)} features as input")
     return dict(zip(names or [f"x{index}" for index in range(array.shape[1])], array.T, strict=True))
+
+
+def _bins_as_text(column: Any) -> Any:
+    """Return a column as it is or, if it is of the intervals that `pandas.cut` makes, with those as text."""
+    categories = getattr(getattr(column, "dtype", None), "categories", None)
+    return column.cat.rename_categories(str) if hasattr(categories, "closed") else column
 
 
 def features_by_type(columns: dict[str, Any]) -> dict[str, Any]:

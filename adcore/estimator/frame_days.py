@@ -21,6 +21,9 @@ from adcore.logs.calendar import HOUR_LENGTH, Calendar, days_from
 from adcore.night.training_data import SoundDays, TrainingData
 from adcore.rows.shard import Shard
 
+_MIN_LAST_DAY = 0.25
+"""The share of the day before's rows under which the last day counts as unfinished, and the holdout is 24 hours."""
+
 
 @dataclass(frozen=True)
 class LabelledFrame:
@@ -38,6 +41,10 @@ class LabelledFrame:
         cuts = pairwise([0, *np.searchsorted(times, list(map(calendar.end, dates)))])
         members = [(day, order[first:end]) for day, (first, end) in zip(dates, cuts, strict=True) if first < end]
         days: list[Day] = thread_map(lambda member: _FrameDay.of(self, *member), members)
+        if (
+            len(days) > 1 and days[-1].rows < _MIN_LAST_DAY * days[-2].rows
+        ):  # or its few rows would be the whole holdout
+            days[-1].stop = int(times[-1]) + 1
         categories = replace(self.inputs, columns=tuple(_categories(self.inputs)))
 
         def profiles_before(later: date) -> Iterator[Profile]:

@@ -30,39 +30,47 @@ from adcore.serving.batches import as_arrow
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import Artifact, pack
 from adcore.store.provenance import HoldoutMetrics
-from adcore.store.records import Description, LogTime
+from adcore.store.records import Description, LogTime, now
 
 _DAY_WITHOUT_TIMES = date(2000, 1, 1)
 """The day over which rows without times are spread. It is fixed, since times decide which negatives are kept."""
+_SPLIT_SHARES = 5
+"""The equal shares at whose edges a short log is cut: three to fit on, one of reference rows, and the holdout."""
 
 
 def read_times(config: Config, columns: dict[str, Any]) -> Integers:
     """Return the instants in the config's time column. Raise `InputError` if one is missing, or they span too long."""
     column, inputs = Input(config.logs.time, "time"), configured_inputs(config)
-    times = inputs.encode(column, _arrow_columns(columns, inputs, [column])[column.name].chunk(0))
+    given = _arrow_columns(columns, inputs, [column])[column.name].chunk(0)
+    times = inputs.encode(column, given)
     if times.null_count:
         raise InputError(f"{column.name!r} has no time in row {times.is_null().index(True).as_py():,}")
     instants = np.asarray(times.cast(pa.int64()))
+    if pa.types.is_integer(given.type) and (last := times[int(instants.argmax())].as_py()) > now():
+        raise InputError(f"{column.name!r} reaches {last:%Y} when read as time since the epoch; give it as timestamps")
     if np.ptp(instants) > config.train.days * DAY_LENGTH:
         first, last = (times[int(index)].as_py().date() for index in (instants.argmin(), instants.argmax()))
         raise InputError(f"{column.name!r} runs from {first} to {last}, past the limit of {config.train.days:,} days")
     return instants
 
 
-def shuffled_times(config: Config, rows: int, random: np.random.RandomState) -> Integers:
-    """Return times that spread rows evenly over one day in a random order, so that a split by time is at random."""
-    calendar = Calendar(config.logs.timezone)
-    start, end = calendar.start(_DAY_WITHOUT_TIMES), calendar.end(_DAY_WITHOUT_TIMES)
-    return start + random.permutation(rows) * ((end - start) // rows)
-
-
 def train(
-    config: Config, columns: dict[str, Any], times: Integers, labels: Integers, counts: Integers | None
+    config: Config,
+    columns: dict[str, Any],
+    labels: Integers,
+    counts: Integers | None,
+    times: Integers | np.random.RandomState,
 ) -> Artifact:
-    """Select, fit and refit as a night does, with no data check or gate, and return the model's files."""
+    """Select, fit and refit as a night does, with no data check or gate, and return the model's files.
+
+    Rows without `times` come with a source of randomness in their place.
+    """
     set_resource_limits(None, Path(gettempdir()))
     inputs, calendar = configured_inputs(config), Calendar(config.logs.timezone)
     raw = _arrow_columns(columns, inputs, inputs.columns)
+    if isinstance(times, np.random.RandomState):
+        chosen, counts, times = _shuffled(len(labels), counts, calendar, times)
+        raw, labels = raw.take(chosen).combine_chunks(), labels[chosen]
     encoded = thread_map(lambda column: inputs.encode(column, raw[column.name].chunk(0)), inputs.columns)
     by_name = {column.encoded_name: values for column, values in zip(inputs.columns, encoded, strict=True)}
     rates = np.full(len(times), config.logs.negative_rate)
@@ -71,9 +79,8 @@ def train(
         rows = split_by_time(*data.sound, config.gate.holdout_days, calendar)
     except LogError:
         cause = f"besides the rows that are held out, a model needs {MIN_POSITIVES} of each class"
-        raise InputError(
-            f"too little to train on: {labels.sum():,} of {len(labels):,} samples are positive; {cause}"
-        ) from None
+        positives, total = sum(day.positives for day in data.extracted), sum(day.rows for day in data.extracted)
+        raise InputError(f"too little to train on: {positives:,} of {total:,} samples are positive; {cause}") from None
     candidate = fit_candidate(config, rows, select_hyperparameters(config, rows), data)
     final = refit(config, rows, candidate, data)
 
@@ -89,6 +96,23 @@ def train(
         training=hyperparameters_record(final),
     )
     return pack(model, final.posterior, description, make_vectors(model))
+
+
+def _shuffled(
+    rows: int, counts: Integers | None, calendar: Calendar, random: np.random.RandomState
+) -> tuple[Integers, Integers | None, Integers]:
+    """Spread rows over one day at random, so that a split by time is a random one. Return indices, counts and times.
+
+    A row with a count is shared out among the fifths of the day, as its impressions would be.
+    """
+    start, end = calendar.start(_DAY_WITHOUT_TIMES), calendar.end(_DAY_WITHOUT_TIMES)
+    generator, length = np.random.default_rng(random.randint(2**31)), (end - start) // _SPLIT_SHARES
+    shared = generator.multinomial(
+        np.ones(rows, int) if counts is None else counts, [1 / _SPLIT_SHARES] * _SPLIT_SHARES
+    )
+    chosen, shares = np.nonzero(shared)
+    times = start + shares * length + generator.integers(length, size=len(chosen))
+    return chosen, None if counts is None else shared[chosen, shares], times
 
 
 def _arrow_columns(columns: dict[str, Any], inputs: Inputs, wanted: Sequence[Input]) -> pa.Table:

@@ -6,6 +6,7 @@ A `name` says which model's scores to take from the `Predictions`.
 """
 
 from dataclasses import dataclass
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +130,12 @@ class RatioSums(NamedTuple):
         """Return the ratio, with its standard error by the delta method."""
         ratio = self.x / self.y
         return Estimate(ratio, max(self.xx - 2 * ratio * self.xy + ratio * ratio * self.yy, 0) ** 0.5 / self.y)
+
+    def log_interval(self) -> tuple[float, float]:
+        """Return the 95% interval of a positive ratio, by way of its logarithm, which is nearer to normal."""
+        ratio, error = self.estimate()
+        low, high = Estimate(0, error / ratio).interval()
+        return ratio * exp(low), ratio * exp(high)
 
 
 def row_losses(scores: Floats, labels: np.ndarray) -> Floats:

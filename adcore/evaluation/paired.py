@@ -6,7 +6,6 @@ labels' luck that both models share. Rows count as independent draws from the tr
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import exp
 from typing import NamedTuple
 
 import numpy as np
@@ -97,9 +96,7 @@ class PairedEvaluation:
 
     def calibration_interval(self, name: str) -> tuple[float, float]:
         """Return the 95% interval of a model's predicted over observed positives. There must be some positives."""
-        ratio, error = self.sums[name].calibration.estimate()
-        low, high = Estimate(0, error / ratio).interval()  # of the logarithm, which is nearer to normal
-        return ratio * exp(low), ratio * exp(high)
+        return self.sums[name].calibration.log_interval()
 
     def curve(self, name: str, shares: tuple[float, ...] = SHARES) -> list[VolumePoint]:
         """Return a model's threshold and observed and predicted rates, for each share of top-scoring requests."""

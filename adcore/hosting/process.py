@@ -14,7 +14,9 @@ from contextlib import contextmanager, suppress
 
 from adcore.errors import AdcoreError, ConfigError, UnreachableError
 
-_PASSWORD_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
+PAGES_PATH = "/adcore"
+"""Where on the server adcore's own pages are."""
+
 _STOP_SECONDS = 20
 """How long the server gets to stop before it is killed. Longer delays an exit; shorter may lose runs' last states."""
 
@@ -27,16 +29,18 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def password_for(host: str) -> str:
-    """Return the Prefect server's "user:password", or "" if none is set. Raise if a non-loopback host lacks one."""
+def password_for(host: str, of_client: bool = False) -> str:
+    """Return the "user:password" of the hosted server or of Prefect's client, or "" if none is set.
+
+    Raise if a host other than loopback would lack one.
+    """
     from prefect.settings import get_current_settings
 
-    secret = get_current_settings().server.api.auth_string
+    settings, variable = get_current_settings(), f"PREFECT_{'' if of_client else 'SERVER_'}API_AUTH_STRING"
+    secret = (settings.api if of_client else settings.server.api).auth_string
     password = secret.get_secret_value() if secret else ""
     if not is_loopback(host) and not password.partition(":")[2]:
-        raise ConfigError(
-            f"{host} can be reached by others, so it needs a password: set {_PASSWORD_VARIABLE}=user:password"
-        )
+        raise ConfigError(f"{host} can be reached by others, so it needs a password: set {variable}=user:password")
     return password
 
 
@@ -58,16 +62,15 @@ def hosted_server(host: str, port: int, *options: str) -> Iterator[str]:
         port = listener.getsockname()[1]
         descriptor = fcntl.fcntl(listener, fcntl.F_DUPFD_CLOEXEC, 3)  # it could have taken the place of a closed stdin
     command = [sys.executable, "-m", "adcore.hosting.server", host, str(port), f"--socket={descriptor}", *options]
+    _bypass_proxies(_reachable(host))
     environment = os.environ | {"PREFECT_SERVER_UI_API_URL": "/api"}
     # In a session of its own, it outlasts a Ctrl-C for long enough to record how the runs ended.
     server = subprocess.Popen(
         command, stdin=subprocess.PIPE, env=environment, pass_fds=[descriptor], start_new_session=True
     )
     os.close(descriptor)
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    _bypass_proxies(reachable)
     try:
-        yield f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+        yield url_of(host, port)
     except UnreachableError as error:
         if server.poll():
             raise AdcoreError(
@@ -78,6 +81,17 @@ def hosted_server(host: str, port: int, *options: str) -> Iterator[str]:
         with suppress(subprocess.TimeoutExpired):
             server.communicate(timeout=_STOP_SECONDS)  # the end of its input stops it
         server.kill()
+
+
+def url_of(host: str, port: int) -> str:
+    """Return the URL by which this machine reaches a server that listens on a host and port."""
+    host = _reachable(host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _reachable(host: str) -> str:
+    """Return the host itself or, for one that stands for all addresses, loopback."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def _bypass_proxies(host: str) -> None:

@@ -5,18 +5,18 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from threading import Thread
-from urllib.parse import urlsplit
 
 import click
 import uvicorn
 from filelock import FileLock
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from adcore.errors import AdcoreError
-from adcore.hosting.process import is_loopback, listening_socket, password_for
+from adcore.hosting.middleware import retrying_when_busy, same_origin_only, with_pages
+from adcore.hosting.process import is_loopback, listening_socket, password_for, url_of
 
 
 class _Server(uvicorn.Server):
@@ -33,27 +33,6 @@ class _Server(uvicorn.Server):
         gc.enable()
 
 
-def same_origin_only(app: ASGIApp, on_loopback: bool) -> ASGIApp:
-    """Wrap an ASGI app so that it refuses requests from web pages of other origins.
-
-    CORS would only hide the reply, and such a request must not be carried out at all. On loopback, where there may be
-    no password, the Host header is checked too: a stranger can point a name of their own at loopback.
-    """
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan":
-            headers = Headers(scope=scope)
-            host, origin = headers.get("host", ""), headers.get("origin")
-            foreign = origin is not None and urlsplit(origin).netloc != host
-            if foreign or (on_loopback and not is_loopback(urlsplit(f"//{host}").hostname or "")):
-                if scope["type"] == "websocket":
-                    return await send({"type": "websocket.close"})
-                return await PlainTextResponse("Requests from other origins are refused.", 403)(scope, receive, send)
-        return await app(scope, receive, send)
-
-    return guarded
-
-
 def _stop_with_parent() -> None:
     """Wait for standard input to end, then stop this process. It ends when the parent closes it, or is killed."""
     while os.read(sys.stdin.fileno(), 1):
@@ -66,23 +45,49 @@ def _stop_with_parent() -> None:
 @click.argument("port", type=int)
 @click.option("--socket", "descriptor", type=int, help="A parent's socket that listens there already.")
 @click.option("--embedded", is_flag=True, help="Only for one command: without the UI and the scheduler.")
-def main(host: str, port: int, descriptor: int | None, embedded: bool) -> None:
+@click.option("--model", "models", type=(str, click.Path(path_type=Path)), multiple=True, help="A name and a config.")
+@click.option("--pages-only", is_flag=True, help="Only the models' pages, beside the configured Prefect server.")
+def main(
+    host: str, port: int, descriptor: int | None, embedded: bool, models: Sequence[tuple[str, Path]], pages_only: bool
+) -> None:
     if descriptor:
         Thread(target=_stop_with_parent, daemon=True).start()
     gc.disable()  # until it has started
     from prefect.settings import get_current_settings
 
-    if embedded and get_current_settings().api.url:
+    settings = get_current_settings()
+    if embedded and settings.api.url:
         return
     try:
-        password_for(host)
+        password = password_for(host, of_client=pages_only)
         listener = socket.socket(fileno=descriptor) if descriptor else listening_socket(host, port)
     except AdcoreError as error:
         sys.exit(f"error: {error}")
-    from prefect.server.api.server import create_app
+    if pages_only:
+        app = _pages(models, str(settings.api.url), str(settings.ui_url), password)
+    else:
+        app = retrying_when_busy(_prefect_app(embedded))
+        app = with_pages(app, _pages(models, f"{url_of(host, port)}/api", "/v2", password)) if models else app
+    _Server(uvicorn.Config(same_origin_only(app, is_loopback(host)), log_level="error", lifespan="on")).run([listener])
 
-    app = same_origin_only(create_app(ephemeral=embedded, final=True), is_loopback(host))
-    _Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
+
+def _prefect_app(embedded: bool) -> ASGIApp:
+    """Return Prefect's web app, whose UI is unpacked under Prefect's home unless a setting says where."""
+    from prefect.server.api.server import create_app
+    from prefect.settings import PREFECT_UI_STATIC_DIRECTORY, get_current_settings, temporary_settings
+
+    # By default it goes into Prefect's own package, which this user may not own.
+    folder = Path(PREFECT_UI_STATIC_DIRECTORY.value() or get_current_settings().home / "ui")
+    folder.mkdir(parents=True, exist_ok=True)
+    with temporary_settings({PREFECT_UI_STATIC_DIRECTORY: str(folder)}):
+        return create_app(ephemeral=embedded, final=True)
+
+
+def _pages(models: Sequence[tuple[str, Path]], prefect_api: str, prefect_ui: str, password: str) -> ASGIApp:
+    """Return the app with these models' pages. An embedded server never imports it."""
+    from adcore.hosting.pages import Pages
+
+    return Pages(dict(models), prefect_api, prefect_ui, password).app()
 
 
 if __name__ == "__main__":

@@ -120,7 +120,7 @@ def _corrected_day_notes(parent: StoredModel, days: list[Day]) -> Iterator[str]:
     if changed:
         yield (
             f"the logs of {_format_dates(changed)} have changed since they were learned, "
-            "which only `adcore run` can follow"
+            "which only a full night can follow"
         )
 
 

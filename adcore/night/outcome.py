@@ -14,24 +14,24 @@ from adcore.store.provenance import AgainstIncumbent, HoldoutMetrics, NotCompare
 
 METRIC_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "auroc": "auROC", "auprc": "auPRC"}
 
-_FIX_OR_ACCEPT = "Correct the logs and run again, or use --accept if the change is real and will last."
+_FIX_OR_ACCEPT = "Correct the logs and run again, or accept it if the change is real and will last."
 _CANT_BE_ACCEPTED = (
     "This is a fault in adcore or in the store, and can't be accepted. Run again, and report it if it stays."
 )
-_CHECK_THE_CONFIG = "Check what changed in the config or the logs since that version. --accept publishes it anyway."
+_CHECK_THE_CONFIG = "Check what changed in the config or the logs since that version. An accept publishes it anyway."
 _ADVICE: dict[Check, str] = {
     "missing": "Run again when the logs have arrived, or list the day under train.exclude.",
     "events": "Run again when the events have arrived. For a day without any, write an empty file.",
-    "leak": "Take the column out of [features], or use --accept if bidders really know it before the auction. If the "
+    "leak": "Take the column out of [features], or accept it if bidders really know it before the auction. If the "
     "logs' negatives are sampled, set logs.negative_rate.",
     "counts": "If each row stands for several impressions, set logs.count to the column that says how many. If each is "
-    "one impression, use --accept.",
-    "rollback": "Leave it to the next night, or use --accept if these rows are sound or have been corrected.",
-    "inputs": "Have bidders send it, then use --accept.",
-    "meaning": "Give a model of another label its own name, or use --accept if bidders expect this one.",
-    "constant": "Check the labels and the newest day's logs. --accept publishes it anyway.",
-    "refit": "Check the newest day's logs. --accept publishes it anyway.",
-    "optimum": "This is a fault in adcore, so report it. --accept publishes it anyway.",
+    "one impression, accept it.",
+    "rollback": "Leave it to the next night, or accept it if these rows are sound or have been corrected.",
+    "inputs": "Have bidders send it, then accept it.",
+    "meaning": "Give a model of another label its own name, or accept it if bidders expect this one.",
+    "constant": "Check the labels and the newest day's logs. An accept publishes it anyway.",
+    "refit": "Check the newest day's logs. An accept publishes it anyway.",
+    "optimum": "This is a fault in adcore, so report it. An accept publishes it anyway.",
     **dict.fromkeys(("incumbent", "calibration", "segment", "shift"), _CHECK_THE_CONFIG),
 }
 """What to do about a hold, by check. A check that isn't listed gets `_FIX_OR_ACCEPT`."""
@@ -80,10 +80,17 @@ class IncidentSummary(BaseModel, frozen=True):
 
     @property
     def warning(self) -> str:
-        """The note, with the impact and the command to accept it, unless a day or some hours are only missing."""
-        if self.check in ("missing", "partial"):
-            return self.note
-        return f"{self.note}. {self.impact}: `adcore accept CONFIG {self.id}`"
+        """The note, with the impact of accepting it."""
+        return f"{self.note}. {self.impact}" if self.is_worth_accepting else self.note
+
+    @property
+    def is_worth_accepting(self) -> bool:
+        """Whether an accept would bring rows back, as it wouldn't if a day or some hours are only missing."""
+        return self.check not in ("missing", "partial")
+
+    @property
+    def accept_command(self) -> str:
+        return f"adcore accept CONFIG {self.id}"
 
 
 class Outcome(BaseModel):
@@ -117,6 +124,9 @@ class Outcome(BaseModel):
     plots: list[str] = Field(default=[], exclude=True)
     obstacle: str = Field(default="", exclude=True)
     """The one of the `reasons` for which a version that passed was only stored."""
+    is_dry_run: bool = Field(default=False, exclude=True)
+    can_be_accepted: bool = Field(default=False, exclude=True)
+    """Whether running it again with an accept would overrule all that held it."""
     is_new_hold: bool = Field(default=True, exclude=True)
     """False for an hourly update that is held by nothing but what people have been told of."""
 
@@ -129,7 +139,17 @@ class Outcome(BaseModel):
     def headline(self) -> str:
         """One line with the date, the status and any version."""
         when = f"{self.until:%Y-%m-%d %H:%M}" if self.until else self.date
-        return f"{when}: {self.status}" + (f", version {self.version}" if self.version else "")
+        return f"{when}: {self.state}" + (f", version {self.version}" if self.version else "")
+
+    @property
+    def state(self) -> str:
+        """The status as people are told it. A dry run that passes has the status "stored", but stores nothing."""
+        return "not published" if self.is_dry_run and self.status == "stored" else self.status
+
+    @property
+    def incidents_to_accept(self) -> list[IncidentSummary]:
+        """The incidents that the run warns of, and that someone could accept."""
+        return [each for each in self.incidents if each.is_worth_accepting and each.warning in self.warnings]
 
     def followed_by(self, update: "Outcome", was_told: bool) -> "Outcome":
         """Return a stored night's outcome, given that of the update which added the hours that were already live.
@@ -161,8 +181,11 @@ class Outcome(BaseModel):
         ]
 
     def summary(self) -> list[str]:
-        """Return the lines to print: the headline, and then an indented line for each fact."""
-        return [self.headline, *(f"  {label:<13}{fact}" for label, fact in self.facts())]
+        """Return the lines to print: the headline, an indented line for each fact, and the commands that accept."""
+        commands = ["run this again with --accept"] * (self.status == "held" and self.can_be_accepted)
+        commands += [incident.accept_command for incident in self.incidents_to_accept]
+        facts = [*self.facts(), *(("to accept", command) for command in commands)]
+        return [self.headline, *(f"  {label:<13}{fact}" for label, fact in facts)]
 
     def _model_facts(self) -> Iterator[tuple[str, str]]:
         """Yield (label, text) pairs on the model's training and holdout metrics, or none if the run has no model."""

@@ -130,12 +130,12 @@ def plan_run(
     has_line = time.is_hourly and not why_no_update(config, live, day)
     if update and not has_line and (reason := why_no_update(config, incumbent, day)):
         if not scheduled:
-            raise StoreError(f"{store.location}: can't update: {reason}; use `adcore run`")
+            raise StoreError(f"{store.location}: can't update: {reason}; run a full night")
         notes, update = [f"trained in full, since {reason}"], False
     shown = read_night_record(store, time) if accept else NightRecord()
     if accept and not (shown and shown.is_held):
         why = "it wasn't held when it last ran" if shown else "nothing has been shown for it yet"
-        notes.append(f"--accept overrules nothing on this run of {day}, since {why}")
+        notes.append(f"the accept overrules nothing on this run of {day}, since {why}")
     window = window_dates(config, day, instant_at(Calendar(config.logs.timezone), time))
     first_day = _first_day_to_extract(config, store, window, incumbent, live) if time.is_hourly and not accept else None
     inputs, overruled = configured_inputs(config), shown or NightRecord()

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
-from adcore.config.digests import model_settings
+from adcore.config.digests import model_settings, sql_digest
 from adcore.days.day import Day
 from adcore.days.extraction import evict_old_days
 from adcore.days.respelling import with_respellings
@@ -116,7 +116,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
         status, obstacle = promote(plan.store, manifest.version, data.lineage.tainted)
         reasons = [*(f"accepted: {accept.evidence}" for accept in verdict.findings), *filter(None, [obstacle])]
         if plan.is_dry_run:
-            status, reasons = "stored", [*reasons, "it passed, but --no-publish leaves the store as it was"]
+            status, reasons = "stored", [*reasons, "it passed, but publishing is off, so the store is as it was"]
         elif plan.may_evict and not plan.is_hourly:  # only a night knows which earlier days it needs
             evict_old_days(plan.config, data.sound.days[-1], data.sound.days[0].date)
     else:
@@ -176,6 +176,7 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         learned=dict(sorted((inherited | whole).items())[-max(plan.config.train.days, len(days)) :]),
         cutoff=days[-1].stop,
         settings=model_settings(plan.config),
+        sql=sql_digest(plan.config),
         events=plan.events_digest,
         left_out=[incident.id for incident in data.review.incidents],
         left_out_scopes=list(data.review.scopes),

@@ -19,6 +19,8 @@ from adcore.store.findings import Finding
 from adcore.store.records import FORMAT_VERSION, WHOLE_DAY, LogTime, Record
 from adcore.store.store import Store
 
+AFTER_AN_ACCEPT = "The next night or update takes its rows back in. To have that now, run the latest night again."
+
 _RECENT_NIGHTS = 60
 """How many nights are searched for held days and incidents. More take more reads; fewer hide older incidents."""
 _NIGHTS_REMEMBERED = 4
@@ -48,11 +50,20 @@ class NightRecord(Record):
     def is_held(self) -> bool:
         return bool(self.holding or self.findings)
 
+    @property
+    def blocking(self) -> list[Incident]:
+        """The incidents that held the night."""
+        return [incident for incident in self.incidents if incident.id in self.holding]
+
+    @property
+    def can_be_accepted(self) -> bool:
+        """Whether the night was held, and only by what an accept can overrule."""
+        findings = [*self.findings, *(incident.finding for incident in self.blocking)]
+        return self.is_held and all(finding.can_be_accepted for finding in findings)
+
     def accepts(self) -> list[Accept]:
         """Return a new accept, by the current user, for each incident that held the night."""
-        return [
-            Accept(incident=incident, by=current_user()) for incident in self.incidents if incident.id in self.holding
-        ]
+        return [Accept(incident=incident, by=current_user()) for incident in self.blocking]
 
     def includes(self, finding: Finding) -> bool:
         """Return whether the finding can be accepted, and resembles one that held the night."""
@@ -82,7 +93,7 @@ def already_announced(store: Store, day: date, incidents: Sequence[Incident]) ->
     An incident on open rows gets another id when its first day closes, but is no news. So the ids of those `incidents`
     that continue an announced incident are included.
     """
-    nights = [shown for _, shown in _night_records(store, _NIGHTS_REMEMBERED, day)]
+    nights = [shown for _, shown in night_records(store, _NIGHTS_REMEMBERED, day)]
     announced = [incident for night in nights for incident in night.incidents if incident.id in night.announced]
     same = (
         new
@@ -116,7 +127,7 @@ def record_announced(store: Store, time: LogTime) -> None:
 def held_days(store: Store) -> list[date]:
     """Return the recent nights that were held when they last ran, oldest first."""
     return sorted(
-        time.day for time, shown in _night_records(store, _RECENT_NIGHTS) if shown.is_held and not time.is_hourly
+        time.day for time, shown in night_records(store, _RECENT_NIGHTS) if shown.is_held and not time.is_hourly
     )
 
 
@@ -126,7 +137,7 @@ def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
     Doing so again changes nothing. An unknown id raises `StoreError`.
     """
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
-    nights = [shown for _, shown in _night_records(store, _RECENT_NIGHTS)]
+    nights = [shown for _, shown in night_records(store, _RECENT_NIGHTS)]
     rulings, shown = (
         read_rulings(store, calendar),
         [recorded for night in reversed(nights) for recorded in night.incidents],
@@ -143,16 +154,12 @@ def accept_incident(config: Config, incident_id: str) -> IncidentSummary:
     return IncidentSummary.of(incident, calendar)
 
 
-def rollback_warnings(config: Config) -> dict[str, str]:
-    """Return a warning, by incident id, for each unaccepted rollback that leaves out rows after the live version's."""
+def rollback_incidents(config: Config) -> list[IncidentSummary]:
+    """Return the incident of each unaccepted rollback that leaves out rows after the live version's."""
     store, calendar = Store.of(config), Calendar(config.logs.timezone)
     live, rulings = store.manifest(store.live().version), read_rulings(store, calendar)
     later = (incident for incident in rulings.rollbacks if live and incident.since >= live.cutoff)
-    return {
-        incident.id: IncidentSummary.of(incident, calendar).warning
-        for incident in later
-        if not rulings.accept_of(incident.finding)
-    }
+    return [IncidentSummary.of(incident, calendar) for incident in later if not rulings.accept_of(incident.finding)]
 
 
 def current_user() -> str:
@@ -163,7 +170,7 @@ def current_user() -> str:
         return "unknown"
 
 
-def _night_records(store: Store, days: int, until: date = date.max) -> Iterator[tuple[LogTime, NightRecord]]:
+def night_records(store: Store, days: int, until: date = date.max) -> Iterator[tuple[LogTime, NightRecord]]:
     """Yield the records of the latest `days` nights up to `until`, and of as many days' updates, newest first."""
     nights, hours = ([day for day in store.dates_in(folder) if day <= until][-days:] for folder in ("nights", "hours"))
     for time in sorted([*map(LogTime, nights), *(LogTime(day, 0) for day in hours)], reverse=True):

@@ -58,16 +58,12 @@ def refuse_unfinished(config: Config, day: date) -> None:
 
 
 def require_date_for_accept(config: Config, day: date | None) -> None:
-    """Raise `ConfigError` if an accept names no day, or a day that isn't over.
-
-    A form may have dropped a malformed date.
-    """
+    """Raise `ConfigError` if an accept names no day. A form may have dropped a malformed date."""
     if not day:
         held = ", ".join(map(str, held_days(Store.of(config))[-_MAX_DAYS_LISTED:]))
         raise ConfigError(
             f"accept needs a date, as YYYY-MM-DD; {f'the held days are {held}' if held else 'no day is held'}"
         )
-    refuse_unfinished(config, day)
 
 
 def days_in_range(start: date, end: date) -> list[date]:

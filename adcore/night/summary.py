@@ -53,6 +53,8 @@ def summarise(
         status="held",
         date=plan.date,
         until=plan.calendar.local(plan.until) if plan.until else None,
+        is_dry_run=plan.is_dry_run,
+        can_be_accepted=shown.can_be_accepted and not plan.is_dry_run,
         is_new_hold=not (plan.is_hourly and known.issuperset([*holding, *hold_keys])),
         reasons=hold_reasons(data.blocking, holds, plan.calendar),
         warnings=[*news, *(warning for warning in standing if warning not in news)],

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -9,17 +10,19 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple, get_args
 
 from adcore.checks.rulings import read_rulings, record_accepts
-from adcore.config.schema import Config, Weekday
+from adcore.config.schema import Cache, Config, Weekday
 from adcore.errors import LogError, StoreError, UnreachableError
 from adcore.logs.calendar import DAY, Calendar
 from adcore.night.plan import plan_run
 from adcore.night.records import record_announced
 from adcore.night.schedule import backfill_days
+from adcore.night.timeline import Timeline
+from adcore.offline.labelled_days import listed
 from adcore.offline.results import Evaluation, ReplayedNight
-from adcore.offline.scoring import Contender, Grouping, evaluate_days
-from adcore.offline.shared_rows import rows_for_all
-from adcore.offline.timeline import Timeline
-from adcore.runs.sequence import extract_and_check, train_and_publish
+from adcore.offline.scoring import EvaluatedModel, Grouping, evaluate_days
+from adcore.offline.scratch_cache import scratch_cache
+from adcore.offline.shared_rows import days_to_exclude, log_settings, rows_for_all
+from adcore.runs.sequence import checked_data, train_and_publish
 from adcore.runs.steps import StepRunner
 from adcore.store.store import Store
 
@@ -39,19 +42,40 @@ def backtest(
 ) -> Evaluation:
     """Replay the nights from `start` to `end` for one named config or two, and score each night on its next day."""
     dates = backfill_days(configs[0][1], start, end)
-    labelled, mismatches = rows_for_all(configs, start + DAY, end + DAY, by)  # first, since it may be refused
-    with TemporaryDirectory(prefix="adcore-backtest-") as scratch:
-        replays = [_replay(*named, dates, Path(scratch) / str(index)) for index, named in enumerate(configs)]
-        contenders = [
-            Contender(name, replay.timeline.predictor, f"are from before {name} had a version")
+    with ExitStack() as stack:
+        configs = list(_with_scratch_caches(configs, stack))
+        labelled, mismatches = rows_for_all(configs, start + DAY, end + DAY, by)  # first, since it may be refused
+        if excluded := days_to_exclude([config for _, config in configs], start, end):
+            configs = [(name, _excluding(config, excluded)) for name, config in configs]
+            mismatches.append(f"neither config trains on {listed(excluded)}, whose logs have expired for one of them")
+        stores = Path(stack.enter_context(TemporaryDirectory(prefix="adcore-backtest-")))
+        replays = [_replay(*named, dates, stores / str(index)) for index, named in enumerate(configs)]
+        models = [
+            EvaluatedModel(name, replay.timeline.predictor, f"are from before {name} had a version")
             for (name, _), replay in zip(configs, replays, strict=True)
         ]
         timeline, days = replays[0].timeline, labelled.days
-        evaluation = evaluate_days(days, contenders, timeline, Grouping.of(by, days, max_groups))
-        warnings = [*mismatches, *evaluation.warnings, *labelled.incident_warnings(timeline.store)]
+        evaluation = evaluate_days(days, models, timeline, Grouping.of(by, days, max_groups))
+        warnings = [*mismatches, *evaluation.warnings, *labelled.recorded_warnings(timeline.store)]
     nights = sorted((night for replay in replays for night in replay.nights), key=lambda night: night.date)
     notes = list(dict.fromkeys([*labelled.notes, *(note for replay in replays for note in replay.notes)]))
     return evaluation.model_copy(update={"nights": nights, "warnings": warnings, "notes": notes})
+
+
+def _with_scratch_caches(configs: Sequence[tuple[str, Config]], stack: ExitStack) -> Iterator[tuple[str, Config]]:
+    """Yield the named configs with scratch caches, which two share if they have the same cache and the same logs."""
+    caches: dict[str, Cache] = {}
+    for name, config in configs:
+        key = repr((config.cache_folder, config.cluster, log_settings(config)))
+        if key not in caches:
+            caches[key] = stack.enter_context(scratch_cache(config, len(caches))).cache
+        yield name, config.model_copy(update={"cache": caches[key]})
+
+
+def _excluding(config: Config, days: Sequence[date]) -> Config:
+    """Return a config with more days under train.exclude."""
+    train = config.train.model_copy(update={"exclude": (*config.train.exclude, *days)})
+    return config.model_copy(update={"train": train})
 
 
 def _replay(name: str, config: Config, dates: Sequence[date], folder: Path) -> _Replay:
@@ -91,7 +115,7 @@ def _run_night(name: str, config: Config, day: date) -> ReplayedNight:
     with StepRunner() as step:
         try:
             plan = replace(plan_run(config, day, update=is_update, scheduled=True), may_evict=False)
-            outcome = train_and_publish(step, plan, extract_and_check(step, plan))
+            outcome = train_and_publish(step, plan, checked_data(step, plan))
         except LogError as error:
             return ReplayedNight(config=name, date=day, status="failed", reasons=[str(error)])
     record_announced(plan.store, plan.time)

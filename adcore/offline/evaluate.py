@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from adcore.compiled import Floats
+from adcore.config.digests import sql_digest
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.errors import ConfigError, LogError, StoreError
@@ -15,11 +16,12 @@ from adcore.features.inputs import Input
 from adcore.insight.tables import with_grouping
 from adcore.logs.calendar import Calendar
 from adcore.night.schedule import days_in_range
+from adcore.night.timeline import ServedVersions, Timeline
 from adcore.offline.labelled_days import LabelledDays
 from adcore.offline.results import Evaluation
-from adcore.offline.scoring import Contender, Grouping, evaluate_days
-from adcore.offline.timeline import ServedVersions, Timeline
-from adcore.rows.shard import Shard
+from adcore.offline.scoring import EvaluatedModel, Grouping, evaluate_days
+from adcore.offline.scratch_cache import scratch_cache
+from adcore.rows.shard import Shard, rows_of
 from adcore.store.records import Manifest
 from adcore.store.store import Store
 
@@ -40,10 +42,10 @@ def evaluate(
 
     `against` is a column with another model's probabilities. `by` groups the rows by a column's largest levels.
     """
-    days_in_range(start, end)
+    dates = days_in_range(start, end)
     _refuse_as_rival(config, against, by)
     calendar, store = Calendar(config.logs.timezone), Store.of(config)
-    span = calendar.start(start), calendar.end(end)
+    span = calendar.start(dates[0]), calendar.end(dates[-1])
     served = None if version else ServedVersions.of(config, *span)
     timeline = served.timeline if served else Timeline(store, {span[0]: version})
     manifests = [_manifest(config, store, name) for name in timeline.versions(*span)]
@@ -53,18 +55,25 @@ def evaluate(
             "a --version, or use `adcore backtest`"
         )
 
-    read = (Input(each.name, each.kind, each.separator) for manifest in manifests for each in manifest.used_inputs)
     rival = [Input(against, "number")] if against else []
-    labelled = LabelledDays.of(config, start, end, with_grouping(config, by).including([*read, *rival]))
-    days = labelled.days
-    contenders = [
-        Contender(version or "adcore", timeline.predictor, "are from before the first version"),
-        *(Contender(column.name, partial(_logged_predictor, column), f"have no {against}") for column in rival),
+    models = [
+        EvaluatedModel(version or "adcore", timeline.predictor, "are from before the oldest version"),
+        *(EvaluatedModel(column.name, partial(_logged_predictor, column), f"have no {against}") for column in rival),
     ]
-    evaluation = evaluate_days(days, contenders, timeline, Grouping.of(by, days, max_groups))
-    warnings = [*(_hindsight(manifests[0], days, calendar) if version else ()), *evaluation.warnings]
-    notes = [*(_stand_in_notes(served, days) if served else ()), *labelled.notes]
-    return evaluation.model_copy(update={"warnings": [*warnings, *labelled.incident_warnings(store)], "notes": notes})
+    inputs = with_grouping(config, by).including([*timeline.inputs(*span), *rival])
+    with scratch_cache(config) as scratch:
+        days = (labelled := LabelledDays.of(scratch, start, end, inputs)).days
+        evaluation = evaluate_days(days, models, timeline, Grouping.of(by, days, max_groups))
+        certainties = [warning for column in rival for warning in _certainty_warnings(column, days)]
+    warnings = [
+        *(_leakage_warnings(manifests[0], days, calendar) if version else ()),
+        *_spelling_warnings(config, manifests),
+        *certainties,
+        *evaluation.warnings,
+        *labelled.recorded_warnings(store),
+    ]
+    notes = [*(_fallback_notes(served, days) if served else ()), *labelled.notes]
+    return evaluation.model_copy(update={"warnings": warnings, "notes": notes})
 
 
 def _refuse_as_rival(config: Config, against: str | None, by: str | None) -> None:
@@ -97,7 +106,34 @@ def _logged_scores(column: Input, day: date, piece: Shard) -> Floats:
     return np.asarray(logit(np.clip(values, _EPSILON, 1 - _EPSILON)))
 
 
-def _hindsight(manifest: Manifest, days: Sequence[Day], calendar: Calendar) -> Iterator[str]:
+def _spelling_warnings(config: Config, manifests: Sequence[Manifest]) -> Iterator[str]:
+    """Yield a warning if a version was trained on values that were read otherwise than the config now reads them."""
+    logs, sql = config.logs, sql_digest(config)
+    if differing := [
+        each.version
+        for each in manifests
+        if (set(each.missing), each.timezone, each.training.sql or sql) != (set(logs.missing), logs.timezone, sql)
+    ]:
+        yield (
+            f"{differing[-1]} was trained with another logs.sql, logs.missing or logs.timezone than the config has. If "
+            "that changes a column that it reads, its scores here aren't those that bidders got"
+        )
+
+
+def _certainty_warnings(column: Input, days: Sequence[Day]) -> Iterator[str]:
+    """Yield a warning if a column of probabilities has a 0 on a positive or a 1 on a negative."""
+
+    def count_wrong(piece: Shard) -> int:
+        return piece.count_where(piece.columns[column.encoded_name].to_numpy() == 1 - piece.labels)
+
+    if wrong := rows_of(day.shard for day in days).sum(count_wrong):
+        yield (
+            f"{column.name} is exactly 0 or 1 on {wrong:,} rows that turned out otherwise. Each adds {-np.log(_EPSILON):.0f} "
+            "to its total loss, which may decide the comparison. If those values mean none, blank them with logs.sql"
+        )
+
+
+def _leakage_warnings(manifest: Manifest, days: Sequence[Day], calendar: Calendar) -> Iterator[str]:
     """Yield a warning if a version has trained on some of these days' rows, or on later ones."""
     if earlier := [day.date for day in days if day.start < manifest.cutoff]:
         learned = {*manifest.training.learned, *(day.date for day in manifest.training.days)}
@@ -108,9 +144,9 @@ def _hindsight(manifest: Manifest, days: Sequence[Day], calendar: Calendar) -> I
         )
 
 
-def _stand_in_notes(served: ServedVersions, days: Sequence[Day]) -> Iterator[str]:
+def _fallback_notes(served: ServedVersions, days: Sequence[Day]) -> Iterator[str]:
     """Yield a note if some rows are scored by a version that isn't known to have been live for them."""
-    if count := sum(map(served.has_stand_ins, days)):
+    if count := sum(map(served.has_fallbacks, days)):
         yield (
             f"on {count} of {len(days)} days no live version is on record for some or all of the rows, so those are "
             "scored by the latest version that hadn't seen them"

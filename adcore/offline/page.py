@@ -13,10 +13,11 @@ from adcore.evaluation.metrics import VolumePoint
 from adcore.files import atomic_write
 from adcore.insight.plots import draw_curves
 from adcore.logs.calendar import DAY
-from adcore.offline.results import Evaluation, Interval, Result
+from adcore.offline.results import Evaluation, Result
 from adcore.offline.tables import group_name, night_remarks, shortened, tables_of
 from adcore.report.figures import BAD, MODEL_COLORS, RIVAL, as_data_url, draw_calibration, format_date_axis
 from adcore.report.rendering import render
+from adcore.tables import Interval
 
 _GROUPS_DRAWN = 20
 """The most groups in a plot. More crowd it."""

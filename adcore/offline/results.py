@@ -8,12 +8,10 @@ from pydantic import BaseModel
 
 from adcore.evaluation.paired import POSITIVES_TO_COMPARE, PairedEvaluation
 from adcore.store.provenance import CurvePoint, Measures
+from adcore.tables import Interval
 
 OURS, THEIRS = "ours", "theirs"
 """The names of the two models' scores in `Predictions`."""
-
-Interval = tuple[float, float]
-"""A 95% confidence interval."""
 
 
 class Scores(Measures, frozen=True):

@@ -15,8 +15,8 @@ from adcore.evaluation.paired import PairedEvaluation
 from adcore.evaluation.predictions import PredictedRows, Predictor, predict
 from adcore.features.inputs import Input
 from adcore.features.levels import find_levels
+from adcore.night.timeline import Timeline
 from adcore.offline.results import OURS, THEIRS, DayResult, Evaluation, GroupResult, result_fields
-from adcore.offline.timeline import Timeline
 from adcore.progress import track
 from adcore.rows.map_reduce import add
 from adcore.rows.shard import rows_of
@@ -26,7 +26,7 @@ _MAX_FAIR_MISCALIBRATION = 1.25
 """The factor by which a model's predictions may be off, before readers are told that this weighs on its log loss."""
 
 
-class Contender(NamedTuple):
+class EvaluatedModel(NamedTuple):
     """A model to evaluate."""
 
     name: str
@@ -66,10 +66,11 @@ class Grouping:
 
 
 class _Sums(NamedTuple):
-    """The evaluation of each group, and the traffic: all of it, and then what each model couldn't score."""
+    """The evaluation of each group, the traffic, and how much of that each model couldn't score."""
 
     groups: tuple[PairedEvaluation, ...]
-    traffic: Floats
+    traffic: float
+    unscored: Floats
 
     @classmethod
     def of(cls, grouping: Grouping, piece: PredictedRows) -> "_Sums":
@@ -78,7 +79,7 @@ class _Sums(NamedTuple):
         groups = np.where(unscored.any(axis=0), -1, grouping.groups_of(piece))
         members = (np.flatnonzero(groups == group) for group in range(len(grouping.levels) + 1))
         evaluations = tuple(PairedEvaluation.of_piece(piece.take(rows), list(piece.scores)) for rows in members)
-        return cls(evaluations, np.append(weights.sum(), unscored @ weights))
+        return cls(evaluations, float(weights.sum()), unscored @ weights)
 
     @property
     def overall(self) -> PairedEvaluation:
@@ -86,15 +87,15 @@ class _Sums(NamedTuple):
 
 
 def evaluate_days(
-    days: Sequence[Day], contenders: Sequence[Contender], timeline: Timeline, grouping: Grouping
+    days: Sequence[Day], models: Sequence[EvaluatedModel], timeline: Timeline, grouping: Grouping
 ) -> Evaluation:
     """Score the days with our model and any rival, and return the results on the rows that both can score.
 
     `timeline` has our model's versions. If no row can be scored, it raises `LogError`.
     """
-    named, total, results = dict(zip((OURS, THEIRS), contenders, strict=False)), None, []
+    named, total, results = dict(zip((OURS, THEIRS), models, strict=False)), None, []
     for day in track(days, "Scoring days"):
-        predictors = {name: contender.predictor(day) for name, contender in named.items()}
+        predictors = {name: model.predictor(day) for name, model in named.items()}
         sums = predict(rows_of([day.shard]), predictors).sum(partial(_Sums.of, grouping))
         total = add(total, sums) if total else sums
         if (paired := sums.overall).rows:
@@ -102,8 +103,8 @@ def evaluate_days(
             results.append(DayResult(**result_fields(paired), date=day.date, versions=versions))
     assert total, "there is at least one day"
 
-    shares = zip(contenders, total.traffic[1:] / total.traffic[0], strict=True)
-    unscored = [f"{100 * share:.3g}% of the rows {contender.why_unscored}" for contender, share in shares if share]
+    shares = zip(models, total.unscored / total.traffic, strict=True)
+    unscored = [f"{100 * share:.3g}% of the rows {model.why_unscored}" for model, share in shares if share]
     if not results:
         raise LogError(f"nothing can be scored from {days[0].date} to {days[-1].date}: {'; '.join(unscored)}")
     groups = [
@@ -114,7 +115,7 @@ def evaluate_days(
     overall = total.overall
     evaluation = Evaluation(
         **result_fields(overall),
-        models_compared=[contender.name for contender in contenders],
+        models_compared=[model.name for model in models],
         curves=[[CurvePoint(**point._asdict()) for point in overall.curve(name)] for name in named],
         days=results,
         by=grouping.column,

@@ -7,8 +7,11 @@ import numpy as np
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
+from adcore.days.contingency import MAX_LEVELS, ContingencyTable
+from adcore.days.extraction import extract_closed
 from adcore.errors import ConfigError, LogError
 from adcore.insight.tables import with_grouping
+from adcore.logs.calendar import DAY
 from adcore.offline.labelled_days import LabelledDays
 
 
@@ -30,34 +33,66 @@ def rows_for_all(
         except LogError as error:
             errors.append(error)
         else:
-            others = [(name, other) for name, other in configs if _source(other) != _source(config)]
+            others = [(name, other) for name, other in configs if log_settings(other) != log_settings(config)]
             return labelled, [warning for other in others for warning in _compare(labelled, reader, *other)]
     if len(causes := dict.fromkeys(map(str, errors))) > 1:
         raise LogError(f"the logs of one of {names} must have the columns of both: {'; '.join(causes)}")
     raise errors[0]
 
 
-def _source(config: Config) -> tuple[object, ...]:
+def days_to_exclude(configs: Sequence[Config], first: date, last: date) -> list[date]:
+    """Return the days that one config could train on, from its cache, and that expiry has cut short for the other.
+
+    Otherwise a config with a new column would lose to one with a longer memory.
+    """
+    if len(configs) < 2:
+        return []
+    start = min(first - config.train.days * DAY - (config.label.window.days + 1) * DAY for config in configs)
+    extractions = [extract_closed(config, start, last, configured_inputs(config)) for config in configs]
+    expired = {day for extraction in extractions for day in extraction.expired}
+    ours, theirs = ({day.date: day for day in extraction.days} for extraction in extractions)
+
+    def has_own_rows(day: date) -> bool:
+        return day not in ours or day not in theirs or ours[day].rows != theirs[day].rows
+
+    def has_own_gaps(day: date) -> bool:
+        return day in ours and day in theirs and ours[day].gaps != theirs[day].gaps
+
+    dates = sorted({*ours, *theirs})
+    return [day for day in dates if (day in expired and has_own_rows(day)) or has_own_gaps(day)]
+
+
+def log_settings(config: Config) -> tuple[object, ...]:
     """Return the settings that decide which rows a config reads, and their values."""
     return config.folder, config.logs, config.label.model_copy(update={"use_open_rows": False})
 
 
 def _compare(labelled: LabelledDays, reader: str, name: str, config: Config) -> Iterator[str]:
-    """Raise if a config reads a column of the same rows differently, and yield a warning if it reads other rows.
+    """Raise unless one of two configs reads all the other's rows, with the same values. Yield a warning if it has more.
 
-    Its models would be scored on values that they were never trained on. Contingency tables show this exactly, since
-    they are counted before any subsampling.
+    Otherwise a model would be scored on values that it was never trained on. Contingency tables show this, since they
+    are counted before any subsampling.
     """
-    days = labelled.days
-    own = LabelledDays.of(config, days[0].date, days[-1].date, configured_inputs(config)).days
-    if [day.hourly_rows for day in own] != [day.hourly_rows for day in days]:
-        yield f"{name} reads other rows than {reader}; both are scored on the rows and values that {reader} reads"
-        return
-    for day, own_day in zip(days, own, strict=True):
-        for column, table in own_day.tables.items():
-            shared = day.tables[column]
-            if not (np.array_equal(table.levels, shared.levels) and np.array_equal(table.positives, shared.positives)):
+    shared = {day.date: day for day in labelled.days}
+    own = LabelledDays.of(config, min(shared), max(shared), configured_inputs(config)).days
+    for day in (day for day in own if day.date in shared):
+        fewer, more = sorted((day, shared[day.date]), key=lambda each: each.rows)
+        if fewer.rows == more.rows and not np.allclose(fewer.hourly_negatives, more.hourly_negatives):
+            raise ConfigError(f"{name} and {reader} differ in their labels or in logs.negative_rate on {day.date}")
+        for column in day.tables:
+            if not _is_within(fewer.tables[column], more.tables[column]):
                 raise ConfigError(
-                    f"{name} and {reader} read {column!r} differently on {day.date}. Have one logs.sql make both forms "
-                    "of it, under two names"
+                    f"{name} and {reader} read {column!r} differently on {day.date}, or each has rows that the other "
+                    "lacks. To try another form of a column, have logs.sql give it another name"
                 )
+    if sum(day.rows for day in own) != sum(day.rows for day in labelled.days):
+        yield f"{name} reads other rows than {reader}; both are scored on those of {reader}"
+
+
+def _is_within(part: ContingencyTable, whole: ContingencyTable) -> bool:
+    """Return whether one table could be that of a subset of another's rows."""
+    places = whole.indices_of(part.levels)
+    # A full table has left out its rarest levels.
+    unlisted = whole.rows.min() if len(whole.levels) >= MAX_LEVELS else 0
+    rows, positives = (np.append(counts, unlisted)[places] for counts in (whole.rows, whole.positives))
+    return bool(np.all(part.rows <= rows) and np.all(part.positives <= positives))

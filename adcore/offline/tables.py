@@ -1,33 +1,32 @@
 """An evaluation's tables, as text for the terminal and for its page."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from adcore.night.outcome import METRIC_NAMES
-from adcore.offline.results import Evaluation, GroupResult, Interval, Result, RivalScores, Scores
+from adcore.offline.results import Evaluation, GroupResult, Result, RivalScores, Scores
+from adcore.tables import Table, format_calibration, format_interval, format_number
 
 _SHOWN_AT_EACH_END = 15
 """The characters at each end of a long name that are shown. More crowd the plots; fewer make names look alike."""
 
 
-class Table(NamedTuple):
-    """A titled table, whose first few columns are text and whose others are figures."""
-
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1
-
-
 def tables_of(evaluation: Evaluation) -> Iterator[Table]:
-    """Yield the tables of an evaluation: overall, by day, by group, and a backtest's nights."""
+    """Yield the tables of an evaluation: overall, by day, by group, and its versions or a backtest's nights."""
     yield _overall(evaluation)
     yield _breakdown(evaluation, "day", [(str(day.date), day) for day in evaluation.days])
     if evaluation.by:
         yield _breakdown(evaluation, evaluation.by, [(group_name(group), group) for group in evaluation.groups])
-    if evaluation.nights:
+    if not evaluation.nights:
+        rows = [[str(day.date), _first_and_last(day.versions)] for day in evaluation.days]
+        yield Table("The versions that scored each day", ["day", "versions"], rows, 2)
+    else:
         rows = [[str(night.date), night.config, night.status, night.version or ""] for night in evaluation.nights]
         yield Table("Nights, each scored on its next day", ["night", "config", "status", "version"], rows, 4)
+
+
+def _first_and_last(versions: list[str]) -> str:
+    """Return a day's versions as text, without the middle ones if there are many."""
+    return ", ".join(versions if len(versions) < 4 else [versions[0], f"{len(versions) - 2} others", versions[-1]])
 
 
 def group_name(group: GroupResult) -> str:
@@ -53,7 +52,11 @@ def _overall(evaluation: Evaluation) -> Table:
     """Return the table with a row for each model, and one for the best constant."""
     constant, days = evaluation.constant, evaluation.days
     rows = [
-        [name, *_metric_cells(dict(scores)), _calibration(scores)]
+        [
+            name,
+            *_metric_cells(dict(scores)),
+            _calibration(scores),
+        ]
         for name, scores in zip(evaluation.models_compared, evaluation.models, strict=True)
     ]
     rows.append(["constant", *_metric_cells(constant), ""])
@@ -71,36 +74,28 @@ def _breakdown(evaluation: Evaluation, by: str, results: Iterable[tuple[str, Res
     header += ["rival's loss", "above ours (95%)", "auROC", "pred./obs."] * bool(evaluation.against)
     rows = []
     for name, result in results:
-        row = [name, f"{result.rows:,}", f"{result.positives:,}", _figure(result.log_loss, ".5f")]
-        row += [_figure(result.auroc, ".4f"), _calibration(result)]
+        row = [name, f"{result.rows:,}", f"{result.positives:,}", format_number(result.log_loss, ".5f")]
+        row += [
+            format_number(result.auroc, ".4f"),
+            _calibration(result),
+        ]
         if rival := result.against:
-            row += [_figure(rival.log_loss, ".5f"), _above(rival)]
-            row += [_figure(rival.auroc, ".4f"), _figure(rival.predicted_over_observed, ".2f")]
+            row += [format_number(rival.log_loss, ".5f"), _above(rival)]
+            row += [format_number(rival.auroc, ".4f"), format_number(rival.predicted_over_observed, ".2f")]
         rows.append(row)
     return Table(f"By {by}: {', and then its rival '.join(evaluation.models_compared)}", header, rows)
 
 
 def _metric_cells(metrics: Mapping[str, float | None]) -> list[str]:
     """Return the cells for log loss, RMSE, auROC and auPRC."""
-    return [_figure(metrics[key], ".4f" if key.startswith("au") else ".5f") for key in METRIC_NAMES]
+    return [format_number(metrics[key], ".4f" if key.startswith("au") else ".5f") for key in METRIC_NAMES]
 
 
 def _above(rival: RivalScores) -> str:
     """Return the cell for the paired interval of a rival's log loss less ours."""
-    return _interval(rival.log_loss_above_ours, "+.5f")
+    return format_interval(rival.log_loss_above_ours, "+.5f")
 
 
 def _calibration(scores: Scores) -> str:
-    """Return the cell for predicted over observed positives, with the interval if there is one."""
-    interval = scores.predicted_over_observed_interval
-    return _figure(scores.predicted_over_observed, ".2f") + f" ({_interval(interval, '.2f')})" * bool(interval)
-
-
-def _interval(interval: Interval | None, form: str) -> str:
-    """Format an interval, with "-" for None."""
-    return " to ".join(format(end, form) for end in interval) if interval else "-"
-
-
-def _figure(value: float | None, form: str) -> str:
-    """Format a number, with "-" for None."""
-    return "-" if value is None else format(value, form)
+    """Return the cell for a model's predicted over observed positives."""
+    return format_calibration(scores.predicted_over_observed, scores.predicted_over_observed_interval)

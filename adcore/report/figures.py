@@ -7,7 +7,7 @@ from datetime import date
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, DateFormatter
+from matplotlib.dates import DateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adcore.evaluation.metrics import Estimate, VolumePoint
@@ -99,5 +99,6 @@ def format_date_axis(panel: Axes) -> None:
     first, last = panel.get_xlim()
     middle = (first + last) / 2
     panel.set_xlim((middle - 2, middle + 2) if last - first > 1000 or last - first < 4 else (first, last))
-    panel.xaxis.set_major_locator(AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+    # Evenly spaced, where matplotlib's own ticks start again on each month's first day, and overlap there.
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 3, 4, 7, 10]))
     panel.xaxis.set_major_formatter(DateFormatter("%b %d"))  # type: ignore[no-untyped-call]

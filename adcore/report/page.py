@@ -1,7 +1,7 @@
 """Making a night's report and storing it beside its version."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from itertools import islice
 from typing import Any
@@ -14,11 +14,14 @@ from adcore.insight.freshness import loss_by_age, turnover
 from adcore.insight.influence import rank_factors
 from adcore.insight.plots import draw_curves, draw_influence
 from adcore.insight.tables import Tabulator
+from adcore.logs.calendar import days_from
 from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import METRIC_NAMES, Outcome
+from adcore.night.performance import record_performance
 from adcore.night.plan import RunPlan
 from adcore.report import figures
 from adcore.report.rendering import render
+from adcore.store.provenance import HoldoutMetrics
 from adcore.store.records import Manifest, log_day
 from adcore.store.store import report_key
 
@@ -35,26 +38,43 @@ _COLUMNS_SHOWN = 4
 def write_report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
     """Write a run's HTML report to the store, and return the outcome with its `report` and `plots` filled in.
 
-    A failure only adds a note to the outcome. A dry run writes nothing, and an unchanged run keeps its report.
-    An hourly update writes one only if people are to be told of it, in place of any from earlier in its day.
+    It also records how the live versions did. A failure only adds a note to the outcome. A dry run writes nothing, and
+    an unchanged run keeps its report. An hourly update writes one only if people are to be told of it, in place of any
+    from earlier in its day.
     """
-    if plan.is_dry_run or (plan.is_hourly and not outcome.has_news):
+    if plan.is_hourly and not (outcome.has_news or plan.is_dry_run):
         return outcome
+    notes = list(outcome.notes)
+    with _noting_failure(notes, "there is no report"):
+        outcome = _with_report(plan, data, outcome)
+    if not (plan.is_hourly or plan.is_dry_run):
+        with _noting_failure(notes, "the live versions' results aren't recorded"):
+            record_performance(plan, data.sound)
+    return outcome.model_copy(update={"notes": notes})
+
+
+@contextmanager
+def _noting_failure(notes: list[str], what: str) -> Iterator[None]:
+    """Add a note for any error in the body. Bidders may have the model by now, so the night must not look failed."""
+    try:
+        yield
+    except Exception as error:
+        notes.append(f"{what}: {error!r}")
+
+
+def _with_report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
+    """Draw the plots that a run's artifact shows, write its report unless it has or needs none, and add them to it."""
+    shown = dict(_holdout_plots(outcome.holdout) if outcome.holdout else _day_plots(data))
+    if plan.is_dry_run:
+        return outcome.model_copy(update={"plots": list(shown.values())})
     backend = plan.store.backend
     key = report_key(f"{outcome.date}-hourly" if plan.is_hourly else outcome.version or str(outcome.date))
-    try:
-        plots = {}
-        if outcome.status != "unchanged" or not backend.get(key):
-            earlier = filter(
-                None, map(plan.store.manifest, islice(plan.store.trusted_before(plan.date), _RECENT_NIGHTS))
-            )
-            manifests = [manifest for manifest in earlier if manifest.metrics.rows]
-            plots = dict(_plots(plan, data, outcome, manifests))
-            backend.put(key, _render_page(plan, data, outcome, manifests, plots).encode())
-    except Exception as error:  # bidders may have the model by now, so the night must not look failed
-        return outcome.model_copy(update={"notes": [*outcome.notes, f"there is no report: {error!r}"]})
-    shown = [plots[name] for name in (("calibration", "curve") if outcome.holdout else ("rows", "rate")) if plots]
-    return outcome.model_copy(update={"report": f"{plan.store.location}/{key}", "plots": shown})
+    if outcome.status != "unchanged" or not backend.get(key):
+        earlier = filter(None, map(plan.store.manifest, islice(plan.store.trusted_before(plan.date), _RECENT_NIGHTS)))
+        manifests = [manifest for manifest in earlier if manifest.metrics.rows]
+        plots = shown | dict(_other_plots(plan, data, outcome, manifests))
+        backend.put(key, _render_page(plan, data, outcome, manifests, plots).encode())
+    return outcome.model_copy(update={"report": f"{plan.store.location}/{key}", "plots": list(shown.values())})
 
 
 def _render_page(
@@ -77,19 +97,33 @@ def _render_page(
     )
 
 
-def _plots(plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Manifest]) -> Iterator[tuple[str, str]]:
-    """Yield the name and `data:` URL of each plot that the run has the data for."""
+def _day_plots(data: CheckedDays) -> Iterator[tuple[str, str]]:
+    """Yield the name and `data:` URL of the plots of each day's rows and rate."""
     rows = {day.date: float(day.rows) for day in data.extracted}
     rates = {day.date: 100 * day.positives / day.rows for day in data.extracted if day.rows}
     broken = {day.date for day in data.extracted if time_covered(data.review.scopes, day.start, day.stop)}
     yield "rows", figures.as_data_url(lambda panel: figures.draw_days(panel, rows, broken, "rows"), 2.2)
     yield "rate", figures.as_data_url(lambda panel: figures.draw_days(panel, rates, broken, "% positive"), 2.2)
+
+
+def _holdout_plots(holdout: HoldoutMetrics) -> Iterator[tuple[str, str]]:
+    """Yield the plots of the judged model's calibration and of its response rate against volume."""
+    curve, name = [VolumePoint(**dict(point)) for point in holdout.curve], "this run's model, on the holdout"
+    yield "calibration", figures.as_data_url(lambda panel: figures.draw_calibration(panel, {name: curve}))
+    curves = {
+        "observed on the holdout": curve,
+        "predicted by this run's model": [p._replace(rate=p.predicted) for p in curve],
+    }
+    yield "curve", figures.as_data_url(lambda panel: draw_curves(panel, curves))
+
+
+def _other_plots(
+    plan: RunPlan, data: CheckedDays, outcome: Outcome, earlier: list[Manifest]
+) -> Iterator[tuple[str, str]]:
+    """Yield the plots that only the report of a run with a model has."""
     if not (holdout := outcome.holdout):
         return
-    curve = [VolumePoint(**dict(point)) for point in holdout.curve]
-    yield "calibration", figures.as_data_url(lambda panel: figures.draw_calibration(panel, {"on the holdout": curve}))
-    expected = [point._replace(rate=point.predicted) for point in curve]
-    yield "curve", figures.as_data_url(lambda panel: draw_curves(panel, {"observed": curve, "predicted": expected}))
+    yield from _day_plots(data)
     if earlier:
         nights = {log_day(manifest.version): manifest.metrics for manifest in reversed(earlier)} | {
             outcome.date: holdout
@@ -143,9 +177,21 @@ def _version_differences(before: Manifest, after: Manifest) -> Iterator[tuple[st
 
 
 def _day_rows(plan: RunPlan, data: CheckedDays) -> list[dict[str, Any]]:
-    """Return the rows of the report's table of days, newest first, including days with an incident but no logs."""
-    extracted, incidents = {day.date: day for day in data.extracted}, defaultdict[date, list[Incident]](list)
-    for incident in data.review.incident_history:
-        incidents[plan.calendar.day_of(incident.finding.start)].append(incident)
-    dates = sorted({*extracted, *incidents}, reverse=True)
-    return [{"date": day, "logs": extracted.get(day), "incidents": incidents[day]} for day in dates]
+    """Return the rows of the report's table of days, newest first, with every date between even if it has no logs."""
+    extracted, calendar = {day.date: day for day in data.extracted}, plan.calendar
+
+    def of_day(incidents: Iterable[Incident], day: date) -> list[Incident]:
+        return list({each.id: each for each in incidents if calendar.day_of(each.finding.start) == day}.values())
+
+    with_incidents = (calendar.day_of(incident.finding.start) for incident in data.review.incident_history)
+    dates = {*days_from(min(extracted), max(*extracted, *plan.window)), *with_incidents}
+    return [
+        {
+            "date": day,
+            "logs": extracted.get(day),
+            "incidents": of_day(data.review.incident_history, day),
+            "accepted": of_day(data.review.accepted, day),
+            "is_excluded": day in plan.config.train.exclude,
+        }
+        for day in sorted(dates, reverse=True)
+    ]

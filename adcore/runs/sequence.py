@@ -41,7 +41,7 @@ def run_steps(
     """
     with cache_lock(config), runner() as step:
         plan = step("plan", plan_run, config, until, publish, accept, update, scheduled, base)
-        data = extract_and_check(step, plan)
+        data = checked_data(step, plan)
         outcome = _catch_up(step, plan, train_and_publish(step, plan, data), notify)
         outcome = step("report", write_report, plan, data, outcome.model_copy(update={"seconds": step.seconds}))
         if notify:
@@ -50,7 +50,7 @@ def run_steps(
         return outcome
 
 
-def extract_and_check(step: StepRunner, plan: RunPlan) -> CheckedDays:
+def checked_data(step: StepRunner, plan: RunPlan) -> CheckedDays:
     """Extract the run's days and check them, as two steps."""
     return checked_days.extract_and_check(
         plan,

@@ -26,7 +26,7 @@ A step's result depends on its arguments alone, so a retry gives the same model.
 def should_retry(error: object) -> bool:
     """Return whether a step failed because a server didn't answer, or a Dask worker was lost."""
     if is_transient := isinstance(error, UnreachableError):
-        logger.warning("%s; starting the step again", error)
+        logger.warning("%s; the step is tried up to %d times", error, len(RETRY_DELAYS) + 1)
     return is_transient
 
 

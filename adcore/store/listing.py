@@ -1,5 +1,6 @@
 """Listing every version of a model and its state, for `adcore versions`."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
@@ -30,8 +31,8 @@ class Listing(BaseModel):
     versions: list[VersionSummary]
 
 
-def list_versions(store: Store) -> Listing:
-    """Return a summary of every complete version in a store. An unreadable version is listed as corrupt."""
+def list_versions(store: Store, names: Sequence[str] | None = None) -> Listing:
+    """Return a summary of the named versions, or of every complete one. An unreadable version is listed as corrupt."""
     pointer = store.last_pointer()
     live = pointer.version if pointer and store.pointer() else None
 
@@ -54,7 +55,7 @@ def list_versions(store: Store) -> Listing:
         )
 
     with ThreadPoolExecutor(8) as pool:
-        versions = list(pool.map(summarise, store.versions()))
+        versions = list(pool.map(summarise, store.versions() if names is None else names))
     ages = [
         (now() - summary.trained_until).total_seconds()
         for summary in versions

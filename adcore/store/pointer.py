@@ -4,6 +4,8 @@ A rollback pins the pointer: no run moves it until someone resumes.
 """
 
 from collections.abc import Callable, Collection
+from datetime import date
+from itertools import islice
 from typing import Literal, NamedTuple
 from uuid import uuid4
 
@@ -17,6 +19,8 @@ _MAX_HISTORY = 200
 
 More enlarge a file that bidders poll; fewer forget sooner which of a day's versions was live.
 """
+_VERSIONS_SUGGESTED = 5
+"""The versions that an error lists. More clutter it."""
 
 
 class Promotion(NamedTuple):
@@ -66,11 +70,11 @@ def _reason_not_to_promote(pointer: Pointer, manifest: Manifest, tainted: Collec
     if pointer.version == (version := manifest.version):
         return Promotion("unchanged")
     if version in pointer.rolled_back:
-        return Promotion("stored", "this version was rolled back; `adcore rollback --to` can make it live")
+        return Promotion("stored", "this version was rolled back; only a rollback to it can make it live")
     if manifest.base in pointer.rolled_back:
         return Promotion("stored", f"it stems from {manifest.base}, which was rolled back")
     if pointer.pinned:
-        return Promotion("stored", f"a rollback has pinned {pointer.version}; `adcore resume` lifts the pin")
+        return Promotion("stored", f"a rollback has pinned {pointer.version}; a resume lifts the pin")
     if LogTime.of(version) < LogTime.of(pointer.version) and pointer.version not in tainted:
         later = "day" if log_day(version) < log_day(pointer.version) else "time"
         return Promotion("stored", f"the live version, {pointer.version}, is of a later {later}")
@@ -90,18 +94,35 @@ def rollback_target(store: Store, pointer: Pointer) -> str | None:
     return next(store.trusted_before(log_day(pointer.version)), None)
 
 
+def find_target(store: Store, wanted: str) -> str:
+    """Return the version of this name or, given a log day, that day's latest. Raise StoreError if there is none."""
+    versions = store.versions()
+    if wanted in versions:
+        return wanted
+    # A day's version that wasn't rolled back is preferred.
+    of_day = (
+        name for name in [*store.candidates_before(LogTime(date.max)), *reversed(versions)] if name[:10] == wanted
+    )
+    if target := next(filter(store.has_passed, of_day), None):
+        return target
+    latest = ", ".join(islice(store.trusted_before(date.max), _VERSIONS_SUGGESTED)) or "none"
+    raise StoreError(
+        f"{store.location}: {wanted!r} is no version, nor the day of one that passed; the latest: {latest}"
+    )
+
+
 def rollback(store: Store, to: str | None = None) -> Pointer:
-    """Make another version live and pin it, and return the new pointer.
+    """Make another version live and pin it, and return the new pointer. `to` is a version or a log day.
 
     The versions that came after the target are marked as rolled back, and so is the one replaced, unless it is earlier.
     """
     restore(store)
     before = store.live()
-    if not (target := to or rollback_target(store, before)):
+    if not (target := find_target(store, to.strip()) if to and to.strip() else rollback_target(store, before)):
         raise StoreError(f"{store.location}: there is no earlier version to roll back to")
     base, live_base = store.artifact(target).manifest.base, store.base_of(before.version)
     if not store.has_passed(target):
-        raise StoreError(f"{store.location}: {target} was held, so it can't go live; see `adcore run --accept`")
+        raise StoreError(f"{store.location}: {target} was held, so it can't go live until its night is accepted")
     later = {version for version in store.versions() if _came_after(version, target, base)}
     later |= {live_base} if LogTime.of(live_base) >= LogTime.of(base) else set()
 

@@ -38,6 +38,8 @@ class Training(BaseModel, frozen=True):
     """The instant from which rows are new to the version. Where it is absent, `trained_until` says the same."""
     settings: str = ""
     """A digest of the settings that an update can't change."""
+    sql: str | None = None
+    """A digest of the logs.sql that its rows were read through."""
     events: str | None = None
     """A digest of where the label's events were read from."""
     left_out: list[str] = []

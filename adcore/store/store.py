@@ -7,6 +7,7 @@ verdicts/<version>.json     passed, held or accepted
 days/<label>/<day>.json     what the data checks found, and the day's profile for the baseline
 nights/<day>.json           the incidents and holds that a night last showed
 hours/<day>.json            the same for the day's latest hourly update
+performance/<day>.json      how the versions that were live did on the day
 accepts.json                the incidents that were accepted
 reports/<version>.html      the night's report, or <day>.html where it made no version
 uploads/<version>.zip       a version on its way in

@@ -84,7 +84,8 @@ def test_a_broken_day_holds_its_night_and_stays_out_of_the_next(project, case):
     held = project.night(NEWEST)
     assert (held.status, held.version) == ("held", None)
     assert evidence in " ".join(held.reasons)
-    assert all("--accept" in reason and "ccepting" in reason for reason in held.reasons)
+    assert all("ccepting" in reason for reason in held.reasons)
+    assert "run this again with --accept" in "".join(held.summary())
     assert project.store.pointer() is None
 
     following = project.checked(NEWEST + 1)

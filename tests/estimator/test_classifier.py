@@ -61,6 +61,20 @@ def test_weights_are_the_counts_of_an_aggregated_log(tmp_path):
     np.testing.assert_allclose(model.predict_proba(days[0])[:, 1], project.scorer().score_batch(days[0]), 1e-4)
 
 
+def test_without_times_a_weighted_row_is_split_as_its_impressions_would_be():
+    rows = aggregated(0, 200_000, hourly=False).groupby(["ad", "site"], as_index=False)[["click", "impressions"]].sum()
+    rows = pd.concat([rows.assign(n=rows.click, click=1), rows.assign(n=rows.impressions - rows.click, click=0)])
+    model = Classifier(["ad", "site"]).fit(rows, rows.click, rows.n)
+    assert model.conjunctions_ == [("ad", "site")]
+    assert model.holdout_.predicted_over_observed == pytest.approx(1, abs=0.05)
+
+
+def test_a_few_rows_after_midnight_are_not_the_whole_holdout_and_bins_are_categories():
+    rows = pd.concat([*(expanded(aggregated(day, 4000)) for day in range(3)), expanded(aggregated(3, 1500))[:1]])
+    model = Classifier(["ad", "price"], time="ts").fit(rows.assign(price=pd.qcut(rows.price, 4)), rows.click)
+    assert (model.holdout_.rows > 100, "price" in model.l2_) == (True, True)
+
+
 def test_every_kind_of_table_gives_the_same_model_by_its_types():
     rows = X.assign(tags=ROWS.tags.str.split(","), seen=ROWS.ts, site=X.site.astype("category"))
     tables = [rows, pl.from_pandas(rows), pa.Table.from_pandas(rows), pa.table(pl.from_pandas(rows)), dict(rows)]
@@ -114,10 +128,12 @@ def test_the_summary_shows_the_features_and_keeps_their_names_as_text():
         ({"numeric": ["site"]}, (X.assign(site="a"), Y), "input 'site'"),
         ({"time": "ts"}, (X.assign(ts=ROWS.ts.mask(ROWS.index == 3)), Y), "no time in row 3"),
         ({"time": "ts"}, (X.assign(ts=ROWS.ts.mask(ROWS.index == 3, "1970-01-01")), Y), "past the limit"),
+        ({"time": "ts"}, (X.assign(ts=2126030100), Y), "as time since the epoch"),
+        ({}, (pl.from_pandas(X).lazy(), Y), "collect it"),
         ({"max_conjunctions": -1}, (X, Y), "^max_conjunctions: "),
         ({}, (X, X.ad), "Only binary"),
         ({}, (X, Y & False), "1 class"),
-        ({}, (X, Y[:9]), "inconsistent numbers|1 class"),
+        ({}, (X, Y[1:]), "inconsistent numbers"),
         ({}, (X[:20], np.arange(20) < 2), "too little to train on"),
         ({}, (X, Y, np.full(len(Y), 0.5)), "whole numbers"),
     ],

@@ -133,7 +133,7 @@ def test_it_leaves_a_full_night_of_the_same_day_live(project):
     ],
 )
 def test_with_nothing_to_build_on_it_is_refused_or_by_schedule_trains_in_full(project, day, change, reason):
-    with pytest.raises(StoreError, match=f"can't update: .*{reason}.*use `adcore run`"):
+    with pytest.raises(StoreError, match=f"can't update: .*{reason}.*run a full night"):
         project.configure(**change).update(day)
     assert not plan_run(project.config, WORLD.date(day), update=True, scheduled=True).is_update
 

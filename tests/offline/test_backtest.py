@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss
@@ -8,9 +6,7 @@ from adcore.errors import ConfigError, LogError
 from adcore.night.records import accept_incident
 from adcore.offline.backtest import backtest
 from benchmarks.faults import scale_odds
-from tests.support.project import COLUMNS, WORLD, Project, frame, invoke
-
-SMALL = replace(WORLD, rows_per_day=5000)
+from tests.support.project import COLUMNS, SMALL, WORLD, Project, frame, invoke
 
 
 def replayed(project, first, last, **other):
@@ -61,6 +57,28 @@ def test_two_configs_are_compared_and_neither_evicts_the_cache(project, tmp_path
     assert (project.config.cache_folder / "days" / str(WORLD.date(0))).exists()
 
 
+def test_other_logs_never_replace_a_cached_day_whose_logs_have_expired(project):
+    def cached():
+        return {path: path.read_bytes() for path in (project.config.cache_folder / "days").rglob("*") if path.is_file()}
+
+    project.write_days(3, SMALL).night(2)
+    for day in range(3):
+        project.write(day, frame(day, SMALL)[:2000], log="sample").file(day).unlink()
+    before = cached()
+    assert replayed(project, 1, 1).rows == SMALL.rows_per_day
+    assert replayed(project.configure(logs={"path": "sample/date={date}/*"}), 1, 1).rows == 2000
+    assert cached() == before
+
+
+def test_a_new_column_does_not_lose_for_the_days_that_only_the_cache_has(project):
+    project.write_days(6, SMALL).night(3)
+    for day in range(3):
+        project.file(day).unlink()
+    found = replayed(project, 4, 4, features={"categorical": [*COLUMNS, "test_group"]})
+    assert found.better is None
+    assert found.warnings[0].startswith("neither config trains on 2026-03-02, 2026-03-03, 2026-03-04,")
+
+
 def test_a_column_that_only_the_second_configs_sql_makes_is_compared(project):
     sql = "SELECT *, round(true_probability, 1) AS hint FROM logs"
     found = replayed(project.write_days(3), 1, 1, logs={"sql": sql}, features={"categorical": [*COLUMNS, "hint"]})
@@ -76,6 +94,11 @@ def test_a_config_that_filters_rows_is_scored_on_all_of_them(project):
     ("other", "message"),
     [
         ({"logs": {"sql": "SELECT * REPLACE (upper(position) AS position) FROM logs"}}, "read 'position' differently"),
+        (
+            {"logs": {"sql": "SELECT * REPLACE (upper(position) AS position) FROM logs WHERE gender <> 'gen-1'"}},
+            "read 'p",
+        ),
+        ({"logs": {"negative_rate": 0.85}}, "negative_rate"),
         ({"label": {"column": "sale"}}, "differ in their label"),
     ],
 )

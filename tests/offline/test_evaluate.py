@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
+from adcore import memory
 from adcore.offline.evaluate import evaluate
 from adcore.store.pointer import rollback
 from adcore.store.store import POINTER
@@ -151,7 +152,7 @@ def test_rows_that_either_model_cannot_score_are_left_out_of_both(project):
     found, kept = result(project, 1, 2, against="truth"), rows[rows.index % 4 > 0]
     assert_agrees(found.model_dump(), kept.click, kept.ours)
     assert [warning.partition(",")[0] for warning in found.warnings] == [
-        "50% of the rows are from before the first version",
+        "50% of the rows are from before the oldest version",
         "12.5% of the rows have no truth",
     ]
 
@@ -166,7 +167,7 @@ def test_missing_days_and_incidents_are_named(project):
     project.write(4, frame(4).assign(click=0)).night(4)
     found = result(project, 3, 6)
     assert "labels stop" in found.warnings[0]
-    assert "there are no logs for 2026-03-07, 2026-03-08" in found.notes
+    assert "there are no logs for 2026-03-07, 2026-03-08" in found.notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -216,6 +217,36 @@ def test_rows_count_only_once_their_events_have_all_come(tmp_path, events):
     rows = rows[rows.ts <= pd.read_parquet(tmp_path / "events").converted_at.max() - pd.Timedelta(days=WINDOW_DAYS)]
     assert_agrees(found.model_dump(), rows.converted_at.notna(), project.scorer(version).score_batch(rows))
     assert any("hasn't closed" in note for note in found.notes)
+
+
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_expired_events_never_pass_for_negatives(tmp_path, is_cached):
+    world, last = replace(WORLD, rows_per_day=3000), WINDOW_DAYS + 6
+    project = write_conversions(Project(tmp_path), world, last, launch=99).configure(label={"events": "events/*/*"})
+    project.night(WINDOW_DAYS + 1)
+    whole = result(project, 2, 4)
+    for day in range(3):
+        project.file(day, log="events").unlink()
+    if not is_cached:
+        shutil.rmtree(project.config.cache_folder)
+    found = result(project, 2, 4, by="gender")
+    assert found.days[-1].positives == whole.days[-1].positives
+    assert sum(day.rows for day in found.days if day.date == WORLD.date(2)) < 10
+    assert any("2026-03-04" in note and "events" in note for note in found.notes)
+
+
+def test_it_keeps_to_the_memory_budget_and_warns_of_changed_spellings(project, monkeypatch):
+    monkeypatch.setattr(memory, "_budget", memory._Budget())
+    found = result(project.configure(memory={"gigabytes": 1}, logs={"missing": ["pos-1"]}), 4, 4)
+    assert (memory._budget.total, "logs.missing" in found.warnings[0]) == (1e9, True)
+    found = result(project.configure(logs={"missing": None, "sql": "FROM logs WHERE gender <> 'gen-1'"}), 3, 3)
+    assert ["another logs.sql" in found.warnings[0], "fewer rows of 2026-03-05" in found.warnings[1]] == [True] * 2
+
+
+def test_a_rival_that_is_certain_and_wrong_is_warned_of(project):
+    rows = logged(frame(4))
+    found = result(project.write(4, rows.assign(truth=rows.truth.mask(rows.index < 100, 0))), 4, 4, against="truth")
+    assert f"exactly 0 or 1 on {rows.click[:100].sum()} rows" in found.warnings[0]
 
 
 @pytest.mark.slow

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import boto3
 import pytest
+from prefect.runner import Runner
+from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from adcore.errors import StoreError
+from adcore.flows.deployments import deployments_of
 from adcore.store.pointer import rollback
 from adcore.store.pruning import prune
 from adcore.store.store import Store
@@ -36,7 +39,47 @@ def test_a_process_worker_runs_the_night_from_prefect_yaml(project, prefect_serv
         ).json()
         python("prefect", "worker", "start", "--pool", "adcore", "--run-once")
         assert api.get(f"/flow_runs/{run['id']}").json()["state_name"] == "Published"
+        status = api.get("/artifacts/adcore-ctr-status/latest").json()["data"]
+        assert project.scorer().version.replace("-", r"\-") in status
+
+        # What the Compose worker does when it restarts.
+        api.patch("/work_pools/adcore", json={"is_paused": True, "concurrency_limit": 1}).raise_for_status()
+        pause(api, deployment)
+        python("adcore.flows.pool", "adcore")
+        python("prefect", "deploy", "--name", "ctr-nightly", "--no-prompt", "--prefect-file", DEPLOY / "prefect.yaml")
+        pool = api.get("/work_pools/adcore").json()
+        assert (pool["is_paused"], pool["concurrency_limit"], is_paused(api, deployment)) == (True, 1, True)
     assert project.scorer().version.startswith("2026-03-04")
+
+
+@pytest.mark.xdist_group("prefect")
+def test_deploying_again_as_serve_does_keeps_a_pause_and_follows_the_config(project, prefect_server):
+    def deploy(**schedule):
+        config = project.configure(name="paused", schedule=schedule).config
+        with temporary_settings({PREFECT_API_URL: prefect_server}):
+            runner = Runner()
+            for each in deployments_of(project.path, config):
+                runner.add_deployment(each)
+
+    with prefect_api(prefect_server) as api:
+        deploy(update_every="1h")
+        pause(api, nightly := api.get("/deployments/name/adcore-night/paused-nightly").json())
+        deploy(update_every=None, at="05:00")
+        assert is_paused(api, nightly)
+        assert api.get(f"/deployments/{nightly['id']}").json()["schedules"][0]["schedule"]["cron"] == "0 5 * * *"
+        assert api.get("/deployments/name/adcore-hourly/paused-hourly").json()["schedules"] == []
+
+
+def pause(api, deployment):
+    """In both of the ways that the UI has."""
+    path = f"/deployments/{deployment['id']}"
+    api.patch(f"{path}/schedules/{deployment['schedules'][0]['id']}", json={"active": False}).raise_for_status()
+    api.post(f"{path}/pause_deployment").raise_for_status()
+
+
+def is_paused(api, deployment):
+    latest = api.get(f"/deployments/{deployment['id']}").json()
+    return latest["paused"] and not latest["schedules"][0]["active"]
 
 
 def test_each_policy_allows_its_job_and_no_more(project, bucket, monkeypatch):

@@ -12,6 +12,8 @@ from adcore.cluster import connection, shards, worker
 from adcore.errors import AdcoreError, LogError, UnreachableError
 from adcore.fitting.objective import Objective
 from adcore.flows.nightly import night
+from adcore.offline.evaluate import evaluate
+from adcore.runs.sequence import run_steps
 from benchmarks import faults
 from tests.support import servers
 from tests.support.aggregated import aggregated, project_of
@@ -73,6 +75,8 @@ def test_logs_on_s3_give_one_machines_model_and_no_rows_reach_the_driver(project
     assert_same_as_alone(project, outcome := project.night(4, report=True), alone)
     assert outcome.report, outcome.notes
     assert_same_as_alone(project, project.update(5), alone)
+    ours, theirs = (evaluate(each.config, WORLD.date(5), WORLD.date(5), by="position") for each in (project, alone[0]))
+    assert ours.log_loss == pytest.approx(theirs.log_loss, rel=1e-5)
     assert [path.name for path in project.config.cache_folder.rglob("*")] in ([], ["lock"])
 
 
@@ -118,6 +122,30 @@ def test_an_unreachable_cluster_is_named(project, monkeypatch):
     address = f"tcp://127.0.0.1:{servers.free_port()}"
     with pytest.raises(UnreachableError, match=f"no Dask scheduler answers at {address}"):
         project.configure(cluster={"address": address}).night(4)
+
+
+def test_a_worker_that_pauses_in_mid_fit_is_dropped(project, cluster, alone, monkeypatch):
+    def set_limit(limit):
+        """Dask pauses a worker that has used most of its limit."""
+        cluster.client.run(
+            lambda dask_worker: setattr(dask_worker.memory_manager, "memory_limit", limit), workers=[paused]
+        )
+
+    def advance(objective, step):
+        if len(objective.rows) == 4 * RICH.rows_per_day and next(steps) == 2:
+            set_limit(1)
+            servers.eventually(lambda: cluster.client.scheduler_info(-1)["workers"][paused]["status"] == "paused")
+        real(objective, step)
+
+    real, steps, paused = Objective.take_step, count(1), min(cluster.client.nthreads())
+    limit = cluster.client.scheduler_info(-1)["workers"][paused]["memory_limit"]
+    monkeypatch.setattr(Objective, "take_step", advance)
+    monkeypatch.setattr(connection, "PAUSE_SECONDS", 1)
+    try:
+        assert_same_as_alone(project, run_steps(project.config, WORLD.date(4)), alone)
+        assert next(steps) > 2
+    finally:
+        set_limit(limit)
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, monkeypatch, prefect_server):

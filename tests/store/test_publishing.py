@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count, pairwise
 from threading import Barrier, Event
 
+import boto3
 import pytest
+from botocore.awsrequest import AWSResponse
 from botocore.exceptions import ConnectionClosedError
 from botocore.httpsession import URLLib3Session
 
@@ -143,3 +145,30 @@ def test_a_server_that_ignores_a_condition_is_refused_unless_there_is_one_writer
         publish(careless(False), OLD)
     assert not careless(False).versions()
     assert [publish(careless(True), artifact) for artifact in (OLD, NEW)] == ["published"] * 2
+
+
+def test_a_server_that_answers_404_to_deleting_a_missing_key_is_no_trouble(bucket):
+    """As GCS does."""
+
+    def not_found(**_):
+        return AWSResponse("", 404, {}, None), {
+            "Error": {"Code": "NoSuchKey"},
+            "ResponseMetadata": {"HTTPStatusCode": 404},
+        }
+
+    publish(store := Store.open(f"s3://{bucket}", "ctr"), OLD)
+    store.backend._client.meta.events.register("before-call.s3.DeleteObject", not_found)
+    assert publish(store, OLD) == "unchanged"
+
+
+def test_a_bucket_with_object_lock_takes_versions(bucket):
+    client, name = boto3.Session().client("s3"), f"{bucket}-locked"
+    client.create_bucket(Bucket=name, ObjectLockEnabledForBucket=True)
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}}
+    client.put_object_lock_configuration(Bucket=name, ObjectLockConfiguration=lock)
+    store, headers = Store.open(f"s3://{name}", "ctr"), []
+    store.backend._client.meta.events.register(
+        "before-send.s3.PutObject", lambda request, **_: headers.append(request.headers)
+    )
+    assert [publish(store, artifact) for artifact in (OLD, NEW)] == ["published"] * 2
+    assert all("Content-MD5" in each for each in headers)  # AWS demands it of such a bucket, though MinIO doesn't

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -27,6 +28,7 @@ from adcore.store.store import Store
 from adcore.synthetic.exchange import Exchange
 
 WORLD = Exchange(seed=5, rows_per_day=12_000, pairs=0)
+SMALL = replace(WORLD, rows_per_day=5000)
 COLUMNS = ["advertiser", "publisher", "position", "device_type", "ad_size"]
 
 

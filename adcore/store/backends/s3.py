@@ -1,5 +1,7 @@
 """A store on an S3 server."""
 
+import base64
+import hashlib
 import mimetypes
 from datetime import datetime
 from typing import Any
@@ -41,8 +43,7 @@ class S3Backend:
     def put(self, key: str, content: bytes) -> None:
         """Write an object, with the content type that its name suggests."""
         with s3.translate_errors(f"{self.location}/{key}", StoreError):
-            kind = mimetypes.guess_type(key)[0] or "application/octet-stream"
-            self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, ContentType=kind)
+            self._put_object(key, content, ContentType=mimetypes.guess_type(key)[0] or "application/octet-stream")
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> None:
         """Write an object only if it still has this ETag or, given None, doesn't exist.
@@ -58,7 +59,7 @@ class S3Backend:
         try:
             with s3.translate_errors(place, StoreError):
                 try:
-                    self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, **condition)
+                    self._put_object(key, content, **condition)
                 except ClientError as error:
                     if s3.status_of(error) not in _CONDITION_FAILED:
                         raise
@@ -72,7 +73,11 @@ class S3Backend:
     def delete(self, key: str) -> None:
         """Delete an object, if it exists."""
         with s3.translate_errors(f"{self.location}/{key}", StoreError):
-            self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+            try:
+                self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+            except ClientError as error:
+                if s3.status_of(error) != 404:  # GCS says so of a missing key, where S3 says nothing
+                    raise
 
     def list(self, folder: str, after: str = "") -> dict[str, datetime]:
         """Return the keys of the objects under a folder, with their modification times."""
@@ -101,6 +106,11 @@ class S3Backend:
                 f"{self.location}: this server doesn't honour conditional writes, so two publishers could "
                 "overwrite each other; if only one ever runs at a time, set single_writer = true"
             )
+
+    def _put_object(self, key: str, content: bytes, **options: Any) -> None:
+        """Write an object with its MD5, which a bucket with Object Lock demands, and which every server knows."""
+        md5 = base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
+        self._client.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=content, ContentMD5=md5, **options)
 
     def _try_put_if(self, key: str, content: bytes, tag: str | None) -> bool:
         """Try a conditional write, and return whether it took effect."""

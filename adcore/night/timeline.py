@@ -11,6 +11,7 @@ from adcore.compiled import Floats
 from adcore.config.schema import Config
 from adcore.days.day import Day
 from adcore.evaluation.predictions import Predictor
+from adcore.features.inputs import Input
 from adcore.logs.calendar import DAY, MICROSECOND, Calendar, instant
 from adcore.night.schedule import instant_at
 from adcore.rows.shard import Shard
@@ -42,6 +43,11 @@ class Timeline:
         """Return the versions that score rows between two instants, in order."""
         return list(dict.fromkeys(version for *_, version in self.spans(start, stop)))
 
+    def inputs(self, start: int, stop: int) -> list[Input]:
+        """Return the inputs that the factors of the versions between two instants read."""
+        manifests = filter(None, map(self.store.manifest, self.versions(start, stop)))
+        return [Input(each.name, each.kind, each.separator) for manifest in manifests for each in manifest.used_inputs]
+
     def predictor(self, day: Day) -> Predictor:
         """Return a predictor that scores each of a day's rows with its version, and gives NaN where there is none."""
         models = {version: self.store.artifact(version).model() for version in self.versions(day.start, day.stop)}
@@ -61,10 +67,10 @@ class Timeline:
 
 @dataclass(frozen=True)
 class ServedVersions:
-    """The versions that were live over some time, as far as the store knows, and those that stand in elsewhere."""
+    """The versions that were live over some time, as far as the store knows, and the fallbacks for the rest."""
 
     live: Timeline
-    stand_ins: Timeline
+    fallbacks: Timeline
 
     @classmethod
     def of(cls, config: Config, start: int, stop: int) -> "ServedVersions":
@@ -76,18 +82,18 @@ class ServedVersions:
             manifest = store.manifest(version)
             return manifest if manifest and manifest.meaning == config.label.meaning else None
 
-        return cls(_live_timeline(store, usable, start, stop), _stand_ins(config, store, usable, start, stop))
+        return cls(_live_timeline(store, usable, start, stop), _fallbacks(config, store, usable, start, stop))
 
     @property
     def timeline(self) -> Timeline:
-        """The live version for each instant, or else its stand-in."""
-        instants = {*self.live.starts, *self.stand_ins.starts}
+        """The live version for each instant, or else its fallback."""
+        instants = {*self.live.starts, *self.fallbacks.starts}
         return Timeline(
-            self.live.store, {time: self.live.version_at(time) or self.stand_ins.version_at(time) for time in instants}
+            self.live.store, {time: self.live.version_at(time) or self.fallbacks.version_at(time) for time in instants}
         )
 
-    def has_stand_ins(self, day: Day) -> bool:
-        """Return whether a stand-in scores any of a day's time."""
+    def has_fallbacks(self, day: Day) -> bool:
+        """Return whether a fallback scores any of a day's time."""
         return any(not self.live.version_at(first) for first, *_ in self.timeline.spans(day.start, day.stop))
 
 
@@ -100,7 +106,7 @@ def _live_timeline(store: Store, usable: Callable[[str], Manifest | None], start
     return Timeline(store, starts)
 
 
-def _stand_ins(
+def _fallbacks(
     config: Config, store: Store, usable: Callable[[str], Manifest | None], start: int, stop: int
 ) -> Timeline:
     """Return, for each instant, the latest version that passed, wasn't rolled back, and hadn't seen its rows.

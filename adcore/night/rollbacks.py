@@ -1,0 +1,46 @@
+"""Rolling back and resuming, with what people must be told afterwards."""
+
+from typing import NamedTuple
+
+from adcore.config.schema import Config
+from adcore.night.outcome import IncidentSummary
+from adcore.night.records import rollback_incidents
+from adcore.store import pointer
+from adcore.store.store import Store
+
+_MAX_VERSIONS_NAMED = 5
+"""The most versions that a message names. A day of hourly updates would fill it."""
+
+
+class PointerChange(NamedTuple):
+    """What a rollback or a resume did."""
+
+    live: str
+    has_moved: bool
+    marked: list[str]
+    """The versions that it marked as rolled back."""
+    incidents: list[IncidentSummary]
+    """The incidents that keep later models from learning rows that a rollback took back."""
+    message: str
+
+
+def roll_back(config: Config, to: str | None) -> PointerChange:
+    """Make an earlier version live, by default the one before, and pin it."""
+    store = Store.of(config)
+    before = store.last_pointer()
+    after = pointer.rollback(store, to)
+    marked = sorted(set(after.rolled_back) - set(before.rolled_back if before else ()), reverse=True)
+    others = len(marked) - _MAX_VERSIONS_NAMED
+    names = ", ".join(marked[:_MAX_VERSIONS_NAMED]) + f" and {others} more" * (others > 0)
+    message = f"{after.version} is live, and pinned until a resume. Marked as rolled back: {names or 'none'}."
+    return PointerChange(after.version, True, marked, rollback_incidents(config), message)
+
+
+def resume(config: Config) -> PointerChange:
+    """Lift a rollback's pin, if there is one."""
+    store = Store.of(config)
+    was_pinned, live = pointer.resume(store), store.live().version
+    if not was_pinned:
+        return PointerChange(live, False, [], [], f"{live} is live, and nothing was pinned.")
+    message = f"{live} is live, and no longer pinned: the next run that passes replaces it."
+    return PointerChange(live, True, [], rollback_incidents(config), message)

@@ -1,0 +1,77 @@
+"""Runs while Prefect's server answers 503."""
+
+import asyncio
+from collections import Counter
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import httpx
+import pytest
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+
+from adcore.flows.backfill import backfill
+from adcore.hosting.middleware import retrying_when_busy
+from tests.support.project import SMALL, WORLD
+
+
+@contextmanager
+def failing_proxy(server, fails):
+    """It answers 503, and asks for no wait, where `fails` is true of a request's path and its attempt's number."""
+    attempts = Counter()
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            attempts[self.path] += 1
+            reply = httpx.Response(503)
+            if not fails(self.path, attempts[self.path]):
+                address, headers = server.removesuffix("/api") + self.path, {"content-type": "application/json"}
+                reply = httpx.request(self.command, address, content=body, headers=headers, trust_env=False, timeout=60)
+            self.send_response(reply.status_code)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+            self.wfile.write(reply.content)
+
+        do_GET = do_POST = do_PATCH = forward  # noqa: N815
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}/api", attempts
+        proxy.shutdown()
+
+
+@pytest.mark.xdist_group("prefect")
+def test_a_backfill_outlasts_minutes_of_503s_and_needs_no_artifact(project, prefect_server):
+    def fails(path, attempt):
+        # With Prefect's own waits, seven attempts span two minutes.
+        return "/artifacts" in path or ("set_state" in path and attempt <= 7)
+
+    project.write_days(2, SMALL)
+    with failing_proxy(prefect_server, fails) as (address, attempts), temporary_settings({PREFECT_API_URL: address}):
+        [night] = backfill(str(project.path), WORLD.date(1), WORLD.date(1))
+    assert (night.status, night.version) == ("published", project.scorer().version)
+    assert attempts["/api/artifacts/"]
+
+
+@pytest.mark.parametrize(("refusals", "status"), [(2, 200), (99, 503)])
+def test_the_hosted_server_tries_again_when_its_database_is_busy(monkeypatch, refusals, status):
+    async def submit(request):
+        bodies.append(await request.body())
+        return Response(bodies[-1], 503 if len(bodies) <= refusals else 200)
+
+    async def post():
+        app = retrying_when_busy(Starlette(routes=[Route("/", submit, methods=["POST"])]))
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+            return await client.post("http://127.0.0.1/", content=b"a form")
+
+    bodies = []
+    monkeypatch.setattr("adcore.hosting.middleware._BUSY_DELAYS", [0] * 3)
+    reply = asyncio.run(post())
+    assert (reply.status_code, reply.content, set(bodies)) == (status, b"a form", {b"a form"})

@@ -1,0 +1,137 @@
+import json
+import shutil
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from sklearn.metrics import log_loss
+
+from adcore.night.records import accept_incident
+from adcore.status.page import status_page
+from adcore.status.reading import read_status
+from benchmarks import faults
+from tests.support.project import Project, frame
+from tests.support.servers import program
+
+ALERTS = Path(__file__).parents[2] / "deploy/alerts.yaml"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("trained")).write_days(4)
+    project.night(2), project.night(3, report=True)
+    return project
+
+
+@pytest.fixture
+def project(trained, tmp_path, monkeypatch):
+    shutil.copytree(trained.folder, tmp_path, dirs_exist_ok=True)
+    set_clock(monkeypatch, "2026-03-06T09:00")
+    return Project(tmp_path)
+
+
+def set_clock(monkeypatch, time):
+    for module in ("status.reading", "store.listing"):
+        monkeypatch.setattr(f"adcore.{module}.now", lambda: datetime.fromisoformat(time).replace(tzinfo=UTC))
+
+
+def concerns(project):
+    return [concern.kind for concern in read_status(project.config).concerns]
+
+
+def test_it_shows_what_is_live_and_how_the_live_version_did_on_the_next_day(project):
+    before, (first, live), rows = project.stored_files(), project.store.versions(), frame(3)
+    status, predicted = read_status(project.config), project.scorer(first).score_batch(rows)
+    assert (status.headline, status.live, round(status.age_seconds / 3600)) == ("ctr: nothing needs doing.", live, 9)
+    assert [(run.state, run.report) for run in status.runs] == [("live", f"reports/{live}.html"), ("passed", None)]
+    [day] = status.performance
+    assert (day.versions, day.log_loss) == ([first], pytest.approx(log_loss(rows.click, predicted)))
+    inside = rows[day.worst_segments[0].column] == day.worst_segments[0].level
+    assert day.worst_segments[0].predicted_over_observed == pytest.approx(
+        predicted[inside].sum() / rows.click[inside].sum()
+    )
+    assert project.command("status").stdout.startswith("ctr: nothing needs doing.\n")
+    assert project.stored_files() == before
+
+
+def test_a_rollback_by_day_shows_at_once_with_its_pin_and_its_incident(project):
+    first, second = project.store.versions()
+    assert second in project.command("rollback", "--to", "2026-03-09").stderr
+    assert project.json("rollback", "--to", " 2026-03-04 ")["marked"] == [second]
+    status = read_status(project.config)
+    assert (status.live, concerns(project)) == (first, ["pinned", "incident"])
+    assert [each.state for each in status.versions] == ["rolled back", "live, pinned"]
+    project.command("resume"), project.command("accept", status.incidents[0].id)
+    assert concerns(project) == []
+
+
+def test_a_held_night_needs_attention_until_a_later_one_passes(project):
+    project.write(4, frame(4).assign(click=0)).write_days([5]).night(4, report=True)
+    [concern] = read_status(project.config).concerns
+    assert (concern.kind, concern.report) == ("night_held", "reports/2026-03-06.html")
+    assert [action.parameters for action in concern.actions][-1] == {"date": "2026-03-06", "accept": True}
+    project.night(5)
+    assert concerns(project) == []
+
+
+def test_an_incident_that_holds_nothing_needs_attention_until_it_is_accepted(project):
+    hostile = "<script>"
+    for day in range(5):
+        rows = faults.stop_clicks(frame(day), "click", faults.Segment("position", "pos-3")) if day == 4 else frame(day)
+        project.write(day, rows.assign(position=rows.position.replace("pos-3", hostile)))
+    [incident] = project.night(4).incidents
+    page = status_page(status := read_status(project.config), "/v2")
+    assert (status.incidents, concerns(project)) == ([incident], ["incident"])
+    assert (hostile in page, "&lt;script&gt;" in page) == (False, True)
+    accept_incident(project.config, incident.id)
+    assert concerns(project) == []
+
+
+def test_a_live_version_that_is_far_off_needs_attention(project):
+    project.write(4, faults.scale_odds(frame(4), "click", "true_probability", 1.5))
+    assert project.night(4, report=True).status == "published"
+    assert concerns(project) == ["miscalibrated"]
+
+
+def test_runs_that_the_schedule_calls_for_become_overdue(project, monkeypatch):
+    set_clock(monkeypatch, "2026-03-07T11:59")
+    assert concerns(project) == []
+    assert concerns(project.configure(schedule={"update_every": "1h"})) == ["updates_overdue"]
+    set_clock(monkeypatch, "2026-03-07T12:01")
+    assert "the night of 2026-03-06 is overdue" in read_status(project.config).headline
+
+    set_clock(monkeypatch, "2026-03-06T09:00")
+    update = project.write_days([4]).hourly(4, 8)
+    assert (concerns(project), read_status(project.config).runs[0].version) == ([], update.version)
+
+
+def test_an_empty_a_damaged_and_a_released_store_each_have_a_status(project, tmp_path):
+    assert concerns(Project(tmp_path / "empty")) == ["nothing_live"]
+    released = Project(tmp_path / "released").configure(
+        store=str(Path(__file__).parents[1] / "stored/release-0.1.0/models")
+    )
+    assert [run.state for run in read_status(released.config).runs] == ["live", "accepted", "passed", "passed"]
+    (project.folder / "models/ctr/latest.json").write_text("{")
+    result = project.command("status", "--prometheus", tmp_path / "ctr.prom")
+    assert (result.exit_code, "its store can't be read" in result.stdout) == (1, True)
+    assert 'adcore_concerns{kind="unreadable",model="ctr"} 1.0' in (tmp_path / "ctr.prom").read_text()
+
+
+def test_promtool_accepts_the_metrics_and_the_rules_and_a_pin_raises_its_alert(project, tmp_path):
+    def promtool(*arguments, **options):
+        subprocess.run([program("promtool"), *arguments], check=True, **options)
+
+    project.command("rollback"), project.command("status", "--prometheus", path := tmp_path / "ctr.prom")
+    promtool("check", "metrics", input=path.read_bytes())
+    promtool("check", "rules", ALERTS)
+
+    samples = (line.rpartition(" ") for line in path.read_text().splitlines() if not line.startswith("#"))
+    series = [{"series": name, "values": f"{value}+0x800"} for name, _, value in samples if "concerns" in name]
+    firing = {"expr": 'count(ALERTS{alertstate="firing"}) by (alertname)', "eval_time": "13h"}
+    firing["exp_samples"] = [
+        {"labels": f'{{alertname="Adcore{name}"}}', "value": 1} for name in ("StillPinned", "NeedsARuling")
+    ]
+    test = {"rule_files": [str(ALERTS)], "tests": [{"input_series": series, "promql_expr_test": [firing]}]}
+    (tmp_path / "test.json").write_text(json.dumps(test))
+    promtool("test", "rules", tmp_path / "test.json")
