@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, get_args
 from zoneinfo import ZoneInfo
 
+from prefect.client.orchestration import get_client
 from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron, Interval
 from prefect.types.entrypoint import EntrypointType
 
@@ -56,3 +58,19 @@ def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
             tags=[config.name],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
+
+
+def reconciled(deployment: RunnerDeployment) -> RunnerDeployment:
+    """Return a deployment with any pause that an operator gave it, after deleting a schedule that it no longer has.
+
+    Left alone, Prefect's runner would lift the pause, and its server would keep the schedule.
+    """
+    with get_client(sync_client=True) as client:
+        try:
+            existing = client.read_deployment_by_name(deployment.full_name)
+        except ObjectNotFound:
+            return deployment
+        for schedule in existing.schedules:
+            if schedule.slug == deployment.name.rpartition("-")[2] and not deployment.schedules:
+                client.delete_deployment_schedule(existing.id, schedule.id)
+    return deployment.model_copy(update={"paused": existing.paused})

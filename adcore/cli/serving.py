@@ -14,7 +14,7 @@ from prefect.settings import get_current_settings, temporary_settings
 from adcore.cli.connection import check_health
 from adcore.config.schema import Config
 from adcore.errors import AdcoreError, ConfigError
-from adcore.flows.deployments import deployments_of
+from adcore.flows.deployments import deployments_of, reconciled
 from adcore.hosting.process import PAGES_PATH, client_settings, hosted_server, password_for
 from adcore.tasks.artifacts import set_status_page
 
@@ -50,7 +50,7 @@ def serve_models(configs: Mapping[Path, Config], host: str, port: int | None) ->
         # The runner makes a folder of a fixed name there, which another user may own.
         tempfile.tempdir = stack.enter_context(tempfile.TemporaryDirectory(prefix="adcore-serve-"))
         # Left scheduled, the nights missed while this is down run late instead of never.
-        serve(*deployments, pause_on_shutdown=False, print_starting_message=False)
+        serve(*map(reconciled, deployments), pause_on_shutdown=False, print_starting_message=False)
 
 
 def _host_prefect(stack: ExitStack, host: str, port: int, options: Sequence[str]) -> str:

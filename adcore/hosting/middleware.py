@@ -76,7 +76,11 @@ async def _try(app: ASGIApp, scope: Scope, body: bytes, receive: Receive, send: 
         if is_sent:
             await send(message)
 
-    await app(dict(scope), replay, forward)
+    try:
+        await app(dict(scope), replay, forward)
+    except Exception:
+        if is_sent:  # Starlette raises an error again once it has answered for it
+            raise
     return is_sent
 
 

@@ -128,8 +128,8 @@ def _certainty_warnings(column: Input, days: Sequence[Day]) -> Iterator[str]:
 
     if wrong := rows_of(day.shard for day in days).sum(count_wrong):
         yield (
-            f"{column.name} is exactly 0 or 1 on {wrong:,} rows that turned out otherwise. Each adds {-np.log(_EPSILON):.0f} "
-            "to its total loss, which may decide the comparison. If those values mean none, blank them with logs.sql"
+            f"{column.name} is exactly 0 or 1 on {wrong:,} rows that turned out otherwise. Their huge losses may "
+            "decide the comparison, so if such values stand for none, blank them with logs.sql"
         )
 
 

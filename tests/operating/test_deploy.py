@@ -11,7 +11,7 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from adcore.errors import StoreError
-from adcore.flows.deployments import deployments_of
+from adcore.flows.deployments import deployments_of, reconciled
 from adcore.store.pointer import rollback
 from adcore.store.pruning import prune
 from adcore.store.store import Store
@@ -59,7 +59,7 @@ def test_deploying_again_as_serve_does_keeps_a_pause_and_follows_the_config(proj
         with temporary_settings({PREFECT_API_URL: prefect_server}):
             runner = Runner()
             for each in deployments_of(project.path, config):
-                runner.add_deployment(each)
+                runner.add_deployment(reconciled(each))
 
     with prefect_api(prefect_server) as api:
         deploy(update_every="1h")

@@ -64,11 +64,15 @@ def test_a_backfill_outlasts_minutes_of_503s_and_needs_no_artifact(project, pref
 def test_the_hosted_server_tries_again_when_its_database_is_busy(monkeypatch, refusals, status):
     async def submit(request):
         bodies.append(await request.body())
-        return Response(bodies[-1], 503 if len(bodies) <= refusals else 200)
+        if len(bodies) <= refusals:
+            raise TimeoutError
+        return Response(bodies[-1])
 
     async def post():
-        app = retrying_when_busy(Starlette(routes=[Route("/", submit, methods=["POST"])]))
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        as_prefect_does = {Exception: lambda *_: Response(b"a form", 503)}
+        app = Starlette(routes=[Route("/", submit, methods=["POST"])], exception_handlers=as_prefect_does)
+        transport = httpx.ASGITransport(retrying_when_busy(app), raise_app_exceptions=False)
+        async with httpx.AsyncClient(transport=transport) as client:
             return await client.post("http://127.0.0.1/", content=b"a form")
 
     bodies = []

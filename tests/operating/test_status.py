@@ -132,6 +132,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_and_a_pin_raises_its_alert(p
     firing["exp_samples"] = [
         {"labels": f'{{alertname="Adcore{name}"}}', "value": 1} for name in ("StillPinned", "NeedsARuling")
     ]
-    test = {"rule_files": [str(ALERTS)], "tests": [{"input_series": series, "promql_expr_test": [firing]}]}
+    group = {"interval": "1m", "input_series": series, "promql_expr_test": [firing]}
+    test = {"rule_files": [str(ALERTS)], "tests": [group]}
     (tmp_path / "test.json").write_text(json.dumps(test))
     promtool("test", "rules", tmp_path / "test.json")
