@@ -40,8 +40,13 @@ def run_for_result(flow: Callable[..., Any], *arguments: object) -> Any:
     return results[-1] if results else state.result()
 
 
-def _without_tracebacks(record: logging.LogRecord) -> bool:
-    """Filter Prefect's log records: a user's error keeps its one line, and a hold is no exception at all."""
+def _is_worth_showing(record: logging.LogRecord) -> bool:
+    """Filter Prefect's log records: a user's error keeps its one line, and a hold is no exception at all.
+
+    A step that has merely finished needs no line, since the next step's follows.
+    """
+    if record.name == "prefect.task_runs" and record.getMessage() == "Finished in state Completed()":
+        return False
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, AdcoreError):
         record.msg, record.args, record.exc_info = str(error), (), None
@@ -49,4 +54,4 @@ def _without_tracebacks(record: logging.LogRecord) -> bool:
 
 
 for _name in ("prefect.engine", "prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_name).addFilter(_without_tracebacks)
+    logging.getLogger(_name).addFilter(_is_worth_showing)

@@ -53,7 +53,7 @@ def main(
     if descriptor:
         Thread(target=_stop_with_parent, daemon=True).start()
     gc.disable()  # until it has started
-    from prefect.settings import get_current_settings
+    from prefect.settings import PREFECT_UI_STATIC_DIRECTORY, get_current_settings, temporary_settings
 
     settings = get_current_settings()
     if embedded and settings.api.url:
@@ -63,24 +63,19 @@ def main(
         listener = socket.socket(fileno=descriptor) if descriptor else listening_socket(host, port)
     except AdcoreError as error:
         sys.exit(f"error: {error}")
-    if pages_only:
-        app = _pages(models, str(settings.api.url), str(settings.ui_url), password)
-    else:
-        app = retrying_when_busy(_prefect_app(embedded))
-        app = with_pages(app, _pages(models, f"{url_of(host, port)}/api", "/v2", password)) if models else app
-    _Server(uvicorn.Config(same_origin_only(app, is_loopback(host)), log_level="error", lifespan="on")).run([listener])
+    # By default the UI is unpacked into Prefect's own package, which this user may not own.
+    ui_folder = Path(PREFECT_UI_STATIC_DIRECTORY.value() or settings.home / "ui")
+    ui_folder.mkdir(parents=True, exist_ok=True)
+    with temporary_settings({PREFECT_UI_STATIC_DIRECTORY: str(ui_folder)}):
+        if pages_only:
+            app = _pages(models, str(settings.api.url), str(settings.ui_url), password)
+        else:
+            from prefect.server.api.server import create_app
 
-
-def _prefect_app(embedded: bool) -> ASGIApp:
-    """Return Prefect's web app, whose UI is unpacked under Prefect's home unless a setting says where."""
-    from prefect.server.api.server import create_app
-    from prefect.settings import PREFECT_UI_STATIC_DIRECTORY, get_current_settings, temporary_settings
-
-    # By default it goes into Prefect's own package, which this user may not own.
-    folder = Path(PREFECT_UI_STATIC_DIRECTORY.value() or get_current_settings().home / "ui")
-    folder.mkdir(parents=True, exist_ok=True)
-    with temporary_settings({PREFECT_UI_STATIC_DIRECTORY: str(folder)}):
-        return create_app(ephemeral=embedded, final=True)
+            app = retrying_when_busy(create_app(ephemeral=embedded, final=True))
+            app = with_pages(app, _pages(models, f"{url_of(host, port)}/api", "/v2", password)) if models else app
+        app = same_origin_only(app, is_loopback(host))
+        _Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
 
 
 def _pages(models: Sequence[tuple[str, Path]], prefect_api: str, prefect_ui: str, password: str) -> ASGIApp:

@@ -34,7 +34,7 @@ def tables(status: Status) -> Iterator[Table]:
 
 def performance_tables(status: Status) -> Iterator[Table]:
     """Yield the table of how the live versions did on each day, and that of the newest day's worst segments."""
-    calibration = "predicted/observed (95%)"
+    calibration = "predicted / observed (95%)"
     days = [
         [
             str(day.date),
