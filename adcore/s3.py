@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import boto3
 from boto3.exceptions import RetriesExceededError
 from botocore import exceptions
 from botocore.config import Config
+from botocore.session import get_session
 
 from adcore.errors import AdcoreError, UnreachableError
 
@@ -35,7 +37,16 @@ def new_client(attempts: int = 4) -> "S3Client":
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    return boto3.Session().client("s3", config=settings)
+    # A new session reads the keys anew.
+    session = boto3.Session(botocore_session=(core := get_session()))
+    core.register_component("data_loader", _api_descriptions())
+    return session.client("s3", config=settings)
+
+
+@cache
+def _api_descriptions() -> Any:
+    """Return one loader of botocore's API descriptions for all clients. Reading those is most of a client's cost."""
+    return get_session().get_component("data_loader")
 
 
 def list_objects(client: "S3Client", bucket: str, prefix: str, after: str = "") -> Iterator["ObjectTypeDef"]:

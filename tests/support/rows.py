@@ -1,6 +1,7 @@
 """Shards and models made straight from tables."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -67,11 +68,16 @@ def posterior_of(model):
     return Posterior.of(model.weights, precision, np.full_like(precision, 10), 1000, l2)
 
 
+@cache
+def _model_and_vectors(seed, inputs):
+    return (model := random_model(seed, inputs)), make_vectors(model)
+
+
 def artifact_of(day=1, seed=0, inputs=MIXED, digest=None):
-    model, until = (random_model(seed, inputs), datetime(2026, 1, 1, tzinfo=UTC) + day * np.timedelta64(1, "D").item())
+    (model, vectors), until = _model_and_vectors(seed, inputs), datetime(2026, 1, 1, tzinfo=UTC) + timedelta(day)
     version = f"{until.date()}-{seed if digest is None else digest:016x}"
     description = Description(name="ctr", version=version, meaning="made up", trained_until=until)
-    return pack(model, posterior_of(model), description, make_vectors(model))
+    return pack(model, posterior_of(model), description, vectors)
 
 
 def publish(store, artifact, verdict="passed"):
