@@ -3,16 +3,16 @@ groups:
   - name: adcore
     rules:
       - alert: AdcoreNotPublishing
-        expr: adcore_concerns{kind=~"nothing_live|night_overdue|updates_overdue|unreadable"} > 0
+        expr: adcore_concerns{kind=~"unreadable|damaged|nothing_live|not_live|night_overdue|updates_overdue"} > 0
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.model }} isn't getting new versions: {{ $labels.kind }}"
+          summary: "{{ $labels.model }} can't be relied on to reach bidders: {{ $labels.kind }}"
       - alert: AdcoreMiscalibrated
         expr: adcore_concerns{kind="miscalibrated"} > 0
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
-          summary: "The live versions of {{ $labels.model }} were clearly off by over a quarter on the latest day"
+          summary: "The live versions of {{ $labels.model }} have been clearly off by over a quarter for two days"
       - alert: AdcoreNeedsARuling
         expr: adcore_concerns{kind=~"night_held|update_held|incident"} > 0
         for: 15m

@@ -54,17 +54,16 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     settings = load_config(config)
     days = backfill_days(settings, start, end)
     with cache_lock(settings):
-        before = _live_version(settings)
+        before = live_version(settings)
         nights = [_run_night(config, day) for day in days]
         # The live model may have learned from these days. If they are as they were, this finds it unchanged.
         if (live_day := live_day_trained_on(settings, end)) and (
             rebuilt := _run_night(config, live_day)
         ).status != "unchanged":
             nights.append(rebuilt)
-        after = _live_version(settings)
+        after = live_version(settings)
 
-    effect = f"The live model is now {after}, in place of {before or 'none'}." if after != before else ""
-    effect = effect or (f"The live model is still {after}." if after else "No model is live.")
+    effect = effect_on_live(before, after)
     table = Table("Nights", ["night", "status", "version", "reasons"], list(map(Night.cells, nights)), 4)
     artifacts.show_backfill(settings, effect, table)
     artifacts.show_status(settings)
@@ -78,7 +77,14 @@ def backfill(config: str, start: datetime.date, end: datetime.date) -> State[Any
     return final_state(status, message, nights, name)
 
 
-def _live_version(config: Config) -> str | None:
+def effect_on_live(before: str | None, after: str | None) -> str:
+    """Return the sentence that says what a backfill has left live, given the live version before and after it."""
+    if after == before:
+        return f"The live model is still {after}." if after else "No model is live."
+    return f"The live model is now {after}" + f", in place of {before}" * bool(before) + "."
+
+
+def live_version(config: Config) -> str | None:
     """Return the name of the live version, if there is one."""
     return pointer.version if (pointer := Store.of(config).last_pointer()) else None
 

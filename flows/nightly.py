@@ -16,7 +16,7 @@ from adcore.config.schema import Config
 from adcore.flows.scheduling import await_logs, hourly_name, night_name, scheduled_time
 from adcore.flows.states import final_state
 from adcore.logs.cache import cache_lock
-from adcore.night.outcome import Outcome
+from adcore.night.outcome import Outcome, as_sentence
 from adcore.night.readiness import due_update
 from adcore.night.schedule import log_day_for, log_time_for, refuse_unfinished, require_date_for_accept
 from adcore.runs.sequence import run_steps
@@ -93,7 +93,7 @@ def hourly(
         notify = partial(notifications.announce, settings) if publish else None
         outcome = run_steps(settings, time, notify, TaskRunner, publish=publish, accept=accept)
     notifications.forget_failure(settings)
-    return _end(settings, outcome, "hourly")
+    return _end(settings, outcome)
 
 
 def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept: bool, update: bool) -> State[Any]:
@@ -110,18 +110,18 @@ def _run_flow(config: Config, date: datetime.date | None, publish: bool, accept:
     outcome = run_steps(
         config, day, notify, TaskRunner, publish=publish, accept=accept, update=update, scheduled=not date
     )
-    return _end(config, outcome, "update" if update else "nightly")
+    return _end(config, outcome)
 
 
-def _end(config: Config, outcome: Outcome, deployment: str) -> State[Any]:
+def _end(config: Config, outcome: Outcome) -> State[Any]:
     """Show a run's outcome and the model's status in the UI, and return the run's final state."""
     for line in (outcome.headline, *(f"{label}: {fact}" for label, fact in outcome.facts())):
         get_run_logger().info("%s", line)
-    artifacts.show_outcome(config, outcome, deployment)
+    artifacts.show_outcome(config, outcome)
     if not (outcome.is_dry_run or _is_in_backfill()):
         artifacts.show_status(config)
-    hints = (action.instruction(config.name) for action in actions_after(outcome, deployment))
-    message = " ".join([f"{outcome.headline}.", *outcome.reasons, *hints])
+    hints = (action.instruction(config.name) for action in actions_after(outcome))
+    message = " ".join(map(as_sentence, [outcome.headline, *outcome.reasons, *hints]))
     return final_state(outcome.status, message, outcome, outcome.state)
 
 

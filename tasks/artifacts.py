@@ -36,12 +36,12 @@ def set_status_page(model: str, address: str) -> None:
     Variable.set(_key(model, "status-page"), address, overwrite=True)
 
 
-def show_outcome(config: Config, outcome: Outcome, deployment: str) -> None:
-    """Create the artifact of a run of some kind of deployment: its headline, reasons, links, facts and plots."""
+def show_outcome(config: Config, outcome: Outcome) -> None:
+    """Create the artifact of a run: its headline, reasons, links, facts and plots."""
     with reporting("the run's summary"):
         report = outcome.report and outcome.report[outcome.report.rindex("/reports/") + 1 :]
         lines = [f"# {_escape(config.name)} {_escape(outcome.headline)}", *_quoted(outcome.reasons)]
-        lines += _links(config, actions_after(outcome, deployment), report)
+        lines += _links(config, actions_after(outcome), report)
         lines += _list((label, fact) for label, fact in outcome.facts() if label != "reason")
         lines += [f"\n![plot]({plot})" for plot in outcome.plots]
         title = f"The hours up to {outcome.until:%Y-%m-%d %H:%M}" if outcome.until else f"The night of {outcome.date}"

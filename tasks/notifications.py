@@ -24,7 +24,7 @@ def announce(config: Config, outcome: Outcome) -> None:
 
     Hourly updates don't ping, or they would hide a night that never ran.
     """
-    hints = [action.instruction(config.name) for action in actions_after(outcome, "nightly")]
+    hints = [action.instruction(config.name) for action in actions_after(outcome)]
     if outcome.status == "held" and outcome.has_news:
         notify(config, outcome.headline, "\n".join([*outcome.reasons, *outcome.warnings, *hints]))
     elif outcome.has_news:

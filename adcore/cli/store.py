@@ -32,7 +32,11 @@ def _open_store(path: Path) -> "Store":
 
 @command
 @config_argument
-@click.option("--prometheus", type=PATH, metavar="FILE", help="Also write the figures for a textfile collector.")
+@click.option(
+    "--prometheus",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the figures for a textfile collector.",
+)
 def status(config: Path, prometheus: Path | None) -> Result:
     """Show what is live, how it is doing, and whether anything needs doing."""
     settings = read_config(config)

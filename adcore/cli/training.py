@@ -83,15 +83,16 @@ def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
     """
     from adcore.night.schedule import backfill_days
 
-    backfill_days(read_config(config), start, end)
+    backfill_days(settings := read_config(config), start, end)
     with _prefect_session(config):
         from adcore.flows import backfill as flows
         from adcore.flows.states import run_for_result
 
+        before = flows.live_version(settings)
         nights: list[flows.Night] = run_for_result(flows.backfill, str(config.absolute()), start, end)
     statuses = {night.status for night in nights}
     lines = format_table(("night", "status", "version", "reasons"), [night.cells() for night in nights], text_columns=4)
-    lines += [f"the live model was replaced by {night.version}" for night in nights if night.status == "published"][-1:]
+    lines.append(flows.effect_on_live(before, flows.live_version(settings)))
     document = {"nights": [night.model_dump(mode="json") for night in nights]}
     return Result(document, lines, 1 if "failed" in statuses else HELD if "held" in statuses else 0)
 

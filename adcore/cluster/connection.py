@@ -76,7 +76,8 @@ class Connection:
 
     def stalled_workers(self) -> dict[str, bool]:
         """Return, by address, whether each worker is stalled: paused for lack of memory, with no call still running."""
-        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        # Unlike `scheduler_info`, this fails if the scheduler doesn't answer.
+        workers = self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"]
         return {
             address: about["status"] == "paused" and not about["metrics"].get("task_counts", {}).get("executing")
             for address, about in workers.items()

@@ -97,6 +97,8 @@ class DaskCluster:
                 stalled = self._connection.stalled_workers()
             if not (running := [address for address in names if not stalled.get(address, True)]):
                 raise UnreachableError(f"every Dask worker at {self._connection.address} has paused for lack of memory")
+            if paused := sorted(names.keys() - set(running)):
+                logger.warning("leaving out the paused workers at %s, and their cached days", ", ".join(paused))
             self._connection.workers = sorted(running, key=names.get)
             logger.info("working on %d Dask workers", len(running))
         return self._connection.workers

@@ -66,9 +66,7 @@ class DayBuilder:
         if cached.status != "absent" or not plan.own:
             return cached
         plan.logs.refuse_faults(plan.day.date, plan.day.date)
-        # A copy with other columns knows of the same events.
-        copies = (day for settings in self.folder.parent.glob("*/") for day in stored_days(settings).values() if day)
-        plan = plan.allowing_for_expired_events(list(copies))
+        plan = plan.allowing_for_expired_events([day for day in stored_days(self.folder).values() if day])
         with self.cache.database(plan.logs.schema.inputs.timezone) as database:
             day = extract_day(database, plan, self.negative_rate, self.folder, self.cache)
         _verified[self.id] = day.folder

@@ -56,6 +56,8 @@ class Extraction:
     """The dates left out of `days`, because their cached copies are damaged and their logs have expired."""
     missing_events: list[date] = field(default_factory=list)
     """The dates whose partition of the events is missing."""
+    before_events: list[date] = field(default_factory=list)
+    """For an evaluation, the dates that begin before the oldest event, so that some of theirs may have expired."""
     event_matches: EventMatches | None = None
     delays: DelayDistribution | None = None
     """The distribution of events' delays, measured on the window's closed days."""
@@ -227,7 +229,7 @@ class _Extractor:
         if dates and events and not events.files and not extraction.expired:
             raise events.no_logs_error(last)
         if events:
-            extraction.missing_events = [day.date for day in extraction.days if _may_have_lost_events(day, events)]
+            extraction.before_events = [day.date for day in extraction.days if _may_have_lost_events(day, events)]
         return extraction
 
     @cached_property

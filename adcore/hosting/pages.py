@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from starlette.applications import Starlette
@@ -19,10 +20,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from adcore.config.loading import load_config
 from adcore.config.schema import Config
-from adcore.errors import AdcoreError
+from adcore.errors import AdcoreError, ConfigError
 from adcore.hosting.process import PAGES_PATH
-from adcore.report.rendering import render
 from adcore.store.store import Store, report_key
+
+if TYPE_CHECKING:
+    from adcore.status.status import Status
 
 _HEADERS = {
     # A report comes from the store, and shares its origin with Prefect's UI, which keeps the password.
@@ -55,23 +58,23 @@ class Pages:
 
     def index(self, _: Request) -> Response:
         """Show each model's headline, with a link to its page."""
-        from adcore.status.reading import read_status
+        from adcore.report.rendering import render
 
-        statuses = [read_status(self._config(name)) for name in self.configs]
+        statuses = list(map(self._status, self.configs))
         return HTMLResponse(render("models.html", title="adcore", statuses=statuses), headers=_HEADERS)
 
     def metrics(self, _: Request) -> Response:
         """Give every model's metrics to Prometheus."""
-        from adcore.status import metrics, reading
+        from adcore.status import metrics
 
-        statuses = (reading.read_status(self._config(name)) for name in self.configs)
+        statuses = map(self._status, self.configs)
         return Response(metrics.exposition(statuses), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     def status(self, request: Request) -> Response:
         """Show a model's status."""
-        from adcore.status import page, reading
+        from adcore.status import page
 
-        status = reading.read_status(self._config(request.path_params["model"]))
+        status = self._status(request.path_params["model"])
         return HTMLResponse(page.status_page(status, self.prefect_ui), headers=_HEADERS)
 
     def report(self, request: Request) -> Response:
@@ -97,6 +100,15 @@ class Pages:
             raise HTTPException(400, "The parameters aren't a JSON object.") from None
         query = urlencode({"parameters": json.dumps(given | deployments[0].parameters)})
         return RedirectResponse(f"{self.prefect_ui}/deployments/deployment/{deployments[0].id}/run?{query}")
+
+    def _status(self, model: str) -> "Status":
+        """Return a model's status. A fault in its config is a status too, so that the other models' still show."""
+        from adcore.status.reading import read_status, unreadable
+
+        try:
+            return read_status(self._config(model))
+        except ConfigError as error:
+            return unreadable(model, "config", error)
 
     def _config(self, model: str) -> Config:
         """Return a model's config as its file now has it, or raise for a 404 if no such model is served."""

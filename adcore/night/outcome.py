@@ -124,6 +124,7 @@ class Outcome(BaseModel):
     plots: list[str] = Field(default=[], exclude=True)
     obstacle: str = Field(default="", exclude=True)
     """The one of the `reasons` for which a version that passed was only stored."""
+    is_update: bool = Field(default=False, exclude=True)
     is_dry_run: bool = Field(default=False, exclude=True)
     can_be_accepted: bool = Field(default=False, exclude=True)
     """Whether running it again with an accept would overrule all that held it."""
@@ -222,6 +223,11 @@ class Outcome(BaseModel):
                 yield "incumbent", f"not compared: {why}"
             case AgainstIncumbent(difference=(low, high), version=version):
                 yield "incumbent", f"log loss differs by {low:+.5f} to {high:+.5f} from that of {version}"
+
+
+def as_sentence(text: str) -> str:
+    """Return a reason or a warning with a capital and a full stop, so that several don't run together."""
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
 
 
 def describe_metrics(metrics: HoldoutMetrics) -> str:

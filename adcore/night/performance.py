@@ -59,6 +59,8 @@ class DayPerformance(Record):
     stop: int
     """The instant up to which the day's rows had their labels."""
     versions: list[str]
+    were_live: bool
+    """False if some rows have no live version on record, and went to the latest that hadn't seen them."""
     log_loss: float
     gain: float | None
     """The share by which the log loss is below that of the rows' own rate."""
@@ -87,7 +89,8 @@ def recent_performance(store: Store, days: int) -> list[DayPerformance]:
 
 def _measure(plan: RunPlan, day: Day, shard: Shard) -> DayPerformance | None:
     """Return how the live versions did on a day's rows, or None if none was live or one reads a column that is gone."""
-    timeline = ServedVersions.of(plan.config, day.start, day.stop).timeline
+    served = ServedVersions.of(plan.config, day.start, day.stop)
+    timeline = served.timeline
     versions = timeline.versions(day.start, day.stop)
     if not versions or not set(timeline.inputs(day.start, day.stop)) <= set(plan.inputs.columns):
         return None
@@ -103,6 +106,7 @@ def _measure(plan: RunPlan, day: Day, shard: Shard) -> DayPerformance | None:
         date=day.date,
         stop=day.stop,
         versions=versions,
+        were_live=not served.has_fallbacks(day),
         log_loss=metrics.log_loss,
         gain=metrics.gain["log_loss"],
         overall=Calibration.of(overall),

@@ -33,6 +33,7 @@ class NightRecord(Record):
     format_version: int = FORMAT_VERSION
     minute: int = WHOLE_DAY
     """The minute of the run's log time."""
+    is_update: bool = False
     incidents: list[Incident] = []
     """All the incidents in the night's window."""
     holding: list[str] = []
@@ -57,9 +58,9 @@ class NightRecord(Record):
 
     @property
     def can_be_accepted(self) -> bool:
-        """Whether the night was held, and only by what an accept can overrule."""
+        """Whether the night was held, and only by what an accept can mend, as it can't a day without logs."""
         findings = [*self.findings, *(incident.finding for incident in self.blocking)]
-        return self.is_held and all(finding.can_be_accepted for finding in findings)
+        return self.is_held and all(finding.can_be_accepted and finding.check != "missing" for finding in findings)
 
     def accepts(self) -> list[Accept]:
         """Return a new accept, by the current user, for each incident that held the night."""

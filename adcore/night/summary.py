@@ -34,6 +34,7 @@ def summarise(
         holding=holding,
         findings=list(holds),
         notices=[*notices, *hold_keys],
+        is_update=plan.is_update,
         minute=plan.time.minute,
     )
     write_night_record(plan.store, plan.time, shown)
@@ -53,6 +54,7 @@ def summarise(
         status="held",
         date=plan.date,
         until=plan.calendar.local(plan.until) if plan.until else None,
+        is_update=plan.is_update,
         is_dry_run=plan.is_dry_run,
         can_be_accepted=shown.can_be_accepted and not plan.is_dry_run,
         is_new_hold=not (plan.is_hourly and known.issuperset([*holding, *hold_keys])),

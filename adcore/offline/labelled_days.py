@@ -34,7 +34,7 @@ class LabelledDays:
         extraction = extract_closed(config, first, last, inputs)
         notes = list(_notes(config, days_from(first, last), extraction))
         if not (
-            days := [day for day in extraction.days if day.stored_rows and day.date not in extraction.missing_events]
+            days := [day for day in extraction.days if day.stored_rows and day.date not in extraction.before_events]
         ):
             raise LogError(f"no row from {first} to {last} has a label to go by: {'; '.join(notes)}")
         return cls(config, days, notes)
@@ -65,8 +65,8 @@ def _notes(config: Config, wanted: list[date], extraction: Extraction) -> Iterat
         yield f"rows of {listed(in_gaps)} are left out, since events are missing from their windows"
     if excluded := [day for day in wanted if day in config.train.exclude]:
         yield f"train.exclude leaves out {listed(excluded)}"
-    if extraction.missing_events:
-        yield f"rows of {listed(extraction.missing_events)} are left out, since the events may not reach back so far"
+    if extraction.before_events:
+        yield f"rows of {listed(extraction.before_events)} are left out, since the events may not reach back so far"
     if extraction.damaged:
         yield f"the logs of {listed(extraction.damaged)} have expired, and their cached copies are damaged"
     if missing := sorted(set(extraction.dates) - {*extraction.damaged, *(day.date for day in days)}):

@@ -1,4 +1,4 @@
-"""A scratch copy of a model's cache, so that offline work can use its days and never replace or lock them.
+"""A scratch copy of a model's cache, so that offline work can use its days and never replace one.
 
 A cached day may be the only copy of logs that have expired, and extraction deletes the copies that it supersedes.
 """

@@ -49,17 +49,13 @@ def days_to_exclude(configs: Sequence[Config], first: date, last: date) -> list[
         return []
     start = min(first - config.train.days * DAY - (config.label.window.days + 1) * DAY for config in configs)
     extractions = [extract_closed(config, start, last, configured_inputs(config)) for config in configs]
-    expired = {day for extraction in extractions for day in extraction.expired}
-    ours, theirs = ({day.date: day for day in extraction.days} for extraction in extractions)
-
-    def has_own_rows(day: date) -> bool:
-        return day not in ours or day not in theirs or ours[day].rows != theirs[day].rows
-
-    def has_own_gaps(day: date) -> bool:
-        return day in ours and day in theirs and ours[day].gaps != theirs[day].gaps
-
-    dates = sorted({*ours, *theirs})
-    return [day for day in dates if (day in expired and has_own_rows(day)) or has_own_gaps(day)]
+    days = [{day.date: (day.rows, day.positives) for day in extraction.days} for extraction in extractions]
+    affected = {
+        day
+        for extraction in extractions
+        for day in (*extraction.expired, *extraction.before_events, *(day.date for day in extraction.days if day.gaps))
+    }
+    return sorted(day for day in affected if days[0].get(day) != days[1].get(day))
 
 
 def log_settings(config: Config) -> tuple[object, ...]:

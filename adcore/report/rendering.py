@@ -2,6 +2,8 @@
 
 import jinja2
 
+from adcore.night.outcome import as_sentence
+
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.PackageLoader("adcore.report", "."),
     autoescape=True,
@@ -9,6 +11,7 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_ENVIRONMENT.filters["sentence"] = as_sentence
 
 
 def render(template: str, **values: object) -> str:

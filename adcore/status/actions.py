@@ -1,7 +1,7 @@
 """What an operator can do about a model, each as a run of one of its Prefect deployments."""
 
 import json
-from datetime import date
+from datetime import date, datetime
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -35,25 +35,21 @@ def accept_incident_action(incident: str) -> Action:
     return Action(f"accept incident {incident}", "accept", {"incident": incident})
 
 
-def rerun_action(day: date, kind: str = "nightly") -> Action:
-    """Return the action that runs a day's night or update again."""
-    return Action("run it again", kind, {"date": str(day)})
-
-
-def accept_run_action(day: date, until: str | None = None, kind: str = "nightly") -> Action:
-    """Return the action that overrules what held a day's night or update, or an hourly update up to a time."""
-    if until:
-        return Action("accept it", "hourly", {"until": until, "accept": True})
-    return Action("accept it", kind, {"date": str(day), "accept": True})
+def rerun_action(day: date, until: datetime | None = None, is_update: bool = False, accept: bool = False) -> Action:
+    """Return the action that runs a night, a day's update or an hourly one again, perhaps to overrule what held it."""
+    kind = "hourly" if until else "update" if is_update else "nightly"
+    when: dict[str, str | bool] = {"until": until.isoformat()} if until else {"date": str(day)}
+    return Action("accept it", kind, when | {"accept": True}) if accept else Action("run it again", kind, when)
 
 
 def rollback_action(version: str) -> Action:
     """Return the action that makes a version live."""
-    return Action("roll back to this", "rollback", {"to": version})
+    return Action("roll back", "rollback", {"to": version})
 
 
-def actions_after(outcome: Outcome, kind: str) -> list[Action]:
-    """Return the accepts that a run's outcome calls for, given the kind of deployment that it was a run of."""
-    until = outcome.until.isoformat() if outcome.until else None
-    of_hold = [accept_run_action(outcome.date, until, kind)] * (outcome.status == "held" and outcome.can_be_accepted)
-    return [*of_hold, *(accept_incident_action(incident.id) for incident in outcome.incidents_to_accept)]
+def actions_after(outcome: Outcome) -> list[Action]:
+    """Return the accepts that a run's outcome calls for."""
+    actions = [accept_incident_action(incident.id) for incident in outcome.incidents_to_accept]
+    if outcome.status == "held" and outcome.can_be_accepted:
+        actions.insert(0, rerun_action(outcome.date, outcome.until, outcome.is_update, accept=True))
+    return actions

@@ -7,7 +7,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from adcore.files import atomic_write
-from adcore.status.reading import ConcernKind, Status
+from adcore.status.status import ConcernKind, Status
 
 
 def exposition(statuses: Iterable[Status]) -> bytes:

@@ -3,12 +3,11 @@
 from adcore.report.rendering import render
 from adcore.status import actions, text
 from adcore.status.actions import Action
-from adcore.status.reading import Status
+from adcore.status.status import Status
 
 _ALWAYS_POSSIBLE = [
     Action("run a night", "nightly", {}),
     Action("backfill", "backfill", {}),
-    Action("roll back", "rollback", {}),
 ]
 
 
@@ -20,7 +19,8 @@ def status_page(status: Status, prefect_ui: str) -> str:
         status=status,
         facts=list(text.live_facts(status)),
         performance=list(text.performance_tables(status)),
-        always_possible=_ALWAYS_POSSIBLE,
+        always_possible=_ALWAYS_POSSIBLE + [Action("roll back", "rollback", {})] * (len(status.versions) > 1),
+        accept_incident_action=actions.accept_incident_action,
         rollback_action=actions.rollback_action,
         prefect_ui=prefect_ui,
     )

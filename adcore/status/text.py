@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from adcore.status.reading import Status
+from adcore.status.status import Status
 from adcore.tables import Table, format_calibration, format_number
 
 
@@ -14,7 +14,8 @@ def live_facts(status: Status) -> Iterator[tuple[str, str]]:
         hours = status.age_seconds / 3600
         age = f"{hours:.1f} hours" if hours < 72 else f"{hours / 24:.0f} days"
         yield "age", f"{age}: its newest row is from {status.trained_until:%Y-%m-%d %H:%M}"
-    yield "store", status.store
+    if status.store:
+        yield "store", status.store
 
 
 def facts(status: Status) -> Iterator[tuple[str, str]]:
@@ -24,8 +25,10 @@ def facts(status: Status) -> Iterator[tuple[str, str]]:
 
 
 def tables(status: Status) -> Iterator[Table]:
-    """Yield the tables of the live versions' results, the recent runs and the versions, where there are any."""
+    """Yield the tables of the live versions' results, closed incidents, recent runs and the versions, where there are any."""
     yield from performance_tables(status)
+    if closed := [[each.id, each.evidence] for each in status.closed_incidents]:
+        yield Table("Closed incidents, whose rows are still left out", ["incident", "evidence"], closed, 2)
     if runs := [[run.when, run.state, run.version or "", run.report or ""] for run in status.runs]:
         yield Table("Recent runs", ["logs up to", "state", "version", "report"], runs, 4)
     if versions := [[each.version, each.state, format_number(each.log_loss, ".5f")] for each in status.versions]:
@@ -37,7 +40,7 @@ def performance_tables(status: Status) -> Iterator[Table]:
     calibration = "predicted / observed (95%)"
     days = [
         [
-            str(day.date),
+            str(day.date) + " *" * (not day.were_live),
             f"{day.overall.positives:,}",
             format_calibration(day.overall.predicted_over_observed, day.overall.interval),
             format_number(day.log_loss, ".5f"),
@@ -48,7 +51,8 @@ def performance_tables(status: Status) -> Iterator[Table]:
     if not days:
         return
     header = ["day", "positives", calibration, "log loss", "gain over a constant"]
-    yield Table("How the live versions did on the rows that came after them", header, days)
+    starred = "" if all(day.were_live for day in status.performance) else " (* or those that could have been live)"
+    yield Table(f"How the live versions did on the rows that came after them{starred}", header, days)
     newest = status.performance[0]
     segments = [
         [

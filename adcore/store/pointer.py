@@ -95,7 +95,7 @@ def rollback_target(store: Store, pointer: Pointer) -> str | None:
 
 
 def find_target(store: Store, wanted: str) -> str:
-    """Return the version of this name or, given a log day, that day's latest. Raise StoreError if there is none."""
+    """Return the version of this name or, given a log day, that day's last to be live. Raise if there is none."""
     versions = store.versions()
     if wanted in versions:
         return wanted

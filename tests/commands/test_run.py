@@ -135,3 +135,8 @@ def test_a_terminal_gets_progress_bars(project):
     in_a_terminal = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *command]
     shown = subprocess.check_output(in_a_terminal, stdin=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"})
     assert "━" in shown.decode()
+
+
+def test_a_day_that_is_not_over_is_refused(project):
+    result = project.command("run", "--date", "2098-01-01")
+    assert (result.exit_code, "in the future" in result.stderr) == (2, True)

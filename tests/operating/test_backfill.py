@@ -8,7 +8,7 @@ import pytest
 
 from adcore.store.records import log_day
 from tests.support.project import WORLD, Project, adcore, frame
-from tests.support.servers import eventually
+from tests.support.servers import eventually, prefect_api
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("prefect")]
 
@@ -69,4 +69,7 @@ def test_a_backfill_of_corrected_logs_ends_by_rebuilding_the_live_model(project,
         ("2026-03-07", "published"),
     ]
     assert project.scorer().version != before
+    with prefect_api(prefect_server) as api:
+        summary = api.get("/artifacts/adcore-ctr-backfill/latest").json()["data"].replace("\\", "")
+    assert f"is now {project.scorer().version}, in place of {before}" in summary
     assert log_day(project.scorer().version) == WORLD.date(5)

@@ -44,6 +44,12 @@ def test_a_report_stands_alone_leads_with_the_verdict_and_keeps_names_as_text(pr
     assert "<script" not in page
 
 
+def test_a_dry_run_has_its_plots_and_is_not_called_stored(project):
+    outcome = project.write_days(2).night(1, report=True, publish=False)
+    assert (outcome.status, outcome.headline, len(outcome.plots)) == ("stored", "2026-03-03: not published", 2)
+    assert not project.stored_files()
+
+
 def test_the_incumbent_is_shown_on_the_same_rows_as_the_nights_model(project):
     """The newest day has more clicks and so a higher loss. By its own holdout the incumbent would look far better."""
     rows = scale_odds(frame(4), "click", "true_probability", 1.3)

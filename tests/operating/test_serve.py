@@ -189,7 +189,7 @@ def test_an_operator_goes_from_a_held_run_to_its_report_accepts_it_and_rolls_bac
     expect(page.get_by_text("Accepted: ").first).to_be_visible()
     assert_fits_a_phone(page)
     page.go_back()
-    page.get_by_role("row").filter(has_text=before).get_by_role("link", name="roll back to this").click()
+    page.get_by_role("row").filter(has_text=before).get_by_role("link", name="go back").click()
     run = ended(served, submit(page))
     assert run["name"] == f"sale rollback to {before}"
     assert f"{before} is live, and pinned until a resume. Marked as rolled back: {accepted}" in run["state"]["message"]

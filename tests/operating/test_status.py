@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from sklearn.metrics import log_loss
 
+from adcore.hosting.pages import Pages
+from adcore.night.performance import Calibration
 from adcore.night.records import accept_incident
 from adcore.status.page import status_page
 from adcore.status.reading import read_status
@@ -67,10 +69,10 @@ def test_a_rollback_by_day_shows_at_once_with_its_pin_and_its_incident(project):
 
 
 def test_a_held_night_needs_attention_until_a_later_one_passes(project):
-    project.write(4, frame(4).assign(click=0)).write_days([5]).night(4, report=True)
+    project.write(4, frame(4).assign(click=0)).write_days([5]).update(4, report=True)
     [concern] = read_status(project.config).concerns
     assert (concern.kind, concern.report) == ("night_held", "reports/2026-03-06.html")
-    assert [action.parameters for action in concern.actions][-1] == {"date": "2026-03-06", "accept": True}
+    assert concern.actions[-1][1:] == ("update", {"date": "2026-03-06", "accept": True})
     project.night(5)
     assert concerns(project) == []
 
@@ -88,10 +90,37 @@ def test_an_incident_that_holds_nothing_needs_attention_until_it_is_accepted(pro
     assert concerns(project) == []
 
 
-def test_a_live_version_that_is_far_off_needs_attention(project):
-    project.write(4, faults.scale_odds(frame(4), "click", "true_probability", 1.5))
-    assert project.night(4, report=True).status == "published"
-    assert concerns(project) == ["miscalibrated"]
+def test_predictions_that_are_far_off_for_two_days_need_attention(project):
+    def store(day, ratio):
+        overall = Calibration(positives=1000, predicted_over_observed=ratio, interval=(ratio - 0.1, ratio + 0.1))
+        record = measured.model_copy(update={"date": WORLD.date(day), "overall": overall})
+        project.store.backend.put(f"performance/{record.date}.json", record.encoded())
+        return concerns(project)
+
+    [measured] = read_status(project.config).performance
+    assert [store(3, 1.5), store(2, 0.5), store(2, 1.3), store(2, 1.4)] == [[], [], [], ["miscalibrated"]]
+
+
+def test_a_night_that_passed_under_a_pin_needs_running_again(project):
+    project.command("rollback"), project.write_days([4]).night(4), project.command("resume")
+    assert "not_live" in concerns(project)
+    project.night(4)
+    status = read_status(project.config)
+    assert (status.concerns, [each.check for each in status.closed_incidents]) == ([], ["rollback"])
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "weights.safetensors", "../../performance/2026-03-05.json"])
+def test_damage_needs_attention_and_leaves_the_versions_listed(project, name):
+    assert concerns(project) == []
+    (project.folder / "models/ctr/versions" / project.scorer().version / name).write_text("{")
+    assert (concerns(project), len(read_status(project.config).versions)) == (["damaged"], 2)
+
+
+def test_one_wrong_config_leaves_the_other_models_metrics(project, tmp_path):
+    pages = Pages({"ctr": project.path, "other": tmp_path / "none.toml"}, "", "", "")
+    metrics = pages.metrics(None).body.decode()
+    assert 'adcore_concerns{kind="unreadable",model="other"} 1.0' in metrics
+    assert 'adcore_live_age_seconds{model="ctr"}' in metrics
 
 
 def test_runs_that_the_schedule_calls_for_become_overdue(project, monkeypatch):

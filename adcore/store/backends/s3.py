@@ -76,7 +76,7 @@ class S3Backend:
             try:
                 self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
             except ClientError as error:
-                if s3.status_of(error) != 404:  # GCS says so of a missing key, where S3 says nothing
+                if error.response["Error"].get("Code") not in ("NoSuchKey", "404"):  # GCS's answer; S3 says nothing
                     raise
 
     def list(self, folder: str, after: str = "") -> dict[str, datetime]:
