@@ -25,7 +25,7 @@ def facts(status: Status) -> Iterator[tuple[str, str]]:
 
 
 def tables(status: Status) -> Iterator[Table]:
-    """Yield the tables of the live versions' results, closed incidents, recent runs and the versions, where there are any."""
+    """Yield the tables of the live versions' results, closed incidents, recent runs and versions, if any."""
     yield from performance_tables(status)
     if closed := [[each.id, each.evidence] for each in status.closed_incidents]:
         yield Table("Closed incidents, whose rows are still left out", ["incident", "evidence"], closed, 2)

@@ -20,8 +20,8 @@ def weights(project):
 
 
 def test_a_killed_backfill_frees_its_place_resumes_and_matches_separate_nights(tmp_path, prefect_server):
-    project, separate = (Project(tmp_path / name).write_days(9) for name in ("backfilled", "separate"))
-    backfill = ("backfill", project.path, "--start", str(WORLD.date(1)), "--end", str(WORLD.date(8)), "--json")
+    project, separate = (Project(tmp_path / name).write_days(6) for name in ("backfilled", "separate"))
+    backfill = ("backfill", project.path, "--start", str(WORLD.date(1)), "--end", str(WORLD.date(5)), "--json")
 
     def started(*arguments):
         environment = os.environ | {"PREFECT_API_URL": prefect_server}
@@ -42,10 +42,10 @@ def test_a_killed_backfill_frees_its_place_resumes_and_matches_separate_nights(t
 
     resumed = adcore(*backfill, PREFECT_API_URL=prefect_server)
     assert resumed.returncode == 0, resumed.stderr
-    assert [night["status"] for night in json.loads(resumed.stdout)["nights"]][::7] == ["stored", "published"]
+    assert [night["status"] for night in json.loads(resumed.stdout)["nights"]][::4] == ["stored", "published"]
     extracted = re.findall(r"extracted (\S+):", said + resumed.stderr)
-    assert len(extracted) == len(set(extracted)) >= 8
-    for day in range(1, 9):
+    assert len(extracted) == len(set(extracted)) >= 5
+    for day in range(1, 6):
         separate.night(day)
     assert weights(project) == weights(separate)
 

@@ -13,7 +13,7 @@ from adcore.night.records import accept_incident
 from adcore.status.page import status_page
 from adcore.status.reading import read_status
 from benchmarks import faults
-from tests.support.project import Project, frame
+from tests.support.project import WORLD, Project, frame
 from tests.support.servers import program
 
 ALERTS = Path(__file__).parents[2] / "deploy/alerts.yaml"

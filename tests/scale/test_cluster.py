@@ -6,12 +6,10 @@ from itertools import count
 import boto3
 import numpy as np
 import pytest
-from prefect.settings import temporary_settings
 
 from adcore.cluster import connection, shards, worker
 from adcore.errors import AdcoreError, LogError, UnreachableError
 from adcore.fitting.objective import Objective
-from adcore.flows.nightly import night
 from adcore.offline.evaluate import evaluate
 from adcore.runs.sequence import run_steps
 from benchmarks import faults
@@ -148,7 +146,7 @@ def test_a_worker_that_pauses_in_mid_fit_is_dropped(project, cluster, alone, mon
         set_limit(limit)
 
 
-def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, monkeypatch, prefect_server):
+def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, monkeypatch):
     def advance(objective, step):
         if len(objective.rows) == 4 * RICH.rows_per_day and next(steps) == 2:
             cluster.workers[0].kill()
@@ -156,6 +154,5 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, mon
 
     real, steps = Objective.take_step, count(1)
     monkeypatch.setattr(Objective, "take_step", advance)
-    with temporary_settings({"PREFECT_API_URL": prefect_server}):
-        assert_same_as_alone(project, night(str(project.path), WORLD.date(4)), alone)
+    assert_same_as_alone(project, run_steps(project.config, WORLD.date(4)), alone)
     assert cluster.workers[0].poll() is not None

@@ -62,7 +62,7 @@ def test_rollbacks_go_further_back_and_can_be_undone(store):
 
 def test_a_held_corrupt_or_unknown_version_never_goes_live(store):
     store.backend.put(f"versions/{version(0)}/weights.safetensors", b"")
-    targets = {version(2): "was held", version(0): "corrupt", version(9): "no version", "../x": "is not a version"}
+    targets = {version(2): "was held", version(0): "corrupt", version(9): "no version", "../x": "is no version"}
     for target, message in targets.items():
         with pytest.raises(StoreError, match=message):
             rollback(store, target)
@@ -96,7 +96,8 @@ def test_prune_shows_what_it_would_delete_and_asks(project):
 def test_the_commands_report_the_state_of_each_version(project):
     for day, verdict in enumerate(["passed", "held", "passed"]):
         publish(project.store, artifact_of(day), verdict)
-    assert project.json("rollback") == {"version": version(0), "pinned": True, "incidents": [ANY]}
+    marked = [version(2), version(1)]
+    assert project.json("rollback") == {"version": version(0), "pinned": True, "marked": marked, "incidents": [ANY]}
     assert [each["state"] for each in project.json("versions")["versions"]] == ["live, pinned", "held", "rolled back"]
     assert project.json("resume")["was_pinned"]
     assert [project.command("versions", "--max-age", age).exit_code for age in ("36h", "99999d", "soon")] == [1, 0, 2]

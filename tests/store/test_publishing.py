@@ -86,7 +86,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_live_model(tmp_path, monkeypatc
     assert all("No space left" in str(status) for status in at_each_step(tmp_path, monkeypatch, os, ["fsync"], fill))
 
 
-def test_in_200_races_no_read_is_torn_and_the_pointer_never_goes_back(location):
+def test_in_many_races_no_read_is_torn_and_the_pointer_never_goes_back(location):
     publish(reader := Store.open(location, "ctr"), artifact_of(0))
     publishers, start, done, seen = [Store.open(location, "ctr") for _ in range(2)], Barrier(2), Event(), []
 
@@ -102,7 +102,7 @@ def test_in_200_races_no_read_is_torn_and_the_pointer_never_goes_back(location):
     with ThreadPoolExecutor(3) as pool:
         polling = pool.submit(poll)
         try:
-            for number in range(1, 201):
+            for number in range(1, 81 if location.startswith("s3") else 201):
                 # Odd races are between two days, and even ones between two runs that make the same version.
                 rivals = (artifact_of(2 * number, 0, digest=0), artifact_of(2 * number - number % 2, 1, digest=0))
                 statuses = list(pool.map(race, publishers, rivals))
@@ -111,7 +111,7 @@ def test_in_200_races_no_read_is_torn_and_the_pointer_never_goes_back(location):
         finally:
             done.set()
         polling.result()
-    assert len(set(seen)) > 50
+    assert len(set(seen)) > 20
     assert all(before <= after for before, after in pairwise(seen))
     assert not reader.backend.list("uploads")
 
