@@ -44,7 +44,8 @@ def _evaluate(setting):
     scorer, days = project.scorer(), (REFERENCE.date(3), REFERENCE.date(9))
     (cold, _), (warm, ours) = (timed(lambda: evaluate(project.config, *days)) for _ in range(2))
     peer, loss = timed(by_hand, 2)
-    against = f"by hand with scikit-learn: {peer:.1f} s, and a log loss within {abs(ours.log_loss / loss - 1):.0e}"
+    np.testing.assert_allclose(ours.log_loss, loss, rtol=1e-9)
+    against = f"by hand with scikit-learn: {peer:.1f} s, for the same log loss"
     yield f"`evaluate` on {ours.rows:,} synthetic rows", f"{warm:.1f} s, or {cold:.1f} s if no day is cached", against
 
 
