@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from adcore.hosting.process import PAGES_PATH, is_loopback
 
-_BUSY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_BUSY_DELAYS = (0.05, 0.1, 0.2) * 4 + (0.4, 0.8, 1.6)
 """The seconds before each retry of a request. More outlast a busier database, but hide a dead one for longer."""
 _MAX_RETRIED_BYTES = 1 << 20
 """The largest body that is kept for a retry. A form's is far smaller."""
