@@ -8,6 +8,7 @@ from threading import Thread
 
 import httpx
 import pytest
+from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from starlette.applications import Starlette
 from starlette.responses import Response
@@ -44,6 +45,7 @@ def failing_proxy(server, fails):
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         Thread(target=proxy.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{proxy.server_port}/api", attempts
+        APILogWorker.drain_all()  # or it would retry the closed proxy for minutes at exit
         proxy.shutdown()
 
 
