@@ -1,4 +1,4 @@
-"""A trained model: score = intercept + Σ weight[hash mod 2^bits] over the levels of its features."""
+"""A trained model: score = intercept + Σ weight[hash mod 2^bits] over its features' levels + any low-rank terms."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from adcore.compiled import Floats, Integers, inlined, kernel
 from adcore.features.factors import Factor, factor_levels
 from adcore.features.inputs import Inputs
 from adcore.features.levels import Feature, Levels, conjoin, gather
+from adcore.model.low_rank import LowRankTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ class Model:
     factors: tuple[Factor, ...]
     features: tuple[Feature, ...]
     weights: Weights
+    low_rank: tuple[LowRankTerm, ...] = ()
 
     @property
     def conjunctions(self) -> list[Feature]:
@@ -81,8 +83,11 @@ class Model:
     def scores(self, encoded: Mapping[str, pa.Array], rows: int) -> Floats:
         """Return the log odds of `rows` rows of encoded inputs, as on real traffic: no subsampling offset applies."""
         scores = np.full(rows, self.weights.intercept)
-        for levels in self.levels(encoded):
-            self.weights.add(levels, scores)
+        factors = factor_levels(self.factors, encoded, self.inputs.timezone)
+        for feature in self.features:
+            self.weights.add(conjoin(factors, feature), scores)
+        for term in self.low_rank:
+            term.add(factors, scores)
         return scores
 
 
@@ -101,8 +106,14 @@ def probabilities(scores: Floats) -> Floats:
     return result
 
 
-def build_model(inputs: Inputs, factors: Iterable[Factor], features: Iterable[Feature], weights: Weights) -> Model:
-    """Return a model of these features and weights, leaving out the factors that no feature uses."""
+def build_model(
+    inputs: Inputs,
+    factors: Iterable[Factor],
+    features: Iterable[Feature],
+    weights: Weights,
+    low_rank: tuple[LowRankTerm, ...] = (),
+) -> Model:
+    """Return a model of these features, weights and low-rank terms, leaving out the factors that none of them uses."""
     features = tuple(features)
-    used = {name for feature in features for name in feature}
-    return Model(inputs, tuple(factor for factor in factors if factor.name in used), features, weights)
+    used = {name for members in (*features, *(term.pair for term in low_rank)) for name in members}
+    return Model(inputs, tuple(factor for factor in factors if factor.name in used), features, weights, low_rank)

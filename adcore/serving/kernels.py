@@ -4,7 +4,7 @@ The context is what all the candidates (ads) of an auction share. A joint featur
 
 `table` has 2^bits weights. `members` has a row for each feature, from `member_indices`. `hashes` and `starts` come from
 `hash_requests`. Given a `PosteriorDraw`, the same sums run over a table of posterior standard deviations instead, and
-add up a random deviation or a variance.
+add up a random deviation or a variance. Low-rank terms come as the three arrays of `packed_terms`.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from adcore.features.factors import Factor
 from adcore.features.hashing import mix
 from adcore.features.levels import Feature
 from adcore.limits import MAX_CONJUNCTION_MEMBERS
+from adcore.model.low_rank import LowRankTerm, dot_product, find_row
 from adcore.model.model import sigmoid
 from adcore.serving.requests import hash_requests
 
@@ -41,13 +42,45 @@ def member_indices(features: Sequence[Feature], factors: Sequence[Factor]) -> In
     return members
 
 
+def packed_terms(terms: Sequence[LowRankTerm], factors: Sequence[Factor]) -> tuple[Any, Any, Any]:
+    """Return `sides`, `slots` and `vectors`: all the terms' embeddings end to end, or three times None without a term.
+
+    Each term has two rows of `sides`, which give a factor's index in `factors` and the range of its slots.
+    """
+    if not (embeddings := [embedding for term in terms for embedding in term.embeddings]):
+        return None, None, None
+    names, width = [factor.name for factor in factors], max(each.vectors.shape[1] for each in embeddings)
+    places = [names.index(name) for term in terms for name in term.pair]
+    bounds = np.cumsum([0, *(len(each.vectors) for each in embeddings)])
+    return (
+        np.column_stack([places, bounds[:-1], bounds[1:] - 1]),
+        np.concatenate([np.pad(each.slots, (0, 1)) for each in embeddings]),
+        np.concatenate([np.pad(each.vectors, [(0, 0), (0, width - each.vectors.shape[1])]) for each in embeddings]),
+    )
+
+
 @kernel
 def probability(
-    data: bytes, separator: int, keys: Integers, members: Integers, table: Floats, intercept: float
+    data: bytes,
+    separator: int,
+    keys: Integers,
+    members: Integers,
+    table: Floats,
+    intercept: float,
+    sides: Integers | None,
+    slots: Integers,
+    vectors: Floats,
 ) -> float:
     """Hash one request's joined fields, and return its probability."""
     hashes, starts = hash_requests(data, separator, np.int64(1), keys)  # type: ignore[arg-type]  # a literal would compile it again
-    return sigmoid(intercept + _sum_features(members, hashes, starts[:-1], starts[1:], table, None))
+    score = intercept + _sum_features(members, hashes, starts[:-1], starts[1:], table, None)
+    if sides is not None:
+        mask = np.uint32(len(table) - 1)
+        for a in range(0, len(sides), 2):
+            first = find_row(slots, sides[a, 1], sides[a, 2], hashes[starts[sides[a, 0]]] & mask)
+            second = find_row(slots, sides[a + 1, 1], sides[a + 1, 2], hashes[starts[sides[a + 1, 0]]] & mask)
+            score += dot_product(vectors, first, vectors, second)
+    return sigmoid(score)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from adcore.errors import StoreError
-from adcore.serving.kernels import member_indices, probability
+from adcore.serving.kernels import member_indices, packed_terms, probability
 from adcore.serving.nested_fields import flatten_request, name_splits
 from adcore.serving.ranking import FeatureSplit, HashedCandidates, flat_rows
 from adcore.serving.requests import Request, RequestReader
@@ -28,6 +28,7 @@ class LoadedModel:
         self.reader = RequestReader(self.model.inputs, self.model.factors, self.model.inputs.names)
         self.members = member_indices(self.model.features, self.reader.factors)
         self.table, self.intercept = self.model.weights.table, self.model.weights.intercept
+        self.terms = packed_terms(self.model.low_rank, self.reader.factors)
         posterior_std = PosteriorStd(artifact.posterior()) if posterior else None
         self.feature_split = lru_cache(64)(partial(FeatureSplit, self.model, posterior_std))
         # This also compiles the kernels while loading, and not during the first auction.
@@ -45,7 +46,7 @@ class LoadedModel:
         data, separator = reader.join_fields(fields, (fields,))
         if separator < 0:
             data, separator = reader.encode_checked([request], (fields,))
-        return probability(data, separator, reader.keys, self.members, self.table, self.intercept)
+        return probability(data, separator, reader.keys, self.members, self.table, self.intercept, *self.terms)
 
     def hash_candidates(self, rows: Any, context: Request | None = None) -> HashedCandidates:
         """Hash candidates for ranking, and score the features that they decide alone.

@@ -1,7 +1,7 @@
 """Scoring many candidates (ads) in one context: the part of a request that they all share.
 
 A feature belongs to the context, to the candidates, or jointly to both. Only joint features are summed for every
-candidate in every auction.
+candidate in every auction, and with them any low-rank terms.
 """
 
 from collections.abc import Sequence
@@ -60,6 +60,18 @@ class FeatureSplit:
         """Return the hashes of the context's factors, and where each factor's hashes start."""
         return hash_requests(*self.context.encoded([context]), 1, self.context.keys)
 
+    def vectors(self, reader: RequestReader, hashes: Integers, starts: Integers) -> dict[tuple[int, int], Floats]:
+        """Return the vectors of hashed requests, by low-rank term and side, for the factors that `reader` reads."""
+        if not self.model.low_rank:
+            return {}
+        places = {factor.name: place for place, factor in enumerate(reader.factors)}
+        return {
+            (number, side): term.vectors(side, hashes[starts[places[name] : -1 : len(places)]])
+            for number, term in enumerate(self.model.low_rank)
+            for side, name in enumerate(term.pair)
+            if name in places
+        }
+
     def posterior_draws(self, normals: Floats, seed: int) -> tuple[Floats, PosteriorDraw, PosteriorDraw]:
         """Return the table of posterior standard deviations, and a draw each for the context's features and the others.
 
@@ -84,7 +96,7 @@ class FeatureSplit:
         hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
         scores = np.full(len(candidates), weights.intercept)
         candidate_scores(hashes, starts, self.candidate_members, weights.table, scores)
-        return HashedCandidates(self, hashes, starts, scores, left_out)
+        return HashedCandidates(self, hashes, starts, scores, self.vectors(self.candidate, hashes, starts), left_out)
 
 
 class HashedCandidates(NamedTuple):
@@ -94,6 +106,8 @@ class HashedCandidates(NamedTuple):
     hashes: Integers
     starts: Integers
     scores: Floats
+    vectors: dict[tuple[int, int], Floats]
+    """The candidates' vectors, by low-rank term and side."""
     left_out: Request
     """The inputs that the candidates' objects lack. They have no value, unless the context gives one."""
 
@@ -105,6 +119,10 @@ class HashedCandidates(NamedTuple):
         )
         members, table = (split.context_members, split.joint_members), split.model.weights.table
         scores = rank_scores(*hashed, *members, self.hashes, self.starts, self.scores, table)
+        if terms := len(split.model.low_rank):
+            vectors = self.vectors | split.vectors(split.context, *hashed)
+            for term in range(terms):
+                scores += np.vecdot(vectors[term, 0], vectors[term, 1])
         if explore:
             scores += explore * self._draw_deviations(hashed, draw_seed(seed))
         return probabilities(scores)

@@ -8,8 +8,11 @@ from datetime import timedelta
 from os import PathLike
 from typing import Any, Self
 
+import numpy as np
+
 from adcore.compiled import Floats
 from adcore.errors import StoreError
+from adcore.features.factors import factor_levels
 from adcore.features.levels import feature_name
 from adcore.model.model import Model
 from adcore.serving.batches import encode_columns, score_table
@@ -120,7 +123,7 @@ class Scorer:
         return math.sqrt(self._loaded.feature_split(frozenset()).variance(request))
 
     def explain(self, request: Request) -> dict[str, float]:
-        """Return a request's log odds broken down by name, into the intercept and each feature's contribution."""
+        """Return a request's log odds broken down by name, into the intercept, each feature and each low-rank term."""
         loaded = self._loaded
         loaded.score(request)  # for its errors
         model, request = loaded.model, flatten_request(request, loaded.dotted)
@@ -129,6 +132,9 @@ class Scorer:
         contributions = {
             feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)
         }
+        for term in model.low_rank:
+            term.add(factor_levels(model.factors, encoded, model.inputs.timezone), effect := np.zeros(1))
+            contributions[term.name] = float(effect[0])
         return {INTERCEPT: loaded.intercept} | contributions
 
 

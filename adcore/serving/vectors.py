@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from adcore.compiled import Integers
 from adcore.features.inputs import Input
 from adcore.features.values import missing_numbers
 from adcore.model.model import Model, probabilities
@@ -23,6 +25,8 @@ _REQUESTS = 72
 """The test vectors in a version. More cover more awkward values, but every load scores them all."""
 _TRIED_TEXTS = 4096
 """The made-up texts tried for each input. Fewer may hit no slot that is in use; more slow publishing."""
+_REQUESTS_PER_TERM = 6
+"""The further test vectors that hit each low-rank term's slots. More slow publishing; fewer test less of it."""
 
 
 def make_vectors(model: Model) -> list[dict[str, Any]]:
@@ -31,6 +35,12 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
     for shift, column in enumerate(model.inputs.columns):
         samples = _sample_values(model, column)
         columns[column.name] = [samples[(row + 5 * shift) % len(samples)] for row in range(_REQUESTS)]
+    for term in model.low_rank:
+        hitting = {
+            name: _texts_hitting(model, name, each.slots) for name, each in zip(term.pair, term.embeddings, strict=True)
+        }
+        for name, values in columns.items():
+            values += (hitting.get(name, []) + values)[:_REQUESTS_PER_TERM]
     encoded = encode_columns(model.inputs, columns)
     slots = [model.weights.slots_of(levels) for levels in model.levels(encoded)]
     by_feature = [np.split(levels.values, levels.bounds()[1:-1]) for levels in slots]
@@ -40,7 +50,9 @@ def make_vectors(model: Model) -> list[dict[str, Any]]:
             "slots": sorted(int(slot) for rows in by_feature for slot in rows[row]),
             "probability": float(probability),
         }
-        for row, probability in enumerate(probabilities(model.scores(encoded, _REQUESTS)))
+        for row, probability in enumerate(
+            probabilities(model.scores(encoded, _REQUESTS + _REQUESTS_PER_TERM * len(model.low_rank)))
+        )
     ]
 
 
@@ -53,7 +65,7 @@ def _sample_values(model: Model, column: Input) -> list[Any]:
         edges = sorted({edge for factor in model.factors if factor.input == column for edge in factor.edges})
         edges = edges[:: len(edges) // 16 + 1]
         return [*_AWKWARD_NUMBERS, *missing, *edges, *np.nextafter(edges, -np.inf).tolist()]
-    values = [*_AWKWARD_VALUES, *missing, *_texts_with_weights(model, column)]
+    values = [*_AWKWARD_VALUES, *missing, *_made_up_texts(model, column.name, model.weights.slots, _TRIED_TEXTS)[:12]]
     if column.kind == "category":
         return values
     lists = [values[start : start + 4] + values[start : start + 1] for start in range(0, len(values), 3)]
@@ -70,8 +82,15 @@ def _sample_times(with_epochs: bool) -> Iterator[str | int]:
         yield from (int(time.timestamp()) * 1000**power for power in range(4 if with_epochs else 0))
 
 
-def _texts_with_weights(model: Model, column: Input) -> list[str]:
-    """Return made-up values of an input that happen to hash to slots in use. Real values stay out of an artifact."""
-    texts = pa.array([f"made-up-{number}" for number in range(_TRIED_TEXTS)])
-    hashes = model.inputs.encode(Input(column.name, "category"), texts).to_numpy()
-    return list(texts.filter(model.weights.table[hashes % len(model.weights.table)] != 0)[:12].to_pylist())
+def _texts_hitting(model: Model, name: str, slots: Integers) -> list[str]:
+    """Return made-up values of an input that hash to these slots, trying as many as it takes to expect plenty."""
+    return _made_up_texts(
+        model, name, slots, min((2 * _REQUESTS_PER_TERM << model.weights.bits) // len(slots), 1 << 22)
+    )
+
+
+def _made_up_texts(model: Model, name: str, slots: Integers, tries: int) -> list[str]:
+    """Return those made-up values of an input that happen to hash to these slots. Real values stay out of a version."""
+    texts = pc.binary_join_element_wise("made-up-", pa.array(np.arange(tries)).cast(pa.string()), "")
+    hashes = model.inputs.encode(Input(name, "category"), texts).to_numpy()
+    return list(texts.filter(np.isin(hashes % (1 << model.weights.bits), slots, kind="table")).to_pylist())

@@ -13,9 +13,18 @@ from pydantic import BaseModel, ValidationError
 from adcore.errors import StoreError
 from adcore.features.factors import Factor
 from adcore.features.inputs import Input, Inputs
+from adcore.model.low_rank import Embedding, LowRankTerm
 from adcore.model.model import Model, Weights
 from adcore.model.posterior import Posterior
-from adcore.store.records import FORMAT_VERSION, Description, FactorRecord, InputRecord, Manifest, Record
+from adcore.store.records import (
+    FORMAT_VERSION,
+    LOW_RANK_FORMAT,
+    Description,
+    FactorRecord,
+    InputRecord,
+    Manifest,
+    Record,
+)
 
 MANIFEST, CHECKSUM, WEIGHTS, VECTORS = ("manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json")
 POSTERIOR, FOLDING = "posterior.safetensors", "folding.safetensors"
@@ -37,11 +46,19 @@ class Artifact:
         manifest, tensors = self.manifest, safetensors.numpy.load(self.files[WEIGHTS])
         columns = {record.name: Input(record.name, record.kind, record.separator) for record in manifest.inputs}
         respell = tuple((record.name, frozenset(record.respell)) for record in manifest.inputs)
+
+        def embedding(term: int, side: int) -> Embedding:
+            return Embedding(*(tensors[_tensor_name(term, side, array)] for array in Embedding._fields))
+
         return Model(
             Inputs(tuple(columns.values()), manifest.missing, manifest.timezone, manifest.time_format, respell),
             tuple(Factor(record.name, columns[record.input], record.part, record.edges) for record in manifest.factors),
             manifest.features,
             Weights(manifest.bits, manifest.intercept, tensors["slots"], tensors["weights"]),
+            tuple(
+                LowRankTerm(pair, (embedding(term, 0), embedding(term, 1)), manifest.bits)
+                for term, pair in enumerate(manifest.low_rank)
+            ),
         )
 
     def posterior(self) -> Posterior:
@@ -56,6 +73,16 @@ class Artifact:
     def vectors(self) -> list[dict[str, Any]]:
         """Return the test vectors: made-up requests, with the slots and probabilities that a scorer must reproduce."""
         return list(json.loads(self.files[VECTORS]))
+
+
+def format_of(model: Model) -> int:
+    """Return the format that a model is stored in: the oldest that can hold it, so that most bidders can read it."""
+    return LOW_RANK_FORMAT if model.low_rank else FORMAT_VERSION
+
+
+def _tensor_name(term: int, side: int, array: str) -> str:
+    """Return the name in the weights file of an array of a low-rank term's embedding."""
+    return f"low_rank.{term}.{side}.{array}"
 
 
 def pack(
@@ -76,14 +103,21 @@ def pack(
         "feature_prior": np.array([posterior.l2[feature] for feature in model.features], np.float32),
         "intercept_precision": np.array([posterior.intercept_precision], np.float32),
     }
+    embeddings = {
+        _tensor_name(number, side, name): np.ascontiguousarray(array)
+        for number, term in enumerate(model.low_rank)
+        for side, embedding in enumerate(term.embeddings)
+        for name, array in embedding._asdict().items()
+    }
     files = {
-        WEIGHTS: safetensors.numpy.save({"slots": weights.slots, "weights": weights.values}),
+        WEIGHTS: safetensors.numpy.save({"slots": weights.slots, "weights": weights.values} | embeddings),
         POSTERIOR: safetensors.numpy.save(precisions),
         VECTORS: json.dumps(vectors, allow_nan=False).encode(),
         **(other_files or {}),
     }
     manifest = Manifest(
         **dict(description),
+        format_version=format_of(model),
         inputs=[
             InputRecord(**asdict(column), respell=tuple(sorted(model.inputs.respelling(column))))
             for column in model.inputs.columns
@@ -93,6 +127,7 @@ def pack(
         time_format=model.inputs.time_format,
         factors=[FactorRecord(name=f.name, input=f.input.name, part=f.part, edges=f.edges) for f in model.factors],
         features=model.features,
+        low_rank=tuple(term.pair for term in model.low_rank),
         bits=weights.bits,
         intercept=weights.intercept,
         files={name: _sha256(content) for name, content in files.items()},
@@ -127,8 +162,9 @@ class _FormatHeader(BaseModel):
 def parse(kind: type[Document], content: bytes, location: str) -> Document:
     """Parse a stored JSON document. Raise StoreError if it is corrupt, or in another format version."""
     try:
-        if (found := _FormatHeader.model_validate_json(content).format_version) != FORMAT_VERSION:
-            raise StoreError(f"{location}: format version {found}, but this adcore reads {FORMAT_VERSION}; upgrade it")
+        if (found := _FormatHeader.model_validate_json(content).format_version) not in kind.formats:
+            known = " and ".join(map(str, kind.formats))
+            raise StoreError(f"{location}: format version {found}, but this adcore reads {known}; upgrade it")
         return kind.model_validate_json(content)
     except ValidationError as error:
         first = error.errors()[0]

@@ -11,6 +11,8 @@ from adcore.store.findings import Finding
 from adcore.store.provenance import HoldoutMetrics, Training
 
 FORMAT_VERSION = 1
+LOW_RANK_FORMAT = 2
+"""The format of a version that has a low-rank term. Every other document stays at `FORMAT_VERSION`."""
 VERSION_NAME = r"^\d{4}-\d\d-\d\d-[0-9a-f]{16}$"
 
 WHOLE_DAY = 9999
@@ -57,6 +59,8 @@ class Record(BaseModel):
 
     remedy: ClassVar[str] = "delete the file, and run its night again"
     """What an error tells the user to do when such a document is damaged."""
+    formats: ClassVar[tuple[int, ...]] = (FORMAT_VERSION,)
+    """The format versions in which such a document can be read."""
 
     def encoded(self) -> bytes:
         """Return the document as the JSON bytes that are stored."""
@@ -101,6 +105,7 @@ class Manifest(Description):
     """A version's manifest.json: its description, all that scoring needs besides the weights, and the checksums."""
 
     remedy = "delete the version's folder and run its night again, or roll back to another version"
+    formats = (FORMAT_VERSION, LOW_RANK_FORMAT)
 
     format_version: int = FORMAT_VERSION
     inputs: list[InputRecord]
@@ -109,6 +114,8 @@ class Manifest(Description):
     time_format: str | None
     factors: list[FactorRecord]
     features: tuple[tuple[str, ...], ...]
+    low_rank: tuple[tuple[str, ...], ...] = ()
+    """The pairs of factors that have a low-rank term."""
     bits: int
     intercept: float
     files: dict[str, str]

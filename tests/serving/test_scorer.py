@@ -145,8 +145,8 @@ def test_a_damaged_or_missing_file_is_refused(tmp_path, name):
 
 def test_a_later_format_is_refused(tmp_path):
     publish(Store.open(tmp_path, "ctr"), artifact_of())
-    next(tmp_path.rglob("manifest.json")).write_text('{"format_version": 2}')
-    with pytest.raises(StoreError, match="format version 2, but this adcore reads 1"):
+    next(tmp_path.rglob("manifest.json")).write_text('{"format_version": 3}')
+    with pytest.raises(StoreError, match="format version 3, but this adcore reads 1 and 2"):
         Scorer.load(tmp_path, "ctr")
 
 
