@@ -1,4 +1,4 @@
-"""The checks on what changes for bidders: a shift in the mean prediction, a new input, or another label.
+"""The checks on what changes for bidders: a shift in the mean prediction, a new input, a newer format or another label.
 
 They are the last line of defence, and look at no new label, only at the models' scores. A shift is the log of the new
 model's mean prediction over an earlier version's, on the same requests. Arrays by segment have the entry for all
@@ -25,7 +25,7 @@ from adcore.model.model import Model
 from adcore.rows.shard import Shard, rows_of
 from adcore.rows.slicing import systematic_sample
 from adcore.store.findings import Finding, describe_bid_impact
-from adcore.store.records import Manifest
+from adcore.store.records import FORMAT_VERSION, Manifest
 
 _MAX_OVERALL_SHIFT = 1.3
 """The factor by which a day may move the mean bid. Lower holds nights for ordinary drift; higher lets bids jump."""
@@ -150,6 +150,21 @@ def check_inputs(inputs: Inputs, agreed: Sequence[Manifest]) -> Iterator[Finding
         if name not in sent:
             evidence = f"new input: the model needs {name!r}, which the live version {agreed[0].version} doesn't"
             yield Finding(check="inputs", column=name, evidence=evidence)
+
+
+def agreed_format(agreed: Sequence[Manifest]) -> int:
+    """Return the newest format that bidders are known to read, given the versions that they can use."""
+    return max((max(each.format_version, each.training.agreed_format) for each in agreed), default=FORMAT_VERSION)
+
+
+def check_format(needed: int, agreed: Sequence[Manifest]) -> Iterator[Finding]:
+    """Yield a finding if a model needs a newer format than bidders have agreed to, since they may not read it."""
+    if needed > (known := agreed_format(agreed)):
+        evidence = (
+            f"newer format: the model has a low-rank term, which needs bidders that read format {needed}; "
+            f"the live version {agreed[0].version} has format {known}"
+        )
+        yield Finding(check="format", evidence=evidence)
 
 
 def check_meaning(

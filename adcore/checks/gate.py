@@ -77,8 +77,10 @@ _READ_BACK_TOLERANCE = 1e-6
 
 
 def check_weights(model: Model) -> Iterator[Finding]:
-    """Yield a finding if any of the model's weights, or its intercept, isn't finite."""
-    if faulty := np.count_nonzero(~np.isfinite(np.append(model.weights.values, model.weights.intercept))):
+    """Yield a finding if any of the model's weights, its intercept or its vectors isn't finite."""
+    vectors = [embedding.vectors for term in model.low_rank for embedding in term.embeddings]
+    numbers = np.concatenate([model.weights.values, [model.weights.intercept], *vectors], axis=None)
+    if faulty := np.count_nonzero(~np.isfinite(numbers)):
         yield Finding(check="weights", evidence=f"weights: {faulty:,} are not finite; none may be")
 
 

@@ -31,6 +31,7 @@ def model_settings(config: Config) -> str:
         *filter(None, [config.logs.count]),
         *([{"training_only": sorted(set(features.training_only))}] if features.training_only else []),
         *([] if selection.past else [{"past": False}]),
+        *([{"low_rank": True}] if selection.low_rank else []),
     )
 
 

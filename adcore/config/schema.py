@@ -187,6 +187,7 @@ class Selection(Section):
     keep: Names = ()
     forbidden: tuple[Annotated[Names, Field(min_length=1)], ...] = ()
     past: Annotated[bool, Strict()] = True
+    low_rank: Annotated[bool, Strict()] = False
 
 
 class Train(Section):

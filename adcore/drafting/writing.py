@@ -44,8 +44,9 @@ def _lines(settings: Settings, features: Features) -> Iterator[str]:
     if features.left_out:
         yield from ("", "# Left out:")
         yield from (f"#   {_toml_value(name)}: {reason}" for name, reason in features.left_out.items())
+    yield from ("", "[selection]", "low_rank = true  # where ids meet ids; needs bidders that read format 2")
     if comb(len(features.inputs), 2) > MAX_CANDIDATES:
-        yield from ("", "[selection]", "max_conjunctions = 0  # there are too many columns to try their pairs")
+        yield "max_conjunctions = 0  # there are too many columns to try their pairs"
 
 
 def _key_lines(section: Mapping[str, object], order: Mapping[str, object]) -> Iterator[str]:

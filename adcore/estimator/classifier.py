@@ -47,6 +47,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         training_only: Columns that are fitted and then averaged out, since they are unknown when predicting.
         conjunctions: Feature crosses that the model always has.
         max_conjunctions: The most crosses that selection may add.
+        low_rank: Whether selection may give pairs of many-level columns a low-rank term.
         l2: One λ for all features. By default each has its own, which is learned.
         bits: The weight table has 2^bits slots. By default the size is chosen.
         negative_rate: The share of the negatives that the rows have, if they were sampled. Predictions undo it.
@@ -56,6 +57,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes_: The two labels, of which the second is the positive.
         scorer_: The `Scorer` of the fitted model, as a bidder would have it.
         conjunctions_: The model's feature crosses, as tuples of names.
+        low_rank_: The pairs of columns that have a low-rank term.
         l2_: Each feature's λ, by name.
         dropped_: Why each feature that selection dropped was dropped, by name.
         holdout_: The metrics on the held-out rows, from before the last fit learned those too.
@@ -73,6 +75,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         training_only: Names = None,
         conjunctions: Sequence[Sequence[str]] | None = None,
         max_conjunctions: int = 50,
+        low_rank: bool = False,
         l2: float | None = None,
         bits: int | None = None,
         negative_rate: float = 1.0,
@@ -87,6 +90,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.training_only = training_only
         self.conjunctions = conjunctions
         self.max_conjunctions = max_conjunctions
+        self.low_rank = low_rank
         self.l2 = l2
         self.bits = bits
         self.negative_rate = negative_rate
@@ -108,6 +112,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         manifest = artifact.manifest
         self.classes_, self.n_features_in_, self.feature_names_in_ = classes, len(columns), np.array([*columns], object)
         self.conjunctions_ = [feature for feature in manifest.features if len(feature) > 1]
+        self.low_rank_ = list(manifest.low_rank)
         self.l2_, self.holdout_ = dict(manifest.training.l2), manifest.metrics
         self.dropped_ = {name: manifest.training.dropped[name] for name in manifest.training.dropped_features}
         self._files, self._facts = dict(artifact.files), self._facts_of(config, labels, counts)
@@ -178,7 +183,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "logs": logs,
             "label": {"column": "(y)"},
             "features": features | {"conjunctions": self.conjunctions},
-            "selection": {"max_conjunctions": self.max_conjunctions},
+            "selection": {"max_conjunctions": self.max_conjunctions, "low_rank": self.low_rank},
             "train": {"days": MAX_TRAINING_DAYS, "l2": self.l2, "bits": self.bits},
         }
         try:

@@ -31,8 +31,13 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
 
 
 def _features(manifest: Manifest) -> Iterator[tuple[str, str, str]]:
-    """Yield each feature's name and λ, and a selected conjunction's gain in nats. The smallest λ is first."""
+    """Yield each feature's name and λ, and a selected conjunction's gain in nats. The smallest λ is first.
+
+    The low-rank terms follow, with their gains.
+    """
     training = manifest.training
     gains = {feature_name(each.winner): f"{each.gain:,.0f}" for each in training.selection}
     for name in sorted(map(feature_name, manifest.features), key=lambda name: training.l2[name]):
         yield name, f"{training.l2[name]:,.2f}", gains.get(name, "")
+    for name, gain in training.low_rank.items():
+        yield name, "", f"{gain:,.0f}"

@@ -34,6 +34,8 @@ class Block:
     labels: Floats
     offsets: Floats
     """What subsampling adds to each row's log odds."""
+    fixed_scores: Floats
+    """What a fit adds its weights to: the offsets, and any low-rank terms."""
     counts: Integers | None
     """Each stored row's sample weight. None when all are 1."""
     sampler: Sampler
@@ -83,7 +85,7 @@ class Design:
                 )
             labels, offsets = (spill_if_needed(values.astype(np.float32)) for values in (shard.labels, shard.offsets))
             counts = spill_if_needed(shard.counts.copy()) if shard.has_counts else None
-            return Block(labels, offsets, counts, shard.sampler(), levels, shard.day(timezone))
+            return Block(labels, offsets, offsets, counts, shard.sampler(), levels, shard.day(timezone))
 
         self.blocks = rows.map(make_block)
         self.bits = bits

@@ -97,7 +97,8 @@ class Folding:
     def unfolded(self, model: Model) -> Model:
         """Return the model as it was fitted, with whatever has been done to its weights since folding."""
         weights = _added(model.weights, [self.shifts, self.averages], sign=-1)
-        return Model(model.inputs, (*model.factors, *self.factors), (*model.features, *self.features), weights)
+        factors, features = (*model.factors, *self.factors), (*model.features, *self.features)
+        return replace(model, factors=factors, features=features, weights=weights)
 
     def training_only_effect(self, model: Model) -> Callable[[Shard], Floats]:
         """Return a function that gives what the training-only columns add to each row's score, beyond their average."""
@@ -158,7 +159,8 @@ def fold(
     if not (factors := tuple(factor for factor in fitted.factors if factor.is_folded)):
         return fitted, folding
     names, sample, columns = {factor.name for factor in factors}, recent_sample(newest()), list(history.columns)
-    model = build_model(fitted.inputs, fitted.factors, filter(names.isdisjoint, fitted.features), fitted.weights)
+    served = filter(names.isdisjoint, fitted.features)
+    model = build_model(fitted.inputs, fitted.factors, served, fitted.weights, fitted.low_rank)
     folding = replace(
         folding,
         day=day,

@@ -2,6 +2,7 @@
 
     Σ_rows c n logloss(y, sigmoid(s)) + ½ Σ_slots q w²,    s = offset + intercept + Σ w[slot]
 
+The offset is that of subsampling, plus any low-rank terms.
 c is the weight of the row's day, n its count, and q a weight's prior precision (its L2 penalty). Each row's score, and
 its change along the current direction, stay with its block. So a step costs one gather and one scatter, however many
 points the line search tries.
@@ -38,8 +39,8 @@ class ScoredBlock:
 
 
 def offset_scores(blocks: Shards[Block]) -> Shards[ScoredBlock]:
-    """Return the blocks scored by an empty model, so that each score is just the subsampling offset."""
-    return blocks.map(lambda block: ScoredBlock(block, block.offsets))
+    """Return the blocks scored by an empty model, so that each score is the offset and any low-rank terms."""
+    return blocks.map(lambda block: ScoredBlock(block, block.fixed_scores))
 
 
 def total_loss(rows: Shards[ScoredBlock]) -> float:

@@ -38,14 +38,14 @@ class LowRankTerm:
 
     def vectors(self, side: int, hashes: Integers) -> Floats:
         """Return the vector of each of these hashed levels of the pair's first (0) or second (1) factor."""
-        return self.embeddings[side].vectors[self._rows(side, hashes)].astype(float)
+        return self.embeddings[side].vectors[self.rows(side, hashes)].astype(float)
 
     def add(self, factors: Mapping[str, Levels], scores: Floats) -> None:
         """Add the term to each row's score, in place, given the rows' hashed levels by factor."""
-        first, second = (self._rows(side, factors[name].values) for side, name in enumerate(self.pair))
-        _add_dot_products(self.embeddings[0].vectors, first, self.embeddings[1].vectors, second, scores)
+        first, second = (self.rows(side, factors[name].values) for side, name in enumerate(self.pair))
+        add_dot_products(self.embeddings[0].vectors, first, self.embeddings[1].vectors, second, scores)
 
-    def _rows(self, side: int, hashes: Integers) -> Integers:
+    def rows(self, side: int, hashes: Integers) -> Integers:
         """Return the row of one side's vectors for each hashed level."""
         return _find_rows(self.embeddings[side].slots, hashes & np.uint32((1 << self.bits) - 1))
 
@@ -58,12 +58,17 @@ def term_name(pair: Feature) -> str:
 @inlined
 def find_row(slots: Integers, first: int, end: int, slot: Any) -> int:
     """Return the index of a slot among the ascending slots[first:end], or `end` if it isn't there."""
-    length = end - first
-    while length > 1:
-        half = length >> 1
-        first += half * (slots[uint64(first + half)] <= slot)  # a branch would be guessed wrong half of the time
-        length -= half
-    return first if length and slots[uint64(first)] == slot else end
+    if first == end:
+        return end
+    # Slots are spread evenly, so a few interpolations land nearer than as many bisections would.
+    at, density = first, (end - first) / (slots[uint64(end - 1)] + 1.0)
+    for _ in range(4):
+        at = min(max(at + int((np.int64(slot) - np.int64(slots[uint64(at)])) * density), first), end - 1)
+    while at > first and slots[uint64(at)] > slot:
+        at -= 1
+    while at < end - 1 and slots[uint64(at)] < slot:
+        at += 1
+    return at if slots[uint64(at)] == slot else end
 
 
 @inlined
@@ -85,7 +90,7 @@ def _find_rows(slots: Integers, wanted: Integers) -> Integers:
 
 
 @kernel
-def _add_dot_products(left: Floats, left_rows: Integers, right: Floats, right_rows: Integers, scores: Floats) -> None:
+def add_dot_products(left: Floats, left_rows: Integers, right: Floats, right_rows: Integers, scores: Floats) -> None:
     """Add to each score the dot product of its row of each matrix."""
     for at in range(len(scores)):
         scores[at] += dot_product(left, left_rows[at], right, right_rows[at])  # type: ignore[arg-type]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from adcore.checks.bids import BidShift, EarlierVersion, check_inputs, check_meaning, measure_shift
+from adcore.checks.bids import BidShift, EarlierVersion, check_format, check_inputs, check_meaning, measure_shift
 from adcore.config.inputs import bidder_inputs
 from adcore.logs.calendar import DAY_LENGTH
 from adcore.night.checked_days import CheckedDays
@@ -10,8 +10,9 @@ from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel, is_untainted
 from adcore.night.schedule import instant_at
 from adcore.night.training import RefitModel
+from adcore.store.artifact import format_of
 from adcore.store.findings import Finding, describe_bid_impact
-from adcore.store.records import LogTime
+from adcore.store.records import FORMAT_VERSION, LogTime, Manifest
 
 
 def with_bid_checks(
@@ -27,25 +28,33 @@ def with_bid_checks(
     Each says how far publishing the refit would move bids. `leeway` widens the limits on a shift, in log odds.
     """
     shifts = [finding for version in earlier for finding in _bid_shift(plan, data, refit, version, leeway).findings]
-    held = list({finding.subject: finding for finding in (*findings, *shifts, *contract_changes(plan, data))}.values())
+    changes = contract_changes(plan, data, format_of(refit.model))
+    held = list({finding.subject: finding for finding in (*findings, *shifts, *changes)}.values())
     if not (held and plan.live and (factor := _bid_shift(plan, data, refit, plan.live).overall)):
         return held
     impact = describe_bid_impact(factor, "the mean bid")
     return [finding.model_copy(update={"impact": finding.impact or impact}) for finding in held]
 
 
-def contract_changes(plan: RunPlan, data: CheckedDays) -> Iterator[Finding]:
-    """Yield a finding for each new input, and for another label, that bidders haven't agreed to.
+def agreed_versions(plan: RunPlan) -> list[Manifest]:
+    """Return the versions that bidders have agreed to, if any is live.
 
-    They have agreed to the live version, and to a later incumbent though a pin or later hours keep it from them.
+    Those are the live version, and then a later incumbent though a pin or later hours keep it from them.
     """
     pointer, incumbent = plan.store.last_pointer(), plan.incumbent
-    if pointer and (live := plan.store.manifest(pointer.version)):
-        # A night's second run has the same log time as the base that it is to replace.
-        is_later = incumbent and (plan.base or LogTime.of(incumbent.version) >= LogTime.of(live.base))
-        agreed = [live, *([incumbent.manifest] if incumbent and is_later else [])]
+    if not (pointer and (live := plan.store.manifest(pointer.version))):
+        return []
+    # A night's second run has the same log time as the base that it is to replace.
+    is_later = incumbent and (plan.base or LogTime.of(incumbent.version) >= LogTime.of(live.base))
+    return [live, *([incumbent.manifest] if incumbent and is_later else [])]
+
+
+def contract_changes(plan: RunPlan, data: CheckedDays, format_version: int = FORMAT_VERSION) -> Iterator[Finding]:
+    """Yield a finding for each new input, and for another label or a newer format, that bidders haven't agreed to."""
+    if agreed := agreed_versions(plan):
         yield from check_inputs(bidder_inputs(plan.config), agreed)
         yield from check_meaning(plan.config.label, plan.meaning, plan.events_digest, data.extracted, agreed)
+        yield from check_format(format_version, agreed)
 
 
 def versions_to_stay_near(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:

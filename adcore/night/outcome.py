@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from adcore.checks.incidents import Incident
 from adcore.logs.calendar import Calendar
+from adcore.model.low_rank import term_name
 from adcore.night.ledger import Ledger
 from adcore.store.findings import Check, Finding
 from adcore.store.provenance import AgainstIncumbent, HoldoutMetrics, NotCompared, Training
@@ -27,6 +28,7 @@ _ADVICE: dict[Check, str] = {
     "counts": "If each row stands for several impressions, set logs.count to the column that says how many. If each is "
     "one impression, accept it.",
     "rollback": "Leave it to the next night, or accept it if these rows are sound or have been corrected.",
+    "format": "Upgrade the bidders' scorers, then accept it. Or turn off selection.low_rank.",
     "inputs": "Have bidders send it, then accept it.",
     "meaning": "Give a model of another label its own name, or accept it if bidders expect this one.",
     "constant": "Check the labels and the newest day's logs. An accept publishes it anyway.",
@@ -115,6 +117,8 @@ class Outcome(BaseModel):
     """The warnings that no earlier run has given."""
     ledger: Ledger = Ledger()
     conjunctions: list[list[str]] = []
+    low_rank: list[list[str]] = []
+    """The pairs of columns that have a low-rank term."""
     holdout: HoldoutMetrics | None = None
     training: Training = Training()
     notes: list[str] = []
@@ -206,6 +210,8 @@ class Outcome(BaseModel):
         chosen += [f"those of {name} by {drift:.2%}" for name, drift in training.own_drifts.items()]
         yield "chosen", "; ".join(chosen)
         yield "conjunctions", ", ".join(" × ".join(members) for members in self.conjunctions) or "none"
+        if self.low_rank:
+            yield "low rank", ", ".join(term_name(tuple(pair)) for pair in self.low_rank)
         if training.past:
             yield "with a past", ", ".join(training.past)
         if training.outliers:

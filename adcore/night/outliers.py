@@ -227,4 +227,4 @@ def _with_outliers(model: Model, outliers: Sequence[Outlier]) -> Model:
     values = np.array([outlier.weight for outlier in outliers], np.float32)
     factors = dict.fromkeys([*model.factors, Factor(column.name, column)])
     features = dict.fromkeys([*model.features, (column.name,)])
-    return build_model(model.inputs, factors, features, weights.overlaid(slots, values))
+    return build_model(model.inputs, factors, features, weights.overlaid(slots, values), model.low_rank)

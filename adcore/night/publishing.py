@@ -6,6 +6,7 @@ Each function can be called again after a failure, and changes nothing that it h
 from collections.abc import Sequence
 from dataclasses import replace
 
+from adcore.checks.bids import agreed_format
 from adcore.checks.gate import check_read_back
 from adcore.checks.rulings import record_accepts
 from adcore.config.digests import model_settings, sql_digest
@@ -14,7 +15,7 @@ from adcore.days.extraction import evict_old_days
 from adcore.days.respelling import with_respellings
 from adcore.errors import StoreError
 from adcore.features.levels import feature_name
-from adcore.night.bid_checks import contract_changes
+from adcore.night.bid_checks import agreed_versions, contract_changes
 from adcore.night.checked_days import CheckedDays
 from adcore.night.lateness import counts_by_hour
 from adcore.night.outcome import Outcome
@@ -73,10 +74,11 @@ def finish_earlier_run(plan: RunPlan, data: CheckedDays, verdict: Verdict) -> Ou
     The run is held if the version needs something new that bidders haven't agreed to.
     """
     # Another version may have gone live since, and bidders may have stopped sending an input.
-    unagreed = _not_overruled(plan, data, list(contract_changes(plan, data)))
+    manifest = plan.store.artifact(data.version).manifest
+    unagreed = _not_overruled(plan, data, list(contract_changes(plan, data, manifest.format_version)))
     if any(not any(map(finding.resembles, verdict.findings)) for finding in unagreed):
-        return hold(plan, data, [] if verdict.passed else verdict.findings)
-    return _conclude(plan, data, plan.store.artifact(data.version).manifest, verdict)
+        return hold(plan, data, [*([] if verdict.passed else verdict.findings), *unagreed])
+    return _conclude(plan, data, manifest, verdict)
 
 
 def publish(plan: RunPlan, data: CheckedDays, refit: RefitModel, validation: Validation) -> Outcome:
@@ -129,6 +131,7 @@ def _conclude(plan: RunPlan, data: CheckedDays, manifest: Manifest, verdict: Ver
             "parent": manifest.parent,
             "reasons": [*outcome.reasons, *reasons],
             "conjunctions": [list(feature) for feature in manifest.features if len(feature) > 1],
+            "low_rank": [list(pair) for pair in manifest.low_rank],
             "holdout": manifest.metrics,
             "training": manifest.training,
         }
@@ -185,6 +188,7 @@ def _training_record(plan: RunPlan, data: CheckedDays, refit: RefitModel) -> Tra
         day_parent=day_parent.version if day_parent else None,
         changes=[change.last_changed_at for change in data.changes],
         accepted=[change.incident for change in data.changes],
+        agreed_format=agreed_format(agreed_versions(plan) if plan.config.selection.low_rank else []),
     )
 
 
@@ -202,6 +206,7 @@ def hyperparameters_record(refit: RefitModel) -> Training:
         own_drifts={feature_name(feature): drift for feature, drift in hyperparameters.own_drifts.items()},
         drift_evidence=hyperparameters.drift_evidence,
         past=list(hyperparameters.past),
+        low_rank=hyperparameters.term_gains,
         outliers=list(map(str, refit.outliers)),
         training_only=sorted({factor.input.name for factor in refit.folding.training_only}),
     )

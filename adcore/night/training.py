@@ -14,6 +14,7 @@ from adcore.fitting.design import Design, learn_factors
 from adcore.fitting.fit import COARSE_TOLERANCE, FINE_TOLERANCE, INITIAL_L2, Fit, fit
 from adcore.fitting.folding import Folding, fold
 from adcore.fitting.imputation import impute_missing
+from adcore.fitting.low_rank import FittedTerm, fit_with_terms
 from adcore.fitting.past import past_factors
 from adcore.logs.calendar import DAY_LENGTH, Calendar
 from adcore.model.model import Model, Weights, build_model
@@ -85,6 +86,10 @@ class Hyperparameters:
     """For an hourly update: the evidence from which the next one chooses those."""
     past: Sequence[str] = ()
     """The columns whose levels' past is among the factors."""
+    terms: Sequence[FittedTerm] = ()
+    """For a night: the low-rank terms, to warm-start from."""
+    term_gains: dict[str, float] = field(default_factory=dict)
+    """The nats that each of those gained on the reference rows, by name."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +141,7 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
         required=required,
         forbidden=config.selection.forbidden,
         max_conjunctions=config.selection.max_conjunctions,
+        low_rank=config.selection.low_rank,
         training_only={factor.name for factor in factors if factor.is_folded and factor not in past},
         past={factor.name: column for factor, column in past.items()},
     )
@@ -150,7 +156,8 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     dropped = dict.fromkeys(unfoldable, "too many levels share a slot") | selection.dropped
     factors = [factor for factor in factors if factor not in past or (factor.name,) in l2]
     with_past = sorted({past[factor] for factor in factors if factor in past})
-    return Hyperparameters(factors, l2, bits, weights, selection.rounds, dropped, discount, past=with_past)
+    found = Hyperparameters(factors, l2, bits, weights, selection.rounds, dropped, discount, past=with_past)
+    return replace(found, terms=selection.terms, term_gains=selection.term_gains)
 
 
 def fit_candidate(config: Config, rows: Split, hyperparameters: Hyperparameters, data: TrainingData) -> CandidateModel:
@@ -242,11 +249,12 @@ def _train(
         absorbing |= dict.fromkeys(indicator.features(hyperparameters.factors, features), _CHANGE_L2)
     design = Design(rows_of(marked), factors, inputs.timezone, hyperparameters.bits)
     design.set_day_weights(hyperparameters.discount)
-    l2 = hyperparameters.l2 | absorbing
-    fitted = fit(
-        design, l2, hyperparameters.start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing
-    )
+    l2, start, terms = hyperparameters.l2 | absorbing, hyperparameters.start, hyperparameters.terms
+    if terms:
+        fitted, terms = fit_with_terms(design, l2, start, terms)
+        start = fitted.weights
+    fitted = fit(design, l2, start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
     l2 = {feature: fitted.l2[feature] for feature in features}
-    model = build_model(inputs, hyperparameters.factors, features, fitted.weights)
+    model = build_model(inputs, hyperparameters.factors, features, fitted.weights, tuple(each.term for each in terms))
     model, folding = fold(model, history, day or history.next_day, shards, partial(newest_rows, shards, changes))
-    return CandidateModel(model, folding, replace(hyperparameters, l2=l2, start=fitted.weights)), fitted
+    return CandidateModel(model, folding, replace(hyperparameters, l2=l2, start=fitted.weights, terms=terms)), fitted

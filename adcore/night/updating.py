@@ -1,6 +1,6 @@
 """An update's fits: the parent's posterior with the early part of the new rows, and then with all of them.
 
-An hourly update has too few rows to spare a holdout, so it has only the second fit.
+An hourly update has too few rows to spare a holdout, so it has only the second fit. Low-rank terms stay as they are.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from adcore.fitting.drift import (
     without_hour_effect,
 )
 from adcore.fitting.folding import Folding, fold
+from adcore.fitting.low_rank import hold_terms
 from adcore.fitting.past import History
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
 from adcore.logs.calendar import DAY_LENGTH
@@ -52,6 +53,7 @@ class ParentState:
         """Return an `Updater` that fits these shards, which `history` must have, with the aged posterior as prior."""
         model = self.unfolded
         design = Design(rows_of(history.marked(shards)), model.factors, model.inputs.timezone, model.weights.bits)
+        hold_terms(design.blocks, model.low_rank)
         return Updater(design, self.posterior, self.days)
 
 

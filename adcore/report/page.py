@@ -15,6 +15,7 @@ from adcore.insight.influence import rank_factors
 from adcore.insight.plots import draw_curves, draw_influence
 from adcore.insight.tables import Tabulator
 from adcore.logs.calendar import days_from
+from adcore.model.low_rank import term_name
 from adcore.night.checked_days import CheckedDays
 from adcore.night.outcome import METRIC_NAMES, Outcome
 from adcore.night.performance import record_performance
@@ -164,6 +165,7 @@ def _version_differences(before: Manifest, after: Manifest) -> Iterator[tuple[st
     def names_by_kind(manifest: Manifest) -> dict[str, set[str]]:
         return {
             "Features": set(map(feature_name, manifest.features)),
+            "Low-rank terms": set(map(term_name, manifest.low_rank)),
             "Inputs": {column.name for column in manifest.inputs},
             "Days": set() if before.parent or after.parent else {str(day.date) for day in manifest.training.days},
         }

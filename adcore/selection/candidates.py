@@ -29,6 +29,8 @@ class SelectionRules:
     forbidden: tuple[Feature, ...] = ()
     """Combinations of factors that no candidate may contain in full."""
     max_conjunctions: int = 50
+    low_rank: bool = False
+    """Whether pairs of many-level columns may get low-rank terms."""
     training_only: Collection[str] = ()
     """The factors of training-only columns. They join only pairs, which can be averaged out."""
     past: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,7 @@
-"""Forward selection: start from the factors, add the best conjunctions until the rest look like noise, then prune."""
+"""Forward selection: start from the factors, add the best conjunctions until the rest look like noise, then prune.
+
+Where the rules allow them, low-rank terms are tried before the pruning.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -7,14 +10,20 @@ from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
 from adcore.fitting.design import Block, Design
 from adcore.fitting.fit import COARSE_TOLERANCE, Fit, fit, initial_l2
+from adcore.fitting.low_rank import FittedTerm, hold_terms
 from adcore.rows.map_reduce import Shards
 from adcore.selection.candidates import SelectionRules, candidate_conjunctions, has_recurring_levels
+from adcore.selection.low_rank import fit_new_term, stand_ins
+from adcore.selection.pair_screening import candidate_pairs, screen_pairs
 from adcore.selection.pruning import are_supported, is_needed, overlapping_conjunctions, useless_features
-from adcore.selection.rounds import Round, rescreen, select_winners
+from adcore.selection.rounds import Round, rescreen, score_threshold, select_winners
 from adcore.selection.screening import ScreeningResult
-from adcore.selection.trial import FrozenScores
+from adcore.selection.trial import MIN_SELECTION_SCORE, FrozenScores
 
 logger = logging.getLogger(__name__)
+
+_MAX_TERMS = 3
+"""The most low-rank terms. Each costs time in every fit and every bid; fewer leave some gain unused."""
 
 
 class Selection:
@@ -25,6 +34,9 @@ class Selection:
         self.rounds: list[Round] = []
         self.dropped: dict[str, str] = {}
         """The reason why each feature was left out, by the feature's name."""
+        self.terms: list[FittedTerm] = []
+        self.term_gains: dict[str, float] = {}
+        """The nats that each low-rank term gained on the reference rows, by the term's name."""
 
     def start(self, factors: Sequence[Factor]) -> list[Factor]:
         """Fit the first model, on the required features and the factors whose levels recur. Return those factors."""
@@ -69,9 +81,50 @@ class Selection:
                 break
             self.fit = self._refit(model.l2 | winners, model, 1)
 
+    def add_terms(self, factors: Sequence[Factor]) -> None:
+        """Try a low-rank term for the best screened pair, again and again until one fails."""
+        pairs = candidate_pairs(self.fit, factors, self._rules)
+        threshold = max(score_threshold(max(len(pairs), 1)), MIN_SELECTION_SCORE)
+        while pairs and len(self.terms) < _MAX_TERMS:
+            frozen = FrozenScores.of(self.fit, self._reference)
+            scores = screen_pairs(pairs, frozen)
+            needed = max(threshold, COARSE_TOLERANCE * frozen.reference_loss)
+            pairs = sorted(pairs, key=lambda pair: -scores[pair])
+            logger.debug("screened %s", [(p, round(scores[p], 1)) for p in pairs[:4]])
+            if scores[best := pairs.pop(0)] <= threshold:
+                break
+            if not self._try_term(FittedTerm.cold(self._design, best), factors, frozen.reference_loss, needed):
+                break
+
+    def _try_term(self, term: FittedTerm, factors: Sequence[Factor], loss: float, needed: float) -> bool:
+        """Add a term if it lowers the reference `loss` by the nats `needed`, and return whether it did.
+
+        The conjunctions that stood in for it go, and may come back on top of it.
+        """
+        before, replaced = (self.fit, self.rounds), stand_ins(term.pair, self.fit, self._rules.required)
+        model = self._refit_without(replaced, 0) if replaced else self.fit
+        model, term = fit_new_term(term, model, self._reference, self.terms)
+        self.fit, self.rounds = model, [each for each in self.rounds if each.winner not in replaced]
+        if replaced:
+            self.grow(factors)
+        gain = loss - FrozenScores.of(self.fit, self._reference).reference_loss
+        logger.debug("tried %s: %.1f, replaced %s", term.pair, gain, replaced)
+        if not gain > needed:
+            for blocks in (self._design.blocks, self._reference):
+                hold_terms(blocks, [each.term for each in self.terms])
+            self.fit, self.rounds = self._refit(before[0].l2, before[0], 0), before[1]
+            return False
+        logger.info("selected the low-rank term %s: %.1f nats in its favour", term.term.name, gain)
+        self.terms.append(term)
+        self.term_gains[term.term.name] = round(gain, 1)
+        gone = (feature for feature in replaced if feature not in self.fit.l2)
+        self.dropped |= dict.fromkeys(map(feature_name, gone), f"{term.term.name} does its work")
+        return True
+
     def prune(self) -> None:
         """Drop the conjunctions that an overlapping one makes redundant, and then the features that gain nothing."""
-        design, reference, required = self._design, self._reference, self._rules.required
+        design, reference = self._design, self._reference
+        required = [*self._rules.required, *((name,) for term in self.terms for name in term.pair)]
         for feature in overlapping_conjunctions(design, self.fit.l2, required):
             if feature in overlapping_conjunctions(
                 design, self.fit.l2, required
@@ -109,5 +162,7 @@ def select(
     usable = selection.start(factors)
     selection.confirm_past()
     selection.grow(usable)
+    if rules.low_rank:
+        selection.add_terms(usable)
     selection.prune()
     return selection

@@ -8,7 +8,7 @@ Check = Literal[
     "missing", "events", "volume", "partial", "duplicates", "labels", "level", "lift",
     "empty", "recoded", "rescaled", "leak", "counts", "start", "rollback",
     "weights", "constant", "incumbent", "calibration", "segment", "refit", "optimum", "read_back",
-    "shift", "inputs", "meaning",
+    "shift", "inputs", "meaning", "format",
 ]  # fmt: skip
 """The name of each check that can give a finding."""
 

@@ -70,6 +70,10 @@ class Training(BaseModel, frozen=True):
     """The columns whose levels' past is folded into the weights."""
     training_only: list[str] = []
     """The columns that were fitted and then averaged out."""
+    low_rank: dict[str, float] = {}
+    """The nats that each low-rank term gained on the reference rows, if this run selected it."""
+    agreed_format: int = 1
+    """The newest format that bidders had agreed to. A night without a low-rank term passes it on to the next."""
     outliers: list[str] = []
     """The new levels that this run found too unusual for their column's λ, as "column = 'value'"."""
 
