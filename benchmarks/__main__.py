@@ -9,7 +9,7 @@ from benchmarks.common import Setting
 
 NAMES = (
     *("speed", "night", "extraction", "scoring", "shapes", "alternatives"),
-    *("accuracy", "cold_starts", "positions", "selection", "drill", "alarms"),
+    *("accuracy", "cold_starts", "positions", "selection", "low_rank", "drill", "alarms"),
     *("updates", "hourly", "exploration", "open_rows", "offline"),
     *("scale", "cluster"),
     *(
@@ -26,7 +26,7 @@ os.environ |= {"PREFECT_SERVER_ANALYTICS_ENABLED": "false", "DO_NOT_TRACK": "1",
 @click.argument("names", nargs=-1, type=click.Choice(NAMES))
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder with the real logs' folders.")
 @click.option("--logs", type=click.Path(path_type=Path), help="Keep synthetic logs and peers' predictions here.")
-@click.option("--only", default="", help="For drill, alarms or hourly: the parts to run, with commas between.")
+@click.option("--only", default="", help="The parts or peers to run, with commas between, where a benchmark has some.")
 @click.option("--write", is_flag=True, help="Put the tables into the docs.")
 def main(names, data, logs, only, write):
     """Run these benchmarks, or all of them, and print their tables."""

@@ -52,8 +52,9 @@ REAL = {
 
 
 def run(setting):
-    rows = [_compare(setting, *problem) for problem in chain(_real(setting), _synthetic(setting))]
-    yield table(("Logs", "adcore", "Constant", "adcore without a past", *PEERS), rows)
+    rivals = [peer for peer in PEERS if not setting.only or peer.split()[0] in setting.only]
+    rows = [_compare(setting, rivals, *problem) for problem in chain(_real(setting), _synthetic(setting))]
+    yield table(("Logs", "adcore", "Constant", "adcore without a past", "adcore with `low_rank`", *rivals), rows)
 
 
 def _real(setting):
@@ -78,11 +79,14 @@ def _synthetic(setting):
         yield f"Synthetic. {name}", project, [world.date(DAYS - 1)], problem
 
 
-def _compare(setting, name, project, nights, problem):
-    def adcore(past):
-        project.configure(store=f"past-{past}", selection={"past": past})
+def _compare(setting, rivals, name, project, nights, problem):
+    def adcore(past=True, low_rank=False):
+        project.configure(store=f"store-{past}-{low_rank}", selection={"past": past, "low_rank": low_rank})
         for night, test in zip(nights, problem.tests, strict=True):
             outcome = project.night(night)
+            if outcome.reasons and all("newer format" in reason for reason in outcome.reasons):
+                outcome = project.night(night, accept=True)
+            say(name, night, outcome.low_rank)
             assert outcome.status == "published", outcome
             yield project.scorer().score_batch(test)
 
@@ -91,9 +95,10 @@ def _compare(setting, name, project, nights, problem):
         return f"{differences.mean():+.5f} ± {1.96 * differences.std() / np.sqrt(len(labels)):.5f}"
 
     labels = pd.concat(problem.tests).click.to_numpy()
-    ours = row_losses(labels, np.concatenate([*adcore(True)]))
+    ours = row_losses(labels, np.concatenate([*adcore()]))
     constant = np.concatenate([np.full(len(test), train.click.mean()) for train, test in problem.nights()])
-    others = constant, np.concatenate([*adcore(False)]), *(_predictions(setting, peer, problem) for peer in PEERS)
+    variants = (np.concatenate([*adcore(**changed)]) for changed in ({"past": False}, {"low_rank": True}))
+    others = constant, *variants, *(_predictions(setting, peer, problem) for peer in rivals)
     say(row := (name, f"{ours.mean():.5f}", *map(above_ours, others)))
     return row
 

@@ -9,6 +9,7 @@ from string import ascii_letters
 from tempfile import TemporaryDirectory
 
 import lightgbm
+import myfm
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier, Pool
@@ -172,4 +173,24 @@ def vowpal_wabbit(problem):
         return _tuned("Vowpal Wabbit", grid, predict_with_each, problem.binned())
 
 
-PEERS = {"Vowpal Wabbit": vowpal_wabbit, "scikit-learn": scikit_learn, "LightGBM": light_gbm, "CatBoost": cat_boost}
+def my_fm(problem, sweeps=200, start=0.1):
+    """A Bayesian factorisation machine of rank 8, by Gibbs sampling. It learns a prior for each column by itself."""
+
+    def train_and_predict(train, test):
+        encoder = OneHotEncoder(handle_unknown="ignore")
+        known = encoder.fit_transform(train[problem.columns].astype(str).fillna(""))
+        groups = [*map(len, encoder.categories_)]
+        model = myfm.MyFMClassifier(8, init_stdev=start)
+        model.fit(known, train.click.to_numpy(), n_iter=sweeps, n_kept_samples=sweeps * 3 // 4, group_shapes=groups)
+        return model.predict_proba(encoder.transform(test[problem.columns].astype(str).fillna("")))
+
+    return np.concatenate([train_and_predict(*night) for night in problem.binned().nights()])
+
+
+PEERS = {
+    "Vowpal Wabbit": vowpal_wabbit,
+    "scikit-learn": scikit_learn,
+    "LightGBM": light_gbm,
+    "CatBoost": cat_boost,
+    "myfm": my_fm,
+}

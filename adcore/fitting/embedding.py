@@ -143,7 +143,7 @@ def _add_newton_sums(
     terms: Floats,
     sums: Floats,
 ) -> None:
-    """Add each sorted row to its level's sums. `terms` has, for each level of the other side, what the row multiplies."""
+    """Add each sorted row to its level's sums. `terms` has what a row multiplies, by its other level."""
     width, products, residuals = uint64(terms.shape[1]), np.empty_like(rest), np.empty_like(rest)
     for row in range(len(rest)):
         own, other, product = levels[row], other_levels[row], float32(0)

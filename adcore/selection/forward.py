@@ -90,7 +90,6 @@ class Selection:
             scores = screen_pairs(pairs, frozen)
             needed = max(threshold, COARSE_TOLERANCE * frozen.reference_loss)
             pairs = sorted(pairs, key=lambda pair: -scores[pair])
-            logger.debug("screened %s", [(p, round(scores[p], 1)) for p in pairs[:4]])
             if scores[best := pairs.pop(0)] <= threshold:
                 break
             if not self._try_term(FittedTerm.cold(self._design, best), factors, frozen.reference_loss, needed):
@@ -108,7 +107,6 @@ class Selection:
         if replaced:
             self.grow(factors)
         gain = loss - FrozenScores.of(self.fit, self._reference).reference_loss
-        logger.debug("tried %s: %.1f, replaced %s", term.pair, gain, replaced)
         if not gain > needed:
             for blocks in (self._design.blocks, self._reference):
                 hold_terms(blocks, [each.term for each in self.terms])

@@ -16,6 +16,7 @@ from benchmarks import faults
 from tests.support import servers
 from tests.support.aggregated import aggregated, project_of
 from tests.support.campaigns import FOLDED, LAUNCH_COLUMNS, Launches, write_world
+from tests.support.low_rank import SMALL_FEED, feed_project
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
@@ -54,6 +55,12 @@ def assert_same_as_alone(project, outcome, alone):
     assert (outcome.status, outcome.version in alone[1]) == ("published", True)
     ours, theirs = (each.scorer(outcome.version).score_batch(frame(6, RICH)) for each in (project, alone[0]))
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+def test_a_low_rank_term_is_that_of_one_machine(tmp_path, cluster):
+    projects = feed_project(tmp_path / "alone"), feed_project(tmp_path / "dask", cluster={"address": cluster.address})
+    assert all(project.night(4).low_rank for project in projects)
+    np.testing.assert_allclose(*(each.scorer().score_batch(frame(5, SMALL_FEED)) for each in projects), rtol=1e-3)
 
 
 def test_aggregated_logs_give_one_machines_model(tmp_path, cluster):

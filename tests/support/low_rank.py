@@ -13,7 +13,7 @@ from adcore.model.low_rank import Embedding, LowRankTerm
 from adcore.serving.vectors import make_vectors
 from adcore.store.artifact import pack
 from adcore.store.records import Description
-from tests.support.project import WORLD
+from tests.support.project import WORLD, Project
 
 
 def with_random_terms(artifact, rows, *pairs):
@@ -85,3 +85,12 @@ class Feed:
                 "true_probability": truth,
             }
         )
+
+
+SMALL_FEED = Feed(users=300, items=200, rows_per_day=8000, rank=2, interaction=1.3)
+
+
+def feed_project(folder, feed=SMALL_FEED, days=5, **settings):
+    project = Project(folder).write_days(days, feed)
+    project.configure(features={"categorical": list(feed.COLUMNS)}, selection={"low_rank": True})
+    return project.configure(**settings)
