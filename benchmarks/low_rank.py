@@ -34,7 +34,9 @@ def _against_myfm(setting):
         return f"{-np.mean(truth * np.log(predicted) + (1 - truth) * np.log1p(-predicted)):.4f}"
 
     def night(low_rank):
-        project.configure(store=f"store-{low_rank}", cache=f"cache-{low_rank}", selection={"low_rank": low_rank})
+        project.configure(
+            store=f"store-{low_rank}", cache={"path": f"cache-{low_rank}"}, selection={"low_rank": low_rank}
+        )
         assert project.night(DAYS - 1).status == "published"
         return project.scorer().score_batch(test)
 

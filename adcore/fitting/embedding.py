@@ -61,10 +61,10 @@ class SortedRows(NamedTuple):
     @classmethod
     def of(cls, block: Block, levels: Integers, other_levels: Integers, rest: Floats) -> "SortedRows":
         """Sort a block's rows by `levels`, and weight them by their day and their counts."""
-        order, weights = np.argsort(levels), block.weight * block.times_counts(np.ones_like(rest))
-        return cls(
-            *(memory.spill_if_needed(each[order]) for each in (levels, other_levels, rest, block.labels, weights))
-        )
+        weights = block.weight * block.times_counts(np.ones_like(rest))
+        arrays: list[np.ndarray] = [levels, other_levels, rest, block.labels, weights]
+        order = np.argsort(levels)
+        return cls(*(memory.spill_if_needed(each[order]) for each in arrays))
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,9 @@ class FittedTerm:
     def cold(cls, design: Design, pair: Feature) -> "FittedTerm":
         """Return a term that adds nothing yet: its first side is zero, and its second is drawn from the prior."""
 
-        def positives_and_traffic(block: Block) -> Floats:
+        def positives_and_traffic(block: Block) -> tuple[float, float]:
             traffic = np.where(block.labels, 1, np.exp(block.offsets))
-            return np.sum(block.times_counts(np.array([block.labels, traffic])), axis=1, dtype=float)
+            return float(block.times_counts(block.labels).sum()), float(block.times_counts(traffic).sum())
 
         first, second = design.columns([(name,) for name in pair])
         rate = float(np.divide(*design.blocks.sum(positives_and_traffic)))
