@@ -66,7 +66,9 @@ class DayBuilder:
         if cached.status != "absent" or not plan.own:
             return cached
         plan.logs.refuse_faults(plan.day.date, plan.day.date)
-        plan = plan.allowing_for_expired_events([day for day in stored_days(self.folder).values() if day])
+        # A copy made under other settings can't be used, but it still shows which events there were.
+        copies = [day for folder in self.folder.parent.glob("*/") for day in stored_days(folder).values() if day]
+        plan = plan.allowing_for_expired_events(copies)
         with self.cache.database(plan.logs.schema.inputs.timezone) as database:
             day = extract_day(database, plan, self.negative_rate, self.folder, self.cache)
         _verified[self.id] = day.folder

@@ -181,6 +181,22 @@ def test_expired_events_do_not_turn_their_rows_into_negatives(project, trigger):
     assert project.extract(1).days[0].rows == sum(frame(0).ts > clicks.ts[early].max())
 
 
+@pytest.mark.parametrize("events", ["events/*/*", "events/date={date}/*"])
+def test_expired_events_do_not_pass_for_negatives_once_a_column_is_added(project, events):
+    project.configure(logs={"key": "request_id"}, label={"column": None, "events": events, "window": "1h"})
+    for day in range(4):
+        clicks = frame(day)[frame(day).click == 1]
+        for name, half in clicks.groupby(clicks.ts.dt.hour >= 12):
+            project.write_days([day]).write(day, half, f"{name}.parquet", "events")
+    assert project.night(2).status == "published"
+    project.file(0, "False.parquet", "events").unlink()
+    outcome = project.configure(features={"categorical": [*COLUMNS, "os"]}).accepted(3)
+    kept = frame(0)[frame(0).ts > frame(0).ts[(frame(0).click == 1) & (frame(0).ts.dt.hour < 12)].max()]
+    first = outcome.training.days[0]
+    assert (outcome.status, outcome.incidents) == ("published", [])
+    assert (first.date, first.rows, first.positives) == (WORLD.date(0), len(kept), kept.click.sum())
+
+
 @pytest.mark.slow
 class TestExpiryAmongFilesOfSixHours:
     """They are cut at 40 minutes past, and the second has a row from before its time."""
