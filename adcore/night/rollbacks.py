@@ -7,9 +7,7 @@ from adcore.night.outcome import IncidentSummary
 from adcore.night.records import rollback_incidents
 from adcore.store import pointer
 from adcore.store.store import Store
-
-_MAX_VERSIONS_NAMED = 5
-"""The most versions that a message names. A day of hourly updates would fill it."""
+from adcore.tables import listed
 
 
 class PointerChange(NamedTuple):
@@ -30,8 +28,7 @@ def roll_back(config: Config, to: str | None) -> PointerChange:
     before = store.last_pointer()
     after = pointer.rollback(store, to)
     marked = sorted(set(after.rolled_back) - set(before.rolled_back if before else ()), reverse=True)
-    others = len(marked) - _MAX_VERSIONS_NAMED
-    names = ", ".join(marked[:_MAX_VERSIONS_NAMED]) + f" and {others} more" * (others > 0)
+    names = listed(marked)
     message = f"{after.version} is live, and pinned until a resume. Marked as rolled back: {names or 'none'}."
     return PointerChange(after.version, True, marked, rollback_incidents(config), message)
 

@@ -17,7 +17,6 @@ from adcore.night.plan import plan_run
 from adcore.night.records import record_announced
 from adcore.night.schedule import backfill_days
 from adcore.night.timeline import Timeline
-from adcore.offline.labelled_days import listed
 from adcore.offline.results import Evaluation, ReplayedNight
 from adcore.offline.scoring import EvaluatedModel, Grouping, evaluate_days
 from adcore.offline.scratch_cache import scratch_cache
@@ -25,6 +24,7 @@ from adcore.offline.shared_rows import days_to_exclude, log_settings, rows_for_a
 from adcore.runs.sequence import checked_data, train_and_publish
 from adcore.runs.steps import StepRunner
 from adcore.store.store import Store
+from adcore.tables import listed
 
 logger = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Getting the labelled days of an evaluation, and saying which rows are missing from them or in doubt."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -13,9 +13,8 @@ from adcore.features.inputs import Inputs
 from adcore.logs.calendar import Calendar, days_from
 from adcore.night.outcome import IncidentSummary
 from adcore.store.store import Store
+from adcore.tables import listed
 
-_MAX_DAYS_LISTED = 5
-"""The most days that a note names. More clutter it."""
 _MIN_SHARE_LEFT = 0.98
 """The share of a day's recorded rows under which readers are told. Higher tells of every small correction."""
 
@@ -75,10 +74,3 @@ def _notes(config: Config, wanted: list[date], extraction: Extraction) -> Iterat
         yield f"as in training, as few as {rate:.3g} of a day's negatives are kept; metrics and intervals allow for it"
     if config.features.training_only:
         yield "the labels depend on the training-only columns, so a model that is biased by those can look better here"
-
-
-def listed(days: Iterable[date]) -> str:
-    """Return the first few days as text, with the number of the others."""
-    texts = list(map(str, days))
-    others = len(texts) - _MAX_DAYS_LISTED
-    return ", ".join(texts[:_MAX_DAYS_LISTED]) + f" and {others:,} more" * (others > 0)

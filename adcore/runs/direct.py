@@ -9,7 +9,7 @@ from pathlib import Path
 from adcore.config.loading import load_config
 from adcore.errors import ConfigError
 from adcore.logs.calendar import Calendar
-from adcore.night.outcome import Outcome
+from adcore.night.outcome import Outcome, as_sentence
 from adcore.night.schedule import log_time_for, refuse_unfinished, require_date_for_accept
 from adcore.runs.sequence import run_steps
 
@@ -53,7 +53,7 @@ def run(
 def _log_news(outcome: Outcome) -> None:
     """Log a hold or a new warning on the data, so that it shows even if the caller ignores the outcome."""
     if outcome.has_news:
-        logger.warning("%s", " ".join([f"{outcome.headline}.", *outcome.reasons, *outcome.announcements]))
+        logger.warning("%s", " ".join(map(as_sentence, [outcome.headline, *outcome.reasons, *outcome.announcements])))
 
 
 def _as_date(value: object) -> datetime.date:
