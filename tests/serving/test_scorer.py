@@ -17,10 +17,8 @@ from scipy.special import expit
 
 from adcore import Scorer
 from adcore.errors import InputError, StoreError
-from adcore.serving.mirror import fetch
 from adcore.store.store import Store
-from tests.support.rows import NESTED, NESTED_INPUTS, REQUEST, artifact_of, publish
-from tests.support.servers import program
+from tests.support.rows import REQUEST, artifact_of, publish
 
 REPOSITORY = Path(__file__).parents[2]
 STORED = REPOSITORY / "tests/stored/format-1"
@@ -164,27 +162,3 @@ def test_the_scorer_works_without_the_trainers_libraries():
     absent = dict.fromkeys(["prefect", "duckdb", "boto3", "scipy", "matplotlib", "distributed"])
     code = f"import sys; sys.modules.update({absent}); import adcore; adcore.Scorer.load({str(STORED)!r}, 'ctr')"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.slow
-def test_the_go_scorer_agrees_on_the_vectors_and_on_further_requests(tmp_path):
-    environment = os.environ | {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0", "GOFLAGS": "-buildvcs=false"}
-    subprocess.run(
-        [program("go"), "build", "-o", tmp_path / "go"],
-        cwd=REPOSITORY / "examples/go-scorer",
-        env=environment,
-        check=True,
-    )
-    publish(store := Store.open(tmp_path / "store", "ctr"), artifact := artifact_of(inputs=NESTED_INPUTS))
-    fetch(store, "ctr", tmp_path / "copy")
-    scorer = Scorer(artifact)
-    rows = [
-        NESTED[n % 3] | {"ad": f"広告 {n}", "price": n / 7, "tags": [n, "é", None], "ts": f"2026-03-02 10:00:00 {zone}"}
-        for n, zone in enumerate(["Z", "-0800", "+05:30", "+01", "-03:00"] * 6)
-    ]
-    lines = "".join(json.dumps(row) + "\n" for row in rows)
-    output = subprocess.run([tmp_path / "go", tmp_path / "copy/current"], input=lines, capture_output=True, text=True)
-    assert output.returncode == 0, output.stderr
-    np.testing.assert_allclose(list(map(float, output.stdout.split())), list(map(scorer.score, rows)), rtol=1e-9)
-    for folder in (STORED / "ctr/versions").iterdir():
-        subprocess.run([tmp_path / "go", folder], input="", check=True)

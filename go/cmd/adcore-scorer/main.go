@@ -1,6 +1,6 @@
-// Command adcore-scorer is a reference scorer, written from docs/format.md alone.
+// Command adcore-scorer scores JSON requests with a published version.
 //
-//	go run . VERSION_FOLDER < requests.jsonl
+//	adcore-scorer VERSION_FOLDER < requests.jsonl
 //
 // It checks the version's test vectors, then prints one probability for each line of input.
 package main
@@ -12,6 +12,8 @@ import (
 	"io"
 	"math"
 	"os"
+
+	"adcore"
 )
 
 func main() {
@@ -25,29 +27,29 @@ func run(args []string) error {
 	if len(args) != 1 {
 		return errors.New("usage: adcore-scorer VERSION_FOLDER < requests.jsonl")
 	}
-	m, err := load(args[0])
+	scorer, err := adcore.Load(args[0])
 	if err != nil {
 		return err
 	}
 	lines := bufio.NewScanner(os.Stdin)
 	lines.Buffer(nil, math.MaxInt) // One valid value can exceed the default limit.
 	for number := 1; lines.Scan(); number++ {
-		if err := m.scoreLine(lines.Bytes(), os.Stdout); err != nil {
+		if err := scoreLine(scorer, lines.Bytes(), os.Stdout); err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 	}
 	return lines.Err()
 }
 
-func (m *model) scoreLine(line []byte, out io.Writer) error {
-	var request map[string]any
-	if err := decodeJSON(line, &request); err != nil {
+func scoreLine(scorer *adcore.Scorer, line []byte, out io.Writer) error {
+	var request adcore.Request
+	if err := request.UnmarshalJSON(line); err != nil {
 		return fmt.Errorf("not a JSON object: %w", err)
 	}
-	slots, err := m.slots(request)
+	probability, err := scorer.Score(request)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(out, m.probability(slots))
+	_, err = fmt.Fprintln(out, probability)
 	return err
 }

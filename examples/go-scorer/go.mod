@@ -1,3 +1,0 @@
-module adcore-scorer
-
-go 1.22

@@ -1,0 +1,3 @@
+module adcore
+
+go 1.22

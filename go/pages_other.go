@@ -1,0 +1,5 @@
+//go:build !linux
+
+package adcore
+
+func preferHugePages([]float32) {}
