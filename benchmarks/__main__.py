@@ -8,7 +8,7 @@ import click
 from benchmarks.common import Setting
 
 NAMES = (
-    *("speed", "night", "extraction", "scoring", "shapes", "alternatives"),
+    *("speed", "night", "extraction", "scoring", "go_scorer", "shapes", "alternatives"),
     *("accuracy", "cold_starts", "positions", "selection", "drill", "alarms"),
     *("updates", "hourly", "exploration", "open_rows", "offline"),
     *("scale", "cluster"),
