@@ -14,13 +14,15 @@ from benchmarks.common import REFERENCE, conjunctions, table
 
 AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
 REQUESTS, RUNS = 100_000, 5
-CALLS = {
-    "ScoreAlone": ("`Score`", 1e3, "µs"),
-    "Score": ("Building a request from strings outside the CPU's cache, and `Score`", 1e3, "µs"),
-    "Rank": ("`Rank`, for each of 1,000 prepared candidates", 1e6, "µs"),
-    "Load": ("`Load`", 1e6, "ms"),
-}
-"""By Go benchmark: its row's name, what to divide its nanoseconds by, and the unit."""
+ROWS = [
+    ("`Score`, median", "Latency", "median-ns", 1e3, "µs"),
+    ("`Score`, mean", "Latency", "ns/op", 1e3, "µs"),
+    ("`Score`, p99", "Latency", "p99-ns", 1e3, "µs"),
+    ("Building a request from strings outside the CPU's cache, and `Score`", "Score", "ns/op", 1e3, "µs"),
+    ("`Rank`, for each of 1,000 prepared candidates", "Rank", "ns/op", 1e6, "µs"),
+    ("`Load`", "Load", "ns/op", 1e6, "ms"),
+]
+"""Each row's name, its Go benchmark and metric, what to divide those nanoseconds by, and the unit."""
 
 
 def run(setting):
@@ -38,12 +40,11 @@ def run(setting):
         env=os.environ | {"GOTOOLCHAIN": "local"},
         text=True,
     )
-    yield table(("Call", f"Median of {RUNS} runs", "Range", "Allocations"), [_row(output, each) for each in CALLS])
+    yield table(("Call", f"Median of {RUNS} runs", "Range", "Allocations"), [_row(output, *row) for row in ROWS])
 
 
-def _row(output, benchmark):
-    name, divisor, unit = CALLS[benchmark]
-    runs = re.findall(rf"^Benchmark{benchmark}\b.*?([\d.]+) ns/op.*?(\d+) allocs/op", output, re.MULTILINE)
+def _row(output, name, benchmark, metric, divisor, unit):
+    runs = re.findall(rf"^Benchmark{benchmark}\b.*?([\d.]+) {metric}.*?(\d+) allocs/op", output, re.MULTILINE)
     times, form = [float(time) / divisor for time, _ in runs], ".2f" if unit == "µs" else ".0f"
     allocations = max(int(count) for _, count in runs)
     return name, f"{median(times):{form}} {unit}", f"{min(times):{form}} to {max(times):{form}}", f"{allocations:,}"

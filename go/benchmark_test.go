@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 )
@@ -20,13 +21,16 @@ type workload struct {
 	Rows             [][]string
 }
 
+var parseWorkload = sync.OnceValue(func() (w *workload) {
+	must(0, json.Unmarshal(must(os.ReadFile(*workloadPath)), &w))
+	return w
+})
+
 func readWorkload(b *testing.B) (*workload, *Scorer) {
 	if *workloadPath == "" {
 		b.Skip("run python -m benchmarks go_scorer")
 	}
-	w := new(workload)
-	check(b, json.Unmarshal(must(os.ReadFile(*workloadPath)), w))
-	return w, must(Load(w.Folder))
+	return parseWorkload(), must(Load(parseWorkload().Folder))
 }
 
 func (w *workload) fill(request Request, row int) Request {
@@ -45,27 +49,26 @@ func BenchmarkScore(b *testing.B) {
 	}
 }
 
-// BenchmarkScoreAlone leaves out the building of requests, by timing a few at a time.
-func BenchmarkScoreAlone(b *testing.B) {
+// BenchmarkLatency times each call, without the building of its request. The times include a reading of the clock.
+func BenchmarkLatency(b *testing.B) {
 	w, scorer := readWorkload(b)
-	var requests [8]Request
-	var spent time.Duration
-	calls := 0
+	request, times, epoch := w.fill(nil, 0), make([]time.Duration, b.N), time.Now()
+	var total time.Duration
 	b.ResetTimer()
-	for calls < b.N {
-		for i := range requests {
-			requests[i] = w.fill(requests[i][:0], calls+i)
-			for _, field := range requests[i] {
-				sink += murmur3(field.text, 0) // Brings the text into the cache, where one that was just parsed would be.
-			}
+	for i := range times {
+		for _, field := range w.fill(request[:0], i) {
+			sink += murmur3(field.text, 0) // Brings the text into the cache, where one that was just parsed would be.
 		}
-		started := time.Now()
-		for _, request := range requests {
-			must(scorer.Score(request))
-		}
-		spent, calls = spent+time.Since(started), calls+len(requests)
+		started := time.Since(epoch)
+		must(scorer.Score(request))
+		times[i] = time.Since(epoch) - started
+		total += times[i]
 	}
-	b.ReportMetric(float64(spent)/float64(calls), "ns/op")
+	b.StopTimer()
+	slices.Sort(times)
+	b.ReportMetric(float64(total)/float64(b.N), "ns/op")
+	b.ReportMetric(float64(times[b.N/2]), "median-ns")
+	b.ReportMetric(float64(times[b.N*99/100]), "p99-ns")
 }
 
 func BenchmarkRank(b *testing.B) {

@@ -49,9 +49,9 @@ func (m *model) subset(keep func(factors []int) bool) (set featureSet) {
 // sum returns what a set of features adds to the log odds, given the levels in s.
 func (m *model) sum(s *scratch, set *featureSet) (total float64) {
 	hashes, weights, mask := s.hashes, m.weights, m.mask
-	slots := s.slots[:0]
-	for _, pair := range set.pairs {
-		slots = append(slots, mix(hashes[pair[0]], hashes[pair[1]])&mask)
+	slots := s.slots[:len(set.pairs)]
+	for i, pair := range set.pairs {
+		slots[i] = mix(hashes[pair[0]], hashes[pair[1]]) & mask
 	}
 	for _, members := range set.longer {
 		hash := hashes[members[0]]
@@ -60,15 +60,17 @@ func (m *model) sum(s *scratch, set *featureSet) (total float64) {
 		}
 		slots = append(slots, hash&mask)
 	}
-	for _, factor := range set.singles {
-		slots = append(slots, hashes[factor]&mask)
-	}
 	// In a loop of their own, many lookups wait for memory at once.
 	for _, slot := range slots {
 		total += float64(weights[slot])
 	}
+	var alone float64 // A sum of its own needn't wait for those.
+	for _, factor := range set.singles {
+		alone += float64(weights[hashes[factor]&mask])
+	}
+	total += alone
 	for _, members := range set.lists {
-		s.cross(members, 0, 0, func(hash uint32) { total += float64(weights[hash&mask]) })
+		total += m.sumCrossed(s, members)
 	}
 	for _, index := range set.terms {
 		t := &m.terms[index]
@@ -77,6 +79,12 @@ func (m *model) sum(s *scratch, set *featureSet) (total float64) {
 			total += float64(each) * float64(right[i])
 		}
 	}
+	return total
+}
+
+// sumCrossed is apart from sum, whose total a closure would keep out of the registers.
+func (m *model) sumCrossed(s *scratch, members feature) (total float64) {
+	s.cross(members, 0, 0, func(hash uint32) { total += float64(m.weights[hash&m.mask]) })
 	return total
 }
 
