@@ -159,10 +159,10 @@ def agreed_format(agreed: Sequence[Manifest]) -> int:
 
 def check_format(needed: int, agreed: Sequence[Manifest]) -> Iterator[Finding]:
     """Yield a finding if a model needs a newer format than bidders have agreed to, since they may not read it."""
-    if needed > (known := agreed_format(agreed)):
+    if needed > agreed_format(agreed):
         evidence = (
             f"newer format: the model has a low-rank term, which needs bidders that read format {needed}; "
-            f"the live version {agreed[0].version} has format {known}"
+            f"the live version {agreed[0].version} has format {agreed[0].format_version}"
         )
         yield Finding(check="format", evidence=evidence)
 

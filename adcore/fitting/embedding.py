@@ -13,6 +13,8 @@ Arrays by level have a last row for all the levels that are too rare for a vecto
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +32,7 @@ _MIN_ROWS = 4
 """The rows that a level needs for a vector. Fewer cost time for next to nothing; more lose small gains."""
 _MAX_LEVELS = 1 << 18
 """The most levels of a column that get a vector, commonest first. More cost memory; fewer leave more traffic out."""
-_BYTES_PER_LEVEL = 2500
+_BYTES_PER_LEVEL = 3500
 """The memory that an update needs for each level. Higher refuses more; lower may overrun the budget."""
 _INITIAL_VARIANCE = 0.2
 """A dimension's prior variance at the start. Higher overfits the first updates; lower is slow to find anything."""
@@ -40,7 +42,8 @@ _CHUNK_LEVELS = 256
 """The levels whose matrices are inverted at a time. More fall out of cache; fewer add overhead."""
 
 _UPPER = np.triu_indices(RANK)
-_ECHO, _INFORMATION, _WIDTH = RANK + len(_UPPER[0]), -1, 96
+_ECHO, _INFORMATION = RANK + len(_UPPER[0]), -1
+_WIDTH = 16 * ceil((_ECHO + 2) / 16)
 """A level's sums are G, the upper triangle of A, the size of B, and last Σ h, padded to fill whole vector registers."""
 _PLACE_OF = np.zeros((RANK, RANK), int)
 """Where each element of A is among them."""
@@ -61,8 +64,8 @@ class SortedRows(NamedTuple):
     @classmethod
     def of(cls, block: Block, levels: Integers, other_levels: Integers, rest: Floats) -> "SortedRows":
         """Sort a block's rows by `levels`, and weight them by their day and their counts."""
-        weights = block.weight * block.times_counts(np.ones_like(rest))
-        arrays: list[np.ndarray] = [levels, other_levels, rest, block.labels, weights]
+        weights = block.weight * block.times_counts(np.ones_like(block.labels))
+        arrays: list[np.ndarray] = [levels, other_levels, rest.astype(float32), block.labels, weights]
         order = np.argsort(levels)
         return cls(*(memory.spill_if_needed(each[order]) for each in arrays))
 
@@ -98,6 +101,14 @@ class EmbeddingPosterior:
         new.means[here], new.uncertainty[here] = self.means[there], self.uncertainty[there]
         return replace(new, covariance=self.covariance, prior=self.prior)
 
+    @cached_property
+    def summands(self) -> Floats:
+        """What a row multiplies and adds to the other side's sums, for each level of this one."""
+        summands = np.ones((len(self.means), _WIDTH), float32)
+        summands[:, :RANK], summands[:, _ECHO] = self.means, self.uncertainty
+        summands[:, RANK:_ECHO] = self.means[:, _UPPER[0]] * self.means[:, _UPPER[1]]
+        return summands
+
     def updated(self, rows: Shards[SortedRows], other: "EmbeddingPosterior") -> "EmbeddingPosterior":
         """Return the posterior after one pass over the rows, with the other side as it is."""
 
@@ -124,12 +135,12 @@ class EmbeddingPosterior:
 
 def _newton_sums(rows: Shards[SortedRows], means: Floats, other: EmbeddingPosterior) -> Floats:
     """Return the sums of each level of one side."""
-    terms = np.ones((len(other.means), _WIDTH), float32)
-    terms[:, :RANK], terms[:, _ECHO] = other.means, other.uncertainty
-    terms[:, RANK:_ECHO] = other.means[:, _UPPER[0]] * other.means[:, _UPPER[1]]
-    return rows.accumulate(
-        lambda piece, sums: _add_newton_sums(*piece, means, terms, sums), lambda: np.zeros((len(means), _WIDTH))
-    )
+
+    def add(piece: SortedRows, sums: Floats) -> None:
+        _add_newton_sums(*piece, means, copy.summands, sums)
+
+    copy = replace(other)  # its summands are large, so they are made where the rows are, and freed afterwards
+    return rows.accumulate(add, lambda: np.zeros((len(means), _WIDTH)))
 
 
 @kernel
@@ -140,15 +151,15 @@ def _add_newton_sums(
     labels: Floats,
     weights: Floats,
     means: Floats,
-    terms: Floats,
+    summands: Floats,
     sums: Floats,
 ) -> None:
-    """Add each sorted row to its level's sums. `terms` has what a row multiplies, by its other level."""
-    width, products, residuals = uint64(terms.shape[1]), np.empty_like(rest), np.empty_like(rest)
+    """Add each sorted row to its level's sums."""
+    width, products, residuals = uint64(summands.shape[1]), np.empty_like(rest), np.empty_like(rest)
     for row in range(len(rest)):
         own, other, product = levels[row], other_levels[row], float32(0)
         for at in range(RANK):
-            product += means[own, at] * terms[other, at]
+            product += means[own, at] * summands[other, at]
         products[row] = product
     for row in range(len(rest)):
         residuals[row] = labels[row] - float32(1) / (float32(1) + fast_math.exp(-(rest[row] + products[row])))
@@ -157,11 +168,11 @@ def _add_newton_sums(
         own, other, residual = levels[row], other_levels[row], residuals[row]
         h = weights[row] * abs(residual) * (float32(1) - abs(residual))
         for place in range(width):  # also where G and B belong, since one plain loop vectorises
-            of_level[place] += h * terms[other, place]
+            of_level[place] += h * summands[other, place]
         z = weights[row] * residual + h * products[row]
         for at in range(RANK):
-            pull[at] += z * terms[other, at]
-        echo += weights[row] * residual * residual * terms[other, _ECHO]
+            pull[at] += z * summands[other, at]
+        echo += weights[row] * residual * residual * summands[other, _ECHO]
         if row + 1 == len(rest) or levels[row + 1] != own:
             for at in range(RANK):
                 of_level[at], pull[at] = pull[at], 0

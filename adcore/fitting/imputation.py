@@ -7,7 +7,7 @@ A missing value's own weights may stray from them by a radius, which grows from 
 its rows. Moving them into that radius is a projection, so it can be repeated after every update without adding up.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -21,6 +21,7 @@ from adcore.features.factors import factor_levels
 from adcore.features.hashing import hash_key
 from adcore.features.levels import Feature, Levels, conjoin
 from adcore.fitting.folding import Folding
+from adcore.model.low_rank import with_terms
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
 from adcore.rows.shard import Shard
@@ -116,7 +117,7 @@ class _Imputer:
             self._effects[name,] += np.concatenate([of_piece[name] for of_piece in corrections])
         self._scores = sum(self._effects.values(), np.full(rows, model.weights.intercept))
         self._terms = model.low_rank
-        self._probabilities = expit(self._scores + self._term_scores(self._levels))
+        self._probabilities = expit(with_terms(self._scores, self._terms, self._levels))
 
     def impute(self, subset: Sequence[str]) -> list[tuple[Integers, Floats, Feature]]:
         """Return the new (slots, weights, feature) for requests that lack all the columns of `subset`.
@@ -143,7 +144,7 @@ class _Imputer:
         learned = [table[group.slots] for group in groups]
         for group in groups:
             table[group.slots], self._taken[group.slots] = 0, True
-        scores = self._scores + self._term_scores(factors) - sum(self._effects[feature] for feature in blanked)
+        scores = with_terms(self._scores, self._terms, factors) - sum(self._effects[feature] for feature in blanked)
         for levels in blanked.values():
             self._weights.add(levels, scores)
         imputed = _fit_imputed_weights(groups, scores, self._probabilities, traffic)
@@ -160,13 +161,6 @@ class _Imputer:
             (group.slots, values + radius / distance * gap, group.feature)
             for group, values, gap in zip(groups, imputed, gaps, strict=True)
         ]
-
-    def _term_scores(self, factors: Mapping[str, Levels]) -> Floats:
-        """Return what the low-rank terms add to each sampled row's score, if it has these levels."""
-        scores = np.zeros(len(self._traffic))
-        for term in self._terms:
-            term.add(factors, scores)
-        return scores
 
     def _free_slots(self, feature: Feature, levels: Levels) -> _SlotGroup:
         """Return the slots that these blanked levels hit, without rare slots and those that other levels use."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
+from scipy.special import expit
 
 from adcore.compiled import Floats
 from adcore.features.levels import Feature
@@ -17,7 +18,7 @@ from adcore.fitting.embedding import EmbeddingPosterior, SortedRows
 from adcore.fitting.fit import COARSE_TOLERANCE, Fit, fit
 from adcore.fitting.objective import ScoredBlock
 from adcore.memory import spill_if_needed
-from adcore.model.low_rank import Embedding, LowRankTerm, add_dot_products
+from adcore.model.low_rank import Embedding, LowRankTerm, add_dot_products, with_terms
 from adcore.model.model import Weights
 from adcore.rows.map_reduce import Shards
 
@@ -34,22 +35,14 @@ class FittedTerm:
     pair: Feature
     sides: tuple[EmbeddingPosterior, ...]
     bits: int
-    rate: float
-    """The positive rate of the traffic."""
+    lift: float = 0.0
+    """The log odds by which u·v raises the mean prediction, where both levels are fully known."""
 
     @classmethod
     def cold(cls, design: Design, pair: Feature) -> "FittedTerm":
         """Return a term that adds nothing yet: its first side is zero, and its second is drawn from the prior."""
-
-        def positives_and_traffic(block: Block) -> tuple[float, float]:
-            traffic = np.where(block.labels, 1, np.exp(block.offsets))
-            return float(block.times_counts(block.labels).sum()), float(block.times_counts(traffic).sum())
-
         first, second = design.columns([(name,) for name in pair])
-        rate = float(np.divide(*design.blocks.sum(positives_and_traffic)))
-        return cls(
-            pair, (EmbeddingPosterior.at_prior(first), EmbeddingPosterior.at_prior(second, 0)), design.bits, rate
-        )
+        return cls(pair, (EmbeddingPosterior.at_prior(first), EmbeddingPosterior.at_prior(second, 0)), design.bits)
 
     def moved_to(self, design: Design) -> "FittedTerm":
         """Return the term for the levels of a design, which has no more bits."""
@@ -58,16 +51,15 @@ class FittedTerm:
         return replace(self, sides=tuple(sides), bits=design.bits)
 
     @cached_property
-    def term(self) -> LowRankTerm:
-        """The term to score with: the live dimensions of the means, and one more for how well the levels are known.
+    def served(self) -> LowRankTerm:
+        """The term to score with: the live dimensions of the means, and one more that takes off the lift.
 
-        An unknown effect of variance s² raises the mean odds, by s² (½ − rate) in logs. The last dimension takes that
-        off as the effect becomes known. Without it, the intercept would suit known levels, and underprice new ones.
+        Effects of either sign raise a low rate on average. With that lift left in, the intercept would suit known
+        levels, and underprice new ones, whose term is 0.
         """
         first, second = self.sides
         vectors = _principal_axes(first.means, second.means)
-        unknown_effect = np.sum(first.prior * second.prior) * (1 / 2 - self.rate)
-        known = (1 - first.uncertainty) * -unknown_effect, 1 - second.uncertainty
+        known = -self.lift * (1 - first.uncertainty), 1 - second.uncertainty
         embeddings = (
             Embedding(side.slots, np.column_stack(columns).astype(np.float32))
             for side, *columns in zip(self.sides, vectors, known, strict=True)
@@ -79,34 +71,50 @@ class FittedTerm:
 
         def sort_rows(scored: ScoredBlock) -> tuple[SortedRows, SortedRows]:
             block, rest = scored.block, scored.scores.astype(float)
-            a, b = (term.rows(side, block.factors[name].values) for side, name in enumerate(term.pair))
+            a, b = served.rows(block.factors)
             add_dot_products(negated, a, means, b, rest)
-            return SortedRows.of(block, a, b, rest.astype(np.float32)), SortedRows.of(
-                block, b, a, rest.astype(np.float32)
-            )
+            return SortedRows.of(block, a, b, rest), SortedRows.of(block, b, a, rest)
 
-        term, (first, second) = self.term, self.sides
+        served, (first, second) = self.served, self.sides
         negated, means = -first.means, second.means
         both = rows.map(sort_rows)
         by_first, by_second = both.map(itemgetter(0)), both.map(itemgetter(1))
         for _ in range(_SWEEPS_PER_ROUND):
             first = first.updated(by_first, second)
             second = second.updated(by_second, first)
-        return replace(self, sides=(first, second))
+        return replace(self, sides=(first, second))._without_lift(rows, served)
+
+    def _without_lift(self, rows: Shards[ScoredBlock], earlier: LowRankTerm) -> "FittedTerm":
+        """Return the term after a Newton step towards leaving the traffic's mean prediction as it is without it.
+
+        The rows' scores include the `earlier` term in its place.
+        """
+
+        def sums(scored: ScoredBlock) -> Floats:
+            block, (a, b) = scored.block, served.rows(scored.block.factors)
+            old, new = np.zeros((2, len(a)))
+            earlier.add(block.factors, old)
+            served.add(block.factors, new)
+            without, with_term = (expit(scored.scores - block.offsets - old + each) for each in (0, new))
+            slope = with_term * (1 - with_term) * known[0][a] * known[1][b]
+            traffic = block.weight * block.times_counts(np.where(block.labels, 1, np.exp(block.offsets)))
+            return np.array([np.sum(traffic * each) for each in (without, with_term, slope)])
+
+        served, known = self.served, [np.maximum(1 - side.uncertainty, 0) for side in self.sides]
+        without, with_term, slope = rows.sum(sums)
+        return replace(self, lift=self.lift + np.log(with_term / without) * with_term / (slope + 1e-9))
 
 
-def hold_terms(blocks: Shards[Block], terms: Sequence[LowRankTerm]) -> None:
+def set_fixed_terms(blocks: Shards[Block], terms: Sequence[LowRankTerm]) -> None:
     """Make these terms, and no others, part of the blocks' fixed scores."""
 
-    def hold(block: Block) -> None:
+    def set_scores(block: Block) -> None:
         block.fixed_scores = block.offsets
         if terms:
-            scores = block.offsets.astype(float)
-            for term in terms:
-                term.add(block.factors, scores)
+            scores = with_terms(block.offsets, terms, block.factors)
             block.fixed_scores = spill_if_needed(scores.astype(np.float32))
 
-    blocks.map(hold)
+    blocks.map(set_scores)
 
 
 def fit_with_terms(
@@ -116,10 +124,10 @@ def fit_with_terms(
     terms: Sequence[FittedTerm],
     fixed: Sequence[LowRankTerm] = (),
 ) -> tuple[Fit, list[FittedTerm]]:
-    """Give each term a round, and return the weights' fit and the terms. The design is left holding all the terms."""
+    """Give each term a round, and return the weights' fit and the terms. All stay in the design's fixed scores."""
 
     def fit_weights(start: Weights | None) -> Fit:
-        hold_terms(design.blocks, [*fixed, *(each.term for each in terms)])
+        set_fixed_terms(design.blocks, [*fixed, *(term.served for term in terms)])
         return fit(design, l2, start, tolerance=COARSE_TOLERANCE)
 
     terms = [term.moved_to(design) for term in terms]
@@ -132,6 +140,8 @@ def fit_with_terms(
 
 def _principal_axes(first: Floats, second: Floats) -> tuple[Floats, Floats]:
     """Return vectors with nearly the same dot products as these, without the dimensions that add next to nothing."""
+    if not np.isfinite(first.sum() + second.sum()):
+        return first, second  # for selection or the gate to refuse
     (first, first_scale), (second, second_scale) = (np.linalg.qr(each.astype(float)) for each in (first, second))
     left, sizes, right = np.linalg.svd(first_scale @ second_scale.T, full_matrices=False)
     live = sizes**2 > _MIN_DIMENSION_SHARE * sizes[0] ** 2

@@ -3,7 +3,7 @@
 Unlike a conjunction, it scores a pair of levels that training never saw together.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -38,16 +38,28 @@ class LowRankTerm:
 
     def vectors(self, side: int, hashes: Integers) -> Floats:
         """Return the vector of each of these hashed levels of the pair's first (0) or second (1) factor."""
-        return self.embeddings[side].vectors[self.rows(side, hashes)].astype(float)
+        return self.embeddings[side].vectors[self._rows_on(side, hashes)].astype(float)
+
+    def rows(self, factors: Mapping[str, Levels]) -> list[Integers]:
+        """Return for each side which of its vectors each row has, given the rows' hashed levels by factor."""
+        return [self._rows_on(side, factors[name].values) for side, name in enumerate(self.pair)]
 
     def add(self, factors: Mapping[str, Levels], scores: Floats) -> None:
-        """Add the term to each row's score, in place, given the rows' hashed levels by factor."""
-        first, second = (self.rows(side, factors[name].values) for side, name in enumerate(self.pair))
+        """Add the term to each row's score, in place."""
+        first, second = self.rows(factors)
         add_dot_products(self.embeddings[0].vectors, first, self.embeddings[1].vectors, second, scores)
 
-    def rows(self, side: int, hashes: Integers) -> Integers:
+    def _rows_on(self, side: int, hashes: Integers) -> Integers:
         """Return the row of one side's vectors for each hashed level."""
         return _find_rows(self.embeddings[side].slots, hashes & np.uint32((1 << self.bits) - 1))
+
+
+def with_terms(scores: Floats, terms: Iterable[LowRankTerm], factors: Mapping[str, Levels]) -> Floats:
+    """Return a 64-bit copy of some rows' scores, with these terms added."""
+    scores = scores.astype(float)
+    for term in terms:
+        term.add(factors, scores)
+    return scores
 
 
 def term_name(pair: Feature) -> str:

@@ -12,7 +12,7 @@ from adcore.night.schedule import instant_at
 from adcore.night.training import RefitModel
 from adcore.store.artifact import format_of
 from adcore.store.findings import Finding, describe_bid_impact
-from adcore.store.records import FORMAT_VERSION, LogTime, Manifest
+from adcore.store.records import LogTime, Manifest
 
 
 def with_bid_checks(
@@ -49,12 +49,13 @@ def agreed_versions(plan: RunPlan) -> list[Manifest]:
     return [live, *([incumbent.manifest] if incumbent and is_later else [])]
 
 
-def contract_changes(plan: RunPlan, data: CheckedDays, format_version: int = FORMAT_VERSION) -> Iterator[Finding]:
+def contract_changes(plan: RunPlan, data: CheckedDays, format_version: int) -> Iterator[Finding]:
     """Yield a finding for each new input, and for another label or a newer format, that bidders haven't agreed to."""
     if agreed := agreed_versions(plan):
         yield from check_inputs(bidder_inputs(plan.config), agreed)
         yield from check_meaning(plan.config.label, plan.meaning, plan.events_digest, data.extracted, agreed)
-        yield from check_format(format_version, agreed)
+        if not plan.has_upgraded_bidders:
+            yield from check_format(format_version, agreed)
 
 
 def versions_to_stay_near(plan: RunPlan, data: CheckedDays) -> list[StoredModel]:

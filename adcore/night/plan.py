@@ -49,6 +49,8 @@ class RunPlan:
     notes: list[str]
     may_evict: bool = True
     """Whether the run may drop the cached days from before its window."""
+    has_upgraded_bidders: bool = False
+    """Whether bidders are taken to read any format, as in a backtest, where nobody could accept a newer one."""
 
     @property
     def date(self) -> datetime.date:

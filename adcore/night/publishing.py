@@ -35,7 +35,7 @@ from adcore.store.findings import Finding
 from adcore.store.folding import pack_folding
 from adcore.store.pointer import promote, restore
 from adcore.store.provenance import SelectionRound, Training, TrainingDay
-from adcore.store.records import Description, Manifest, Verdict
+from adcore.store.records import FORMAT_VERSION, Description, Manifest, Verdict
 from adcore.store.uploading import record_verdict, upload
 
 
@@ -50,7 +50,8 @@ def hold(plan: RunPlan, data: CheckedDays, findings: Sequence[Finding] = ()) -> 
     The outcome shows all that is known to hold the run, so that one accept will do.
     """
     _save_checks(plan, data)
-    by_subject = {finding.subject: finding for finding in (*data.late_events, *contract_changes(plan, data), *findings)}
+    changes = contract_changes(plan, data, FORMAT_VERSION)  # only a trained model can show that it needs a newer one
+    by_subject = {finding.subject: finding for finding in (*data.late_events, *changes, *findings)}
     return _undo(plan, data, summarise(plan, data, list(by_subject.values())))
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from adcore.checks.bids import agreed_format
 from adcore.config.schema import Config
 from adcore.night.outcome import IncidentSummary
 from adcore.night.records import rollback_incidents
@@ -30,6 +31,9 @@ def roll_back(config: Config, to: str | None) -> PointerChange:
     marked = sorted(set(after.rolled_back) - set(before.rolled_back if before else ()), reverse=True)
     names = listed(marked)
     message = f"{after.version} is live, and pinned until a resume. Marked as rolled back: {names or 'none'}."
+    target, left = (store.manifest(each.version) if each else None for each in (after, before))
+    if target and left and target.format_version > agreed_format([left]):
+        message += f" It has format {target.format_version}: bidders with older scorers will keep {left.version}."
     return PointerChange(after.version, True, marked, rollback_incidents(config), message)
 
 

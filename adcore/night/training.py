@@ -156,8 +156,18 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
     dropped = dict.fromkeys(unfoldable, "too many levels share a slot") | selection.dropped
     factors = [factor for factor in factors if factor not in past or (factor.name,) in l2]
     with_past = sorted({past[factor] for factor in factors if factor in past})
-    found = Hyperparameters(factors, l2, bits, weights, selection.rounds, dropped, discount, past=with_past)
-    return replace(found, terms=selection.terms, term_gains=selection.term_gains)
+    return Hyperparameters(
+        factors,
+        l2,
+        bits,
+        weights,
+        selection.rounds,
+        dropped,
+        discount,
+        past=with_past,
+        terms=selection.terms,
+        term_gains=selection.term_gains,
+    )
 
 
 def fit_candidate(config: Config, rows: Split, hyperparameters: Hyperparameters, data: TrainingData) -> CandidateModel:
@@ -255,6 +265,6 @@ def _train(
         start = fitted.weights
     fitted = fit(design, l2, start, tolerance=tolerance, l2_rounds=l2_rounds, probing=True, fixed_l2=absorbing)
     l2 = {feature: fitted.l2[feature] for feature in features}
-    model = build_model(inputs, hyperparameters.factors, features, fitted.weights, tuple(each.term for each in terms))
+    model = build_model(inputs, hyperparameters.factors, features, fitted.weights, tuple(term.served for term in terms))
     model, folding = fold(model, history, day or history.next_day, shards, partial(newest_rows, shards, changes))
     return CandidateModel(model, folding, replace(hyperparameters, l2=l2, start=fitted.weights, terms=terms)), fitted

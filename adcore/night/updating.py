@@ -18,7 +18,7 @@ from adcore.fitting.drift import (
     without_hour_effect,
 )
 from adcore.fitting.folding import Folding, fold
-from adcore.fitting.low_rank import hold_terms
+from adcore.fitting.low_rank import set_fixed_terms
 from adcore.fitting.past import History
 from adcore.fitting.updating import DEFAULT_DRIFT, Updater
 from adcore.logs.calendar import DAY_LENGTH
@@ -53,7 +53,7 @@ class ParentState:
         """Return an `Updater` that fits these shards, which `history` must have, with the aged posterior as prior."""
         model = self.unfolded
         design = Design(rows_of(history.marked(shards)), model.factors, model.inputs.timezone, model.weights.bits)
-        hold_terms(design.blocks, model.low_rank)
+        set_fixed_terms(design.blocks, model.low_rank)
         return Updater(design, self.posterior, self.days)
 
 

@@ -114,13 +114,14 @@ def _run_night(name: str, config: Config, day: date) -> ReplayedNight:
     is_update = get_args(Weekday)[(day + DAY).weekday()] not in config.schedule.retrain
     with StepRunner() as step:
         try:
-            plan = replace(plan_run(config, day, update=is_update, scheduled=True), may_evict=False)
+            plan = plan_run(config, day, update=is_update, scheduled=True)
+            plan = replace(plan, may_evict=False, has_upgraded_bidders=True)
             outcome = train_and_publish(step, plan, checked_data(step, plan))
         except LogError as error:
             return ReplayedNight(config=name, date=day, status="failed", reasons=[str(error)])
     record_announced(plan.store, plan.time)
     return ReplayedNight(
-        **outcome.model_dump(include={"date", "status", "version", "reasons", "conjunctions"}),
+        **outcome.model_dump(include={"date", "status", "version", "reasons", "conjunctions", "low_rank"}),
         config=name,
         warnings=outcome.announcements,
         seconds=round(sum(step.seconds.values()), 3),

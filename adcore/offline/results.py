@@ -63,6 +63,7 @@ class ReplayedNight(BaseModel, frozen=True):
     reasons: list[str] = []
     warnings: list[str] = []
     conjunctions: list[list[str]] = []
+    low_rank: list[list[str]] = []
     seconds: float = 0
 
 

@@ -4,13 +4,14 @@ Where the rules allow them, low-rank terms are tried before the pruning.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
 from adcore.fitting.design import Block, Design
 from adcore.fitting.fit import COARSE_TOLERANCE, Fit, fit, initial_l2
-from adcore.fitting.low_rank import FittedTerm, hold_terms
+from adcore.fitting.low_rank import FittedTerm, set_fixed_terms
+from adcore.model.low_rank import term_name
 from adcore.rows.map_reduce import Shards
 from adcore.selection.candidates import SelectionRules, candidate_conjunctions, has_recurring_levels
 from adcore.selection.low_rank import fit_new_term, stand_ins
@@ -63,8 +64,11 @@ class Selection:
                 self.fit = without
                 self.dropped |= dict.fromkeys(map(feature_name, past), "gains nothing on the reference rows")
 
-    def grow(self, factors: Sequence[Factor]) -> None:
-        """Add conjunctions of these factors, refitting after each batch, until none wins or the limit is reached."""
+    def grow(self, factors: Sequence[Factor], only: Collection[Feature] = ()) -> None:
+        """Add conjunctions of these factors, refitting after each batch, until none wins or the limit is reached.
+
+        If `only` names some conjunctions, no others are tried.
+        """
         design = self._design
         lengths = design.levels_per_row([(factor.name,) for factor in factors if factor.conjoinable])
         levels_per_row = {name: length for (name,), length in lengths.items()}
@@ -72,7 +76,8 @@ class Selection:
         while (room := self._rules.max_conjunctions - len(self.rounds)) > 0:
             model, winners = self.fit, {}
             frozen = FrozenScores.of(model, self._reference)
-            screened = rescreen(frozen, candidate_conjunctions(levels_per_row, model.l2, self._rules), screened)
+            candidates = candidate_conjunctions(levels_per_row, model.l2, self._rules)
+            screened = rescreen(frozen, [each for each in candidates if not only or each in only], screened)
             for round_, l2 in select_winners(frozen, screened, room):
                 logger.info("selected %s: %.1f nats in its favour", feature_name(round_.winner), round_.gain)
                 self.rounds.append(round_)
@@ -87,37 +92,36 @@ class Selection:
         threshold = max(score_threshold(max(len(pairs), 1)), MIN_SELECTION_SCORE)
         while pairs and len(self.terms) < _MAX_TERMS:
             frozen = FrozenScores.of(self.fit, self._reference)
-            scores = screen_pairs(pairs, frozen)
-            needed = max(threshold, COARSE_TOLERANCE * frozen.reference_loss)
-            pairs = sorted(pairs, key=lambda pair: -scores[pair])
-            if scores[best := pairs.pop(0)] <= threshold:
+            scores, before = screen_pairs(pairs, frozen), frozen.reference_loss
+            pairs.remove(best := max(pairs, key=scores.__getitem__))
+            # The fits are rough, so a smaller gain may be just that of a few more steps.
+            max_loss = before - max(threshold, COARSE_TOLERANCE * before)
+            if scores[best] <= threshold or (loss := self._try_term(best, factors, max_loss)) is None:
                 break
-            if not self._try_term(FittedTerm.cold(self._design, best), factors, frozen.reference_loss, needed):
-                break
+            logger.info("selected %s: %.1f nats in its favour", term_name(best), before - loss)
+            self.term_gains[term_name(best)] = round(before - loss, 1)
 
-    def _try_term(self, term: FittedTerm, factors: Sequence[Factor], loss: float, needed: float) -> bool:
-        """Add a term if it lowers the reference `loss` by the nats `needed`, and return whether it did.
+    def _try_term(self, pair: Feature, factors: Sequence[Factor], max_loss: float) -> float | None:
+        """Add a term for a pair if that brings the reference loss below `max_loss`, and return that loss or else None.
 
         The conjunctions that stood in for it go, and may come back on top of it.
         """
-        before, replaced = (self.fit, self.rounds), stand_ins(term.pair, self.fit, self._rules.required)
-        model = self._refit_without(replaced, 0) if replaced else self.fit
-        model, term = fit_new_term(term, model, self._reference, self.terms)
-        self.fit, self.rounds = model, [each for each in self.rounds if each.winner not in replaced]
+        earlier, rounds, others = self.fit, self.rounds, [term.served for term in self.terms]
+        replaced = stand_ins(pair, earlier, self._rules.required)
+        model = self._refit_without(replaced, 0) if replaced else earlier
+        self.fit, term = fit_new_term(FittedTerm.cold(self._design, pair), model, self._reference, others)
+        self.rounds = [each for each in rounds if each.winner not in replaced]
         if replaced:
-            self.grow(factors)
-        gain = loss - FrozenScores.of(self.fit, self._reference).reference_loss
-        if not gain > needed:
-            for blocks in (self._design.blocks, self._reference):
-                hold_terms(blocks, [each.term for each in self.terms])
-            self.fit, self.rounds = self._refit(before[0].l2, before[0], 0), before[1]
-            return False
-        logger.info("selected the low-rank term %s: %.1f nats in its favour", term.term.name, gain)
-        self.terms.append(term)
-        self.term_gains[term.term.name] = round(gain, 1)
-        gone = (feature for feature in replaced if feature not in self.fit.l2)
-        self.dropped |= dict.fromkeys(map(feature_name, gone), f"{term.term.name} does its work")
-        return True
+            self.grow(factors, only=replaced)
+        if (loss := FrozenScores.of(self.fit, self._reference).reference_loss) < max_loss:
+            self.terms.append(term)
+            gone = (feature for feature in replaced if feature not in self.fit.l2)
+            self.dropped |= dict.fromkeys(map(feature_name, gone), f"{term_name(pair)} does its work")
+            return loss
+        for blocks in (self._design.blocks, self._reference):
+            set_fixed_terms(blocks, others)
+        self.fit, self.rounds = self._refit(earlier.l2, earlier, 0), rounds
+        return None
 
     def prune(self) -> None:
         """Drop the conjunctions that an overlapping one makes redundant, and then the features that gain nothing."""

@@ -6,7 +6,8 @@ from adcore.features.levels import Feature
 from adcore.fitting.design import Block
 from adcore.fitting.fit import Fit
 from adcore.fitting.hierarchies import determination_test
-from adcore.fitting.low_rank import FittedTerm, fit_with_terms, hold_terms
+from adcore.fitting.low_rank import FittedTerm, fit_with_terms, set_fixed_terms
+from adcore.model.low_rank import LowRankTerm
 from adcore.rows.map_reduce import Shards
 from adcore.selection.trial import MIN_SELECTION_SCORE, FrozenScores
 
@@ -33,15 +34,15 @@ def stand_ins(pair: Feature, model: Fit, required: Collection[Feature]) -> list[
 
 
 def fit_new_term(
-    term: FittedTerm, model: Fit, reference: Shards[Block], others: Sequence[FittedTerm]
+    term: FittedTerm, model: Fit, reference: Shards[Block], others: Sequence[LowRankTerm]
 ) -> tuple[Fit, FittedTerm]:
-    """Fit a term for as many rounds as gain on the reference rows, which are left holding it and the others."""
-    design, held = model.objective.layout.design, [each.term for each in others]
+    """Fit a term for as many rounds as gain on the reference rows, whose fixed scores get it and the others."""
+    design = model.objective.layout.design
     first = last = FrozenScores.of(model, reference).reference_loss
     for _ in range(_MAX_ROUNDS):
-        model, [term] = fit_with_terms(design, model.l2, model.weights, [term], held)
-        hold_terms(reference, [*held, term.term])
+        model, [term] = fit_with_terms(design, model.l2, model.weights, [term], others)
+        set_fixed_terms(reference, [*others, term.served])
         before, last = last, FrozenScores.of(model, reference).reference_loss
-        if before - last < max(_MIN_ROUND_SHARE * (first - last), MIN_SELECTION_SCORE / 3):
+        if not before - last >= max(_MIN_ROUND_SHARE * (first - last), MIN_SELECTION_SCORE / 3):
             break
     return model, term

@@ -35,6 +35,7 @@ _STEPS = 10
 _L2 = 20.0
 """The λ that keeps a rare level's entry small. Lower lets its noise lead; higher listens only to common levels."""
 _BYTES_PER_LEVEL = 32
+"""The memory of a pair's tables for each level, which limits how many batches run at once."""
 
 
 class _Residuals(NamedTuple):
@@ -59,11 +60,13 @@ def candidate_pairs(model: Fit, factors: Sequence[Factor], rules: SelectionRules
     columns = [(factor.name,) for factor in factors if factor.input.kind == "category" and not factor.is_folded]
     columns = [column for column in columns if column in evidence and len(design.column(column).slots) >= _MIN_LEVELS]
     columns = sorted(columns, key=lambda column: (-evidence[column], column))[:_MAX_COLUMNS]
-    determines = determination_test(design, columns) if columns else None
+    if len(columns) < 2:
+        return []
+    determines = determination_test(design, columns)
     return [
         a + b
         for a, b in combinations(sorted(columns), 2)
-        if determines and rules.allows(a + b) and not (determines(a, b) or determines(b, a))
+        if rules.allows(a + b) and not (determines(a, b) or determines(b, a))
     ]
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from adcore.fitting.design import FeatureColumn
+from adcore.fitting.design import Block, FeatureColumn
 from adcore.fitting.embedding import RANK, EmbeddingPosterior, SortedRows
 from adcore.model.low_rank import Embedding, LowRankTerm
 from adcore.rows.map_reduce import LocalShards
@@ -21,9 +21,13 @@ def test_an_update_follows_the_formulas():
 
     random, rows = np.random.default_rng(0), 9000
     own, other = side(300, 1), side(40, 2)
-    a, b = np.sort(random.integers(301, size=rows, dtype="u4")), random.integers(41, size=rows, dtype="u4")
+    a, b = random.integers(301, size=rows, dtype="u4"), random.integers(41, size=rows, dtype="u4")
     rest, labels, weights = np.float32([random.normal(-1, 1, rows), random.random(rows) < 0.3, 1 + a % 3])
-    pieces = [SortedRows(*(each[first::2].copy() for each in (a, b, rest, labels, weights))) for first in (0, 1)]
+    pieces = []
+    for day_weight, half in ((0.5, slice(0, None, 2)), (1, slice(1, None, 2))):
+        block = Block(labels[half], rest[half], rest[half], weights[half].astype(int), None, {}, 0, day_weight)
+        pieces.append(SortedRows.of(block, a[half], b[half], rest[half]))
+        weights[half] *= day_weight
     new = own.updated(LocalShards(pieces, [rows // 2] * 2), other)
 
     second_moments = []
@@ -43,6 +47,6 @@ def test_an_update_follows_the_formulas():
 @given(st.sets(st.integers(0, 255) | st.integers(0, 2**28 - 1), max_size=40), st.lists(st.integers(0, 300)))
 def test_a_level_finds_its_row_however_unevenly_the_slots_lie(slots, others):
     slots = sorted(slots)
-    term = LowRankTerm(("a", "b"), (Embedding(np.uint32(slots), np.zeros((len(slots) + 1, 1))),), 28)
+    term = LowRankTerm(("a", "b"), (Embedding(np.uint32(slots), np.arange(len(slots) + 1)[:, None]),), 28)
     expected = [slots.index(slot) if slot in slots else len(slots) for slot in slots + others]
-    assert term.rows(0, np.uint32(slots + others)).tolist() == expected
+    assert term.vectors(0, np.uint32(slots + others)).ravel().tolist() == expected

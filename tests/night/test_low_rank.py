@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from adcore import Classifier, memory
 from adcore.checks.gate import check_weights
+from adcore.fitting import embedding
 from tests.support.low_rank import SMALL_FEED, feed_project
 from tests.support.project import frame
 
@@ -47,15 +49,46 @@ def test_logs_without_such_structure_get_no_term_and_the_same_model(tmp_path, se
     "settings", [{"selection": {"forbidden": [PAIR]}}, {"features": {"training_only": ["user"]}}], ids=str
 )
 def test_a_pair_that_bidders_may_not_have_gets_no_term(tmp_path, settings):
-    assert feed_project(tmp_path, **settings).night(4).low_rank == []
+    outcome = feed_project(tmp_path, **settings).night(4)
+    assert (outcome.status, outcome.low_rank) == ("published", [])
 
 
-def test_new_and_missing_users_are_priced_at_their_rate(tmp_path):
+@pytest.mark.parametrize("negative_rate", [1, 0.2])
+def test_new_and_missing_levels_are_priced_at_their_rate(tmp_path, negative_rate):
     feed = replace(SMALL_FEED, rows_per_day=25_000, intercept=-3.5, newcomers=0.1)
-    project, rows = feed_project(tmp_path, feed), frame(5, replace(feed, rows_per_day=200_000))
+    project = feed_project(tmp_path, feed, train={"negative_rate": negative_rate})
     assert project.night(4).low_rank == [PAIR]
-    for requests in (rows[rows.user < feed.users], rows[rows.user >= feed.users], rows.assign(user=None)):
-        assert project.scorer().score_batch(requests).mean() == pytest.approx(requests.true_probability.mean(), rel=0.1)
+    rows = frame(5, replace(feed, rows_per_day=200_000))
+    known, new = rows[rows.user < feed.users], rows[rows.user >= feed.users]
+    kinds = known, new, rows.assign(user=None), rows.assign(user=None, item=None)
+    ratios = [project.scorer().score_batch(each).mean() / each.true_probability.mean() for each in kinds]
+    assert ratios == pytest.approx([1] * 4, abs=0.06)
+
+
+def test_two_pairs_get_a_term_each(tmp_path):
+    def with_second_pair(rows):
+        """Half of the rows are from another feed, whose users and items go by other names."""
+        other = frame(rows.ts[0].day - 2, replace(SMALL_FEED, seed=1))
+        return pd.concat([rows, other.rename(columns={"user": "site", "item": "ad"})])
+
+    project = feed_project(tmp_path, features={"categorical": [*PAIR, "site", "ad"]})
+    assert sorted(project.write_days(5, SMALL_FEED, with_second_pair).night(4).low_rank) == [["ad", "site"], PAIR]
+
+
+def test_a_term_that_diverges_is_rejected_and_the_conjunction_stays(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedding, "_DAMPING", np.nan)
+    project = feed_project(tmp_path)
+    outcome = project.night(4)
+    assert (outcome.status, outcome.low_rank, outcome.conjunctions) == ("published", [], [PAIR])
+    loss = project.true_loss(TOMORROW)
+    project.configure(store="off", selection={"low_rank": False}).night(4)
+    assert project.true_loss(TOMORROW) == pytest.approx(loss, abs=1e-4)
+
+
+def test_a_backtest_is_not_held_for_the_format(tmp_path):
+    project = feed_project(tmp_path, days=7).write_days(range(3), WITHOUT_TASTES)
+    nights = project.json("backtest", "--start", SMALL_FEED.date(2), "--end", SMALL_FEED.date(5))["nights"]
+    assert (nights[0]["low_rank"], nights[-1]["low_rank"], nights[-1]["status"]) == ([], [PAIR], "published")
 
 
 def test_updates_keep_the_term_and_stay_as_good(tmp_path):
@@ -92,6 +125,13 @@ def test_a_format_2_version_that_passed_earlier_is_held_once_the_setting_has_bee
     assert project.scorer().manifest.format_version == 1
     assert "newer format" in project.configure(selection={"low_rank": True}).night(4).reasons[0]
     assert project.night(4, accept=True).status == "published"
+
+
+def test_a_rollback_says_if_it_goes_to_a_newer_format(tmp_path):
+    project = feed_project(tmp_path, days=6)
+    project.night(4)
+    project.configure(selection={"low_rank": False}).accepted(5)
+    assert "It has format 2: bidders with older scorers will keep" in project.command("rollback").output
 
 
 def test_a_night_from_disk_gives_the_same_term(trained, tmp_path, monkeypatch):
