@@ -32,6 +32,14 @@ class StoreError(AdcoreError):
     """The store doesn't hold what it should, or refuses a request."""
 
 
+class DeniedError(StoreError):
+    """The store refuses to read a key. To keys that may not list it, S3 says the same of one that doesn't exist."""
+
+
+class NoTrainerError(AdcoreError, ImportError):
+    """Something of the trainer's was asked for, and only the scorer is installed."""
+
+
 class UnreachableError(AdcoreError):
     """A server didn't answer. Trying again later may help."""
 

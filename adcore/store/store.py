@@ -22,7 +22,7 @@ from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from adcore.errors import StoreError, did_you_mean
+from adcore.errors import DeniedError, StoreError, did_you_mean
 from adcore.locations import MODEL_NAME, is_s3
 from adcore.store.artifact import FOLDING, MANIFEST, POSTERIOR, Artifact, Document, parse, unpack
 from adcore.store.backends.base import Backend
@@ -78,8 +78,12 @@ class Store:
 
     def live(self) -> Pointer:
         """Return the pointer to the live version, or raise StoreError if nothing has been published."""
-        if pointer := self.pointer():
-            return pointer
+        try:
+            if pointer := self.pointer():
+                return pointer
+        except DeniedError as error:
+            cause = f"no model has been published here yet, or these keys may not read {POINTER} (AccessDenied)"
+            raise DeniedError(f"{self.location}: {cause}") from error
         raise StoreError(f"{self.location}: no model has been published here")
 
     def verdict(self, version: str) -> Verdict | None:
@@ -110,7 +114,10 @@ class Store:
 
     def no_such_version(self, version: str) -> StoreError:
         """Return the error for an unknown version, which suggests the nearest name."""
-        return StoreError(f"{self.location}: no version {version!r}{did_you_mean(version, self.versions())}")
+        hint = ""
+        with suppress(StoreError):  # a bidder may not list the versions
+            hint = did_you_mean(version, self.versions())
+        return StoreError(f"{self.location}: no version {version!r}{hint}")
 
     def versions(self, since: date = date.min) -> list[str]:
         """Return the names of the complete versions from a log day on, by log time and then by time of writing."""

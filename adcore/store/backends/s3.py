@@ -10,7 +10,7 @@ from uuid import uuid4
 from botocore.exceptions import ClientError
 
 from adcore import s3
-from adcore.errors import StoreError, UnreachableError
+from adcore.errors import DeniedError, StoreError, UnreachableError
 from adcore.locations import split_s3
 from adcore.store.backends.base import LostRaceError, OutcomeUnknownError, StoredObject
 
@@ -28,16 +28,36 @@ class S3Backend:
         self._bucket, prefix = split_s3(location)
         self._prefix = "".join(f"{segment}/" for segment in prefix.split("/") if segment)
         self._single_writer = self._conditions_trusted = single_writer
-        with s3.translate_errors(location, StoreError):
+        self._connect()
+
+    def _connect(self) -> None:
+        """Make a client with the keys that the AWS settings give now."""
+        with s3.translate_errors(self.location, StoreError):
             self._client = s3.new_client()
 
     def get(self, key: str) -> StoredObject | None:
-        """Return an object's content and ETag, or None if there is no such object."""
-        with s3.translate_errors(f"{self.location}/{key}", StoreError):
+        """Return an object's content and ETag, or None if there is no such object.
+
+        A refusal is tried once more with a new client, since botocore never reads a credentials file again.
+        """
+        try:
+            return self._get(key)
+        except StoreError:
+            self._connect()
+            return self._get(key)
+
+    def _get(self, key: str) -> StoredObject | None:
+        """Do what `get` does, with the client that there is."""
+        place = f"{self.location}/{key}"
+        with s3.translate_errors(place, StoreError):
             try:
                 reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)
-            except self._client.exceptions.NoSuchKey:
-                return None
+            except ClientError as error:
+                if (code := error.response["Error"].get("Code")) == "NoSuchKey":
+                    return None
+                if code == "AccessDenied":
+                    raise DeniedError(f"{place}: it doesn't exist, or these keys may not read it ({code})") from error
+                raise
             return StoredObject(reply["Body"].read(), reply["ETag"])
 
     def put(self, key: str, content: bytes) -> None:
