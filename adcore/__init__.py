@@ -17,4 +17,8 @@ _MODULES = {"Scorer": "serving.scorer", "run": "runs.direct", "Classifier": "est
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module 'adcore' has no attribute {name!r}")
+    if name not in __all__:
+        from adcore.distributions import require_trainer
+
+        require_trainer(f"adcore.{name}")
     return getattr(import_module(f"adcore.{_MODULES[name]}"), name)

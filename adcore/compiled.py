@@ -9,17 +9,17 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numpy.typing import NDArray
 
-from adcore.package import source_digest
+from adcore.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -34,42 +34,65 @@ _max_threads = sys.maxsize
 _this_thread = threading.local()
 
 
-class _NamedBySource(CompileResultCacheImpl):  # type: ignore[misc]
-    """numba's naming of a kernel's cache files, with the digest of the package's source in front."""
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """numba's holder of a function's LLVM code, which skips passes that would do nothing."""
 
-    def get_filename_base(self, fullname: str, abiflags: str) -> str:
-        """Return the stem of a kernel's cache files, starting with the source digest."""
-        # In the name, and not only in the index, so that old and new processes never write the same file.
-        return f"{source_digest()}-{super().get_filename_base(fullname, abiflags)}"
-
-
-class _PackageCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, keyed on the whole package. Its own key misses code that is inlined from another file."""
-
-    _impl_class = _NamedBySource
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Save a compiled kernel, and remove what other versions of the package left in its folder."""
-        super().save_overload(signature, compiled)
-        for path in Path(self.cache_path).glob("*.nb[ic]"):
-            if not path.name.startswith(source_digest()):
-                with suppress(OSError):  # another process got there first, or owns it
-                    path.unlink()
+    def _optimize_functions(self, module: Any) -> None:
+        """Run numba's passes over each function that has a body. It would set them up for mere declarations too."""
+        module.data_layout = self._codegen._data_layout
+        super()._optimize_functions(SimpleNamespace(functions=[f for f in module.functions if not f.is_declaration]))
 
 
-def kernel(function: Function) -> Function:
+class _InlinedLibrary(_KernelLibrary):
+    """LLVM code that is only ever copied into kernels, and so is neither optimised nor assembled on its own."""
+
+    def _optimize_final_module(self) -> None:
+        """Leave optimising to the kernel."""
+
+    def _finalize_final_module(self) -> None:
+        """Mark the code as ready to copy."""
+        self._finalize_dynamic_globals()
+        self._finalized = True
+        # numba's one further use of the code generator is to write an address into the machine code.
+        self._codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def get_pointer_to_function(self, name: str) -> int:
+        """Return the null address, since there is no machine code."""
+        self._ensure_finalized()
+        return 0
+
+
+class _QuickCompiler(Compiler):  # type: ignore[misc]
+    """numba's compiler with the libraries above, which spare it work that it would do twice."""
+
+    def define_pipelines(self) -> Any:
+        """Return numba's own passes, after choosing the library that they fill."""
+        state = self.state
+        kind = _InlinedLibrary if state.flags.forceinline else _KernelLibrary
+        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+
+def kernel(function: Function, **options: bool) -> Function:
     """Compile a function on its first call, and keep the code on disk until the package changes."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _PackageCache(function)  # all that `cache=True` does, but with this class
+    dispatcher = numba.njit(pipeline_class=_QuickCompiler, **_OPTIONS, **options)(function)
+    dispatcher._cache = KernelCache(function)  # all that `cache=True` does, but with this class
     return cast(Function, dispatcher)
 
 
+def in_place_kernel(function: Function) -> Function:
+    """Compile a kernel that neither allocates nor returns arrays, which makes it quicker to compile and to call."""
+    return kernel(function, _nrt=False)
+
+
 def inlined(function: Function) -> Function:
-    """Compile a function to be inlined into kernels.
+    """Compile a function to be inlined into kernels. Python can't call it.
 
     It can't allocate, which spares it counting references to arrays.
     """
-    return cast(Function, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(pipeline_class=_QuickCompiler, **_OPTIONS, **options)(function))
 
 
 def thread_count() -> int:

@@ -1,6 +1,7 @@
 """The scorer from raw strings, with 27 factors, 50 conjunctions and 24 bits."""
 
 import time
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,9 @@ from benchmarks.peers import vowpal_interactions, vowpal_lines
 
 AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
 LOAD = """
-import sys, time
+import os, sys, time
+if sys.argv[2:]:
+    os.environ["NUMBA_CACHE_DIR"] = sys.argv[2]
 from adcore import Scorer
 started = time.perf_counter()
 Scorer.load(sys.argv[1], "ctr")
@@ -66,10 +69,14 @@ def _other_calls(project, rows, requests):
     yield "`rank`, the same with `explore=1`", ranking(scorer.prepare(ads), 1000, explore=1)
     yield "`rank`, unprepared", ranking(ads, 100)
     yield "`uncertainty`", f"{latencies(scorer.uncertainty, requests[:3000])[0]:.1f} µs"
+    yield "`input_shares`", f"{timed(scorer.input_shares, 3)[0] * 1e3:.0f} ms"
     yield "`score_batch` from Arrow", batch(pa.concat_tables([rows] * 4))
     yield "`score_batch` from pandas", batch(rows.to_pandas())
     load = min(float(measured("-c", LOAD, project.config.store_location).output) for _ in range(3))
     yield "`Scorer.load` from a folder, in a new process", f"{load:.2f} s"
+    with TemporaryDirectory() as empty:
+        first_load = float(measured("-c", LOAD, project.config.store_location, empty).output)
+    yield "`Scorer.load`, the same with nothing compiled", f"{first_load:.2f} s"
     yield "`adcore score` on a CSV", _streaming(project, rows)
 
 

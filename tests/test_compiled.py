@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import adcore
+from adcore.kernel_cache import _is_trusted
+from tests.support.servers import as_another_user
 
 pytestmark = pytest.mark.slow
 
@@ -30,21 +32,52 @@ def whole():
 RUN = "from adcore.whole import whole; print(whole(), 'loaded' if whole.stats.cache_hits else 'compiled')"
 
 
-@pytest.mark.parametrize("cache_folder", ["", "elsewhere"], ids=["beside the source", "NUMBA_CACHE_DIR"])
-def test_a_change_to_inlined_code_replaces_the_cached_kernel(tmp_path, cache_folder):
-    def run():
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache_folder and str(tmp_path / cache_folder)}
-        command = [sys.executable, "-B", "-c", RUN]
-        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
-
+@pytest.fixture
+def piece(tmp_path):
     package = tmp_path / "adcore"
     (piece := package / "deep/er/piece.py").parent.mkdir(parents=True)
-    for name in ("__init__.py", "compiled.py", "package.py"):
+    for name in ("__init__.py", "compiled.py", "kernel_cache.py", "files.py", "package.py"):
         shutil.copy(Path(adcore.__file__).with_name(name), package)
     (package / "whole.py").write_text(WHOLE)
     piece.write_text(PIECE.format(1))
-    assert [run(), run()] == ["1 compiled", "1 loaded"]
+    return piece
+
+
+def run(folder, cache="", prefix=(), **options):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "HOME": "/dev/null", "XDG_CACHE_HOME": "/dev/null"}
+    command = [*prefix, sys.executable, "-B", "-c", RUN]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True, **options).strip()
+
+
+def test_what_one_user_compiled_serves_another_until_inlined_code_changes(tmp_path, piece):
+    assert run(tmp_path, umask=0o077) == "1 compiled"
+    [saved] = tmp_path.rglob("*.nbc")
+    assert [path.stat().st_mode & 0o777 for path in (saved, *saved.parents[:2])] == [0o644, 0o755, 0o755]
+    assert run(tmp_path, prefix=as_another_user()) == "1 loaded"
 
     piece.write_text(PIECE.format(2))
-    assert run() == "2 compiled"
-    assert sorted(path.suffix for path in (tmp_path / cache_folder).rglob("*.nb?")) == [".nbc", ".nbi"]
+    assert run(tmp_path) == "2 compiled"
+    assert len(list(tmp_path.rglob("*.nbc"))) == 1
+
+
+def test_code_that_others_could_have_written_is_not_loaded(tmp_path, piece):
+    cache = tmp_path / "elsewhere"
+    assert [run(tmp_path, cache), run(tmp_path, cache)] == ["1 compiled", "1 loaded"]
+    [saved] = cache.rglob("*.nbc")
+    saved.parent.chmod(0o777)
+    assert run(tmp_path, cache) == "1 compiled"  # with nowhere to keep it, which is no error
+
+    saved.parent.chmod(0o755)
+    for path, mode, is_trusted in [
+        (saved, 0o664, False),
+        (saved.parent, 0o1777, False),
+        (cache, 0o775, False),
+        (cache, 0o1777, True),
+    ]:
+        before = path.stat().st_mode
+        path.chmod(mode)
+        assert _is_trusted(saved) == is_trusted
+        path.chmod(before)
+    if not os.geteuid():
+        os.chown(saved.parent, 54321, -1)
+        assert not _is_trusted(saved)

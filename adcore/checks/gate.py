@@ -18,8 +18,8 @@ from adcore.evaluation.paired import POSITIVES_TO_COMPARE, paired_difference
 from adcore.evaluation.predictions import PredictedRows, Predictions, recalibrated
 from adcore.model.model import Model, probabilities
 from adcore.serving.batches import encode_columns
-from adcore.serving.ranking import as_rows
 from adcore.serving.scorer import Scorer
+from adcore.serving.tables import as_rows
 from adcore.store.findings import Check, Finding
 
 CANDIDATE, CONSTANT, INCUMBENT, REFIT, PARENT = "candidate", "constant", "incumbent", "refit", "parent"

@@ -2,9 +2,10 @@
 
 import datetime
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from adcore.distributions import is_scorer_only
 from adcore.errors import AdcoreError
 
 if TYPE_CHECKING:
@@ -84,10 +86,8 @@ def command(work: Callable[..., Result]) -> click.Command:
 
     @wraps(work)
     def run(as_json: bool, **options: Any) -> None:
-        from adcore.progress import show_progress
-
         try:
-            with show_progress():
+            with _show_progress():
                 result = work(**options)
         except (AdcoreError, OSError) as error:
             named = isinstance(error, OSError) and error.filename
@@ -99,6 +99,17 @@ def command(work: Callable[..., Result]) -> click.Command:
         sys.exit(result.exit_status)
 
     return click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")(click.command()(run))
+
+
+def _show_progress() -> AbstractContextManager[None]:
+    """Return a context in which progress goes to standard error: as plain lines where the scorer is all there is."""
+    if is_scorer_only():
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("adcore").setLevel(logging.INFO)
+        return nullcontext()
+    from adcore.progress import show_progress
+
+    return show_progress()
 
 
 def read_config(path: Path) -> "Config":

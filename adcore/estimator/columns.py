@@ -8,7 +8,8 @@ import pyarrow as pa
 from scipy.sparse import issparse
 
 from adcore.errors import InputError
-from adcore.serving.batches import as_arrow_if_native, column_names, is_table
+from adcore.serving.batches import as_arrow_if_native
+from adcore.serving.tables import column_names, is_table
 
 _LIST_SEPARATOR = ","
 """The separator of a column of lists, which matters only if a request sends one as text."""

@@ -17,6 +17,7 @@ from adcore.config.schema import Config
 from adcore.days.respelling import with_respellings
 from adcore.errors import InputError, LogError
 from adcore.estimator.frame_days import LabelledFrame
+from adcore.evaluation.input_shares import input_shares
 from adcore.evaluation.paired import PairedEvaluation
 from adcore.evaluation.predictions import model_predictor, predict
 from adcore.features.inputs import Input, Inputs
@@ -92,7 +93,7 @@ def train(
         version=LogTime(data.sound.days[-1].date).version(digest),
         meaning=config.label.meaning,
         trained_until=calendar.local(int(times.max())),
-        metrics=HoldoutMetrics(**asdict(holdout.metrics(""))),
+        metrics=HoldoutMetrics(**asdict(holdout.metrics("")), input_shares=input_shares(candidate.model, rows.holdout)),
         training=hyperparameters_record(final),
     )
     return pack(model, final.posterior, description, make_vectors(model))

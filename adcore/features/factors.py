@@ -4,15 +4,16 @@ A category or a list is one factor. A number gives a factor for each way of cutt
 the hour of the day or the day of the week. A factor's values are its levels.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from adcore.arrow import pa, pc
 from adcore.compiled import Floats, Integers
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, hash_column

@@ -3,15 +3,16 @@
 Shards hold encoded columns and the batch scorer makes them, both through `Inputs.encode`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from adcore.arrow import HAS_ARROW, pa, pc
 from adcore.compiled import Floats, Integers
 from adcore.errors import InputError
 from adcore.features import values
@@ -19,6 +20,9 @@ from adcore.features.hashing import hash_key, hash_values
 from adcore.features.levels import deduplicate_lists
 from adcore.features.lists import PRINTED_START
 from adcore.limits import MAX_VALUE_BYTES
+
+VALUE_ERRORS = (ValueError, TypeError, ArithmeticError, *([pa.ArrowException] if HAS_ARROW else []))
+"""What reading an unsupported value can raise."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Inputs:
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column.name for column in self.columns))
 
-    def including(self, others: Iterable[Input]) -> "Inputs":
+    def including(self, others: Iterable[Input]) -> Inputs:
         """Return a copy with further inputs. They are sorted, so the order in which they are listed changes nothing."""
         return replace(self, columns=tuple(sorted({*self.columns, *others}, key=lambda column: column.encoded_name)))
 
@@ -129,12 +133,12 @@ class Inputs:
 
 @contextmanager
 def input_errors(input_name: str) -> Iterator[None]:
-    """Re-raise a ValueError or an Arrow error from the body as an InputError that names the input."""
+    """Re-raise any of `VALUE_ERRORS` from the body as an InputError that names the input."""
     try:
         yield
     except InputError:
         raise
-    except (ValueError, pa.ArrowException) as error:
+    except VALUE_ERRORS as error:
         raise InputError(f"input {input_name!r}: {error}") from None
 
 

@@ -30,6 +30,7 @@ IN_TRAINING: Respell = frozenset({"decimal", "brackets"})
 
 _EXACT_BITS = {2: 11, 4: 24, 8: 53}
 """The bits of a whole number that a float holds exactly, by the float's size in bytes."""
+_REAL_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _SPACED_OFFSET = re.compile(r" (?:UTC|Z|([-+]\d\d(?::?\d\d)?))$")
 _DECIMAL_COMMA = re.compile(r"\s*[-+]?[\d.]*,\d+\s*")
 
@@ -42,9 +43,9 @@ def as_text(value: object, respell: Respell = IN_TRAINING) -> str:
         return value
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, int | np.integer):
+    if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
         return str(int(value))
-    if isinstance(value, float | np.floating):
+    if isinstance(value, float | np.float32 | np.float16):
         return _float_text(value, respell)
     if isinstance(value, bytes):
         return value.decode()
@@ -54,7 +55,8 @@ def as_text(value: object, respell: Respell = IN_TRAINING) -> str:
         return _decimal_text(value) if "decimal" in respell else format(value, "f")
     if isinstance(value, date | UUID):
         return str(value)
-    raise ValueError(f"a {type(value).__name__} is not a single value")
+    cause = "a single value" if isinstance(value, Collection) else "a supported type of value"
+    raise ValueError(f"a {type(value).__name__} is not {cause}")
 
 
 def _float_text(value: float | np.floating[Any], respell: Respell) -> str:
@@ -88,7 +90,7 @@ def _decimal_text(value: Decimal) -> str:
 
 def as_number(value: Any, missing: tuple[str, ...]) -> float:
     """Convert a value to a float, or to NaN if it is missing. Raise ValueError if it isn't a number."""
-    if not isinstance(value, int | float | np.number | np.bool_):
+    if not isinstance(value, _REAL_NUMBERS) or isinstance(value, np.timedelta64):
         value = as_text(value)
         if not value.strip() or value in missing:
             return math.nan

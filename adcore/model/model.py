@@ -1,13 +1,15 @@
 """A trained model: score = intercept + Σ weight[hash mod 2^bits] over its features' levels + any low-rank terms."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
-from adcore.compiled import Floats, Integers, inlined, kernel
+from adcore.arrow import pa
+from adcore.compiled import Floats, Integers, in_place_kernel
 from adcore.features.factors import Factor, factor_levels
 from adcore.features.inputs import Inputs
 from adcore.features.levels import Feature, Levels, conjoin, gather
@@ -34,7 +36,7 @@ class Weights:
         """Pickle only the slots in use, so that each worker builds its own dense table."""
         return Weights, (self.bits, self.intercept, self.slots, self.values)
 
-    def fold_into(self, bits: int) -> "Weights":
+    def fold_into(self, bits: int) -> Weights:
         """Return the weights in a smaller table of 2^bits slots, as a start for a fit.
 
         Of weights that come to share a slot, one survives.
@@ -47,7 +49,7 @@ class Weights:
         places = np.searchsorted(self.slots, slots)
         return np.asarray(np.append(self.values, 0)[places] * (np.append(self.slots, -1)[places] == slots), np.float32)
 
-    def overlaid(self, slots: Integers, values: Floats) -> "Weights":
+    def overlaid(self, slots: Integers, values: Floats) -> Weights:
         """Return the weights with these values at these slots, which needn't be in use yet."""
         slots, first = np.unique(np.append(slots, self.slots), return_index=True)
         return Weights(self.bits, self.intercept, slots, np.append(values, self.values)[first])
@@ -82,8 +84,11 @@ class Model:
 
     def scores(self, encoded: Mapping[str, pa.Array], rows: int) -> Floats:
         """Return the log odds of `rows` rows of encoded inputs, as on real traffic: no subsampling offset applies."""
+        return self.scores_of_levels(factor_levels(self.factors, encoded, self.inputs.timezone), rows)
+
+    def scores_of_levels(self, factors: Mapping[str, Levels], rows: int) -> Floats:
+        """Return the log odds of `rows` rows, given their hashed levels by factor."""
         scores = np.full(rows, self.weights.intercept)
-        factors = factor_levels(self.factors, encoded, self.inputs.timezone)
         for feature in self.features:
             self.weights.add(conjoin(factors, feature), scores)
         for term in self.low_rank:
@@ -91,19 +96,23 @@ class Model:
         return scores
 
 
-@inlined
+@in_place_kernel
 def sigmoid(score: float) -> float:
     """Convert log odds to a probability."""
     return float(1 / (1 + np.exp(-score)))
 
 
-@kernel
 def probabilities(scores: Floats) -> Floats:
     """Convert an array of log odds to probabilities."""
-    result = np.empty(len(scores))
+    _fill_probabilities(scores, result := np.empty(len(scores)))
+    return result
+
+
+@in_place_kernel
+def _fill_probabilities(scores: Floats, result: Floats) -> None:
+    """Write the probability for each of the log odds into `result`."""
     for row in range(len(scores)):
         result[row] = sigmoid(scores[row])
-    return result
 
 
 def build_model(

@@ -14,6 +14,7 @@ from adcore.checks.data.rates import daily_swing
 from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, PARENT, REFIT
 from adcore.checks.optimum import check_optimum
 from adcore.checks.segments import large_segments
+from adcore.evaluation.input_shares import input_shares
 from adcore.evaluation.metrics import ScoreHistogram
 from adcore.evaluation.predictions import Predictions, constant_predictor, model_predictor, predict, with_effects
 from adcore.night.bid_checks import with_bid_checks
@@ -60,10 +61,11 @@ def validate_hours(plan: RunPlan, data: CheckedDays, state: ParentState, fit: Ho
     profiles = filter(None, (record.profile for record in data.history.before(plan.date)))
     swing = daily_swing(list(islice(profiles, RECENT_DAYS)))
     typical = predict(_sample(data.typical_rows), {REFIT: refit_predictor})
+    shares = input_shares(parent.model, state.rows.everything)
     return Validation(
         findings=with_bid_checks(plan, data, refit, findings, [start], swing),
         warnings=[],
-        metrics=holdout_metrics(new, CandidateModel(parent.model, state.folding, refit.hyperparameters), None),
+        metrics=holdout_metrics(new, CandidateModel(parent.model, state.folding, refit.hyperparameters), None, shares),
         curve=ScoreHistogram.of(typical, REFIT).curve(),
     )
 

@@ -7,6 +7,7 @@ from adcore.checks.gate import CANDIDATE, CONSTANT, INCUMBENT, PARENT, REFIT
 from adcore.checks.segments import Segment, large_segments
 from adcore.days.delays import delay_corrected
 from adcore.evaluation.familiarity import level_groups
+from adcore.evaluation.input_shares import input_shares
 from adcore.evaluation.metrics import ScoreHistogram, VolumePoint, log_loss
 from adcore.evaluation.paired import POSITIVES_TO_COMPARE, PairedEvaluation
 from adcore.evaluation.predictions import (
@@ -36,6 +37,7 @@ from adcore.store.provenance import (
     HoldoutMetrics,
     Measures,
     NotCompared,
+    RecordedShares,
 )
 
 _MIN_FULL_HOLDOUT = 18 * HOUR_LENGTH
@@ -157,10 +159,11 @@ def validate(plan: RunPlan, data: CheckedDays, rows: Split, candidate: Candidate
     if isinstance(against, NotCompared) or refit.folding.training_only:
         findings += gate.check_refit_calibration(since_change)
     held = with_bid_checks(plan, data, refit, findings, versions_to_stay_near(plan, data))
+    unlearned = (data.parent.model, rows.everything) if data.parent else (candidate.model, rows.holdout)
     return Validation(
         findings=held,
         warnings=[finding for finding in warnings if all(finding.subject != hold.subject for hold in held)],
-        metrics=holdout_metrics(as_served, candidate, against),
+        metrics=holdout_metrics(as_served, candidate, against, input_shares(*unlearned)),
         curve=ScoreHistogram.of(as_served, REFIT).curve(),
     )
 
@@ -207,7 +210,10 @@ def _last_change_time(data: CheckedDays) -> int:
 
 
 def holdout_metrics(
-    holdout: Predictions, candidate: CandidateModel, against: AgainstIncumbent | NotCompared | None
+    holdout: Predictions,
+    candidate: CandidateModel,
+    against: AgainstIncumbent | NotCompared | None,
+    shares: dict[str, RecordedShares],
 ) -> HoldoutMetrics:
     """Return the candidate's holdout metrics for the manifest, compared with the constant and the incumbent."""
     paired = PairedEvaluation.of(holdout, CONSTANT, CANDIDATE)
@@ -219,6 +225,7 @@ def holdout_metrics(
             log_loss=paired.log_loss(CONSTANT).mean, difference=paired.loss_above_baseline(CANDIDATE).interval()
         ),
         against_incumbent=against,
+        input_shares=shares,
     )
 
 

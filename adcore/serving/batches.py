@@ -1,59 +1,48 @@
-"""Scoring a table of requests: an Arrow table, a pandas or Polars frame, or a dict of columns."""
+"""Scoring a table of requests: column by column with Arrow, and as rows where that isn't installed."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from adcore.arrow import HAS_ARROW, is_arrow_column, pa
 from adcore.compiled import Floats, thread_map
-from adcore.errors import InputError
-from adcore.features.inputs import Input, Inputs, input_errors
+from adcore.features.factors import factor_levels
+from adcore.features.inputs import VALUE_ERRORS, Input, Inputs, input_errors
 from adcore.model.model import Model, probabilities
-from adcore.serving.nested_fields import enclosing_key, nested_column
+from adcore.serving.input_sample import InputSample, one_level_each
+from adcore.serving.nested_fields import enclosing_key
+from adcore.serving.ranking import FeatureSplit
 from adcore.serving.requests import absent_input
+from adcore.serving.tables import column_names, read_columns, rows_in
 
 _BATCH_ROWS = 1 << 15
 """The rows that a thread scores at a time. More spread the overhead, but use more memory and share out less evenly."""
-_ARROW_TYPES = {"number": pa.float64(), "list": pa.large_list(pa.large_string()), "time": pa.timestamp("us", "UTC")}
+_ROWS_WITHOUT_ARROW = 1 << 10
+"""The rows that are made into dicts at a time. More take more memory; fewer spread the overhead less."""
 
 
-def column_names(table: Any) -> list[str]:
-    """Return the column names of an Arrow table, a pandas or Polars frame, or a dict of columns."""
-    if isinstance(table, pa.Table | pa.RecordBatch):
-        return list(table.schema.names)
-    if not is_table(table):
-        raise InputError(f"expected an Arrow table, a frame or a dict of columns, not a {type(table).__name__}")
-    return list(table.keys() if hasattr(table, "keys") else table.columns)
+def score_table(model: Model, table: Any, sample: InputSample | None = None) -> Floats:
+    """Return the model's probability for each row of a table. Raise InputError if the table lacks an input.
 
-
-def is_table(given: object) -> bool:
-    """Return whether something has columns that can be read by name."""
-    return hasattr(given, "keys") or hasattr(given, "columns")
-
-
-def as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
-    """Return the wanted inputs of any kind of table as an Arrow table, with a column for each nested input too."""
-    columns, names = {}, set(column_names(table))
-    for name, column in wanted.items():
-        with input_errors(name):
-            split = None if name in names else enclosing_key(name, names)
-            columns[name] = _arrow_column(
-                nested_column(table[split[0]], split[1]) if split else table[name], column, inputs
-            )
-    if len(lengths := set(map(len, columns.values()))) > 1:
-        raise InputError(f"the columns differ in length, from {min(lengths):,} to {max(lengths):,}")
-    return pa.table(columns)
-
-
-def score_table(model: Model, table: Any) -> Floats:
-    """Return the model's probability for each row of a table. Raise InputError if the table lacks an input."""
+    `sample` may take some of the rows.
+    """
     names = column_names(table)
     names += [name for name in model.inputs.names if enclosing_key(name, names)]
     if not set(model.inputs.names) <= set(names):
         raise absent_input(model.inputs.names, names)
     used = {factor.input.name: factor.input for factor in model.factors}
-    arrow = as_arrow(table, model.inputs, used or {model.inputs.columns[0].name: model.inputs.columns[0]})
+    score = _score_columns if HAS_ARROW else _score_rows
+    parts = score(model, table, used or {model.inputs.columns[0].name: model.inputs.columns[0]}, sample)
+    return np.concatenate([np.empty(0), *parts])
+
+
+def _score_columns(model: Model, table: Any, used: Mapping[str, Input], sample: InputSample | None) -> list[Floats]:
+    """Return the probabilities of a table's rows in parts, each scored by a thread as Arrow columns."""
+    arrow = as_arrow(table, model.inputs, used)
 
     def score(start: int) -> Floats:
         batch = arrow.slice(start, _BATCH_ROWS)
@@ -61,9 +50,33 @@ def score_table(model: Model, table: Any) -> Floats:
             column.encoded_name: model.inputs.encode(column, _single_array(batch[name]))
             for name, column in used.items()
         }
-        return probabilities(model.scores(encoded, len(batch)))
+        factors = factor_levels(model.factors, encoded, model.inputs.timezone)
+        if sample and factors and len(rows := sample.wanted_rows(len(batch))):
+            sample.add(tuple(factors), np.column_stack([one_level_each(each, rows) for each in factors.values()]))
+        return probabilities(model.scores_of_levels(factors, len(batch)))
 
-    return np.concatenate([np.empty(0), *thread_map(score, range(0, len(arrow), _BATCH_ROWS))])
+    return thread_map(score, range(0, len(arrow), _BATCH_ROWS))
+
+
+def _score_rows(model: Model, table: Any, used: Mapping[str, Input], sample: InputSample | None) -> list[Floats]:
+    """Return the probabilities of a table's rows in parts, each ranked as candidates that need no context."""
+    requests, parts = iter(rows_in(read_columns(table, used))), []
+    split, unused = FeatureSplit(model, None, frozenset(used)), dict.fromkeys(model.inputs.names)
+    while batch := list(islice(requests, _ROWS_WITHOUT_ARROW)):
+        hashed = split.prepare(batch, {})
+        if sample:
+            sample.add(split.candidate.names, hashed.levels_of(sample.wanted_rows(len(batch))))
+        parts.append(hashed.rank(unused))
+    return parts
+
+
+def as_arrow(table: Any, inputs: Inputs, wanted: Mapping[str, Input]) -> pa.Table:
+    """Return the wanted inputs of any kind of table as an Arrow table, with a column for each nested input too."""
+    columns = {}
+    for name, given in read_columns(table, wanted).items():
+        with input_errors(name):
+            columns[name] = _arrow_column(given, wanted[name], inputs)
+    return pa.table(columns)
 
 
 def _single_array(column: pa.ChunkedArray) -> pa.Array:
@@ -75,23 +88,22 @@ def _arrow_column(given: Any, column: Input, inputs: Inputs) -> pa.Array | pa.Ch
     """Convert one input's values, such as a list, a NumPy array or a pandas series, to an Arrow column."""
     if (arrow := as_arrow_if_native(given)) is not None:
         return arrow
-    if isinstance(given, str | bytes) or not hasattr(given, "__len__"):
-        raise ValueError(f"expected a column of values, not one {type(given).__name__}")
     if str(getattr(given, "dtype", "object")) != "object":
         try:
             return pa.array(given, from_pandas=True)
-        except pa.ArrowException:  # a pandas category of mixed types
+        except VALUE_ERRORS:  # such as a pandas category of mixed types
             pass
     # Arrow would find a common type for mixed Python values, and change some of them.
     read = inputs.reader(column)
     if column.kind == "category":
         return pa.array([value if type(value) is str else read(value) for value in given], pa.large_string())
-    return pa.array(list(map(read, given)), _ARROW_TYPES[column.kind])
+    types = {"number": pa.float64(), "list": pa.large_list(pa.large_string()), "time": pa.timestamp("us", "UTC")}
+    return pa.array(list(map(read, given)), types[column.kind])
 
 
 def as_arrow_if_native(given: Any) -> pa.Array | pa.ChunkedArray | None:
     """Return a column that is in Arrow's memory already, as Arrow's own and Polars' are, or else None."""
-    is_arrow = isinstance(given, pa.Array | pa.ChunkedArray)
+    is_arrow = is_arrow_column(given)
     if not (is_arrow or hasattr(given, "to_arrow")):
         return None
     column = given if is_arrow else given.to_arrow()

@@ -3,24 +3,29 @@
 The context is what all the candidates (ads) of an auction share. A joint feature has members from both.
 
 `table` has 2^bits weights. `members` has a row for each feature, from `member_indices`. `hashes` and `starts` come from
-`hash_requests`. Given a `PosteriorDraw`, the same sums run over a table of posterior standard deviations instead, and
+`hash_and_sum`. Given a `PosteriorDraw`, the same sums run over a table of posterior standard deviations instead, and
 add up a random deviation or a variance. Low-rank terms come as the three arrays of `packed_terms`.
+
+A first load compiles these, so they are few, none calls another, and NumPy allocates for them.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
 
-from adcore.compiled import Floats, Integers, inlined, kernel
+from adcore.compiled import Floats, Integers, in_place_kernel, inlined
 from adcore.features.factors import Factor
 from adcore.features.hashing import mix
 from adcore.features.levels import Feature
 from adcore.limits import MAX_CONJUNCTION_MEMBERS
 from adcore.model.low_rank import LowRankTerm, dot_product, find_row
-from adcore.model.model import sigmoid
-from adcore.serving.requests import hash_requests
+from adcore.serving.requests import RequestReader, hash_request
+
+_this_thread: Any = threading.local()
+"""The arrays that `hash_and_sum_one` reuses, by the number of factors."""
 
 
 class PosteriorDraw(NamedTuple):
@@ -33,6 +38,21 @@ class PosteriorDraw(NamedTuple):
     seed: int
 
 
+class CandidateLevels(NamedTuple):
+    """The hashed levels of some candidates."""
+
+    hashes: Integers
+    starts: Integers
+    by_factor: Integers | None
+    """The same hashes with a row for each factor, or None if a list has several."""
+
+    @classmethod
+    def of(cls, hashes: Integers, starts: Integers, count: int, factors: int) -> "CandidateLevels":
+        """Return the levels of `count` candidates, from what `hash_and_sum` gives."""
+        hashes = hashes[: starts[-1]].copy()
+        return cls(hashes, starts, hashes.reshape(count, factors).T.copy() if len(hashes) == count * factors else None)
+
+
 def member_indices(features: Sequence[Feature], factors: Sequence[Factor]) -> Integers:
     """Return an array with a row for each feature: its number of members, then their indices in `factors`."""
     places = {factor.name: place for place, factor in enumerate(factors)}
@@ -42,13 +62,13 @@ def member_indices(features: Sequence[Feature], factors: Sequence[Factor]) -> In
     return members
 
 
-def packed_terms(terms: Sequence[LowRankTerm], factors: Sequence[Factor]) -> tuple[Any, Any, Any]:
-    """Return `sides`, `slots` and `vectors`: all the terms' embeddings end to end, or three times None without a term.
+def packed_terms(terms: Sequence[LowRankTerm], factors: Sequence[Factor]) -> tuple[Integers, Integers, Floats] | None:
+    """Return `sides`, `slots` and `vectors`: all the terms' embeddings end to end, or None without a term.
 
     Each term has two rows of `sides`, which give a factor's index in `factors` and the range of its slots.
     """
     if not (embeddings := [embedding for term in terms for embedding in term.embeddings]):
-        return None, None, None
+        return None
     names, width = [factor.name for factor in factors], max(each.vectors.shape[1] for each in embeddings)
     places = [names.index(name) for term in terms for name in term.pair]
     bounds = np.cumsum([0, *(len(each.vectors) for each in embeddings)])
@@ -59,63 +79,80 @@ def packed_terms(terms: Sequence[LowRankTerm], factors: Sequence[Factor]) -> tup
     )
 
 
-@kernel
-def probability(
+def hash_and_sum(
+    data: bytes, separator: int, count: int, reader: RequestReader, members: Integers, table: Floats
+) -> tuple[Integers, Integers, Floats]:
+    """Hash the joined fields of `count` requests, and return `hashes`, `starts` and each one's sum of weights.
+
+    Request r has hashes[starts[i]:starts[i + 1]] for factor f, where i = r · factors + f. `hashes` has room to spare.
+    """
+    hashes, starts = np.empty(len(data) + 1, np.uint32), np.empty(count * len(reader.keys) + 1, np.int64)
+    _hash_and_sum(
+        data, separator, reader.keys, reader.has_lists, members, table, hashes, starts, sums := np.empty(count)
+    )
+    return hashes, starts, sums
+
+
+def hash_and_sum_one(
+    data: bytes, separator: int, reader: RequestReader, members: Integers, table: Floats
+) -> tuple[Integers, Integers, float]:
+    """Do the same for one request, in arrays that the thread's next call may overwrite. New ones would cost 1 µs."""
+    keys, reusable = reader.keys, _this_thread.__dict__
+    arrays = reusable.get(len(keys))
+    if arrays is None or len(arrays[0]) <= len(data):
+        arrays = reusable[len(keys)] = hash_and_sum(data, separator, 1, reader, members, table)
+    hashes, starts, sums = arrays
+    return hashes, starts, _hash_and_sum(data, separator, keys, reader.has_lists, members, table, hashes, starts, sums)
+
+
+@in_place_kernel
+def _hash_and_sum(
     data: bytes,
     separator: int,
     keys: Integers,
+    has_lists: bool | None,
     members: Integers,
     table: Floats,
-    intercept: float,
-    sides: Integers | None,
-    slots: Integers,
-    vectors: Floats,
-) -> float:
-    """Hash one request's joined fields, and return its probability."""
-    hashes, starts = hash_requests(data, separator, np.int64(1), keys)  # type: ignore[arg-type]  # a literal would compile it again
-    score = intercept + _sum_features(members, hashes, starts[:-1], starts[1:], table, None)
-    if sides is not None:
-        mask = np.uint32(len(table) - 1)
-        for a in range(0, len(sides), 2):
-            first = find_row(slots, sides[a, 1], sides[a, 2], hashes[starts[sides[a, 0]]] & mask)
-            second = find_row(slots, sides[a + 1, 1], sides[a + 1, 2], hashes[starts[sides[a + 1, 0]]] & mask)
-            score += dot_product(vectors, first, vectors, second)
-    return sigmoid(score)
-
-
-@kernel
-def candidate_scores(hashes: Integers, starts: Integers, members: Integers, table: Floats, scores: Floats) -> None:
-    """Add to each candidate's score, in place, the weights of the features that need nothing from the context."""
-    width = (len(starts) - 1) // max(len(scores), 1)
-    for row in range(len(scores)):
-        cells = starts[row * width : (row + 1) * width + 1]
-        scores[row] += _sum_features(members, hashes, cells[:-1], cells[1:], table, None)
-
-
-@kernel
-def rank_scores(
-    context: Integers,
+    hashes: Integers,
     starts: Integers,
-    context_members: Integers,
-    joint_members: Integers,
-    candidate_hashes: Integers,
-    candidate_starts: Integers,
-    scores: Floats,
-    table: Floats,
-) -> Floats:
-    """Return each candidate's log odds: its prepared score, plus the context's features and the joint features."""
-    result = scores + _sum_features(context_members, context, starts[:-1], starts[1:], table, None)
-    add_joint_features(context, starts, joint_members, candidate_hashes, candidate_starts, table, None, result)
-    return result
+    sums: Floats,
+) -> float:
+    """Fill the three arrays that `hash_and_sum` returns, and return the last request's sum."""
+    total = 0.0
+    position = starts[0] = np.int64(0)  # a literal would compile `hash_request` twice
+    for row in range(len(sums)):
+        cell = row * len(keys)
+        position = hash_request(data, position, separator, keys, has_lists, hashes, starts, cell)  # type: ignore[arg-type,assignment]
+        sums[row] = total = _sum_features(members, hashes, starts[cell:], starts[cell + 1 :], table, None)
+    return total
 
 
-@kernel
+@in_place_kernel
+def low_rank_sum(
+    hashes: Integers, starts: Integers, table_size: int, sides: Integers, slots: Integers, vectors: Floats
+) -> float:
+    """Return the sum of one hashed request's low-rank terms."""
+    total, mask = 0.0, np.uint32(table_size - 1)
+    for a in range(0, len(sides), 2):
+        first = find_row(slots, sides[a, 1], sides[a, 2], hashes[starts[sides[a, 0]]] & mask)
+        second = find_row(slots, sides[a + 1, 1], sides[a + 1, 2], hashes[starts[sides[a + 1, 0]]] & mask)
+        total += dot_product(vectors, first, vectors, second)
+    return total
+
+
+@in_place_kernel
+def context_posterior_sum(
+    context: Integers, starts: Integers, members: Integers, table: Floats, draw: PosteriorDraw
+) -> float:
+    """Return the sum of the drawn deviations, or of the variances, of the weights of the context's own features."""
+    return _sum_features(members, context, starts, starts[1:], table, draw)
+
+
 def add_joint_features(
     context: Integers,
     starts: Integers,
     members: Integers,
-    candidate_hashes: Integers,
-    candidate_starts: Integers,
+    candidates: CandidateLevels,
     table: Floats,
     draw: PosteriorDraw | None,
     result: Floats,
@@ -124,54 +161,63 @@ def add_joint_features(
 
     In `members`, the candidates' factors are numbered after the context's.
     """
-    context_factors, width = len(starts) - 1, (len(candidate_starts) - 1) // max(len(result), 1)
-    if len(context) == context_factors and len(candidate_hashes) == len(candidate_starts) - 1:
-        _add_single_valued(members, context, candidate_hashes, width, table, draw, result)
-        return
-    hashes = np.empty(len(context) + len(candidate_hashes), np.uint32)
-    firsts, ends = np.empty(context_factors + width, np.int64), np.empty(context_factors + width, np.int64)
-    for at in range(len(hashes)):
-        hashes[at] = context[at] if at < len(context) else candidate_hashes[at - len(context)]
-    for row in range(len(result)):
-        for place in range(context_factors + width):
-            cell = row * width + place - context_factors
-            firsts[place] = starts[place] if place < context_factors else len(context) + candidate_starts[cell]
-            ends[place] = starts[place + 1] if place < context_factors else len(context) + candidate_starts[cell + 1]
-        result[row] += _sum_features(members, hashes, firsts, ends, table, draw)
+    factors = len(starts) - 1
+    if candidates.by_factor is not None and starts.item(-1) == factors:
+        mixed = np.empty(len(result), np.uint32)
+        _add_single_valued(members, context, factors, candidates.by_factor, mixed, table, draw, result)
+    elif len(result):
+        hashes = np.concatenate([candidates.hashes, context[: starts[-1]]])
+        bounds = np.empty((2, factors + (len(candidates.starts) - 1) // len(result)), np.int64)
+        _add_with_lists(
+            members, hashes, starts + len(candidates.hashes), candidates.starts, bounds, table, draw, result
+        )
 
 
-@kernel
-def context_posterior_sum(
-    context: Integers, starts: Integers, members: Integers, table: Floats, draw: PosteriorDraw
-) -> float:
-    """Return the sum of the drawn deviations, or of the variances, of the weights of the context's own features."""
-    return _sum_features(members, context, starts[:-1], starts[1:], table, draw)
+@in_place_kernel
+def _add_with_lists(
+    members: Integers,
+    hashes: Integers,
+    starts: Integers,
+    candidate_starts: Integers,
+    bounds: Integers,
+    table: Floats,
+    draw: PosteriorDraw | None,
+    scores: Floats,
+) -> None:
+    """Add the features' terms to each candidate's score, one by one. `bounds` is room for two numbers a factor."""
+    firsts, ends, context_factors = bounds[0], bounds[1], len(starts) - 1
+    for place in range(context_factors):
+        firsts[place], ends[place] = starts[place], starts[place + 1]
+    cell = 0
+    for row in range(len(scores)):
+        for place in range(context_factors, len(firsts)):
+            firsts[place], ends[place] = candidate_starts[cell], candidate_starts[cell + 1]
+            cell += 1
+        scores[row] += _sum_features(members, hashes, firsts, ends, table, draw)
 
 
-@kernel
+@in_place_kernel
 def _add_single_valued(
     members: Integers,
     context: Integers,
-    candidates: Integers,
-    width: int,
+    context_factors: int,
+    columns: Integers,
+    mixed: Integers,
     table: Floats,
     draw: PosteriorDraw | None,
     scores: Floats,
 ) -> None:
     """Add the features' terms to each candidate's score, in the fast case where every factor has one level.
 
-    It goes a feature at a time, so that the mixing vectorises and the reads of the table overlap.
+    It goes a feature at a time, so that the mixing vectorises and the reads of the table overlap. `columns` is the
+    candidates' `by_factor`, and `mixed` is room for a hash of each.
     """
     rows, mask = len(scores), np.uint32(len(table) - 1)
-    columns, mixed = np.empty((width, rows), np.uint32), np.empty(rows, np.uint32)
-    for row in range(rows):
-        for place in range(width):
-            columns[place, row] = candidates[row * width + place]
     for feature in range(len(members)):
         for index in range(members[feature, 0]):
             place = members[feature, index + 1]
-            if place >= len(context):
-                column = columns[place - len(context)]
+            if place >= context_factors:
+                column = columns[place - context_factors]
                 for row in range(rows):
                     mixed[row] = mix(mixed[row], column[row]) if index else column[row]
             else:

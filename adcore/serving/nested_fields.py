@@ -10,10 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from adcore.features.inputs import input_errors
+from adcore.arrow import is_arrow_column, pa, pc
+from adcore.features.inputs import VALUE_ERRORS, input_errors
 from adcore.features.values import as_text
 
 ABSENT: Any = object()
@@ -44,7 +43,7 @@ def nested_fields(request: Mapping[str, Any], names: Iterable[str]) -> dict[str,
         if name not in request and (split := enclosing_key(name, request)):
             try:
                 found[name] = _lookup(request[split[0]], split[1])
-            except ValueError:
+            except VALUE_ERRORS:
                 with input_errors(name):
                     raise
     return found
@@ -79,6 +78,17 @@ def _lookup(value: Any, name: str) -> Any:
 
 def nested_column(column: Any, name: str) -> Any:
     """Return the column of values at a dotted path within a column of objects or lists."""
+    if is_arrow_column(column):
+        return _nested_arrow_column(column, name)
+    if isinstance(column, Mapping):  # a dict of columns may be nested itself
+        if (found := _lookup(column, name)) is ABSENT:
+            raise ValueError(f"the dict of columns has no {name!r}")
+        return found
+    return [None if (found := _lookup(value, name)) is ABSENT else found for value in column]
+
+
+def _nested_arrow_column(column: Any, name: str) -> Any:
+    """Return the column of values at a dotted path within an Arrow column."""
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if isinstance(column, pa.StructArray):
@@ -96,9 +106,4 @@ def nested_column(column: Any, name: str) -> Any:
         lacking = pc.list_value_length(column).fill_null(0).to_numpy() <= int(index)
         items = column.values.take(pa.array(column.offsets.to_numpy()[:-1] + int(index), mask=lacking))
         return nested_column(items, rest) if rest else items
-    if isinstance(column, Mapping):  # a dict of columns may be nested itself
-        if (found := _lookup(column, name)) is ABSENT:
-            raise ValueError(f"the dict of columns has no {name!r}")
-        return found
-    fields = [_lookup(value, name) for value in (column.to_pylist() if isinstance(column, pa.Array) else column)]
-    return [None if value is ABSENT else value for value in fields]
+    return nested_column(column.to_pylist(), name)

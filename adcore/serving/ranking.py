@@ -8,22 +8,23 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from adcore.compiled import Floats, Integers
-from adcore.errors import InputError
+from adcore.features.levels import Levels
 from adcore.model.model import Model, probabilities
-from adcore.serving.batches import column_names
+from adcore.serving.input_sample import InputSample, one_level_each
 from adcore.serving.kernels import (
+    CandidateLevels,
     PosteriorDraw,
     add_joint_features,
-    candidate_scores,
     context_posterior_sum,
+    hash_and_sum,
+    hash_and_sum_one,
     member_indices,
-    rank_scores,
 )
 from adcore.serving.nested_fields import ABSENT, flatten_request, nested_fields
-from adcore.serving.requests import Request, RequestReader, hash_requests
+from adcore.serving.requests import Request, RequestReader
+from adcore.serving.tables import as_rows
 from adcore.serving.thompson import PosteriorStd, draw_seed, normal_quantiles
 
 _NO_NORMALS = np.empty(0, np.float32)
@@ -56,9 +57,10 @@ class FeatureSplit:
             posterior_std.unseen([*candidate_only, *joint]),
         )
 
-    def hash_context(self, context: Request) -> tuple[Integers, Integers]:
-        """Return the hashes of the context's factors, and where each factor's hashes start."""
-        return hash_requests(*self.context.encoded([context]), 1, self.context.keys)
+    def hash_context(self, context: Request) -> tuple[Integers, Integers, float]:
+        """Return the hashes of the context's factors, where each factor's start, and the sum of its own features."""
+        reader, table = self.context, self.model.weights.table
+        return hash_and_sum_one(*reader.encoded([context]), reader, self.context_members, table)
 
     def vectors(self, reader: RequestReader, hashes: Integers, starts: Integers) -> dict[tuple[int, int], Floats]:
         """Return the vectors of hashed requests, by low-rank term and side, for the factors that `reader` reads."""
@@ -88,37 +90,45 @@ class FeatureSplit:
     def variance(self, context: Request) -> float:
         """Return the posterior variance of the log odds that the context's own features contribute."""
         table, context_draw, _ = self.posterior_draws(_NO_NORMALS, 0)
-        return context_posterior_sum(*self.hash_context(context), self.context_members, table, context_draw)
+        return context_posterior_sum(*self.hash_context(context)[:2], self.context_members, table, context_draw)
 
     def prepare(self, candidates: Sequence[Request], left_out: Request) -> "HashedCandidates":
         """Hash the candidates, and add up the intercept and the features that each candidate decides alone."""
-        weights = self.model.weights
-        hashes, starts = hash_requests(*self.candidate.encoded(candidates), len(candidates), self.candidate.keys)
-        scores = np.full(len(candidates), weights.intercept)
-        candidate_scores(hashes, starts, self.candidate_members, weights.table, scores)
-        return HashedCandidates(self, hashes, starts, scores, self.vectors(self.candidate, hashes, starts), left_out)
+        weights, reader = self.model.weights, self.candidate
+        hashes, starts, sums = hash_and_sum(
+            *reader.encoded(candidates), len(candidates), reader, self.candidate_members, weights.table
+        )
+        levels = CandidateLevels.of(hashes, starts, len(candidates), len(reader.factors))
+        return HashedCandidates(self, levels, sums + weights.intercept, self.vectors(reader, hashes, starts), left_out)
 
 
 class HashedCandidates(NamedTuple):
     """Candidates hashed for one model, with the part of their scores that is the same in any context."""
 
     feature_split: FeatureSplit
-    hashes: Integers
-    starts: Integers
+    levels: CandidateLevels
     scores: Floats
     vectors: dict[tuple[int, int], Floats]
     """The candidates' vectors, by low-rank term and side."""
     left_out: Request
     """The inputs that the candidates' objects lack. They have no value, unless the context gives one."""
 
-    def rank(self, context: Request, explore: float = 0, seed: int | None = None) -> Floats:
-        """Return each candidate's probability in a context, in the order given. `explore` scales Thompson sampling."""
+    def rank(
+        self, context: Request, explore: float = 0, seed: int | None = None, sample: InputSample | None = None
+    ) -> Floats:
+        """Return each candidate's probability in a context, in the order given. `explore` scales Thompson sampling.
+
+        `sample` may take the context and one of the candidates, as one request.
+        """
         split = self.feature_split
-        hashed = split.hash_context(
+        hashes, starts, context_sum = split.hash_context(
             {**self.left_out, **flatten_request(context, self.left_out)} if self.left_out else context
         )
-        members, table = (split.context_members, split.joint_members), split.model.weights.table
-        scores = rank_scores(*hashed, *members, self.hashes, self.starts, self.scores, table)
+        hashed, scores, table = (hashes, starts), self.scores + context_sum, split.model.weights.table
+        add_joint_features(*hashed, split.joint_members, self.levels, table, None, scores)
+        if sample and len(scores) and sample.wants_request():
+            levels = one_level_each(Levels(*hashed)), *self.levels_of([sample.any_of(len(scores))])
+            sample.add(split.context.names + split.candidate.names, [np.concatenate(levels)])
         if terms := len(split.model.low_rank):
             vectors = self.vectors | split.vectors(split.context, *hashed)
             for term in range(terms):
@@ -127,12 +137,17 @@ class HashedCandidates(NamedTuple):
             scores += explore * self._draw_deviations(hashed, draw_seed(seed))
         return probabilities(scores)
 
+    def levels_of(self, rows: Sequence[int] | Integers) -> Integers:
+        """Return a row for each of these candidates, with one hashed level of each of its factors."""
+        width = len(self.feature_split.candidate.factors)
+        return one_level_each(Levels(*self.levels[:2]), np.add.outer(np.multiply(rows, width), np.arange(width)))
+
     def _draw_deviations(self, context: tuple[Integers, Integers], seed: int) -> Floats:
         """Return how far one draw of the weights from the posterior moves each candidate's log odds."""
         split = self.feature_split
         table, context_draw, varying_draw = split.posterior_draws(normal_quantiles(), seed)
         sums = np.full(len(self.scores), context_posterior_sum(*context, split.context_members, table, context_draw))
-        add_joint_features(*context, split.varying_members, self.hashes, self.starts, table, varying_draw, sums)
+        add_joint_features(*context, split.varying_members, self.levels, table, varying_draw, sums)
         return sums
 
 
@@ -145,31 +160,6 @@ class Candidates:
 
     def __len__(self) -> int:
         return len(self.rows)
-
-
-def as_rows(candidates: Any) -> Sequence[Request]:
-    """Return candidates as a sequence of dicts, whether they came as that or as a table."""
-    if isinstance(candidates, Sequence):
-        return candidates
-    columns = {name: candidates[name] for name in column_names(candidates)}
-    try:
-        rows = list(zip(*map(_scalars, columns.values()), strict=True))
-    except ValueError:
-        raise InputError("the candidates' columns differ in length") from None
-    return [dict(zip(columns, row, strict=True)) for row in rows]
-
-
-def _scalars(column: Any) -> Any:
-    """Return a column's values as an iterable of scalars, in which a float32 stays a float32.
-
-    A Python float would lose the width, and with it the digits of the value's text.
-    """
-    if isinstance(column, pa.Array | pa.ChunkedArray):
-        items = getattr(column.type, "value_type", column.type)
-        if not pa.types.is_floating(items):
-            return column.to_pylist()
-        return (column.cast(items) if pa.types.is_dictionary(column.type) else column).to_numpy(zero_copy_only=False)
-    return np.asarray(column) if str(getattr(column, "dtype", "")) == "float32" else column
 
 
 def flat_rows(rows: Sequence[Request], names: Sequence[str], context: Request) -> tuple[list[Request], dict[str, None]]:

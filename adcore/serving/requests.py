@@ -8,17 +8,17 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy import uint64
 
-from adcore.compiled import Integers, inlined, kernel
+from adcore.compiled import Integers, inlined
 from adcore.errors import InputError, did_you_mean
 from adcore.features import values
 from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key, hash_value
-from adcore.features.inputs import Input, Inputs, input_errors
+from adcore.features.inputs import VALUE_ERRORS, Input, Inputs, input_errors
 from adcore.features.levels import sort_and_deduplicate
 from adcore.limits import MAX_VALUE_BYTES
 from adcore.serving.nested_fields import flatten_request
@@ -26,16 +26,18 @@ from adcore.serving.nested_fields import flatten_request
 Request = Mapping[str, Any]
 
 _NEVER_IN_UTF8 = 0xFF
+_ZERO = ord("0")
 
 
 class RequestReader:
-    """Turns requests into the joined fields that `hash_requests` takes, for some of a model's factors."""
+    """Turns requests into the joined fields that `hash_request` takes, for some of a model's factors."""
 
     def __init__(self, inputs: Inputs, factors: Iterable[Factor], required: Sequence[str]) -> None:
         """Prepare to read these factors. `required` has their inputs, and any others that a request must have."""
         self.factors = sorted(factors, key=lambda factor: (factor.input.kind != "category", factor.input.encoded_name))
         self._required, self._dotted = required, [name for name in required if "." in name]
         self._inputs = inputs
+        self.names = tuple(factor.name for factor in self.factors)
         self._rules = {f.input.name: (inputs.missing_in(f.input), inputs.respelling(f.input)) for f in self.factors}
         self._categories = [factor.input.name for factor in self.factors if factor.input.kind == "category"]
         self._other_factors: dict[Input, list[Factor]] = {}
@@ -50,14 +52,16 @@ class RequestReader:
         """For each factor: whether it is a list, the length of its hash key, and the key."""
         for row, factor, key in zip(self.keys, self.factors, keys, strict=True):
             row[: 2 + len(key)] = factor.input.kind == "list", len(key), *key
+        self.has_lists = any(column.kind == "list" for column in inputs.columns) or None
+        """True or None, for the whole model. numba compiles no code for lists when it is given None."""
 
     def fields(self, request: Request) -> Sequence[Any]:
         """Return a request's fields, in the order of `factors`. Raise InputError if a required input is absent."""
         try:
             self._get_rest(request)
             fields = self._get_categories(request)
-        except KeyError:
-            request = flatten_request(request, self._dotted)
+        except (LookupError, TypeError):
+            request = flatten_request(checked_request(request), self._dotted)
             if not all(name in request for name in self._required):
                 raise absent_input(self._required, request) from None
             fields = self._get_categories(request)
@@ -67,7 +71,7 @@ class RequestReader:
         for column, factors in self._other_factors.items():
             try:
                 fields += self._level_fields(column, factors, request[column.name])
-            except ValueError:
+            except VALUE_ERRORS:
                 with input_errors(column.name):
                     raise
         return fields
@@ -82,7 +86,7 @@ class RequestReader:
                 data = "\0".join(fields).encode()
             except TypeError:
                 data = "\0".join(self._texts(rows)).encode()
-        except ValueError:
+        except VALUE_ERRORS:
             return b"", -1
         return (data, 0) if data.count(0) == len(fields) - 1 and len(data) <= MAX_VALUE_BYTES else (b"", -1)
 
@@ -100,7 +104,7 @@ class RequestReader:
         """
         try:
             return bytes([_NEVER_IN_UTF8]).join(map(_checked_utf8, self._texts(rows))), _NEVER_IN_UTF8
-        except ValueError:
+        except VALUE_ERRORS:
             for request in (flatten_request(request, self._dotted) for request in requests):
                 for factor in self.factors:
                     value, column = request[factor.input.name], factor.input
@@ -133,6 +137,13 @@ class RequestReader:
         return [str(time.hour if f.part == "hour_of_day" else time.weekday()) if time else "" for f in factors]
 
 
+def checked_request(given: Any) -> Request:
+    """Return a request as it is, or raise InputError if it has no values by name."""
+    if not hasattr(given, "keys"):
+        raise InputError(f"expected a dict of inputs, not a {type(given).__name__}")
+    return cast(Request, given)
+
+
 def absent_input(required: Iterable[str], given: Iterable[object]) -> InputError:
     """Return the error for a request that lacks required inputs, with a hint if one looks misspelt."""
     given = [str(name) for name in given]
@@ -155,37 +166,36 @@ def _checked_utf8(value: object) -> bytes:
 
 
 @inlined
-def _field_end(data: bytes, start: int, separator: int) -> int:
-    """Return the position of the next separator from `start`, or the end of the data."""
-    while start < len(data) and data[uint64(start)] != separator:
-        start += 1
-    return start
+def hash_request(
+    data: bytes,
+    position: int,
+    separator: int,
+    keys: Integers,
+    has_lists: bool | None,
+    hashes: Integers,
+    starts: Integers,
+    cell: int,
+) -> int:
+    """Hash the request whose fields begin at data[position], and return where the next one's begin.
 
-
-@kernel
-def hash_requests(data: bytes, separator: int, count: int, keys: Integers) -> tuple[Integers, Integers]:
-    """Hash the joined fields of `count` requests, and return the hashes and their starts.
-
-    Request r has hashes[starts[i]:starts[i + 1]] for factor f, where i = r · factors + f.
+    Factor f gets hashes[starts[cell + f]:starts[cell + f + 1]]. The caller has set starts[cell].
     """
-    starts = np.zeros(count * len(keys) + 1, np.int64)
-    hashes = np.empty(len(starts) + len(data), np.uint32)
-    position = cell = 0
-    for _ in range(count):
-        for factor in range(len(keys)):
-            key, items = keys[factor, 2 : 2 + keys[factor, 1]], 1
-            if keys[factor, 0]:
-                items, end = 0, _field_end(data, position, separator)
-                for digit in range(position, end):
-                    items = 10 * items + data[digit] - ord("0")
-                position = end + 1
-            first = starts[cell]
-            for item in range(items):
-                end = _field_end(data, position, separator)
-                hashes[first + item] = hash_value(data, position, end, key)
-                position = end + 1
-            cell += 1
-            starts[cell] = (
-                sort_and_deduplicate(hashes, first, first + items, first, key[1]) if keys[factor, 0] else first + 1
-            )
-    return hashes[: starts[cell]], starts
+    for factor in range(len(keys)):
+        key, first = keys[factor, 2 : 2 + keys[factor, 1]], starts[cell + factor]
+        last = first + 1
+        if has_lists is not None and keys[factor, 0]:
+            items = 0
+            while position < len(data) and data[uint64(position)] != separator:
+                items = 10 * items + data[uint64(position)] - _ZERO
+                position += 1
+            last, position = first + items, position + 1
+        for at in range(first, last):
+            end = position
+            while end < len(data) and data[uint64(end)] != separator:
+                end += 1
+            hashes[uint64(at)] = hash_value(data, position, end, key)
+            position = end + 1
+        if has_lists is not None and keys[factor, 0]:
+            last = sort_and_deduplicate(hashes, first, last, first, key[1])
+        starts[cell + factor + 1] = last
+    return position

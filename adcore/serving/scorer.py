@@ -12,15 +12,15 @@ import numpy as np
 
 from adcore.compiled import Floats
 from adcore.errors import StoreError
-from adcore.features.factors import factor_levels
-from adcore.features.levels import feature_name
+from adcore.features.levels import conjoin, feature_name
 from adcore.model.model import Model
-from adcore.serving.batches import encode_columns, score_table
+from adcore.serving.batches import score_table
+from adcore.serving.input_sample import InputShares
 from adcore.serving.loaded_model import LoadedModel
-from adcore.serving.nested_fields import flatten_request
 from adcore.serving.polling import Poller
-from adcore.serving.ranking import Candidates, as_rows
-from adcore.serving.requests import Request
+from adcore.serving.ranking import Candidates
+from adcore.serving.requests import Request, checked_request
+from adcore.serving.tables import as_rows
 from adcore.store.artifact import Artifact
 from adcore.store.records import Manifest, now
 from adcore.store.store import Store
@@ -88,11 +88,13 @@ class Scorer:
         None is a missing value. An absent input is an error, and extra keys are ignored. An input such as `device.os`
         may come under that key, or nested.
         """
-        return self._loaded.score(request)
+        loaded = self._loaded
+        return loaded.score(request, loaded.sample)
 
     def score_batch(self, table: Any) -> Floats:
         """Return a probability for each row of an Arrow table, a pandas or Polars frame, or a dict of columns."""
-        return score_table(self._loaded.model, table)
+        loaded = self._loaded
+        return score_table(loaded.model, table, loaded.sample)
 
     def prepare(self, candidates: Any) -> Candidates:
         """Hash candidates once, for many calls to `rank`. They must all give the same inputs."""
@@ -110,13 +112,13 @@ class Scorer:
         """
         if not 0 <= explore < math.inf:
             raise ValueError(f"explore is a scale of 0 or more, not {explore}")
-        loaded = self._loaded
+        loaded, context = self._loaded, checked_request(context)
         if not isinstance(candidates, Candidates):
-            return loaded.hash_candidates(as_rows(candidates), context).rank(context, explore, seed)
+            return loaded.hash_candidates(as_rows(candidates), context).rank(context, explore, seed, loaded.sample)
         hashed = candidates.hashed
         if hashed is None or hashed.feature_split.model is not loaded.model:
             hashed = candidates.hashed = loaded.hash_candidates(candidates.rows)
-        return hashed.rank(context, explore, seed)
+        return hashed.rank(context, explore, seed, loaded.sample)
 
     def uncertainty(self, request: Request) -> float:
         """Return the posterior standard deviation of a request's log odds, relative to the overall rate."""
@@ -125,17 +127,23 @@ class Scorer:
     def explain(self, request: Request) -> dict[str, float]:
         """Return a request's log odds broken down by name, into the intercept, each feature and each low-rank term."""
         loaded = self._loaded
-        loaded.score(request)  # for its errors
-        model, request = loaded.model, flatten_request(request, loaded.dotted)
-        encoded = encode_columns(model.inputs, {name: [request[name]] for name in model.inputs.names})
-        weights = (loaded.table[model.weights.slots_of(levels).values] for levels in model.levels(encoded))
+        model, factors = loaded.model, loaded.factor_levels(request)
+        weights = (loaded.table[model.weights.slots_of(conjoin(factors, f)).values] for f in model.features)
         contributions = {
             feature_name(f): float(w.sum(dtype=float)) for f, w in zip(model.features, weights, strict=True)
         }
         for term in model.low_rank:
-            term.add(factor_levels(model.factors, encoded, model.inputs.timezone), effect := np.zeros(1))
+            term.add(factors, effect := np.zeros(1))
             contributions[term.name] = float(effect[0])
         return {INTERCEPT: loaded.intercept} | contributions
+
+    def input_shares(self) -> dict[str, InputShares]:
+        """Return how often each input is missing or unknown to the model, in the latest requests and in training.
+
+        The requests are a sample of those that this version has had through `score`, `rank` and `score_batch`.
+        """
+        loaded = self._loaded
+        return loaded.sample.shares(loaded.model, loaded.manifest.metrics.input_shares)
 
 
 class FollowingScorer(Scorer):

@@ -27,6 +27,13 @@ class SelectionRound(BaseModel, frozen=True):
     runners_up: dict[str, float] = {}
 
 
+class RecordedShares(BaseModel, frozen=True):
+    """The shares of the traffic in which an input had no value, and one that the model had no weight for."""
+
+    missing: float | None = None
+    unknown: float | None = None
+
+
 class Training(BaseModel, frozen=True):
     """How a version was trained: its days, its settings, and what selection chose and dropped."""
 
@@ -146,3 +153,5 @@ class HoldoutMetrics(Measures, frozen=True):
     level_groups: list[LevelGroupMetrics] = []
     against_constant: AgainstConstant | None = None
     against_incumbent: AgainstIncumbent | NotCompared | None = None
+    input_shares: dict[str, RecordedShares] = {}
+    """By input. For an update, they are its parent's on the new rows."""

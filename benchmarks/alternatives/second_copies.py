@@ -14,7 +14,7 @@ from adcore.logs.database import connect
 from adcore.model.model import probabilities
 from adcore.serving import kernels
 from adcore.serving.batches import encode_columns
-from adcore.serving.requests import RequestReader, hash_requests
+from adcore.serving.requests import RequestReader
 from adcore.synthetic.exchange import FACTORS
 from benchmarks.common import REFERENCE, conjunctions
 
@@ -37,18 +37,22 @@ def _conjunctions(setting):
     members, empty = kernels.member_indices(model.features, reader.factors), np.zeros(1, np.int64)
 
     def by_row(hashes, starts, count):
-        kernels.candidate_scores(hashes, starts, members, table, scores := np.full(count, model.weights.intercept))
+        scores, bounds = np.full(count, model.weights.intercept), np.empty((2, len(reader.factors)), np.int64)
+        kernels._add_with_lists(members, hashes, empty, starts, bounds, table, None, scores)
         return scores
 
     def hashed(count):
-        return hash_requests(*reader.encoded(rows[:count].to_pylist()), count, reader.keys)
+        fields = reader.encoded(rows[:count].to_pylist())
+        return kernels.hash_and_sum(*fields, count, reader, members, table)[:2]
 
     one, ads, batch = hashed(1), hashed(1000), hashed(_BATCH)
     columns = {count: encode_columns(model.inputs, rows[:count]) for count in (1, 1000, _BATCH)}
 
+    ad_levels = kernels.CandidateLevels.of(*ads, 1000, len(reader.factors))
+
     def by_feature():
         scores = np.full(1000, model.weights.intercept)
-        kernels.add_joint_features(np.empty(0, np.uint32), empty, members, *ads, table, None, scores)
+        kernels.add_joint_features(np.empty(0, np.uint32), empty, members, ad_levels, table, None, scores)
         return scores
 
     def repeated(call):
@@ -78,7 +82,9 @@ def _buckets():
 
     def by_request(values):
         requests = [{"price": value} for value in values]
-        return hash_requests(*reader.encoded(requests), len(values), reader.keys)[0]
+        no_features = kernels.member_indices([], []), np.zeros(1, np.float32)
+        hashes, starts, _ = kernels.hash_and_sum(*reader.encoded(requests), len(values), reader, *no_features)
+        return hashes[: starts[-1]]
 
     def by_column(values):
         encoded = inputs.encode(column, pa.array(values))

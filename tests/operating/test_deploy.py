@@ -16,7 +16,7 @@ from adcore.store.pointer import rollback
 from adcore.store.pruning import prune
 from adcore.store.store import Store
 from tests.support.project import WORLD
-from tests.support.servers import prefect_api
+from tests.support.servers import keys_for, prefect_api
 
 pytestmark = pytest.mark.slow
 
@@ -83,24 +83,14 @@ def is_paused(api, deployment):
 
 
 def test_each_policy_allows_its_job_and_no_more(project, bucket, monkeypatch):
-    client, tokens = boto3.Session().client("s3"), boto3.Session().client("sts")
+    client, keys = boto3.Session().client("s3"), {role: keys_for(role, bucket) for role in ("trainer", "bidder")}
     for day in range(3):
         client.upload_file(str(project.write_days([day]).file(day)), bucket, f"logs/{WORLD.date(day)}.parquet")
     project.configure(store=f"s3://{bucket}/models", logs={"path": f"s3://{bucket}/logs/{{date}}.parquet"})
 
     def become(role):
-        policy = (
-            (DEPLOY / f"{role}-policy.json").read_text().replace("LOGS_BUCKET", bucket).replace("STORE_BUCKET", bucket)
-        )
-        keys = tokens.assume_role(RoleArn="arn:aws:iam:::role/unused", RoleSessionName=role, Policy=policy)[
-            "Credentials"
-        ]
-        for name, key in [
-            ("ACCESS_KEY_ID", "AccessKeyId"),
-            ("SECRET_ACCESS_KEY", "SecretAccessKey"),
-            ("SESSION_TOKEN", "SessionToken"),
-        ]:
-            monkeypatch.setenv(f"AWS_{name}", keys[key])
+        for name, value in keys[role].items():
+            monkeypatch.setenv(name, value)
 
     def refused(action):
         with pytest.raises(StoreError, match="AccessDenied"):

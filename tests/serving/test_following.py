@@ -11,12 +11,14 @@ from botocore.exceptions import EndpointConnectionError
 from botocore.httpsession import URLLib3Session
 
 from adcore import Scorer
+from adcore.errors import StoreError
 from adcore.features.inputs import Input
+from adcore.serving.mirror import fetch
 from adcore.store.pointer import rollback
 from adcore.store.store import Store
 from tests.support.project import invoke
 from tests.support.rows import MIXED, REQUEST, artifact_of, publish
-from tests.support.servers import eventually
+from tests.support.servers import eventually, keys_for
 
 FIRST, SECOND, THIRD = (artifact_of(day, seed=day) for day in range(3))
 NEVER = 3600
@@ -84,6 +86,33 @@ def test_it_needs_only_reads_and_outlasts_an_outage(bucket, monkeypatch):
         assert "Could not connect" in live.problem
         assert live.score(REQUEST) == Scorer(FIRST).score(REQUEST)
     assert asked == {("GET", False)}
+
+
+def test_rewritten_keys_are_picked_up(bucket, tmp_path, monkeypatch):
+    publish(store := Store.open(f"s3://{bucket}/models", "ctr"), FIRST)
+    file, keys = tmp_path / "credentials", {name: keys_for("bidder", name) for name in (bucket, "elsewhere")}
+
+    def write_keys(name):
+        file.write_text("[default]\n" + "".join(f"{key.lower()} = {value}\n" for key, value in keys[name].items()))
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    write_keys("elsewhere")
+    followed = Store.open(store.location.removesuffix("/ctr"), "ctr")
+    with pytest.raises(StoreError, match="these keys may not read"):
+        fetch(followed, "ctr", tmp_path / "copy")
+    write_keys(bucket)
+    assert fetch(followed, "ctr", tmp_path / "copy") == FIRST.manifest.version
+
+
+def test_a_bidder_is_told_that_nothing_is_published(bucket, monkeypatch):
+    for name, value in keys_for("bidder", bucket).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(StoreError, match="no model has been published here"):
+        Scorer.follow(f"s3://{bucket}/models", "ctr")
+    with pytest.raises(StoreError, match=r"no version|doesn't exist"):
+        Scorer.load(f"s3://{bucket}/models", "ctr", FIRST.manifest.version)
 
 
 def test_a_forked_child_goes_on_following(store, location):

@@ -2,9 +2,9 @@ import json
 import multiprocessing
 import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,7 @@ requests = st.fixed_dictionaries(
 
 @pytest.fixture(scope="module")
 def scorer():
-    return Scorer(artifact_of())
+    return Scorer(artifact_of(), posterior=True)
 
 
 def columns(rows):
@@ -100,6 +100,16 @@ def test_every_kind_of_table_scores_alike(scorer):
         ({"price": 10**400}, "input 'price'"),
         ({"ts": "soon"}, "input 'ts': 'soon' is not a time"),
         ({"tags": "a," * 3000}, "input 'tags'.*limit"),
+        ({"ad": np.longdouble(1.5)}, "input 'ad': a longdouble is not a supported"),
+        ({"ad": Decimal("1e9999999")}, "input 'ad'"),
+        ({"tags": [np.longdouble(1.5)]}, "input 'tags'"),
+        ({"tags": np.array(1)}, "input 'tags'"),
+        ({"price": np.complex128(1j)}, "input 'price'"),
+        *(
+            ({name: np.timedelta64(1, unit)}, f"input '{name}'")
+            for name in ("ad", "price", "ts")
+            for unit in ("s", "ns")
+        ),
     ],
 )
 def test_a_faulty_request_names_the_input_in_every_call(scorer, change, message):
@@ -108,10 +118,29 @@ def test_a_faulty_request_names_the_input_in_every_call(scorer, change, message)
         scorer.score,
         scorer.explain,
         lambda r: scorer.score_batch(columns([r])),
+        scorer.uncertainty,
         lambda r: scorer.rank(r, [{}]),
+        lambda r: scorer.rank({}, scorer.prepare([r])),
     ):
         with pytest.raises(InputError, match=message):
             call(row)
+
+
+@pytest.mark.parametrize("wrong", [None, 7, "ad", [1], np.zeros(2)])
+def test_what_is_no_request_is_an_input_error_in_every_call(scorer, wrong):
+    ranks = (lambda r: scorer.rank(r, [{}]), lambda r: scorer.rank(REQUEST, r), lambda r: scorer.rank(REQUEST, [r]))
+    for call in (scorer.score, scorer.explain, scorer.uncertainty, scorer.score_batch, scorer.prepare, *ranks):
+        with pytest.raises(InputError):
+            call(wrong)
+
+
+@pytest.mark.parametrize("name", ["ad", "tags", "price", "ts"])
+@pytest.mark.parametrize("kind", ["timedelta64[ns]", "timedelta64[s]", "complex128"])
+def test_a_column_of_an_unsupported_type_is_an_input_error(scorer, name, kind):
+    table = columns([REQUEST]) | {name: np.ones(1, kind)}
+    for call in (scorer.score_batch, scorer.prepare):
+        with pytest.raises(InputError, match=f"input '{name}'"):
+            call(table)
 
 
 def test_threads_and_forks_get_the_same_scores(scorer):
@@ -157,13 +186,6 @@ def test_a_stored_artifact_of_format_1_gives_its_recorded_scores():
     for recorded in map(json.loads, (STORED / "scores.jsonl").read_text().splitlines()):
         assert scorer.version == recorded["version"]
         assert scorer.score(recorded["request"]) == pytest.approx(recorded["probability"], rel=1e-12)
-
-
-def test_the_scorer_works_without_the_trainers_libraries():
-    # They are made unimportable, since numba loads SciPy by itself wherever that is installed.
-    absent = dict.fromkeys(["prefect", "duckdb", "boto3", "scipy", "matplotlib", "distributed"])
-    code = f"import sys; sys.modules.update({absent}); import adcore; adcore.Scorer.load({str(STORED)!r}, 'ctr')"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.slow

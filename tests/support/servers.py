@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import boto3
 import httpx
 import pytest
 from prefect.client.base import PrefectHttpxSyncClient
@@ -21,6 +22,29 @@ def program(name):
         return path
     reason = f"{name} is not on the PATH, and pip can't supply it"
     return pytest.fail(reason) if os.environ.get("ADCORE_NO_SKIPS") else pytest.skip(reason)
+
+
+def as_another_user():
+    """Return a command's prefix that takes root's rights, except to read, since Python may be in root's home.
+
+    It is empty where that can't be done, as for a user who has no such rights in the first place.
+    """
+    prefix = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]
+    prefix += ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    return prefix if shutil.which("setpriv") and not subprocess.run([*prefix, "true"]).returncode else []
+
+
+def keys_for(role, bucket):
+    """Return the settings of temporary keys that have one of the policies under deploy/."""
+    policy = (_CLUSTER_SCRIPT.parent / f"{role}-policy.json").read_text()
+    policy = policy.replace("LOGS_BUCKET", bucket).replace("STORE_BUCKET", bucket)
+    tokens = boto3.Session().client("sts")
+    keys = tokens.assume_role(RoleArn="arn:aws:iam:::role/unused", RoleSessionName=role, Policy=policy)["Credentials"]
+    return {
+        "AWS_ACCESS_KEY_ID": keys["AccessKeyId"],
+        "AWS_SECRET_ACCESS_KEY": keys["SecretAccessKey"],
+        "AWS_SESSION_TOKEN": keys["SessionToken"],
+    }
 
 
 def free_port():

@@ -7,8 +7,6 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock
-
 from adcore.errors import StoreError
 from adcore.files import atomic_write
 from adcore.store.backends.base import LostRaceError, StoredObject
@@ -45,6 +43,8 @@ class FolderBackend:
 
     def put_if(self, key: str, content: bytes, tag: str | None) -> None:
         """Write a file under the store's lock, or raise LostRaceError if its tag isn't the one given."""
+        from filelock import FileLock  # bidders only read, and needn't have it
+
         with self._store_errors(key), FileLock(self._root / ".lock"):
             current = self.get(key)
             if (current and current.tag) != tag:
