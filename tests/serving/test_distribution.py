@@ -25,7 +25,8 @@ TRAINER, SCORER = (
 )
 IMPORTS = {
     "adcore", "annotated_types", "boto3", "botocore", "dateutil", "jmespath", "llvmlite", "mmh3", "numba", "numpy",
-    "pydantic", "pydantic_core", "s3transfer", "safetensors", "six", "typing_extensions", "typing_inspection", "urllib3",
+    "pydantic", "pydantic_core", "s3transfer", "safetensors", "six", "typing_extensions", "typing_inspection",
+    "urllib3",
 }  # fmt: skip
 
 

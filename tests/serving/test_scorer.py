@@ -120,7 +120,7 @@ def test_a_faulty_request_names_the_input_in_every_call(scorer, change, message)
         lambda r: scorer.score_batch(columns([r])),
         scorer.uncertainty,
         lambda r: scorer.rank(r, [{}]),
-        lambda r: scorer.rank({}, scorer.prepare([r])),
+        lambda r: scorer.rank(r, scorer.prepare([r])),
     ):
         with pytest.raises(InputError, match=message):
             call(row)
