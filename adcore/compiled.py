@@ -44,10 +44,7 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _InlinedLibrary(_KernelLibrary):
-    """LLVM code that is only ever copied into kernels, and so is neither optimised nor assembled on its own."""
-
-    def _optimize_final_module(self) -> None:
-        """Leave optimising to the kernel."""
+    """LLVM code that is only ever copied into kernels, and so needs no machine code of its own."""
 
     def _finalize_final_module(self) -> None:
         """Mark the code as ready to copy."""

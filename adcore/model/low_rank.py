@@ -88,4 +88,4 @@ def _find_rows(slots: Integers, wanted: Integers) -> Integers:
 def _add_dot_products(left: Floats, left_rows: Integers, right: Floats, right_rows: Integers, scores: Floats) -> None:
     """Add to each score the dot product of its row of each matrix."""
     for at in range(len(scores)):
-        scores[at] += dot_product(left, left_rows[at], right, right_rows[at])  # type: ignore[arg-type]
+        scores[at] += dot_product(left, left_rows[at], right, right_rows[at])
