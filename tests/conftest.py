@@ -10,6 +10,7 @@ os.environ |= {
     "PREFECT_HOME": _PREFECT_HOME.name,
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin, and take the cores from other tests
     "AWS_ACCESS_KEY_ID": "test-user",
     "AWS_SECRET_ACCESS_KEY": "test-password",
     "AWS_DEFAULT_REGION": "us-east-1",

@@ -24,7 +24,7 @@ from adcore.fitting.folding import Folding
 from adcore.model.low_rank import with_terms
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
-from adcore.rows.shard import Shard
+from adcore.rows.shard import Shard, expected_weights
 from adcore.rows.slicing import recent_sample
 
 _MIN_SLOT_ROWS = 10
@@ -42,6 +42,8 @@ _STEP_TOLERANCE = 0.01
 """The fit ends when no weight moves by more than this. Lower costs sweeps; higher leaves the weights less exact."""
 _ROUNDING = 1e-4
 """The share by which ageing in 32 bits may move the precision of a slot that has no rows."""
+_FITTED_RATE = "fitted rate"
+"""The column of the sample that has the subsampling rate at which each row was fitted."""
 
 
 def impute_missing(model: Model, posterior: Posterior, shards: Sequence[Shard], folding: Folding) -> Posterior:
@@ -51,7 +53,11 @@ def impute_missing(model: Model, posterior: Posterior, shards: Sequence[Shard], 
     """
     if not model.features or not any(map(len, shards)):
         return posterior
-    imputer = _Imputer(model, posterior, recent_sample(shards), folding)
+    # Taking a sample changes the rates.
+    marked = [
+        shard.transformed(lambda s: s.with_rates(s.rates, **{_FITTED_RATE: pa.array(s.rates)})) for shard in shards
+    ]
+    imputer = _Imputer(model, posterior, recent_sample(marked), folding)
     # A conjunction has other slots again for when several of its members are missing.
     subsets = {
         subset
@@ -94,9 +100,8 @@ class _Imputer:
         self._posterior, self._weights = posterior, replace(model.weights)  # a copy, whose table gets imputed weights
         self._column = {factor.name: factor.input.encoded_name for factor in model.factors}
         self.members = {feature: {self._column[name] for name in feature} for feature in model.features}
-        self._traffic = np.concatenate([piece.weights for piece in sample])
         encoded = {name: pa.concat_arrays([piece.columns[name] for piece in sample]) for name in self._column.values()}
-        rows = len(self._traffic)
+        rows = sum(piece.stored_rows for piece in sample)
         self._levels = factor_levels(model.factors, encoded, model.inputs.timezone)
         self._blank = {name: Levels(np.full(rows, hash_key(name)[1])) for name in self._levels}
         self._has_value = {
@@ -118,6 +123,10 @@ class _Imputer:
         self._scores = sum(self._effects.values(), np.full(rows, model.weights.intercept))
         self._terms = model.low_rank
         self._probabilities = expit(with_terms(self._scores, self._terms, self._levels))
+        rates = np.concatenate([piece.columns[_FITTED_RATE] for piece in sample])
+        as_fitted = np.concatenate([piece.weights for piece in sample])
+        as_fitted *= np.where(np.concatenate([piece.labels for piece in sample]), 1, rates)
+        self._traffic = as_fitted * expected_weights(self._probabilities, rates)
 
     def impute(self, subset: Sequence[str]) -> list[tuple[Integers, Floats, Feature]]:
         """Return the new (slots, weights, feature) for requests that lack all the columns of `subset`.

@@ -21,6 +21,7 @@ from adcore.memory import spill_if_needed
 from adcore.model.low_rank import Embedding, LowRankTerm, add_dot_products, with_terms
 from adcore.model.model import Weights
 from adcore.rows.map_reduce import Shards
+from adcore.rows.shard import expected_weights
 
 _SWEEPS_PER_ROUND = 8
 """The sweeps between fits of the linear weights. More let the term take over their work; fewer cost fits."""
@@ -97,7 +98,7 @@ class FittedTerm:
             served.add(block.factors, new)
             without, with_term = (expit(scored.scores - block.offsets - old + each) for each in (0, new))
             slope = with_term * (1 - with_term) * known[0][a] * known[1][b]
-            traffic = block.weight * block.times_counts(np.where(block.labels, 1, np.exp(block.offsets)))
+            traffic = block.weight * block.times_counts(expected_weights(with_term, np.exp(-block.offsets)), float)
             return np.array([np.sum(traffic * each) for each in (without, with_term, slope)])
 
         served, known = self.served, [np.maximum(1 - side.uncertainty, 0) for side in self.sides]

@@ -201,3 +201,12 @@ def read_rows(path: Path, start: int, stop: int) -> pa.RecordBatch:
         batches[0] if len(batches) == 1 else pa.concat_batches([pa.RecordBatch.from_pylist([], file.schema), *batches])
     )
     return whole.slice(start - first * PIECE_ROWS, stop - start)
+
+
+def expected_weights(probabilities: Floats, rates: Floats) -> Floats:
+    """Return how many rows of traffic each fitted row stands for, going by its probability and not by its label.
+
+    A model scores the negatives that it was fitted on lower than those that subsampling dropped. So its mean prediction
+    comes out too low under `Shard.weights`.
+    """
+    return 1 / (probabilities + (1 - probabilities) * rates)

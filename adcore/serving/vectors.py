@@ -25,6 +25,8 @@ _REQUESTS = 72
 """The test vectors in a version. More cover more awkward values, but every load scores them all."""
 _TRIED_TEXTS = 4096
 """The made-up texts tried for each input. Fewer may hit no slot that is in use; more slow publishing."""
+_MAX_TRIED_TEXTS = 1 << 22
+"""The most that are tried for a low-rank term. At 24 bits, that gives 50 slots a dozen hits."""
 _REQUESTS_PER_TERM = 6
 """The further test vectors that hit each low-rank term's slots. More slow publishing; fewer test less of it."""
 
@@ -83,10 +85,12 @@ def _sample_times(with_epochs: bool) -> Iterator[str | int]:
 
 
 def _texts_hitting(model: Model, name: str, slots: Integers) -> list[str]:
-    """Return made-up values of an input that hash to these slots, trying as many as it takes to expect plenty."""
-    return _made_up_texts(
-        model, name, slots, min((2 * _REQUESTS_PER_TERM << model.weights.bits) // len(slots), 1 << 22)
-    )
+    """Return a made-up value of an input for each of a term's test vectors, trying more until some hit these slots."""
+    texts: list[str] = []
+    for power in range(_TRIED_TEXTS.bit_length(), _MAX_TRIED_TEXTS.bit_length()):
+        if len(texts := _made_up_texts(model, name, slots, 1 << power)) > 1:
+            break
+    return texts * _REQUESTS_PER_TERM
 
 
 def _made_up_texts(model: Model, name: str, slots: Integers, tries: int) -> list[str]:

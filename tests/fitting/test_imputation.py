@@ -12,7 +12,8 @@ from scipy.special import expit
 
 from adcore.fitting.imputation import impute_missing
 from adcore.store.folding import unpack_folding
-from tests.support.project import WORLD, Project
+from tests.support.low_rank import SMALL_FEED, feed_project
+from tests.support.project import WORLD, Project, frame
 from tests.support.rows import posterior_of, random_model
 
 pytestmark = pytest.mark.slow
@@ -175,3 +176,13 @@ def test_setting_weights_keeps_known_precisions_and_gives_new_slots_the_prior():
     assert after.weights.values.tolist() == [before.weights.values[0], -1.0, 0.5]
     assert after.precision.tolist() == [before.precision[0], 7.0, before.precision[1]]
     assert after.prior.tolist() == [10.0, 7.0, 10.0]
+
+
+def test_subsampling_does_not_lower_the_price_of_a_missing_value(tmp_path):
+    """A conjunction with few rows in each cell scores the negatives that were kept lower than the others."""
+    feed = replace(SMALL_FEED, rows_per_day=25_000, intercept=-3.5)
+    settings = {"selection": {"low_rank": False}, "train": {"negative_rate": 0.2}}
+    project, rows = feed_project(tmp_path, feed, **settings), frame(5, feed)
+    assert project.night(4).conjunctions
+    predicted = project.scorer().score_batch(rows.assign(user=None))
+    assert predicted.mean() == pytest.approx(rows.true_probability.mean(), rel=0.04)

@@ -63,6 +63,7 @@ def test_new_and_missing_levels_are_priced_at_their_rate(tmp_path, negative_rate
     kinds = known, new, rows.assign(user=None), rows.assign(user=None, item=None)
     ratios = [project.scorer().score_batch(each).mean() / each.true_probability.mean() for each in kinds]
     assert ratios == pytest.approx([1] * 4, abs=0.06)
+    assert ratios[2:] == pytest.approx([1] * 2, abs=0.04)
 
 
 def test_two_pairs_get_a_term_each(tmp_path):
@@ -86,8 +87,8 @@ def test_a_term_that_diverges_is_rejected_and_the_conjunction_stays(tmp_path, mo
 
 
 def test_a_backtest_is_not_held_for_the_format(tmp_path):
-    project = feed_project(tmp_path, days=7).write_days(range(3), WITHOUT_TASTES)
-    nights = project.json("backtest", "--start", SMALL_FEED.date(2), "--end", SMALL_FEED.date(5))["nights"]
+    project = feed_project(tmp_path, days=9).write_days(range(3), WITHOUT_TASTES)
+    nights = project.json("backtest", "--start", SMALL_FEED.date(2), "--end", SMALL_FEED.date(7))["nights"]
     assert (nights[0]["low_rank"], nights[-1]["low_rank"], nights[-1]["status"]) == ([], [PAIR], "published")
 
 

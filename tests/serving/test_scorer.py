@@ -176,10 +176,12 @@ def test_a_later_format_is_refused(tmp_path):
         Scorer.load(tmp_path, "ctr")
 
 
-def test_a_stored_artifact_of_format_1_gives_its_recorded_scores():
-    store = Store.open(STORED, "ctr")
-    assert [store.verdict(version).verdict for version in store.versions()] == ["passed"] * 2
-    scorer = Scorer.load(STORED, "ctr")
-    for recorded in map(json.loads, (STORED / "scores.jsonl").read_text().splitlines()):
+@pytest.mark.parametrize(("number", "verdicts"), [(1, ["passed", "passed"]), (2, ["passed", "accepted"])])
+def test_a_stored_artifact_of_each_format_gives_its_recorded_scores(number, verdicts):
+    store = Store.open(folder := STORED.with_name(f"format-{number}"), "ctr")
+    assert [store.verdict(version).verdict for version in store.versions()] == verdicts
+    scorer = Scorer.load(folder, "ctr")
+    assert scorer.manifest.format_version == number
+    for recorded in map(json.loads, (folder / "scores.jsonl").read_text().splitlines()):
         assert scorer.version == recorded["version"]
         assert scorer.score(recorded["request"]) == pytest.approx(recorded["probability"], rel=1e-12)
