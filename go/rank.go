@@ -66,7 +66,7 @@ func (m *model) rank(out []float64, context Request, hashed *hashedCandidates) (
 		}
 	}
 	shared := m.sum(s, &hashed.context)
-	out = slices.Grow(out, len(hashed.logOdds)); hashed.required = hashed.required[0:len(hashed.required):len(hashed.required)]
+	out = slices.Grow(out, len(hashed.logOdds))
 	for number, own := range hashed.logOdds {
 		for i, factor := range hashed.factors {
 			s.hashes[factor] = hashed.hashes[number*len(hashed.factors)+i]

@@ -83,7 +83,7 @@ func parseISO(text string, zone *time.Location) (time.Time, bool) {
 		moment := time.Date(year, time.Month(month), day, hour, minute, second, 0, zone)
 		// Go may move a time that a clock change skips back, and the format moves it forward.
 		_, offset := moment.Zone()
-		return moment.Add(min(0, wall.Sub(moment)-time.Duration(offset)*time.Second)), true
+		return moment.Add(max(0, wall.Sub(moment)-time.Duration(offset)*time.Second)), true
 	}
 	offset := c.offset()
 	return wall.Add(-offset), !c.failed && c.rest == ""
