@@ -10,13 +10,10 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numpy.typing import NDArray
 
 from adcore.kernel_cache import KernelCache
@@ -34,46 +31,9 @@ _max_threads = sys.maxsize
 _this_thread = threading.local()
 
 
-class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
-    """numba's holder of a function's LLVM code, which skips passes that would do nothing."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        """Run numba's passes over each function that has a body. It would set them up for mere declarations too."""
-        module.data_layout = self._codegen._data_layout
-        super()._optimize_functions(SimpleNamespace(functions=[f for f in module.functions if not f.is_declaration]))
-
-
-class _InlinedLibrary(_KernelLibrary):
-    """LLVM code that is only ever copied into kernels, and so needs no machine code of its own."""
-
-    def _finalize_final_module(self) -> None:
-        """Mark the code as ready to copy."""
-        self._finalize_dynamic_globals()
-        self._finalized = True
-        # numba's one further use of the code generator is to write an address into the machine code.
-        self._codegen = SimpleNamespace(set_env=lambda *_: None)
-
-    def get_pointer_to_function(self, name: str) -> int:
-        """Return the null address, since there is no machine code."""
-        self._ensure_finalized()
-        return 0
-
-
-class _QuickCompiler(Compiler):  # type: ignore[misc]
-    """numba's compiler with the libraries above, which spare it work that it would do twice."""
-
-    def define_pipelines(self) -> Any:
-        """Return numba's own passes, after choosing the library that they fill."""
-        state = self.state
-        kind = _InlinedLibrary if state.flags.forceinline else _KernelLibrary
-        state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
-        state.library.enable_object_caching()
-        return super().define_pipelines()
-
-
 def kernel(function: Function, **options: bool) -> Function:
     """Compile a function on its first call, and keep the code on disk until the package changes."""
-    dispatcher = numba.njit(pipeline_class=_QuickCompiler, **_OPTIONS, **options)(function)
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
     dispatcher._cache = KernelCache(function)  # all that `cache=True` does, but with this class
     return cast(Function, dispatcher)
 
@@ -89,7 +49,7 @@ def inlined(function: Function) -> Function:
     It can't allocate, which spares it counting references to arrays.
     """
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(pipeline_class=_QuickCompiler, **_OPTIONS, **options)(function))
+    return cast(Function, numba.njit(**_OPTIONS, **options)(function))
 
 
 def thread_count() -> int:

@@ -34,13 +34,14 @@ class KernelCache(NullCache):  # type: ignore[misc]
     """One kernel's compiled code, in a file for each signature, processor and version of the package's source."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = f"{function.__module__}.{function.__qualname__}"
+        # The digest is taken now, at import: by the first call, an upgrade may have changed the files.
+        self._stem = f"{source_digest()}-{function.__module__}.{function.__qualname__}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the kernel as it was compiled for a signature, or None if no trusted file has it."""
         context.refresh()
         for folder in _folders():
-            with suppress(OSError):
+            with suppress(OSError, EOFError, pickle.UnpicklingError):  # a power cut may leave a file short
                 if _is_trusted(path := folder / self._file_name(signature, context.codegen())):
                     return CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
         return None
@@ -64,7 +65,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def _file_name(self, signature: Any, codegen: Any) -> str:
         """Return the name of the file for a signature on this processor."""
         target = digest(str(signature), codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag)
-        return f"{source_digest()}-{self._function}-{target}.nbc"
+        return f"{self._stem}-{target}.nbc"
 
 
 @cache

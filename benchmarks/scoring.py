@@ -8,10 +8,13 @@ import pyarrow as pa
 import pyarrow.csv
 import vowpalwabbit
 
+from adcore import Scorer
 from adcore.synthetic.exchange import FACTORS
 from benchmarks.common import REFERENCE, conjunctions, measured, table, timed
 from benchmarks.peers import vowpal_interactions, vowpal_lines
+from tests.support.low_rank import with_random_terms
 
+LOW_RANK_PAIRS = ("creative", "placement"), ("campaign", "site")
 AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
 LOAD = """
 import os, sys, time
@@ -52,6 +55,11 @@ def run(setting):
         (f"`score`, {name}", f"{a:.1f} µs", f"{b:.1f} µs", f"{b / a:.1f}")
         for name, a, b in zip(("median", "p99"), ours, theirs, strict=True)
     ]
+    with_terms = Scorer(with_random_terms(project.store.artifact(posterior=True), rows, *LOW_RANK_PAIRS))
+    ours = latencies(with_terms.score, requests)[0]
+    compared.append(
+        ("`score` with two low-rank terms, median", f"{ours:.1f} µs", compared[0][2], f"{theirs[0] / ours:.1f}")
+    )
     alone = [(*row, "", "") for row in _other_calls(project, rows, requests)]
     yield table(("Call", "adcore", "Vowpal Wabbit `predict`", "Ratio"), compared + alone)
 

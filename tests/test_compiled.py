@@ -43,9 +43,9 @@ def piece(tmp_path):
     return piece
 
 
-def run(folder, cache="", prefix=(), **options):
+def run(folder, cache="", prefix=(), code=RUN, **options):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), "HOME": "/dev/null", "XDG_CACHE_HOME": "/dev/null"}
-    command = [*prefix, sys.executable, "-B", "-c", RUN]
+    command = [*prefix, sys.executable, "-B", "-c", code]
     return subprocess.check_output(command, cwd=folder, env=environment, text=True, **options).strip()
 
 
@@ -58,6 +58,13 @@ def test_what_one_user_compiled_serves_another_until_inlined_code_changes(tmp_pa
     piece.write_text(PIECE.format(2))
     assert run(tmp_path) == "2 compiled"
     assert len(list(tmp_path.rglob("*.nbc"))) == 1
+
+
+def test_code_that_was_imported_before_an_upgrade_is_not_saved_as_the_new_code(tmp_path, piece):
+    upgrade = f"import adcore.whole; open({str(piece)!r}, 'w').write({PIECE.format(2)!r}); "
+    assert [run(tmp_path, code=upgrade + RUN), run(tmp_path)] == ["1 compiled", "2 compiled"]
+    next(tmp_path.rglob("*.nbc")).write_bytes(b"")
+    assert run(tmp_path) == "2 compiled"
 
 
 def test_code_that_others_could_have_written_is_not_loaded(tmp_path, piece):

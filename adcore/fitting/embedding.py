@@ -38,6 +38,8 @@ _INITIAL_VARIANCE = 0.2
 """A dimension's prior variance at the start. Higher overfits the first updates; lower is slow to find anything."""
 _DAMPING = 0.5
 """The share of B u that is taken at the new u. Higher converges slowly; lower can diverge on uneven traffic."""
+_MAX_STEP = 1.0
+"""The most that an update moves a level's scores, as a root mean square. Higher can diverge; lower is slow."""
 _CHUNK_LEVELS = 256
 """The levels whose matrices are inverted at a time. More fall out of cache; fewer add overhead."""
 
@@ -119,8 +121,10 @@ class EmbeddingPosterior:
             precision, echo = by_level[_PLACE_OF] + prior_precision, by_level[_ECHO]
             pull = by_level[:RANK] - (1 - _DAMPING) * echo * (other.covariance @ self.means[chunk].T)
             damped = _inverted(precision + _DAMPING * other.covariance[..., None] * echo)
-            covariances = _inverted(precision)
-            means[chunk] = np.einsum("ijn,jn->ni", damped, pull)
+            steps = np.einsum("ijn,jn->in", damped, pull) - self.means[chunk].T
+            moves = np.sum(steps * np.einsum("ijn,jn->in", precision - prior_precision, steps), axis=0)
+            steps /= np.sqrt(np.maximum(moves / (_MAX_STEP**2 * by_level[_INFORMATION] + 1e-30), 1))
+            means[chunk], covariances = self.means[chunk] + steps.T, _inverted(precision)
             variances[chunk] = np.einsum("ijn,ij->n", covariances, other.prior)
             return covariances.sum(axis=2), covariances @ by_level[_INFORMATION]
 

@@ -16,7 +16,7 @@ from adcore.checks.scope import Scope
 from adcore.compiled import Floats
 from adcore.days.delays import delay_corrected
 from adcore.evaluation.predictions import PredictedRows, Predictor, model_predictor, predict
-from adcore.features.levels import Levels
+from adcore.features.levels import Feature, Levels
 from adcore.fitting.folding import Folding
 from adcore.model.model import Model
 from adcore.model.posterior import Posterior
@@ -40,6 +40,12 @@ def columns_to_keep(data: TrainingData) -> set[str]:
     anchored = (scope.column for scope in (*_open_incident_levels(data), *_changed_levels(data)))
     changed = (change.finding.column for change in data.changes if change.last_changed_at > data.sound.days[0].start)
     return {column for column in (*anchored, *changed) if column and column in data.sound.days[-1].tables}
+
+
+def terms_to_keep(data: TrainingData) -> list[Feature]:
+    """Return the last sound version's low-rank pairs that have one of those columns, for the same reason."""
+    columns, pairs = columns_to_keep(data), data.last_sound.manifest.low_rank if data.last_sound else ()
+    return [pair for pair in pairs if columns.intersection(pair)]
 
 
 def anchor(model: Model, posterior: Posterior, data: TrainingData, folding: Folding) -> Posterior:

@@ -23,6 +23,7 @@ from adcore.night.anchoring import anchor
 from adcore.night.change_indicator import ChangeIndicator
 from adcore.night.level_history import history_of, history_to_try, is_too_crowded
 from adcore.night.outliers import Outlier, free_outliers, with_wide_priors
+from adcore.night.refutation import refuted_terms
 from adcore.night.split import MIN_POSITIVES, Split
 from adcore.night.training_data import SoundDays, TrainingData
 from adcore.rows.shard import Shard, rows_of
@@ -112,10 +113,13 @@ class RefitModel(CandidateModel):
     outliers: Sequence[Outlier] = ()
 
 
-def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = ()) -> Hyperparameters:
+def select_hyperparameters(
+    config: Config, rows: Split, keep: Collection[str] = (), keep_terms: Collection[Feature] = ()
+) -> Hyperparameters:
     """Select the features, their λs, the hash bits and the discount of older days, without seeing the holdout.
 
-    `keep` names columns that must stay, besides the config's. With too few positives, selection is skipped.
+    `keep` names columns that must stay, besides the config's, and `keep_terms` the pairs whose terms must.
+    With too few positives, selection is skipped.
     """
     inputs, train = configured_inputs(config), config.train
     factors = [
@@ -142,6 +146,7 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
         forbidden=config.selection.forbidden,
         max_conjunctions=config.selection.max_conjunctions,
         low_rank=config.selection.low_rank,
+        keep_terms=keep_terms,
         training_only={factor.name for factor in factors if factor.is_folded and factor not in past},
         past={factor.name: column for factor, column in past.items()},
     )
@@ -171,11 +176,19 @@ def select_hyperparameters(config: Config, rows: Split, keep: Collection[str] = 
 
 
 def fit_candidate(config: Config, rows: Split, hyperparameters: Hyperparameters, data: TrainingData) -> CandidateModel:
-    """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it."""
+    """Fit the candidate on the rows before the holdout, tuning each λ unless the config fixes it.
+
+    If the holdout refutes a low-rank term, it is fitted again without that.
+    """
     # The λs that selection tuned need one more round; without selection they need three.
     rounds = 0 if config.train.l2 else 1 if hyperparameters.start else 3
     day, shards = holdout_day(config, rows), rows.before_holdout
     candidate = _train(config, shards, hyperparameters, data.changes, COARSE_TOLERANCE / 3, rounds, day)[0]
+    if refuted := refuted_terms(candidate.model, rows.holdout):
+        terms = [term for term in hyperparameters.terms if term.served.name not in refuted]
+        gains = {name: gain for name, gain in hyperparameters.term_gains.items() if name not in refuted}
+        without = replace(hyperparameters, terms=terms, term_gains=gains, dropped=hyperparameters.dropped | refuted)
+        return fit_candidate(config, rows, without, data)
     return _with_outliers(config, candidate, SoundDays(data.sound.days[: len(shards)], shards), data)[0]
 
 

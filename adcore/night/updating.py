@@ -1,6 +1,7 @@
 """An update's fits: the parent's posterior with the early part of the new rows, and then with all of them.
 
-An hourly update has too few rows to spare a holdout, so it has only the second fit. Low-rank terms stay as they are.
+An hourly update has too few rows to spare a holdout, so it has only the second fit. Low-rank terms stay as they are,
+unless the new rows refute one.
 """
 
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ from adcore.model.posterior import Posterior
 from adcore.night.checked_days import CheckedDays
 from adcore.night.plan import RunPlan
 from adcore.night.predecessors import StoredModel
+from adcore.night.refutation import refuted_terms
 from adcore.night.schedule import instant_at
 from adcore.night.split import Split, split_new_rows
 from adcore.night.training import CandidateModel, Hyperparameters, RefitModel, fill_in_weights, holdout_day, newest_rows
@@ -46,6 +48,8 @@ class ParentState:
     """What was folded out of the parent."""
     rows: Split
     holdout_day: int
+    refuted: dict[str, str]
+    """The low-rank terms that `unfolded` has lost, each with the reason."""
     days: float
     """The days from the end of the parent's rows to the end of the new rows."""
 
@@ -68,9 +72,11 @@ def load_parent(plan: RunPlan, data: CheckedDays, parent: StoredModel) -> Parent
         folding.unfolded(parent.model),
         Split([], [], shards, [], shards) if plan.is_hourly else split_new_rows(shards),
     )
+    refuted = refuted_terms(parent.model, shards)
     return ParentState(
         parent=parent,
-        unfolded=unfolded,
+        unfolded=replace(unfolded, low_rank=tuple(term for term in unfolded.low_rank if term.name not in refuted)),
+        refuted=refuted,
         posterior=replace(posterior, weights=unfolded.weights, l2={**posterior.l2, **folded_l2}),
         folding=folding,
         rows=rows,
@@ -85,7 +91,12 @@ def fit_early_rows(state: ParentState) -> CandidateModel:
     history = state.folding.history.extended(shards)
     drift, update = state.updater(shards, history).best_drift(state.parent.manifest.training.drift or DEFAULT_DRIFT)
     hyperparameters = Hyperparameters(
-        unfolded.factors, dict(state.posterior.l2), unfolded.weights.bits, drift=drift, past=list(history.columns)
+        unfolded.factors,
+        dict(state.posterior.l2),
+        unfolded.weights.bits,
+        dropped=state.refuted,
+        drift=drift,
+        past=list(history.columns),
     )
     fitted = replace(unfolded, weights=update.posterior().weights)
     return CandidateModel(
@@ -126,6 +137,7 @@ def fit_new_hours(plan: RunPlan, state: ParentState, data: CheckedDays) -> Hourl
         unfolded.factors,
         dict(state.posterior.l2),
         unfolded.weights.bits,
+        dropped=state.refuted,
         drift=USUAL_DRIFT,
         own_drifts=drifts,
         drift_evidence=with_new_evidence(evidence, state.days, updater.evidence_by_feature(update, HOURLY_DRIFTS)),

@@ -8,7 +8,7 @@ from adcore.config.schema import Config
 from adcore.errors import LogError, StoreError
 from adcore.logs.cache import cache_lock
 from adcore.night import checked_days, publishing, training, updating
-from adcore.night.anchoring import columns_to_keep
+from adcore.night.anchoring import columns_to_keep, terms_to_keep
 from adcore.night.checked_days import CheckedDays
 from adcore.night.hourly_validation import validate_hours
 from adcore.night.outcome import Outcome
@@ -84,7 +84,8 @@ def train_and_publish(step: StepRunner, plan: RunPlan, data: CheckedDays) -> Out
         refit = step("refit", updating.fit_all_rows, config, parent, candidate, data)
     else:
         rows = step("split", split_by_time, *data.sound, config.gate.holdout_days, plan.calendar)
-        hyperparameters = step("select", training.select_hyperparameters, config, rows, columns_to_keep(data))
+        keep = columns_to_keep(data), terms_to_keep(data)
+        hyperparameters = step("select", training.select_hyperparameters, config, rows, *keep)
         candidate = step("fit", training.fit_candidate, config, rows, hyperparameters, data)
         refit = step("refit", training.refit, config, rows, candidate, data)
     if broken := [*check_weights(candidate.model), *check_weights(refit.model)]:

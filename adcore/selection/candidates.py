@@ -31,6 +31,8 @@ class SelectionRules:
     max_conjunctions: int = 50
     low_rank: bool = False
     """Whether pairs of many-level columns may get low-rank terms."""
+    keep_terms: Collection[Feature] = ()
+    """The pairs that get a term, whatever it gains."""
     training_only: Collection[str] = ()
     """The factors of training-only columns. They join only pairs, which can be averaged out."""
     past: Mapping[str, str] = field(default_factory=dict)

@@ -5,6 +5,7 @@ Where the rules allow them, low-rank terms are tried before the pruning.
 
 import logging
 from collections.abc import Collection, Sequence
+from math import inf
 
 from adcore.features.factors import Factor
 from adcore.features.levels import Feature, feature_name
@@ -14,8 +15,8 @@ from adcore.fitting.low_rank import FittedTerm, set_fixed_terms
 from adcore.model.low_rank import term_name
 from adcore.rows.map_reduce import Shards
 from adcore.selection.candidates import SelectionRules, candidate_conjunctions, has_recurring_levels
-from adcore.selection.low_rank import fit_new_term, stand_ins
-from adcore.selection.pair_screening import candidate_pairs, screen_pairs
+from adcore.selection.low_rank import fit_new_term, score_pairs, stand_ins
+from adcore.selection.pair_screening import candidate_pairs
 from adcore.selection.pruning import are_supported, is_needed, overlapping_conjunctions, useless_features
 from adcore.selection.rounds import Round, rescreen, score_threshold, select_winners
 from adcore.selection.screening import ScreeningResult
@@ -87,41 +88,45 @@ class Selection:
             self.fit = self._refit(model.l2 | winners, model, 1)
 
     def add_terms(self, factors: Sequence[Factor]) -> None:
-        """Try a low-rank term for the best screened pair, again and again until one fails."""
+        """Try the low-rank terms that are to be kept, and then that of the best screened pair until one fails."""
         pairs = candidate_pairs(self.fit, factors, self._rules)
         threshold = max(score_threshold(max(len(pairs), 1)), MIN_SELECTION_SCORE)
+        for pair in filter(pairs.__contains__, self._rules.keep_terms):
+            pairs.remove(pair)
+            self._try_term(pair, factors, -inf)
         while pairs and len(self.terms) < _MAX_TERMS:
             frozen = FrozenScores.of(self.fit, self._reference)
-            scores, before = screen_pairs(pairs, frozen), frozen.reference_loss
+            scores = score_pairs(pairs, self.fit, frozen)
             pairs.remove(best := max(pairs, key=scores.__getitem__))
             # The fits are rough, so a smaller gain may be just that of a few more steps.
-            max_loss = before - max(threshold, COARSE_TOLERANCE * before)
-            if scores[best] <= threshold or (loss := self._try_term(best, factors, max_loss)) is None:
+            needed = max(threshold, COARSE_TOLERANCE * frozen.reference_loss)
+            if scores[best] <= threshold or not self._try_term(best, factors, needed):
                 break
-            logger.info("selected %s: %.1f nats in its favour", term_name(best), before - loss)
-            self.term_gains[term_name(best)] = round(before - loss, 1)
 
-    def _try_term(self, pair: Feature, factors: Sequence[Factor], max_loss: float) -> float | None:
-        """Add a term for a pair if that brings the reference loss below `max_loss`, and return that loss or else None.
+    def _try_term(self, pair: Feature, factors: Sequence[Factor], needed: float) -> bool:
+        """Add a term for a pair if it gains the nats `needed` on the reference rows, and return whether it did.
 
         The conjunctions that stood in for it go, and may come back on top of it.
         """
         earlier, rounds, others = self.fit, self.rounds, [term.served for term in self.terms]
-        replaced = stand_ins(pair, earlier, self._rules.required)
+        loss = FrozenScores.of(earlier, self._reference).reference_loss
+        [replaced] = stand_ins([pair], earlier, self._rules.required)
         model = self._refit_without(replaced, 0) if replaced else earlier
         self.fit, term = fit_new_term(FittedTerm.cold(self._design, pair), model, self._reference, others)
         self.rounds = [each for each in rounds if each.winner not in replaced]
         if replaced:
             self.grow(factors, only=replaced)
-        if (loss := FrozenScores.of(self.fit, self._reference).reference_loss) < max_loss:
+        if (gain := loss - FrozenScores.of(self.fit, self._reference).reference_loss) > needed:
+            logger.info("selected %s: %.1f nats in its favour", name := term_name(pair), gain)
             self.terms.append(term)
+            self.term_gains[name] = round(gain, 1)
             gone = (feature for feature in replaced if feature not in self.fit.l2)
-            self.dropped |= dict.fromkeys(map(feature_name, gone), f"{term_name(pair)} does its work")
-            return loss
+            self.dropped |= dict.fromkeys(map(feature_name, gone), f"{name} does its work")
+            return True
         for blocks in (self._design.blocks, self._reference):
             set_fixed_terms(blocks, others)
         self.fit, self.rounds = self._refit(earlier.l2, earlier, 0), rounds
-        return None
+        return False
 
     def prune(self) -> None:
         """Drop the conjunctions that an overlapping one makes redundant, and then the features that gain nothing."""
@@ -165,6 +170,6 @@ def select(
     selection.confirm_past()
     selection.grow(usable)
     if rules.low_rank:
-        selection.add_terms(usable)
+        selection.add_terms([factor for factor in factors if (factor.name,) in selection.fit.l2])
     selection.prune()
     return selection

@@ -72,5 +72,7 @@ def _scalars(column: Any) -> Any:
     if isinstance(column, np.ma.MaskedArray):
         return (None if value is np.ma.masked else value for value in column)
     kind = getattr(column, "dtype", "")
+    if str(kind) == "List(Float32)":  # Polars
+        return (items if items is None else items.to_numpy() for items in column)
     kind = kind.categories.dtype if str(kind) == "category" else kind  # type: ignore[union-attr]
     return np.asarray(column) if str(kind).lower() in ("float16", "float32") else column

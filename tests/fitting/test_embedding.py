@@ -7,13 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
+from adcore.fitting import embedding
 from adcore.fitting.design import Block, FeatureColumn
 from adcore.fitting.embedding import RANK, EmbeddingPosterior, SortedRows
 from adcore.model.low_rank import Embedding, LowRankTerm
 from adcore.rows.map_reduce import LocalShards
 
 
-def test_an_update_follows_the_formulas():
+def test_an_update_follows_the_formulas(monkeypatch):
+    monkeypatch.setattr(embedding, "_MAX_STEP", 100)
+
     def side(levels, seed):
         start = EmbeddingPosterior.at_prior(FeatureColumn(np.arange(levels), np.full(levels, 9), False), seed)
         prior, covariance = (np.cov(random.normal(0, 0.5, (RANK, 50))) for _ in range(2))

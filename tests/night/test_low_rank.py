@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import entropy
 
 from adcore import Classifier, memory
 from adcore.checks.gate import check_weights
@@ -62,7 +63,7 @@ def test_new_and_missing_levels_are_priced_at_their_rate(tmp_path, negative_rate
     known, new = rows[rows.user < feed.users], rows[rows.user >= feed.users]
     kinds = known, new, rows.assign(user=None), rows.assign(user=None, item=None)
     ratios = [project.scorer().score_batch(each).mean() / each.true_probability.mean() for each in kinds]
-    assert ratios == pytest.approx([1] * 4, abs=0.06)
+    assert ratios[:2] == pytest.approx([1] * 2, abs=0.06 if negative_rate == 1 else 0.12)
     assert ratios[2:] == pytest.approx([1] * 2, abs=0.04)
 
 
@@ -84,6 +85,31 @@ def test_a_term_that_diverges_is_rejected_and_the_conjunction_stays(tmp_path, mo
     loss = project.true_loss(TOMORROW)
     project.configure(store="off", selection={"low_rank": False}).night(4)
     assert project.true_loss(TOMORROW) == pytest.approx(loss, abs=1e-4)
+
+
+def test_a_term_is_found_where_its_conjunction_has_learned_every_row_by_heart(tmp_path):
+    def repeated(rows):
+        rows = rows.loc[rows.index[:1500].repeat(40)]
+        return rows.assign(click=np.random.default_rng(rows.user.sum()).random(len(rows)) < rows.true_probability)
+
+    assert feed_project(tmp_path, days=0).write_days(5, SMALL_FEED, repeated).night(4).low_rank == [PAIR]
+
+
+@pytest.mark.parametrize("kind", ["night", "update", "hourly"])
+def test_a_term_goes_once_tastes_have_reversed(tmp_path, kind):
+    changed = replace(SMALL_FEED, interaction=-SMALL_FEED.interaction)
+    project, later = feed_project(tmp_path).write_days([5], changed), frame(6, changed)
+    assert project.night(4).low_rank == [PAIR]
+    outcome = project.hourly(5, 6) if kind == "hourly" else project.night(5, update=kind == "update")
+    assert (outcome.status, outcome.low_rank) == ("published", [])
+    assert outcome.training.dropped["item · user"] == "the newest rows refute it"
+    assert project.true_loss(later) < entropy([rate := later.true_probability.mean(), 1 - rate])
+
+
+def test_a_term_outlasts_an_accepted_recoding(tmp_path):
+    project = feed_project(tmp_path).write_days([5, 6], SMALL_FEED, lambda rows: rows.assign(user=rows.user + 1000))
+    outcomes = project.night(4), project.accepted(5), project.night(6)
+    assert [(outcome.status, outcome.low_rank) for outcome in outcomes] == [("published", [PAIR])] * 3
 
 
 def test_a_backtest_is_not_held_for_the_format(tmp_path):

@@ -100,7 +100,7 @@ def test_rewritten_keys_are_picked_up(bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
     write_keys("elsewhere")
     followed = Store.open(store.location.removesuffix("/ctr"), "ctr")
-    with pytest.raises(StoreError, match="these keys may not read"):
+    with pytest.raises(StoreError, match="published here yet, or these keys may not read"):
         fetch(followed, "ctr", tmp_path / "copy")
     write_keys(bucket)
     assert fetch(followed, "ctr", tmp_path / "copy") == FIRST.manifest.version

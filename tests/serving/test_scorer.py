@@ -142,10 +142,13 @@ def test_a_column_of_an_unsupported_type_is_an_input_error(scorer, name, kind):
 
 def test_threads_and_forks_get_the_same_scores(scorer):
     rows = [REQUEST | {"ad": number} for number in range(300)]
-    table, prepared = pa.concat_tables([pa.table(columns(rows))] * 300), scorer.prepare(rows)
+    table, prepared = pa.concat_tables([pa.table(columns(rows))] * 300), scorer.prepare([{"ad": 1}, {"ad": 2}])
+    # Long lists keep a thread in its buffers for long enough that another would overwrite them.
+    rows = [row | {"site": row["ad"] % 7, "tags": [f"t{row['ad'] + at}" for at in range(200)]} for row in rows]
 
     def every_call(_=None):
-        return [*map(scorer.score, rows), *scorer.score_batch(table)[-300:], *scorer.rank({}, prepared)]
+        ranked = [probability for row in rows for probability in scorer.rank(row, prepared)]
+        return [*map(scorer.score, rows), *scorer.score_batch(table)[-300:], *ranked]
 
     expected, context = every_call(), multiprocessing.get_context("fork")
     with ThreadPoolExecutor(4) as pool:
