@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from adcore.kernel_cache import KernelCache
@@ -29,6 +30,13 @@ Integers = NDArray[np.integer[Any]]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "nsz", "contract"}, "no_cfunc_wrapper": True}
 _max_threads = sys.maxsize
 _this_thread = threading.local()
+
+# A fork waits for any compiling to end, or the child would wait for ever for a thread that it doesn't have.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 def kernel(function: Function, **options: bool) -> Function:

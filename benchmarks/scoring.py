@@ -57,9 +57,8 @@ def run(setting):
     ]
     with_terms = Scorer(with_random_terms(project.store.artifact(posterior=True), rows, *LOW_RANK_PAIRS))
     ours = latencies(with_terms.score, requests)[0]
-    compared.append(
-        ("`score` with two low-rank terms, median", f"{ours:.1f} µs", compared[0][2], f"{theirs[0] / ours:.1f}")
-    )
+    name = "`score` with two low-rank terms, median"
+    compared.append((name, f"{ours:.1f} µs", f"{theirs[0]:.1f} µs", f"{theirs[0] / ours:.1f}"))
     alone = [(*row, "", "") for row in _other_calls(project, rows, requests)]
     yield table(("Call", "adcore", "Vowpal Wabbit `predict`", "Ratio"), compared + alone)
 

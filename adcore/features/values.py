@@ -28,6 +28,7 @@ Respell = frozenset[str]
 IN_TRAINING: Respell = frozenset({"decimal", "brackets"})
 """The respellings with which logs are read."""
 
+_NOT_LISTS = (str, bytes, bytearray, memoryview, Mapping)
 _EXACT_BITS = {2: 11, 4: 24, 8: 53}
 """The bits of a whole number that a float holds exactly, by the float's size in bytes."""
 _REAL_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
@@ -124,7 +125,7 @@ def with_float32(missing: tuple[str, ...]) -> tuple[str, ...]:
 
 def as_items(value: object, separator: str, missing: tuple[str, ...], respell: Respell) -> list[str]:
     """Return the texts of a list's items, given a collection, a separated text or a printed list."""
-    if type(value) is list or (isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping)):
+    if type(value) is list or (isinstance(value, Collection) and not isinstance(value, _NOT_LISTS)):
         items = [item if type(item) is str else as_text(item, respell) for item in value]
     else:
         text = as_text(value, respell)

@@ -3,11 +3,13 @@
 Scoring only puts a few requests' hashes aside. They are counted when someone asks.
 """
 
+import os
 from collections import deque
 from collections.abc import Iterable, Mapping
 from itertools import repeat
 from random import Random
 from typing import NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
@@ -43,6 +45,7 @@ class InputSample:
 
     def __init__(self) -> None:
         self._requests: deque[tuple[tuple[str, ...], Integers]] = deque(maxlen=_SIZE)
+        _samples.add(self)
 
     def wants_request(self) -> bool:
         """Return whether to add the request at hand: each one until the sample is full, and then a few at random."""
@@ -81,3 +84,14 @@ def one_level_each(levels: Levels, rows: Integers | None = None) -> Integers:
         firsts, ends = firsts[rows], ends[rows]
     draws = np.frombuffer(_random.randbytes(4 * firsts.size), np.uint32).reshape(firsts.shape)
     return np.asarray(levels.values[firsts + draws % (ends - firsts)])
+
+
+def _start_anew() -> None:
+    """Empty a forked child's samples, in which its parent's requests would hide its own."""
+    _random.seed()
+    for sample in _samples:
+        sample._requests.clear()
+
+
+_samples: WeakSet[InputSample] = WeakSet()
+os.register_at_fork(after_in_child=_start_anew)

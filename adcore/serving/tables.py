@@ -1,6 +1,6 @@
 """Reading the columns and rows of a table: an Arrow table, a pandas or Polars frame, or a dict of columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -33,7 +33,7 @@ def read_columns(table: Any, wanted: Iterable[str]) -> dict[str, Any]:
         with input_errors(name):
             split = None if name in names else enclosing_key(name, names)
             columns[name] = column = nested_column(table[split[0]], split[1]) if split else table[name]
-            if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
+            if isinstance(column, str | bytes | Mapping | Set) or not hasattr(column, "__len__"):
                 raise ValueError(f"expected a column of values, not one {type(column).__name__}")
             lengths.add(len(column))
     if len(lengths) > 1:

@@ -1,10 +1,11 @@
 import json
 import multiprocessing
-import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
+from threading import Event, Thread
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.compiler_lock import global_compiler_lock
 from scipy.special import expit
 
 from adcore import Scorer
@@ -153,10 +155,35 @@ def test_threads_and_forks_get_the_same_scores(scorer):
     expected, context = every_call(), multiprocessing.get_context("fork")
     with ThreadPoolExecutor(4) as pool:
         assert all(result == expected for result in pool.map(every_call, range(8)))
-    child = context.Process(target=lambda: os._exit(every_call() != expected))
-    child.start()
+
+    def in_child():
+        assert not scorer.input_shares()["ad"].requests
+        assert every_call() == expected
+
+    (child := context.Process(target=in_child)).start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_child_that_is_forked_while_another_thread_compiles_can_compile():
+    def compiling():
+        with global_compiler_lock:
+            started.set()
+            time.sleep(0.5)
+
+    started = Event()
+    Thread(target=compiling).start()
+    started.wait()
+    (child := multiprocessing.get_context("fork").Process(target=global_compiler_lock.acquire, daemon=True)).start()
+    child.join(20)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("column", [{0: "7"}, {"7"}], ids=["by row, as from to_dict()", "a set"])
+def test_a_column_whose_values_are_not_in_a_row_is_an_input_error(scorer, column):
+    for call in (scorer.score_batch, scorer.prepare):
+        with pytest.raises(InputError, match="input 'ad': expected a column"):
+            call(columns([REQUEST]) | {"ad": column})
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "manifest.sha256", "weights.safetensors", "vectors.json"])
