@@ -36,6 +36,8 @@ class Selection:
         self.rounds: list[Round] = []
         self.dropped: dict[str, str] = {}
         """The reason why each feature was left out, by the feature's name."""
+        self._before_trial: Collection[Feature] = ()
+        """The features of the fit to which a failed trial of a term goes back, whose columns must stay."""
         self.terms: list[FittedTerm] = []
         self.term_gains: dict[str, float] = {}
         """The nats that each low-rank term gained on the reference rows, by the term's name."""
@@ -109,6 +111,7 @@ class Selection:
         The conjunctions that stood in for it go, and may come back on top of it.
         """
         earlier, rounds, others = self.fit, self.rounds, [term.served for term in self.terms]
+        self._before_trial = list(earlier.l2)
         loss = FrozenScores.of(earlier, self._reference).reference_loss
         [replaced] = stand_ins([pair], earlier, self._rules.required)
         model = self._refit_without(replaced, 0) if replaced else earlier
@@ -125,7 +128,7 @@ class Selection:
             return True
         for blocks in (self._design.blocks, self._reference):
             set_fixed_terms(blocks, others)
-        self.fit, self.rounds = self._refit(earlier.l2, earlier, 0), rounds
+        self.fit, self.rounds = earlier, rounds
         return False
 
     def prune(self) -> None:
@@ -152,7 +155,7 @@ class Selection:
 
     def _refit(self, l2: dict[Feature, float], start: Fit | None, l2_rounds: int) -> Fit:
         """Fit the features of `l2` to a coarse tolerance, from the weights of `start`, freeing unused columns first."""
-        self._design.keep_only([*l2, *(start.l2 if start else ())])
+        self._design.keep_only([*l2, *(start.l2 if start else ()), *self._before_trial])
         weights = start.weights if start else None
         return fit(self._design, l2, weights, tolerance=COARSE_TOLERANCE, l2_rounds=0 if self._fixed_l2 else l2_rounds)
 

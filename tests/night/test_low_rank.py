@@ -77,14 +77,14 @@ def test_two_pairs_get_a_term_each(tmp_path):
     assert sorted(project.write_days(5, SMALL_FEED, with_second_pair).night(4).low_rank) == [["ad", "site"], PAIR]
 
 
-def test_a_term_that_diverges_is_rejected_and_the_conjunction_stays(tmp_path, monkeypatch):
+def test_a_term_that_diverges_is_rejected_and_leaves_the_model_as_it_was(tmp_path, monkeypatch):
     monkeypatch.setattr(embedding, "_DAMPING", np.nan)
     project = feed_project(tmp_path)
     outcome = project.night(4)
     assert (outcome.status, outcome.low_rank, outcome.conjunctions) == ("published", [], [PAIR])
-    loss = project.true_loss(TOMORROW)
+    scores = project.scorer().score_batch(TOMORROW)
     project.configure(store="off", selection={"low_rank": False}).night(4)
-    assert project.true_loss(TOMORROW) == pytest.approx(loss, abs=1e-4)
+    np.testing.assert_array_equal(project.scorer().score_batch(TOMORROW), scores)
 
 
 def test_a_term_is_found_where_its_conjunction_has_learned_every_row_by_heart(tmp_path):
