@@ -78,7 +78,8 @@ def _reference_night(setting):
         return outcome["seconds"]["select"], result.seconds
 
     project = setting.project(REFERENCE, REFERENCE_DAYS)
-    off, on = np.min([[seconds(False), seconds(True)] for _ in range(3)], axis=0)
+    cold_night(setting, project, 1)  # creates the database of Prefect
+    off, on = seconds(False), seconds(True)
     rows = [
         (name, f"{a:.1f}", f"{b:.1f}", f"{b / a - 1:+.0%}")
         for name, a, b in zip(("Selection", "Whole command"), off, on, strict=True)
