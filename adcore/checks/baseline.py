@@ -198,6 +198,14 @@ class ColumnComparison:
         """Each level's positives, summed over the earlier days."""
         return np.asarray(self.past[0].sum(axis=0))
 
+    def past_scarcer_label(self, prior: float) -> Floats:
+        """Return each level's past positives or sampled negatives, whichever are fewer, plus a pseudo-count.
+
+        That is about the precision of its log odds.
+        """
+        negatives = self.past[1].T @ np.array([day.sampling_rate for day in self.days])
+        return np.asarray(np.minimum(self.past_positives, negatives) + prior)
+
     @cached_property
     def past_traffic(self) -> Floats:
         """Each level's positives plus negatives, summed over the earlier days."""

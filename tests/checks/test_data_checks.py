@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.faults import change_unit, fill_after_click, overwrite_on_clicks, swap_columns
+from benchmarks.odd_logs import odd_day
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 pytestmark = pytest.mark.slow
@@ -230,6 +231,14 @@ def test_sixty_healthy_days_raise_no_alarm(tmp_path):
     features = {"categorical": [*COLUMNS, "campaign", "creative"], "numeric": ["floor_price"], "lists": {"tags": ","}}
     project = Project(tmp_path).write_days(60, world).configure(features=features, train={"days": 60})
     assert not project.checked(59).review.incidents
+
+
+def test_levels_that_have_had_few_negatives_raise_no_alarm(tmp_path):
+    project = Project(tmp_path).configure(features={"categorical": [f"c{index}" for index in range(14)]})
+    for day in range(5):
+        rows = odd_day(day, 20_000, (4000,) * 12).to_pandas()
+        project.write(day, rows.assign(click=np.random.default_rng(day).random(len(rows)) < 0.93))
+    assert not project.checked(4).review.incidents
 
 
 def test_long_lists_that_say_nothing_neither_hold_a_night_nor_spoil_its_model(project):

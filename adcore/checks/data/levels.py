@@ -260,10 +260,10 @@ def _cautious_odds(comparison: ColumnComparison, fault: _Fault, changed: Sequenc
     # One standard error down, or two up. The 0.2 and the 1 set the odds of a level without a past: a ninth of the
     # overall odds, or seven times them.
     if not fault.is_burst:
-        return np.asarray(comparison.odds * np.exp(-((comparison.past_positives + 0.2) ** -0.5)))
+        return np.asarray(comparison.odds * np.exp(-(comparison.past_scarcer_label(0.2) ** -0.5)))
     # Rising to the usual rate is no burst, hence the floor of half the overall odds, unless it ends an accepted change.
     floor = np.where(np.isin(comparison.table.levels, changed), 0, odds_of(comparison.days) / 2)
-    return np.asarray(np.maximum(comparison.odds * np.exp(2 * (comparison.past_positives + 1) ** -0.5), floor))
+    return np.asarray(np.maximum(comparison.odds * np.exp(2 * comparison.past_scarcer_label(1) ** -0.5), floor))
 
 
 def _other_levels_ratio(comparison: ColumnComparison) -> Floats:
