@@ -1,11 +1,13 @@
 """Checksums of the cache's files. Each lies beside its file, as `<name>.crc32`.
 
-They guard against a failing disk, a crash or an interrupted copy, so CRC-32 is enough. It is twice as fast as SHA-256.
+They guard against a failing disk, a crash or an interrupted copy, so CRC-32 is enough. Every night reads its whole
+window for this, and zlib-ng has the processor compute it, where Python's zlib uses tables.
 """
 
 import re
-import zlib
 from pathlib import Path
+
+from zlib_ng import zlib_ng
 
 from adcore.files import atomic_write
 
@@ -45,5 +47,5 @@ def _size_and_crc(path: Path) -> bytes:
     size = crc = 0
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(_CHUNK_BYTES):
-            size, crc = size + len(chunk), zlib.crc32(chunk, crc)
+            size, crc = size + len(chunk), zlib_ng.crc32(chunk, crc)
     return b"%d %08x\n" % (size, crc)
