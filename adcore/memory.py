@@ -5,10 +5,12 @@ rows is mapped once memory runs short, and a pass over it streams from disk with
 """
 
 import mmap
+import os
 import time
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 from threading import RLock
@@ -124,11 +126,17 @@ def release_pages() -> None:
     if time.monotonic() < _budget.next_check:
         return
     _budget.next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
-    if psutil.Process().memory_info().rss > _RELEASE_SHARE * _budget.total:
+    if _process(os.getpid()).memory_info().rss > _RELEASE_SHARE * _budget.total:
         with _budget.lock:
             mappings = list(_budget.mappings)
         for mapping in mappings:
             mapping.madvise(mmap.MADV_DONTNEED)
+
+
+@cache
+def _process(process_id: int) -> psutil.Process:
+    """Return the handle on a process, which is slow to make."""
+    return psutil.Process(process_id)
 
 
 def _count_in_memory(size: int) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcore.compiled import Floats
+from adcore.compiled import Floats, Integers, kernel
 from adcore.days.contingency import add_tables
 from adcore.days.day import Day
 from adcore.evaluation.predictions import PredictedRows, Predictions
@@ -57,13 +57,27 @@ def sum_by_segment(
     """
 
     def sums(piece: PredictedRows) -> Floats:
-        values, columns = terms(piece), piece.shard.columns
+        values, columns = np.ascontiguousarray(terms(piece), float), piece.shard.columns
         inside = (
-            np.flatnonzero(columns[segment.column.encoded_name].to_numpy() == segment.level) for segment in segments
+            _sum_where(columns[segment.column.encoded_name].to_numpy(), np.uint32(segment.level), values)
+            for segment in segments
         )
-        return np.array([values.sum(axis=1), *(values[:, rows].sum(axis=1) for rows in inside)])
+        return np.array([values.sum(axis=1), *inside])
 
     return predictions.sum(sums)
+
+
+@kernel
+def _sum_where(levels: Integers, level: np.uint32, values: Floats) -> Floats:
+    """Return the sum of each term over the rows that have a level. `values` has the shape (terms, rows)."""
+    sums = np.empty(len(values))
+    for term in range(len(values)):
+        total = 0.0
+        for row in range(len(levels)):
+            value = values[term, row]
+            total += value if levels[row] == level else 0.0
+        sums[term] = total
+    return sums
 
 
 def log_ratios_to_rest(amounts: Floats, bases: Floats) -> Floats:

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from adcore.compiled import Integers
+from adcore.compiled import Integers, kernel
 from adcore.features.levels import Feature, scatter
 from adcore.fitting.design import Block, Design
 from adcore.memory import spill_if_needed
@@ -91,7 +91,7 @@ def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
 
     def sample_codes(block: Block) -> list[Integers]:
         rows = block.sampler(stride)
-        return [np.array([block.codes[factor].values[rows] for factor in finest_first])]
+        return [np.array([block.codes[factor].values[rows] for factor in finest_first], np.uint32)]
 
     finest_first = sorted(factors, key=lambda factor: (-len(design.column(factor).slots), factor))
     if all(parent in design.column(child).refines for child, parent in combinations(finest_first, 2)):
@@ -99,12 +99,26 @@ def _find_hierarchies(design: Design, factors: Sequence[Feature]) -> None:
     stride = max(1, len(design.blocks) // _SAMPLE_ROWS)
     sample = np.hstack(design.blocks.sum(sample_codes))
     for index, child in enumerate(finest_first):
-        ordered = sample[index:].take(np.argsort(sample[index]), axis=1)
-        level_starts = np.flatnonzero(np.diff(ordered[0].astype(np.int64), prepend=-1))
-        mixed = np.minimum.reduceat(ordered[1:], level_starts, axis=1) != np.maximum.reduceat(
-            ordered[1:], level_starts, axis=1
-        )
-        rows = np.diff(level_starts, append=sample.shape[1])
-        few_mixed = mixed.sum(axis=1) < _MAX_MIXED_SHARE * min(len(rows), rows.sum() - len(rows))
-        refines = few_mixed & (2 * mixed @ rows < rows.sum())
-        design.column(child).refines.update(zip(finest_first[index + 1 :], refines, strict=True))
+        order = np.argsort(sample[index]).astype(np.uint32)
+        bounds = np.flatnonzero(np.diff(sample[index, order].astype(np.int64), prepend=-1, append=-1))
+        max_mixed = _MAX_MIXED_SHARE * min(len(bounds) - 1, len(order) - len(bounds) + 1)
+        for parent, codes in zip(finest_first[index + 1 :], sample[index + 1 :], strict=True):
+            design.column(child).refines[parent] = _has_few_mixed_levels(order, bounds, codes, max_mixed)
+
+
+@kernel
+def _has_few_mixed_levels(order: Integers, bounds: Integers, parents: Integers, max_mixed: float) -> bool:
+    """Return whether fewer than `max_mixed` of a child's levels have several parents, on under half of the rows.
+
+    `order` has the rows sorted by level, and `bounds` the place in it where each level starts and the last one ends.
+    """
+    mixed = rows = 0
+    for level in range(len(bounds) - 1):
+        start, stop = bounds[level], bounds[level + 1]
+        for at in range(start + 1, stop):
+            if parents[order[at]] != parents[order[start]]:
+                mixed, rows = mixed + 1, rows + stop - start
+                break
+        if mixed >= max_mixed or 2 * rows >= len(order):
+            return False
+    return True

@@ -14,6 +14,8 @@ _HISTORY_STEPS = 6
 """The past steps that L-BFGS remembers. Each costs two parameter vectors; fewer need more steps to converge."""
 _PATIENCE = 3
 """The last steps whose gains are added up to decide on stopping. More waste steps; fewer stop at one poor step."""
+_NEGLIGIBLE_GAIN = 0.02
+"""The share of the least gain below which one step alone ends a fit. Lower wastes steps; higher stops at a poor one."""
 
 
 class _CurvaturePair(NamedTuple):
@@ -38,11 +40,11 @@ def minimise(objective: Objective, precondition: Preconditioner, min_gain: float
         slope = dot(gradient, direction)
         if not slope < 0:
             break
-        objective.set_direction(direction)
-        step = _line_search(objective, slope)
+        step = _line_search(objective, direction, slope)
         objective.take_step(step)
         gains.append(-step * slope / 2)
-        if steps == max_steps or (len(gains) == _PATIENCE and sum(gains) < min_gain):
+        has_stalled = len(gains) == _PATIENCE and sum(gains) < min_gain
+        if steps == max_steps or has_stalled or gains[-1] < _NEGLIGIBLE_GAIN * min_gain:
             break
         change, gradient = gradient, objective.gradient()
         np.subtract(gradient, change, out=change)
@@ -70,19 +72,20 @@ def _search_direction(gradient: Floats, pairs: deque[_CurvaturePair], preconditi
     return direction
 
 
-def _line_search(objective: Objective, first_slope: float) -> float:
-    """Return the step length that minimises the objective along its current direction.
+def _line_search(objective: Objective, direction: Floats, first_slope: float) -> float:
+    """Set the objective's search direction, and return the step length that minimises it along that.
 
     Newton's steps are confined to a bracket, since at low positive rates an unguarded step overshoots by far.
     """
     low, high, step = 0.0, np.inf, 0.0
+    slope, curvature = objective.set_direction(direction)
     for _ in range(40):
-        slope, curvature = objective.derivatives(step)
         low, high = (step, high) if slope < 0 else (low, step)
         newton = step - slope / max(curvature, 1e-300)
         if abs(slope) < 0.05 * -first_slope:
             return newton if low <= newton <= high else step
         step = newton if low < newton < high else (low + high) / 2
+        slope, curvature = objective.derivatives(step)
     return low
 
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from adcore.compiled import Floats, Integers, kernel
+from adcore.compiled import Floats, Integers, inlined, kernel
 from adcore.fitting import fast_math
 from adcore.fitting.design import Block
 from adcore.fitting.layout import ParameterLayout
@@ -33,9 +33,15 @@ class ScoredBlock:
     direction: Floats | None = None
     """The change in each score per unit step along the search direction. None means 1 for every row."""
 
-    def probabilities(self, step: float = 0.0) -> Floats:
-        """Return each row's predicted probability, after moving its score by `step` along the direction."""
-        return _probabilities(self.scores, self.direction if step else None, np.float32(step))
+    def probabilities(self) -> Floats:
+        """Return each row's predicted probability."""
+        return _probabilities(self.scores)
+
+    def loss_derivatives(self, step: float) -> tuple[float, float]:
+        """Return the first and second derivatives of the rows' weighted loss, at `step` along the direction."""
+        block = self.block
+        slope, curvature = _loss_along(self.scores, block.labels, block.counts, self.direction, np.float32(step))
+        return block.weight * slope, block.weight * curvature
 
 
 def offset_scores(blocks: Shards[Block]) -> Shards[ScoredBlock]:
@@ -63,14 +69,7 @@ def refit_intercept(rows: Shards[ScoredBlock]) -> tuple[Shards[ScoredBlock], flo
 
 def _loss_derivatives(rows: Shards[ScoredBlock], step: float) -> tuple[float, float]:
     """Return the first and second derivatives of the rows' loss, at `step` along their direction."""
-
-    def derivatives(scored: ScoredBlock) -> tuple[float, float]:
-        slope, curvature = _loss_along(
-            scored.probabilities(step), scored.block.labels, scored.block.counts, scored.direction
-        )
-        return scored.block.weight * slope, scored.block.weight * curvature
-
-    return rows.sum(derivatives)
+    return rows.sum(lambda scored: scored.loss_derivatives(step))
 
 
 class Objective:
@@ -93,43 +92,41 @@ class Objective:
 
     def gradient(self) -> Floats:
         """Return the objective's gradient at the current parameters."""
-        sums = self._sum_by_entry(lambda scored: scored.probabilities() - scored.block.labels)
+        sums = self._sum_by_entry(lambda scored: _errors(scored.scores, scored.block.labels))
         return _plus_product(self.layout.without_copies(sums), self.precision, self.parameters)
 
     def information(self) -> Floats:
         """Return Σ p(1−p) for each entry: the diagonal of the loss's Hessian, before copies are merged."""
-        return self._sum_by_entry(lambda scored: (p := scored.probabilities()) * (1 - p)).astype(np.float32)
+        return self._sum_by_entry(lambda scored: _variances(scored.scores)).astype(np.float32)
 
     def times_hessian(self, vector: Floats) -> Floats:
         """Return the product of the objective's Hessian and a vector."""
 
         def residual_change(scored: ScoredBlock) -> Floats:
-            products.gather(scored.block, entries, score_change := np.zeros_like(scored.scores))
-            return score_change * (p := scored.probabilities()) * (1 - p)
+            products.gather(scored.block, entries, change := np.zeros_like(scored.scores))
+            return np.multiply(change, _variances(scored.scores), out=change)
 
         products, entries = self.layout.products, self.layout.expand(vector)
         return _plus_product(self.layout.without_copies(self._sum_by_entry(residual_change)), self.precision, vector)
 
-    def set_direction(self, direction: Floats) -> None:
-        """Set the search direction, and compute how each row's score and the penalty change along it."""
+    def set_direction(self, direction: Floats) -> tuple[float, float]:
+        """Set the search direction, and return the objective's first and second derivatives along it."""
 
-        def project(scored: ScoredBlock) -> None:
+        def project(scored: ScoredBlock) -> tuple[float, float]:
             if scored.direction is None:
                 scored.direction = spill_if_needed(np.zeros_like(scored.scores))
             scored.direction[:] = 0
             products.gather(scored.block, entries, scored.direction)
+            return scored.loss_derivatives(0)
 
         products, entries = self.layout.products, self.layout.expand(direction)
-        self.rows.map(project)
         self._direction = direction
         self._penalty_derivatives = _penalty_along(self.precision, self.parameters, direction)
+        return self._with_penalty(*self.rows.sum(project), 0)
 
     def derivatives(self, step: float) -> tuple[float, float]:
         """Return the objective's first and second derivatives, at `step` along the search direction."""
-        slope, curvature = _loss_derivatives(self.rows, step)
-        return slope + self._penalty_derivatives[0] + step * self._penalty_derivatives[
-            1
-        ], curvature + self._penalty_derivatives[1]
+        return self._with_penalty(*_loss_derivatives(self.rows, step), step)
 
     def take_step(self, step: float) -> None:
         """Move the parameters and the rows' scores by `step` along the search direction."""
@@ -137,11 +134,17 @@ class Objective:
         add_scaled(self.parameters, step, self._direction)
         del self._direction
 
+    def _with_penalty(self, slope: float, curvature: float, step: float) -> tuple[float, float]:
+        """Return the loss's derivatives at `step` along the search direction, plus those of the penalty."""
+        penalty_slope, penalty_curvature = self._penalty_derivatives
+        return slope + penalty_slope + step * penalty_curvature, curvature + penalty_curvature
+
     def _sum_by_entry(self, per_row: Callable[[ScoredBlock], Floats]) -> Floats:
         """Return for each entry the sum of `per_row` over the rows that hit it, weighted by day and count."""
 
         def add(scored: ScoredBlock, sums: Floats) -> None:
-            products.scatter(scored.block, scored.block.weight * scored.block.times_counts(per_row(scored)), sums)
+            block, amounts = scored.block, scored.block.times_counts(per_row(scored))
+            products.scatter(block, amounts if block.weight == 1 else block.weight * amounts, sums)
 
         products, size = self.layout.products, self.layout.size
         return self.layout.collect(self.rows.accumulate(add, lambda: np.zeros(size)))
@@ -167,13 +170,37 @@ def _loss(scores: Floats, labels: Floats, counts: Integers | None) -> float:
     return total
 
 
+@inlined
+def _sigmoid(score: np.float32) -> np.float32:
+    """Return the probability for some log odds."""
+    return np.float32(1) / (np.float32(1) + fast_math.exp(-score))
+
+
 @kernel
-def _probabilities(scores: Floats, direction: Floats | None, step: np.float32) -> Floats:
-    """Return sigmoid(score + step · direction) for each row. A direction of None is 1 for every row."""
+def _probabilities(scores: Floats) -> Floats:
+    """Return each row's p."""
     result = np.empty_like(scores)
     for row in range(len(scores)):
-        change = step if direction is None else step * direction[row]
-        result[row] = np.float32(1) / (np.float32(1) + fast_math.exp(-(scores[row] + change)))
+        result[row] = _sigmoid(scores[row])
+    return result
+
+
+@kernel
+def _errors(scores: Floats, labels: Floats) -> Floats:
+    """Return each row's p − y."""
+    result = np.empty_like(scores)
+    for row in range(len(scores)):
+        result[row] = _sigmoid(scores[row]) - labels[row]
+    return result
+
+
+@kernel
+def _variances(scores: Floats) -> Floats:
+    """Return each row's p(1−p)."""
+    result = np.empty_like(scores)
+    for row in range(len(scores)):
+        p = _sigmoid(scores[row])
+        result[row] = p * (np.float32(1) - p)
     return result
 
 
@@ -188,15 +215,16 @@ def _plus_product(sums: Floats, first: Floats, second: Floats) -> Floats:
 
 @kernel
 def _loss_along(
-    probabilities: Floats, labels: Floats, counts: Integers | None, direction: Floats | None
+    scores: Floats, labels: Floats, counts: Integers | None, direction: Floats | None, step: np.float32
 ) -> tuple[float, float]:
-    """Return the first and second derivatives of a block's log loss along a direction, or along 1 if it is None."""
+    """Return the first and second derivatives of a block's log loss at `step` along a direction. None is all ones."""
     slope = curvature = 0.0
     for row in range(len(labels)):
-        p, change = np.float64(probabilities[row]), 1.0 if direction is None else np.float64(direction[row])
-        weighted = change if counts is None else change * counts[row]
-        slope += (p - labels[row]) * weighted
-        curvature += p * (1 - p) * change * weighted
+        change = np.float32(1) if direction is None else direction[row]
+        p = _sigmoid(scores[row] + step * change)
+        first, second = np.float64((p - labels[row]) * change), np.float64(p * (np.float32(1) - p) * change * change)
+        slope += first if counts is None else first * counts[row]
+        curvature += second if counts is None else second * counts[row]
     return slope, curvature
 
 

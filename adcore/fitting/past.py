@@ -23,6 +23,7 @@ from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, hash_column
+from adcore.features.levels import scatter
 from adcore.fitting.level_tables import LevelTable, add_up, distinct_slots, encoded_column
 from adcore.fitting.slots import SlotSet
 from adcore.memory import spill_if_needed
@@ -246,7 +247,8 @@ def _count_levels(
         weights, tables = piece.weights, []
         for name in columns:
             slots, codes = distinct_slots(encoded_column(piece, name), bits)
-            tables.append(LevelTable(spill_if_needed(slots), spill_if_needed(np.bincount(codes, weights))))
+            scatter(codes, None, weights, traffic := np.zeros(len(slots)))
+            tables.append(LevelTable(spill_if_needed(slots), spill_if_needed(traffic)))
         return [(piece.day(timezone), piece.start, tables)]
 
     counted: dict[str, list[LevelCounts]] = {name: [] for name in columns}

@@ -54,7 +54,7 @@ class DesignProducts:
 
     def scatter(self, block: Block, per_row: Floats, entries: Floats) -> None:
         """Add Xᵀ · per_row to `entries`, for one block. `ParameterLayout.collect` must then complete the sums."""
-        entries[-1] += per_row.sum(dtype=np.float64)
+        entries[-1] += _total(per_row)
         for four in self._fours:
             scatter_four(*self._codes_and_tables(four, block, entries), per_row)
         for feature in self._singles:
@@ -77,6 +77,15 @@ def group_in_fours(sizes: Mapping[Feature, int]) -> list[list[Feature]]:
     """
     count, ordered = len(sizes) // 4, sorted(sizes, key=sizes.__getitem__)
     return [ordered[first : 4 * count : count] for first in range(count)]
+
+
+@kernel
+def _total(per_row: Floats) -> float:
+    """Return the sum of the rows' amounts, in float64. NumPy would convert them first, which takes longer."""
+    total = 0.0
+    for row in range(len(per_row)):
+        total += per_row[row]
+    return total
 
 
 @kernel

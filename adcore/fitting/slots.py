@@ -125,7 +125,8 @@ def _set_bits(words: Integers, hashes: Integers) -> None:
     """Set the bit of each hash's slot."""
     for at in range(len(hashes)):
         word, bit = _word_and_bit(words, hashes[at])
-        words[word] |= bit
+        if not words[word] & bit:  # nearly all are set already, and a write would hold up the next read
+            words[word] |= bit
 
 
 @kernel

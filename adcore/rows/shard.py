@@ -93,7 +93,8 @@ class Shard:
     @cached_property
     def columns(self) -> dict[str, pa.Array]:
         """The encoded input columns, by `Input.encoded_name`."""
-        return {name: self.batch[name] for name in self.batch.schema.names if name not in _NOT_INPUTS}
+        named = zip(self.batch.schema.names, self.batch.columns, strict=True)
+        return {name: column for name, column in named if name not in _NOT_INPUTS}
 
     @property
     def stored_rows(self) -> int:
@@ -102,7 +103,7 @@ class Shard:
 
     @property
     def has_counts(self) -> bool:
-        return COUNT in self.batch.schema.names
+        return self.batch.schema.get_field_index(COUNT) >= 0
 
     @property
     def counts(self) -> Integers:

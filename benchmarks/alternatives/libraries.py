@@ -134,12 +134,12 @@ def _unique_by_row(items, bounds):
 
 
 def _exp_and_log(random):
-    scores, direction = random.normal(-2, 1, (2, PIECE_ROWS)).astype(np.float32)
-    labels, step = (random.random(PIECE_ROWS) < 0.1).astype(np.float32), np.float32(0.1)
+    scores = random.normal(-2, 1, PIECE_ROWS).astype(np.float32)
+    labels = (random.random(PIECE_ROWS) < 0.1).astype(np.float32)
     yield (
         "A piece's probabilities",
-        ("`fast_math.exp`", lambda: objective._probabilities(scores, direction, step)),
-        ("NumPy", lambda: 1 / (1 + np.exp(-(scores + step * direction)))),
+        ("`fast_math.exp`", lambda: objective._probabilities(scores)),
+        ("NumPy", lambda: 1 / (1 + np.exp(-scores))),
         partial(assert_allclose, rtol=1e-5),
     )
     yield (

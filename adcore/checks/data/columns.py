@@ -248,20 +248,20 @@ def _check_swapped(rows: DayRows, comparisons: Sequence[ColumnComparison]) -> It
     This catches columns that share their values, as small ids do, and so don't look re-coded.
     """
 
-    def fit(values: ColumnComparison, past: ColumnComparison) -> float:
+    def fit(values: Input, past: Input) -> float:
         """Return the overlap of one column's values today with another's on earlier days."""
-        table = rows.day.tables[values.column.name].without_rare()
-        levels = hash_column(table.texts.fill_null(""), level_key(past.column, rows.inputs))
-        return _overlap(table._replace(levels=levels), add_tables(day.table(past.column) for day in past.days[-3:]))
+        levels = hash_column(today[values].texts.fill_null(""), level_key(past, rows.inputs))
+        return _overlap(today[values]._replace(levels=levels), earlier[past])
 
-    own = {comparison.column: fit(comparison, comparison) for comparison in comparisons}
-    for first, second in combinations(
-        (comparison for comparison in comparisons if own[comparison.column] < 1 - _MIN_SWAP_GAIN), 2
-    ):
-        if all(fit(a, b) > own[a.column] + _MIN_SWAP_GAIN for a, b in ((first, second), (second, first))):
+    by_column = {comparison.column: comparison for comparison in comparisons}
+    today = {column: rows.day.tables[column.name].without_rare() for column in by_column}
+    earlier = {column: add_tables(day.table(column) for day in each.days[-3:]) for column, each in by_column.items()}
+    own = {column: fit(column, column) for column in by_column}
+    for first, second in combinations((column for column in own if own[column] < 1 - _MIN_SWAP_GAIN), 2):
+        if all(fit(a, b) > own[a] + _MIN_SWAP_GAIN for a, b in ((first, second), (second, first))):
             for swapped, other in ((first, second), (second, first)):
-                evidence = f"columns swapped: the values of {swapped.column.name!r} are those of {other.column.name!r}"
-                yield _column_finding(rows, swapped, "recoded", evidence, 0, 1)
+                evidence = f"columns swapped: the values of {swapped.name!r} are those of {other.name!r}"
+                yield _column_finding(rows, by_column[swapped], "recoded", evidence, 0, 1)
 
 
 def _overlap(table: ContingencyTable, past: ContingencyTable) -> float:
