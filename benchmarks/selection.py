@@ -1,11 +1,13 @@
 """Whether selection finds what was planted, and nothing where nothing was."""
 
 import numpy as np
+from scipy.special import entr
 
 from adcore.synthetic.exchange import Exchange
 from benchmarks.common import REFERENCE_DAYS, row_losses, say, table
 
 SEEDS, NULL_RUNS, NULL_DAYS = range(201, 206), 20, 6
+WEAK_SEEDS = (207, 208)
 NULLS = {
     "13% positive, 15,000 rows a day": {"rows_per_day": 15_000},
     "0.2% positive, 60,000 rows a day": {"rows_per_day": 60_000, "click_rate": 0.002},
@@ -20,6 +22,14 @@ def run(setting):
     yield table(("World", "Planted ones found", "Others", "Share of the gain when told them"), rows)
     rows = [(name, f"{_empty_runs(setting, settings)} of {NULL_RUNS}") for name, settings in NULLS.items()]
     yield table(("Nothing planted", "Runs that select nothing"), rows)
+    header = (
+        "Twenty weak conjunctions",
+        "Found on a sample",
+        "Found on all rows",
+        "Gain on a sample",
+        "Gain on all rows",
+    )
+    yield table(header, [(f"Seed {seed}", *_weak(setting, seed)) for seed in WEAK_SEEDS])
 
 
 def _planted(setting, world):
@@ -38,6 +48,19 @@ def _planted(setting, world):
     result = f"{len(found & planted)} of {len(planted)}", len(found - planted), f"{found_gain / gain()[0]:.2%}"
     say(world.seed, result, found ^ planted)
     return result
+
+
+def _weak(setting, seed):
+    """Return what selection finds, and what the model then gains over the constant, with sampling and without."""
+    world = Exchange(seed, 150_000, 0.09, pairs=20, interaction=0.06, heavy_tails=True)
+    project, test = setting.project(world, REFERENCE_DAYS, f"weak-{seed}"), world.day(REFERENCE_DAYS)
+    found, gains, rate = [], [], np.mean(test["true_probability"])
+    for negative_rate in (None, 1.0):
+        project.configure(store=f"store-{negative_rate}", train={"negative_rate": negative_rate})
+        found.append(len(set(map(tuple, project.night(REFERENCE_DAYS - 1).conjunctions)) & set(world.planted)))
+        gains.append(f"{entr(rate) + entr(1 - rate) - project.true_loss(test):.5f}")
+    say(seed, found, gains)
+    return *found, *gains
 
 
 def _empty_runs(setting, settings):

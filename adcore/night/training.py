@@ -32,6 +32,7 @@ from adcore.selection.candidates import SelectionRules
 from adcore.selection.forward import select
 from adcore.selection.recency import choose_discount
 from adcore.selection.rounds import Round
+from adcore.selection.sampling import negative_sampler
 
 _MAX_BITS = 24
 """The most bits that are chosen for the weight table, and those of selection.
@@ -136,7 +137,9 @@ def select_hyperparameters(
 
     history = history_to_try(config, factors, rows.before_holdout, max(train.bits or 0, _MAX_BITS))
     past = {factor: column for column in history.columns for factor in past_factors(column)}
-    factors, marked = [*factors, *past], history.marked([*rows.fit, *rows.reference])
+    sampler = None if train.negative_rate else negative_sampler(inputs, factors, rows.fit)
+    fit_rows, reference_rows = (sampler.sample(each) if sampler else each for each in (rows.fit, rows.reference))
+    factors, marked = [*factors, *past], history.marked([*fit_rows, *reference_rows])
 
     def design(shards: list[Shard]) -> Design:
         return Design(rows_of(shards), factors, inputs.timezone, history.bits)
@@ -150,11 +153,12 @@ def select_hyperparameters(
         training_only={factor.name for factor in factors if factor.is_folded and factor not in past},
         past={factor.name: column for factor, column in past.items()},
     )
-    reference = design(marked[len(rows.fit) :]).blocks
-    selection = select(design(marked[: len(rows.fit)]), reference, factors, rules, train.l2)
+    reference = design(marked[len(fit_rows) :]).blocks
+    selection = select(design(marked[: len(fit_rows)]), reference, factors, rules, train.l2)
     weights, discount = selection.fit.weights, train.discount or choose_discount(selection.fit, reference)
+    slots = len(weights.slots) + (sampler.missed_slots(selection.fit) if sampler else 0)
     # Under one slot in a hundred is in use, so collisions are as rare, and so are new levels that get a weight.
-    bits = train.bits or min(max(len(weights.slots).bit_length() + _SPARE_BITS, _MIN_BITS), _MAX_BITS)
+    bits = train.bits or min(max(slots.bit_length() + _SPARE_BITS, _MIN_BITS), _MAX_BITS)
     crowded = [column for column in history.columns if is_too_crowded(history, column, bits)]
     unfoldable = [factor.name for factor, column in past.items() if column in crowded]
     l2 = {feature: penalty for feature, penalty in selection.fit.l2.items() if feature[0] not in unfoldable}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from adcore.features.levels import Feature, feature_name
 from adcore.selection.screening import ScreeningResult, screen
-from adcore.selection.trial import FrozenScores
+from adcore.selection.trial import FrozenScores, Trial
 
 _RUNNERS_UP = 3
 """How many of the next best candidates are recorded with each winner."""
@@ -40,11 +40,18 @@ class Round:
 
 
 class ConfirmedCandidate(NamedTuple):
-    """A candidate after an exact fit: its selection score, its screening result, and the scores with it added."""
+    """A candidate after an exact fit: its selection score, its screening result, and that fit's result."""
 
     selection_score: float
     estimate: ScreeningResult
-    after: FrozenScores
+    trial: Trial
+
+    def beats(self, other: "ConfirmedCandidate") -> bool:
+        """Return whether it is better than another on the fit rows and on the reference rows alike.
+
+        Where evidence is capped, the other may still score higher, since finer levels raise the cap.
+        """
+        return self.trial.gain > other.trial.gain and self.trial.evidence > other.trial.evidence
 
 
 def score_threshold(candidates: int) -> float:
@@ -91,7 +98,9 @@ def select_winners(
             for result in queue[:_MAX_RIVALS]
             if result.screening_score >= _MIN_RIVAL_SHARE * queue[0].screening_score
         ]
-        selection_score, best, after = max(rivals, key=lambda rival: rival.selection_score)
+        passed = [rival for rival in rivals if rival.selection_score > threshold]
+        unbeaten = (rival for rival in rivals if not any(other.beats(rival) for other in passed))
+        selection_score, best, trial = max(unbeaten, key=lambda rival: rival.selection_score)
         decided = {best, *(rival.estimate for rival in rivals if rival.selection_score <= threshold)}
         queue = [result for result in queue if result not in decided]
         if selection_score > threshold:
@@ -101,7 +110,7 @@ def select_winners(
             continue
         runners_up = {feature_name(result.feature): round(result.screening_score, 1) for result in queue[:_RUNNERS_UP]}
         yield Round(best.feature, selection_score, threshold, runners_up), best.l2
-        frozen, max_winners, misses = after, max_winners - 1, 0
+        frozen, max_winners, misses = trial.after, max_winners - 1, 0
         queue = shortlist(screen([result.feature for result in queue], frozen))
 
 
@@ -111,7 +120,7 @@ def confirm(frozen: FrozenScores, estimate: ScreeningResult) -> ConfirmedCandida
     return ConfirmedCandidate(
         float(frozen.selection_scorer.selection_score(trial.gain, estimate.expected_gain, trial.evidence)),
         estimate,
-        trial.after,
+        trial,
     )
 
 

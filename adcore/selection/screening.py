@@ -102,21 +102,25 @@ def _score_cells(
     """Return a candidate's reference gain, expected gain and evidence at each λ, with the shape (3, len(grid))."""
     sums = np.zeros((3, len(grid)))
     one, half, third = np.float32(1), np.float32(1 / 2), np.float32(1 / 3)
-    fit_words, reference_words = np.empty(_BATCH_CELLS, np.int64), np.empty(_BATCH_CELLS, np.int64)
+    occupied = np.empty(_BATCH_CELLS, np.uint64)
+    fit_g, fit_h = np.empty(_BATCH_CELLS, np.float32), np.empty(_BATCH_CELLS, np.float32)
+    reference_g, reference_h = np.empty(_BATCH_CELLS, np.float32), np.empty(_BATCH_CELLS, np.float32)
     for start in range(0, len(fit_sums), _BATCH_CELLS):
         filled = 0  # most cells of a large table are empty
         for cell in range(np.uint64(start), np.uint64(min(start + _BATCH_CELLS, len(fit_sums)))):
-            fit_words[np.uint64(filled)], reference_words[np.uint64(filled)] = fit_sums[cell], reference_sums[cell]
+            occupied[np.uint64(filled)] = cell
             filled += fit_sums[cell] != 0
+        for at in range(filled):
+            fit_g[at], fit_h[at] = unpack_residual(fit_sums[occupied[at]], np.float32(fit_unit))
+            reference_g[at], reference_h[at] = unpack_residual(reference_sums[occupied[at]], np.float32(reference_unit))
         for index in range(len(grid)):
             gain = expected_gain = evidence = np.float32(0)
             l2, variance = grid[index], one / grid[index]
             for at in range(filled):
-                g, h = unpack_residual(fit_words[at], np.float32(fit_unit))
-                reference_g, reference_h = unpack_residual(reference_words[at], np.float32(reference_unit))
+                g, h = fit_g[at], fit_h[at]
                 w = min(max(g / (h + l2), -_MAX_STEP), _MAX_STEP)
-                cost = half * w * w * reference_h
-                gain += w * reference_g - cost * (one + third * w)
+                cost = half * w * w * reference_h[at]
+                gain += w * reference_g[at] - cost * (one + third * w)
                 expected_gain += cost
                 evidence += w * g - half * (w * w * (h + l2) + fast_math.log(one + h * variance))
             sums[0, index] += gain

@@ -8,8 +8,9 @@ from adcore.fitting.fit import fit
 from adcore.rows.shard import rows_of
 from adcore.selection.candidates import SelectionRules, candidate_conjunctions
 from adcore.selection.forward import select
+from adcore.selection.rounds import confirm, select_winners
 from adcore.selection.screening import screen
-from adcore.selection.trial import FrozenScores
+from adcore.selection.trial import FrozenScores, SelectionScorer
 from adcore.synthetic.exchange import FACTORS, Exchange
 from tests.support.rows import categories, design_of, shard_of
 
@@ -102,6 +103,23 @@ def test_planted_conjunctions_are_found_and_the_row_id_is_not():
     assert selection.dropped.keys() & {"carrier", "data_centre", "test_group", "referrer"}
     assert all(each.gain > each.needed for each in selection.rounds)
     assert len(selection.rounds[0].runners_up) == 3
+
+
+def test_a_finer_conjunction_does_not_win_by_a_higher_cap_on_its_evidence(monkeypatch):
+    monkeypatch.setattr(FrozenScores, "selection_scorer", SelectionScorer(ratio=0.5, slack=0))
+    random, inputs, shards = np.random.default_rng(0), categories("browser", "version", "site"), []
+    effects = random.normal(0, 1, (5, 6))
+    for rows in (60_000, 4000):
+        version, site = random.integers(0, 25, rows), random.integers(0, 6, rows)
+        clicks = random.random(rows) < expit(effects[version // 5, site])
+        shards.append(shard_of({"browser": version // 5, "version": version, "site": site}, inputs, clicks))
+    fitted, reference = (design_of([shard], inputs) for shard in shards)
+    frozen = FrozenScores.of(fit(fitted, {(name,): 1.0 for name in inputs.names}), reference.blocks)
+    coarse, fine = sorted(screen([("browser", "site"), ("site", "version")], frozen))
+    fine = fine._replace(expected_gain=1.2 * coarse.expected_gain)
+    assert confirm(frozen, fine).selection_score > confirm(frozen, coarse).selection_score
+    [(first, _)] = select_winners(frozen, {each.feature: each for each in (coarse, fine)}, 1)
+    assert first.winner == coarse.feature
 
 
 def test_effects_too_weak_for_one_day_are_found_from_all_days():
