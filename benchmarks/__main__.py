@@ -9,7 +9,7 @@ from benchmarks.common import Setting
 
 NAMES = (
     *("speed", "night", "extraction", "scoring", "go_scorer", "shapes", "alternatives"),
-    *("accuracy", "cold_starts", "positions", "selection", "low_rank", "drill", "alarms"),
+    *("accuracy", "time_to_accuracy", "cold_starts", "positions", "selection", "low_rank", "drill", "alarms"),
     *("updates", "hourly", "exploration", "open_rows", "offline"),
     *("scale", "cluster"),
     *(

@@ -53,16 +53,17 @@ REAL = {
 
 def run(setting):
     rivals = [peer for peer in PEERS if not setting.only or peer.split()[0] in setting.only]
-    rows = [_compare(setting, rivals, *problem) for problem in chain(_real(setting), _synthetic(setting))]
+    rows = [_compare(setting, rivals, *problem) for problem in chain(real_problems(setting), _synthetic(setting))]
     yield table(("Logs", "adcore", "Constant", "adcore without a past", "adcore with `low_rank`", *rivals), rows)
 
 
-def _real(setting):
+def real_problems(setting, test_days=REAL_TEST_DAYS):
+    """Yield each real log's name and project, the nights before its last days, and its rows for the peers."""
     for name, (read, folder) in REAL.items() if setting.data else ():
         settings, rows, last = read(setting.data / folder)
         rows = rows.assign(click=rows[settings.get("label", {}).get("column") or "click"])
         rows = rows.sort_values(settings["logs"]["time"], kind="stable")
-        nights = [last - timedelta(back) for back in reversed(range(REAL_TEST_DAYS))]
+        nights = [last - timedelta(back) for back in reversed(range(test_days))]
         tests = [rows[rows.day == night + timedelta(1)] for night in nights]
         parts = rows[rows.day < nights[0]], rows[rows.day == nights[0]], tests
         project = Project(setting.scratch / folder).configure(**settings)

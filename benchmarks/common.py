@@ -42,14 +42,40 @@ def table(header, rows):
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows))
 
 
+class Clock(NamedTuple):
+    """Seconds by the wall clock, and those of all threads on the processors."""
+
+    seconds: float
+    cpu_seconds: float
+
+    @classmethod
+    def now(cls):
+        return cls(time.perf_counter(), time.process_time())
+
+    def __add__(self, other):
+        return Clock(self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds)
+
+    def __sub__(self, other):
+        return Clock(self.seconds - other.seconds, self.cpu_seconds - other.cpu_seconds)
+
+    def __str__(self):
+        return f"{self.seconds:.3g} s ({self.cpu_seconds:.3g})"
+
+
+def clocked(work, repeats=1):
+    """The clock of the quickest of several runs, and the last result."""
+    clocks = []
+    for _ in range(repeats):
+        started = Clock.now()
+        result = work()
+        clocks.append(Clock.now() - started)
+    return min(clocks), result
+
+
 def timed(work, repeats=1):
     """The least of several times, and the last result."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - started)
-    return min(times), result
+    clock, result = clocked(work, repeats)
+    return clock.seconds, result
 
 
 # A child's peak starts from its parent's size, so this small process stands in between.
@@ -58,14 +84,19 @@ import json, resource, subprocess, sys, time
 started = time.perf_counter()
 output = subprocess.check_output(sys.argv[1:], text=True)
 seconds, usage = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-print(json.dumps([seconds, 1024 * usage.ru_maxrss, output]))
+print(json.dumps([seconds, usage.ru_utime + usage.ru_stime, 1024 * usage.ru_maxrss, output]))
 """
 
 
 class Measured(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     output: str
+
+    @property
+    def clock(self):
+        return Clock(self.seconds, self.cpu_seconds)
 
 
 def measured(*arguments, **environment):

@@ -23,9 +23,7 @@ def cold_night(setting, project, day=REFERENCE_DAYS - 1, **environment):
 
 def run(setting):
     def night(name, **environment):
-        result, outcome = cold_night(setting, project, **environment)
-        steps = [outcome["seconds"][step] for step in STEPS]
-        return [name, *(f"{each:.1f}" for each in (*steps, sum(steps), result.seconds))]
+        return _row(name, cold_night(setting, project, **environment)[0])
 
     project = setting.project(REFERENCE, REFERENCE_DAYS)
     cold_night(setting, project, 3)  # compiles the kernels and creates Prefect's database
@@ -36,7 +34,7 @@ def run(setting):
             night("The same, first after installing", PREFECT_API_URL=address, NUMBA_CACHE_DIR=str(setting.scratch))
         )
         rows += _retrain_and_update(setting, address)
-    yield table(("Seconds", *STEPS, "All steps", "Whole command"), rows)
+    yield table(("Seconds", *STEPS, "All steps", "Whole command", "Its CPU"), rows)
 
 
 def _retrain_and_update(setting, address):
@@ -45,7 +43,10 @@ def _retrain_and_update(setting, address):
     cold_night(setting, project, _MONTH - 1, PREFECT_API_URL=address)
     for name, command, day in (("Retraining on 28 days", "run", _MONTH), ("An update", "update", _MONTH + 1)):
         arguments = (command, project.path, "--date", REFERENCE.date(day), "--json")
-        result = measured("-m", "adcore", *arguments, PREFECT_API_URL=address)
-        steps = [json.loads(result.output)["seconds"].get(step, 0) for step in STEPS]
-        rows.append([name, *(f"{each:.1f}" for each in (*steps, sum(steps), result.seconds))])
+        rows.append(_row(name, measured("-m", "adcore", *arguments, PREFECT_API_URL=address)))
     return rows
+
+
+def _row(name, result):
+    steps = [json.loads(result.output)["seconds"].get(step, 0) for step in STEPS]
+    return [name, *(f"{each:.1f}" for each in (*steps, sum(steps), *result.clock))]

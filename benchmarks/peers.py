@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from string import ascii_letters
@@ -17,7 +18,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from benchmarks.common import row_losses, say
+from benchmarks.common import Clock, clocked, row_losses, say
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ def scikit_learn(problem):
 
 
 def light_gbm(problem):
+    """Return its settings to try, and a function that trains with one."""
+
     def train_and_predict(settings, trees, train, test, stops_early):
         kinds = {name: pd.Index(train[name].unique()) for name in problem.categorical}
         known, new = (
@@ -98,11 +101,14 @@ def light_gbm(problem):
         common | {"num_leaves": leaves, "cat_smooth": smoothing, "cat_l2": smoothing}
         for leaves, smoothing in product((7, 31, 127), (10, 100, 500))
     ]
-    return _boosted("LightGBM", grid, train_and_predict, problem)
+    return grid, train_and_predict
 
 
 def cat_boost(problem):
-    """It crosses up to `max_ctr_complexity` columns, which is so slow on wide logs that they get fewer settings."""
+    """Return its settings to try, and a function that trains with one.
+
+    It crosses up to `max_ctr_complexity` columns, which is so slow on wide logs that they get fewer settings.
+    """
 
     def pool(rows):
         texts = {name: rows[name].astype(str).fillna("") for name in problem.categorical}
@@ -121,16 +127,33 @@ def cat_boost(problem):
         {"learning_rate": rate, "depth": depth, "max_ctr_complexity": members, "has_time": in_order}
         for depth, members, in_order in shapes
     ]
-    return _boosted("CatBoost", grid, train_and_predict, problem)
+    return grid, train_and_predict
 
 
-def _boosted(name, grid, train_and_predict, problem):
-    """Tune a booster, whose number of trees comes from stopping early on the last day."""
-    tries = [train_and_predict(settings, 1500, problem.earlier, problem.last, True) for settings in grid]
-    best = int(np.argmin([row_losses(problem.last.click, predicted).mean() for predicted, _ in tries]))
-    settings, trees = grid[best], tries[best][1]
-    say(name, trees, settings)
-    return np.concatenate([train_and_predict(settings, trees, *night, False)[0] for night in problem.nights()])
+def tune_booster(name, problem):
+    """Try each setting, and yield the tuning's clock so far with a function that trains by the best of them yet.
+
+    The number of trees comes from stopping early on the last day. The function takes training rows and test rows.
+    """
+
+    def predict(settings, trees, train, test):
+        return train_and_predict(settings, trees, train, test, False)[0]
+
+    grid, train_and_predict = BOOSTERS[name](problem)
+    spent, least = Clock(0, 0), np.inf
+    for settings in grid:
+        clock, (predicted, trees) = clocked(
+            partial(train_and_predict, settings, 1500, problem.earlier, problem.last, True)
+        )
+        if (loss := row_losses(problem.last.click, predicted).mean()) < least:
+            least, best = loss, partial(predict, settings, trees)
+            say(name, trees, settings)
+        yield (spent := spent + clock), best
+
+
+def _boosted(name, problem):
+    *_, (_, predict) = tune_booster(name, problem)
+    return np.concatenate([predict(*night) for night in problem.nights()])
 
 
 def vowpal_lines(rows, columns):
@@ -187,10 +210,10 @@ def my_fm(problem, sweeps=200, start=0.1):
     return np.concatenate([train_and_predict(*night) for night in problem.binned().nights()])
 
 
+BOOSTERS = {"LightGBM": light_gbm, "CatBoost": cat_boost}
 PEERS = {
     "Vowpal Wabbit": vowpal_wabbit,
     "scikit-learn": scikit_learn,
-    "LightGBM": light_gbm,
-    "CatBoost": cat_boost,
+    **{name: partial(_boosted, name) for name in BOOSTERS},
     "myfm": my_fm,
 }

@@ -1,9 +1,9 @@
 """Peers against the clock, on input that is ready in their own form."""
 
 import multiprocessing
-import time
 import warnings
 from contextlib import suppress
+from math import inf, isfinite
 from string import ascii_letters
 from unittest.mock import patch
 
@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.linear_model._linear_loss import LinearModelLoss
 
 from adcore.synthetic.exchange import FACTORS
-from benchmarks.common import measured, row_losses, say, timed
+from benchmarks.common import Clock, clocked, measured, row_losses, say
 from benchmarks.fitting import L2
 from benchmarks.peers import vowpal_interactions
 
@@ -32,12 +32,13 @@ SOLVERS += [("liblinear", "float64"), ("saga", "float32")]
 
 
 def race_scikit_learn(fitted, goal, solvers=SOLVERS):
-    """The solver that first brings the objective under the goal, and its seconds. One that has lost is stopped."""
+    """The solver that first brings the objective under the goal, and its clock. One that has lost is stopped."""
     (matrix, labels), times = _matrix(fitted), {}
     for name, width in solvers:
         pool = multiprocessing.get_context("fork").Pool(1, _share, (matrix.astype(width, copy=False), labels))
         with pool, suppress(multiprocessing.TimeoutError):
-            times[name, width] = pool.apply_async(_solve, (name, goal)).get(min(times.values(), default=None))
+            limit = min((clock.seconds for clock in times.values() if isfinite(clock.seconds)), default=None)
+            times[name, width] = pool.apply_async(_solve, (name, goal)).get(limit)
         say(name, width, times.get((name, width), "stopped"))
     return min(times.items(), key=lambda item: item[1])
 
@@ -80,15 +81,15 @@ def _solve(solver, goal):
     warnings.simplefilter("ignore")
     for tolerance in (1e-12,) if solver in ("lbfgs", "newton-cg") else (1e-2, 1e-3, 1e-4, 1e-5):
         model = LogisticRegression(C=1 / L2, solver=solver, tol=tolerance, max_iter=10_000, intercept_scaling=100)
-        started = time.perf_counter()
+        started = Clock.now()
         try:
             with patch.multiple(LinearModelLoss, loss_gradient=watched(real[0]), loss=watched(real[1])):
-                seconds = timed(lambda model=model: model.fit(matrix, labels))[0]
+                clock = clocked(lambda model=model: model.fit(matrix, labels))[0]
         except _Arrived:
-            return time.perf_counter() - started
+            return Clock.now() - started
         if row_losses(labels, model.predict_proba(matrix)[:, 1]).sum() + L2 / 2 * np.sum(model.coef_**2) < goal:
-            return seconds
-    return float("inf")
+            return clock
+    return Clock(inf, inf)
 
 
 class Vowpal:
@@ -105,16 +106,14 @@ class Vowpal:
         return self._run(*self._data, "--loss_function", "logistic", *interactions, *options)
 
     def best_pass(self, conjunctions, test):
-        """The least time and the least next-day loss of any of several settings."""
+        """The quickest run, and the least next-day loss, of any of several settings."""
         model, out, text, tries = self._folder / "model", self._folder / "out", self._text(test, "test"), []
         for alpha, l1 in ((0.03, 0), (0.1, 3), (0.03, 3)):
-            seconds = self.train(
-                conjunctions, *ONE_PASS, "--ftrl_alpha", alpha, "--ftrl_beta", 1, "--l1", l1, "-f", model
-            ).seconds
+            run = self.train(conjunctions, *ONE_PASS, "--ftrl_alpha", alpha, "--ftrl_beta", 1, "--l1", l1, "-f", model)
             self._run("-d", text, "-i", model, "-t", "-p", out)
-            tries.append((seconds, row_losses(np.asarray(test["click"]), expit(np.loadtxt(out))).mean()))
+            tries.append((run, row_losses(np.asarray(test["click"]), expit(np.loadtxt(out))).mean()))
         say("Vowpal Wabbit", tries)
-        return np.min(tries, axis=0)
+        return [min(each) for each in zip(*tries, strict=True)]
 
     def _text(self, rows, name):
         fields = "".join(f" || ' |{letter} ' || {each}" for letter, each in zip(ascii_letters, FACTORS, strict=False))

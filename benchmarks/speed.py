@@ -2,29 +2,20 @@
 
 import shutil
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
-from unittest.mock import patch
 
 import duckdb
-import lightgbm
 import numpy as np
 import pyarrow as pa
 
 from adcore.compiled import thread_count, thread_map
-from adcore.evaluation.predictions import predict
 from adcore.fitting.fit import COARSE_TOLERANCE, fit
 from adcore.fitting.functional_dependencies import find_dependencies
-from adcore.insight.baselines import Equation2
-from adcore.insight.boosting import train_lightgbm
-from adcore.insight.tables import Tabulator
-from adcore.night.split import Split
-from adcore.rows.shard import rows_of
 from adcore.selection.screening import screen
 from adcore.selection.trial import FrozenScores
 from adcore.serving.batches import score_table
 from adcore.synthetic.exchange import FACTORS
-from benchmarks.common import REFERENCE, REFERENCE_DAYS, conjunctions, measured, row_losses, say, table, timed
+from benchmarks.common import REFERENCE, REFERENCE_DAYS, clocked, conjunctions, measured, row_losses, say, table, timed
 from benchmarks.fitting import Workload, objective
 from benchmarks.night import cold_night
 from benchmarks.racing import ONE_PASS, Vowpal, race_scikit_learn
@@ -39,32 +30,28 @@ def run(setting):
     workload = Workload(project.config, REFERENCE.date(REFERENCE_DAYS - 1))
     shards = workload.shards[:FIT_DAYS]
     best = workload.fit(shards, tolerance=1e-7)
-    rows = [
-        _fit(workload, shards, best),
-        *_against_vowpal_wabbit(setting, project, workload),
-        _screen(workload),
-        _equation_2(project, workload),
-    ]
+    rows = [_fit(workload, shards, best), *_against_vowpal_wabbit(setting, project, workload), _screen(workload)]
     helping = min(measured("-m", "adcore", "--help").seconds for _ in range(3))
-    rows.append(("`adcore --help`", f"{helping:.2f} s", "", "", "0.3 s"))
-    yield table(("Work", "adcore", "Peer", "Ratio", "Target"), rows)
+    rows.append(("`adcore --help`", f"{helping:.2f} s", "", "", "", "0.3 s"))
+    yield table(("Work", "adcore", "Peer", "Ratio", "Ratio of CPU seconds", "Target"), rows)
     yield _bandwidth(best)
 
 
-def _row(work, ours, peer, theirs, target, unit="s"):
-    say(row := (work, f"{ours:.3g} {unit}", f"{peer}: {theirs:.3g} {unit}", f"{theirs / ours:.2f}", target))
+def _row(work, ours, peer, theirs, target):
+    ratios = (f"{their / our:.2f}" for their, our in zip(theirs, ours, strict=True))
+    say(row := (work, str(ours), f"{peer}: {theirs}", *ratios, target))
     return row
 
 
 def _fit(workload, shards, best):
-    seconds, fitted = timed(lambda: workload.fit(shards), 2)
+    ours, fitted = clocked(lambda: workload.fit(shards), 2)
     goal = objective(best) * (1 + CLOSE)
     assert objective(fitted) < goal
     heat = workload.fit(shards[:1], tolerance=1e-7)  # the solvers race on one day, and the winner runs on all
     winner, _ = race_scikit_learn(heat, objective(heat) * (1 + CLOSE))
     (solver, width), theirs = race_scikit_learn(best, goal, [winner])
     work = "Fit with 50 conjunctions to 1e-4 of the optimum"
-    return _row(work, seconds, f"scikit-learn `{solver}`, {width}", theirs, "20")
+    return _row(work, ours, f"scikit-learn `{solver}`, {width}", theirs, "20")
 
 
 def _against_vowpal_wabbit(setting, project, workload):
@@ -79,18 +66,16 @@ def _against_vowpal_wabbit(setting, project, workload):
     loss = row_losses(np.asarray(tomorrow["click"]), score_table(model, tomorrow)).mean()
     theirs, their_loss = vowpal.best_pass(conjunctions(), tomorrow)
     work = f"Parquet to that model. Next-day loss {loss:.4f} against {their_loss:.4f}"
-    yield _row(work, ours.seconds, "one Vowpal Wabbit pass", theirs, "2.5")
-
-    peak = measured("-m", "benchmarks.fitting", project.path, REFERENCE.date(FIT_DAYS - 1)).peak_bytes
-    their_peak = vowpal.train(conjunctions(), "--bfgs", "--passes", 3, "--l2", 100, "--holdout_off").peak_bytes
-    yield _row("Peak memory of the fit", peak / 1e9, "Vowpal Wabbit `--bfgs`", their_peak / 1e9, "2", "GB")
+    yield _row(work, ours.clock, "one Vowpal Wabbit pass", theirs.clock, "2.5")
+    sizes = (f"{run.peak_bytes / 1e9:.2f} GB" for run in (ours, theirs))
+    yield "Peak memory of those two runs", *sizes, f"{theirs.peak_bytes / ours.peak_bytes:.2f}", "", ""
 
     vowpal = Vowpal(setting.scratch, [*map(REFERENCE.day, range(REFERENCE_DAYS))])
-    theirs = min(vowpal.train(REFERENCE.planted, *ONE_PASS).seconds for _ in range(2))
+    theirs = min(vowpal.train(REFERENCE.planted, *ONE_PASS).clock for _ in range(2))
     with servers.prefect(setting.scratch / "server") as address:
         plain = setting.project(REFERENCE, REFERENCE_DAYS, "night")
-        ours = min(cold_night(setting, plain, PREFECT_API_URL=address)[0].seconds for _ in range(2))
-    yield _row("Cold night, from search to publishing", ours, "one such pass, told the conjunctions", theirs, "0.4")
+        ours = min(cold_night(setting, plain, PREFECT_API_URL=address)[0].clock for _ in range(2))
+    yield _row("Cold night, from search to publishing", ours, "one such pass, told the conjunctions", theirs, "1")
 
 
 def _screen(workload):
@@ -98,7 +83,7 @@ def _screen(workload):
     base = fit(design, {(name,): 10.0 for name in FACTORS}, tolerance=COARSE_TOLERANCE)
     reference = workload.design(workload.shards[FIT_DAYS : FIT_DAYS + 1]).blocks
     frozen = FrozenScores.of(base, reference)
-    ours = timed(lambda: screen(pairs, replace(frozen)), 3)[0]  # a copy, which has nothing cached
+    ours = clocked(lambda: screen(pairs, replace(frozen)), 3)[0]  # a copy, which has nothing cached
 
     def columns(part):
         p, codes = part.probabilities(), {name: part.block.codes[name,].values for name in FACTORS}
@@ -113,36 +98,12 @@ def _screen(workload):
             for first, second in pairs
             for name in ("fitted", "judged")
         ]
-        theirs = timed(lambda: [database.execute(query).fetchall() for query in queries])[0]
+        theirs = clocked(lambda: [database.execute(query).fetchall() for query in queries])[0]
     return _row("Scoring 351 candidates", ours, "DuckDB `GROUP BY`s", theirs, "15")
 
 
-def _equation_2(project, workload):
-    days, shards = workload.days[:FIT_DAYS], workload.shards[:FIT_DAYS]
-    tabulator, tomorrow = Tabulator.of(project.config, days, shards), rows_of([workload.shards[FIT_DAYS]])
-
-    def equation():
-        tables = tabulator.tables(shards)
-        predict(tomorrow, {"": Equation2(tables, tabulator.totals(shards), tabulator.levels).predictor()})
-
-    rows, training = Split(shards[:-1], shards[-1:], [], shards, shards), []
-    with patch.object(lightgbm, "train", partial(_last_time, lightgbm.train, training)):
-        predictor = train_lightgbm(tabulator, rows)
-    theirs = training[-1] + timed(lambda: predict(tomorrow, {"": predictor}))[0]
-    return _row("Equation 2 from the days' tables, built and scored", timed(equation, 2)[0], "LightGBM", theirs, "50")
-
-
-def _last_time(train, times, settings, dataset, *arguments, **options):
-    """Neither the search for the number of trees counts, nor the conversion of the rows."""
-    dataset.params = settings | (dataset.params or {})
-    dataset.construct()
-    seconds, booster = timed(lambda: train(settings, dataset, *arguments, **options))
-    times.append(seconds)
-    return booster
-
-
 def _bandwidth(fitted):
-    """The bytes are those of the codes that a pass reads. Its tables are meant to stay in cache."""
+    """Only the codes that a pass reads count, and not those that follow from others. Its tables stay in cache."""
     objective, arrays = fitted.objective, [np.ones(1 << 26, np.uint64) for _ in range(thread_count())]
     machine = sum(each.nbytes for each in arrays) / timed(lambda: thread_map(np.max, arrays), 5)[0]
     layout = objective.layout
@@ -150,7 +111,7 @@ def _bandwidth(fitted):
     size = objective.rows.sum(lambda part: sum(part.block.codes[feature].values.nbytes for feature in read))
     passes = {"Gather": lambda: objective.set_direction(objective.parameters), "Scatter": objective.gradient}
     seconds = {name: timed(work, 5)[0] for name, work in passes.items()}
-    non_zeros = len(objective.rows) * len(layout.tables)
+    non_zeros = len(objective.rows) * len(read)
     return table(
         ("Pass", "Non-zeros a second", "Codes read", f"Share of the {machine / 1e9:.0f} GB/s that a plain read gets"),
         [
