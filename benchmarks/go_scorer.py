@@ -10,9 +10,9 @@ from statistics import median
 from adcore.serving.mirror import fetch
 from adcore.store.store import Store
 from adcore.synthetic.exchange import FACTORS
-from benchmarks.common import REFERENCE, conjunctions, table
+from benchmarks.common import REFERENCE, table
+from benchmarks.scoring import AD_COLUMNS, published_project
 
-AD_COLUMNS = ["creative", "campaign", "advertiser", "industry", "ad_size"]
 REQUESTS, RUNS = 100_000, 5
 ROWS = [
     ("`Score`, median", "Latency", "median-ns", 1e3, "µs"),
@@ -26,9 +26,7 @@ ROWS = [
 
 
 def run(setting):
-    settings = {"selection": {"max_conjunctions": 0, "keep": list(FACTORS)}, "train": {"bits": 24}}
-    project = setting.project(REFERENCE, 3, features={"conjunctions": conjunctions()}, **settings)
-    assert project.night(2).status == "published"
+    project = published_project(setting)
     name, live, workload = project.config.name, setting.scratch / "live", setting.scratch / "workload.json"
     fetch(Store.open(project.config.store_location, name), name, live)
     rows = [list(row.values()) for row in REFERENCE.day(3).select(FACTORS)[:REQUESTS].to_pylist()]

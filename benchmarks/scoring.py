@@ -36,11 +36,16 @@ def latencies(call, inputs):
     return np.percentile(times, [50, 99]) * 1e6
 
 
-def run(setting):
-    crossed = conjunctions()
+def published_project(setting):
+    """Return a project whose live model has every factor, 50 conjunctions and 24 bits."""
     settings = {"selection": {"max_conjunctions": 0, "keep": list(FACTORS)}, "train": {"bits": 24}}
-    project = setting.project(REFERENCE, 3, features={"conjunctions": crossed}, **settings)
+    project = setting.project(REFERENCE, 3, features={"conjunctions": conjunctions()}, **settings)
     assert project.night(2).status == "published"
+    return project
+
+
+def run(setting):
+    project, crossed = published_project(setting), conjunctions()
     scorer, rows = project.scorer(), REFERENCE.day(3).select([*FACTORS, "click"])
     requests, lines = rows[:30_000].to_pylist(), vowpal_lines(rows[:60_000].to_pandas(), FACTORS)
 
@@ -92,5 +97,5 @@ def _streaming(project, rows, copies=50):
     with pa.csv.CSVWriter(path, rows.schema) as file:
         for _ in range(copies):
             file.write_table(rows)
-    seconds, peak, _ = measured("-m", "adcore", "score", project.path, path, "--out", project.folder / "out.parquet")
+    seconds, _, peak, _ = measured("-m", "adcore", "score", project.path, path, "--out", project.folder / "out.parquet")
     return f"{path.stat().st_size / 1e9:.1f} GB in {seconds:.0f} s and {peak / 1e9:.1f} GB of memory"

@@ -25,7 +25,7 @@ def deployments_of(path: Path, config: Config) -> Iterator[RunnerDeployment]:
     The nightly one is scheduled on the config's days for retraining, and the update on the other days. The hourly one
     is scheduled only if the config asks for that.
     """
-    hour, minute = map(int, config.schedule.at.split(":"))
+    hour, minute = config.schedule.hour_and_minute
     retrain = config.schedule.retrain
     days = {"nightly": retrain, "update": [day for day in get_args(Weekday) if day not in retrain]}
     schedules = {

@@ -233,7 +233,7 @@ def _known_rows_mask(model: Model, shard: Shard) -> np.ndarray:
     for factor in model.factors:
         if factor.input.kind == "category" and (factor.name,) in model.features:
             levels = factor.levels(shard.columns[factor.input.encoded_name], model.inputs.timezone)
-            known &= model.weights.table[model.weights.slots_of(levels).values] != 0
+            known &= model.weights.of_levels(levels) != 0
     return known
 
 

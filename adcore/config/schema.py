@@ -241,6 +241,12 @@ class Schedule(Section):
     notify: Annotated[tuple[Block, ...], BeforeValidator(_as_list)] = ()
     ping: Block | None = None
 
+    @property
+    def hour_and_minute(self) -> tuple[int, int]:
+        """The time of day at which a night starts."""
+        hour, minute = map(int, self.at.split(":"))
+        return hour, minute
+
 
 class Config(Section):
     """All the validated settings of one model."""

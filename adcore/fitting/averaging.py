@@ -43,7 +43,7 @@ def pair_averages(
         mean = np.zeros(len(hashes))
         for index in np.argsort(-mix.values)[:_MAX_MIX_LEVELS]:
             crossed = conjoin({served: Levels(hashes), unknown: Levels(np.full_like(hashes, mix.levels[index]))}, pair)
-            mean += mix.values[index] * weights.table[weights.slots_of(crossed).values]
+            mean += mix.values[index] * weights.of_levels(crossed)
         slots, first = np.unique(weights.slots_of(Levels(hashes)).values, return_index=True)
         averages[served].append(LevelTable(slots, mean[first]))
     return {name: add_up(tables) for name, tables in averages.items()}

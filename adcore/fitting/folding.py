@@ -16,7 +16,7 @@ from scipy.special import expit, logit
 
 from adcore.compiled import Floats, Integers
 from adcore.features.factors import Factor
-from adcore.features.levels import Feature
+from adcore.features.levels import Feature, Levels
 from adcore.fitting.averaging import average_effect, pair_averages
 from adcore.fitting.level_tables import LevelTable, add_up, encoded_column
 from adcore.fitting.past import AGE_OF_STATE, SHARE_OF_STATE, UNSEEN, History, level_hashes, past_factors
@@ -201,7 +201,7 @@ def _state_effects(model: Model, column: str) -> Floats:
         past_factors(column), level_hashes(column), (AGE_OF_STATE, SHARE_OF_STATE), (1, 2), strict=True
     ):
         if (factor.name,) in model.features:
-            weights = model.weights.table[hashes % len(model.weights.table)]
+            weights = model.weights.of_levels(Levels(hashes))
             if len(learned := first + np.flatnonzero(weights[first:])):
                 weights[first:] = np.interp(np.arange(first, len(weights)), learned, weights[learned])
             effects += weights[of_state]

@@ -13,7 +13,7 @@ from adcore.compiled import Floats, Integers, in_place_kernel
 from adcore.features.factors import Factor, factor_levels
 from adcore.features.inputs import Inputs
 from adcore.features.levels import Feature, Levels, conjoin, gather
-from adcore.model.low_rank import LowRankTerm
+from adcore.model.low_rank import LowRankTerm, with_terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,10 @@ class Weights:
         """Return the slot of each hashed level."""
         return Levels(levels.values & np.uint32((1 << self.bits) - 1), levels.starts)
 
+    def of_levels(self, levels: Levels) -> Floats:
+        """Return the weight of each hashed level, which is 0 if it has none."""
+        return self.table[self.slots_of(levels).values]
+
     def add(self, levels: Levels, scores: Floats) -> None:
         """Add the weights of each row's hashed levels to the row's score, in place."""
         gather(*self.slots_of(levels), self.table, scores)
@@ -91,9 +95,7 @@ class Model:
         scores = np.full(rows, self.weights.intercept)
         for feature in self.features:
             self.weights.add(conjoin(factors, feature), scores)
-        for term in self.low_rank:
-            term.add(factors, scores)
-        return scores
+        return with_terms(scores, self.low_rank, factors)
 
 
 @in_place_kernel

@@ -31,8 +31,7 @@ def count_traffic(model: Model, factors: Mapping[str, Levels], traffic: Floats) 
         parts = traffic if levels.starts is None else levels.repeat_per_value(traffic / np.diff(levels.starts))
         is_missing, unknown = levels.values == hash_key(factor.name)[1], np.nan
         if not factor.is_derived and (factor.name,) in model.features:
-            has_no_weight = model.weights.table[model.weights.slots_of(levels).values] == 0
-            unknown = parts[has_no_weight & ~is_missing].sum()
+            unknown = parts[(model.weights.of_levels(levels) == 0) & ~is_missing].sum()
         counts.append((traffic.sum(), parts[is_missing].sum(), unknown))
     return np.array(counts).reshape(-1, 3)
 

@@ -125,11 +125,12 @@ class Selection:
             self.term_gains[name] = round(gain, 1)
             gone = (feature for feature in replaced if feature not in self.fit.l2)
             self.dropped |= dict.fromkeys(map(feature_name, gone), f"{name} does its work")
-            return True
-        for blocks in (self._design.blocks, self._reference):
-            set_fixed_terms(blocks, others)
-        self.fit, self.rounds = earlier, rounds
-        return False
+        else:
+            for blocks in (self._design.blocks, self._reference):
+                set_fixed_terms(blocks, others)
+            self.fit, self.rounds = earlier, rounds
+        self._before_trial = ()
+        return gain > needed
 
     def prune(self) -> None:
         """Drop the conjunctions that an overlapping one makes redundant, and then the features that gain nothing."""

@@ -29,8 +29,8 @@ _MIN_NEGATIVES = 500_000
 """The fewest negatives that are left. Higher slows selection; lower costs small logs accuracy, to save little time."""
 _MAX_SHARE = 0.7
 """The largest share of the negatives at which sampling is worth the pilot's time."""
-_PILOT_ROWS = 100_000
-"""The rows that the pilot is fitted on. More cost time; fewer tell likely rows from unlikely ones less well."""
+_PILOT_ROWS, _PILOT_DAYS = 80_000, 4
+"""The rows that the pilot is fitted on, from days across the window. More cost time; fewer make it rougher."""
 _PILOT_FACTORS = 8
 """The pilot's factors. Each is looked up on every row; fewer tell likely rows from unlikely ones less well."""
 _PILOT_L2 = 30.0
@@ -90,7 +90,8 @@ def negative_sampler(inputs: Inputs, factors: Sequence[Factor], shards: list[Sha
 
 def _fit_pilot(inputs: Inputs, factors: Sequence[Factor], shards: list[Shard]) -> Model:
     """Return a rough model of the strongest few factors, from a small sample of the rows."""
-    sample = [systematic_sample(shard, _PILOT_ROWS // len(shards) + 2) for shard in shards]
+    step = -(-len(shards) // _PILOT_DAYS)
+    sample = [systematic_sample(shard, _PILOT_ROWS // _PILOT_DAYS) for shard in shards[::-step]]
     factors = [factor for factor in factors if factor.input.kind != "list"]
     design = Design(rows_of(sample), factors, inputs.timezone, _PILOT_BITS)
     whole = fit(design, {(factor.name,): _PILOT_L2 for factor in factors}, tolerance=_PILOT_TOLERANCE)

@@ -56,7 +56,7 @@ def _overdue(config: Config, status: Status, night: Run | None) -> Iterator[Conc
     if not status.runs:
         return
     schedule, calendar, latest = config.schedule, Calendar(config.logs.timezone), status.runs[0]
-    hours, minutes = map(int, schedule.at.split(":"))
+    hours, minutes = schedule.hour_and_minute
     due = (status.at - timedelta(hours=hours, minutes=minutes) - schedule.wait - _TIME_TO_FINISH).date() - DAY
     read_until = latest.until or calendar.local(calendar.end(latest.date))
     if not night or night.date < due:
