@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from adcore.compiled import Floats, Integers
@@ -53,6 +52,8 @@ def average_effect(
     score: Callable[[Shard], Floats], effect: Callable[[Shard], Floats], sample: Sequence[Shard]
 ) -> float:
     """Return the constant that, added to the sample's scores, gives the same mean probability as each row's effect."""
+    from scipy.optimize import brentq  # slow to import, and few models need it
+
     scores, effects = (np.concatenate([*map(per_row, sample)]) for per_row in (score, effect))
     traffic = np.concatenate([piece.weights for piece in sample])
     if not np.isfinite(positives := traffic @ expit(scores + effects)):
