@@ -1,15 +1,11 @@
-"""An S3 client, and its faults as one-line errors."""
+"""An S3 client, and its faults as one-line errors. boto3 is slow to import, so that waits for its first use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import boto3
-from boto3.exceptions import RetriesExceededError
 from botocore import exceptions
-from botocore.config import Config
-from botocore.session import get_session
 
 from adcore.errors import AdcoreError, UnreachableError
 
@@ -17,12 +13,7 @@ if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import ObjectTypeDef
 
-_CONNECTION_ERRORS = (
-    exceptions.ConnectionError,
-    exceptions.HTTPClientError,
-    exceptions.IncompleteReadError,
-    RetriesExceededError,
-)
+_CONNECTION_ERRORS = exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError
 
 
 def new_client(attempts: int = 4) -> "S3Client":
@@ -30,6 +21,10 @@ def new_client(attempts: int = 4) -> "S3Client":
 
     Threads may share it, but forks may not.
     """
+    import boto3
+    from botocore.config import Config
+    from botocore.session import get_session
+
     settings = Config(
         retries={"mode": "standard", "total_max_attempts": attempts},
         connect_timeout=10,
@@ -46,6 +41,8 @@ def new_client(attempts: int = 4) -> "S3Client":
 @cache
 def _api_descriptions() -> Any:
     """Return one loader of botocore's API descriptions for all clients. Reading those is most of a client's cost."""
+    from botocore.session import get_session
+
     return get_session().get_component("data_loader")
 
 
@@ -68,13 +65,15 @@ def translate_errors(location: str, refusal: type[AdcoreError]) -> Iterator[None
     A lost connection or a server's fault becomes UnreachableError, which is worth retrying. Any other becomes
     `refusal`.
     """
+    from boto3.exceptions import RetriesExceededError
+
     try:
         yield
     except exceptions.ClientError as error:
         fault = error.response.get("Error", {})
         kind = UnreachableError if status_of(error) >= 500 and status_of(error) != 501 else refusal
         raise kind(f"{location}: {fault.get('Message')} ({fault.get('Code')})") from error
-    except _CONNECTION_ERRORS as error:
+    except (*_CONNECTION_ERRORS, RetriesExceededError) as error:
         raise UnreachableError(f"{location}: {error}") from error
     except exceptions.BotoCoreError as error:
         raise refusal(f"{location}: {' '.join(str(error).split())}") from error
