@@ -8,7 +8,6 @@ from typing import Any
 from urllib.parse import quote
 
 from prefect.artifacts import create_markdown_artifact
-from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from prefect.variables import Variable
 
 from adcore.config.schema import Config
@@ -17,6 +16,7 @@ from adcore.status import text
 from adcore.status.actions import Action, actions_after
 from adcore.status.reading import read_status
 from adcore.tables import Table
+from adcore.tasks.retries import request_retries
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 def reporting(what: str, retries: int = 3) -> Iterator[None]:
     """Run a body that only reports to Prefect: retry its requests briefly, and log any error in place of raising it."""
     try:
-        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: retries}):
+        with request_retries(retries):
             yield
     except Exception as error:
         logger.warning("%s can't be shown in Prefect: %s", what, str(error).partition("\n")[0] or type(error).__name__)

@@ -1,14 +1,20 @@
 """Reaching Prefect from the command line: the configured server, or else an embedded one."""
 
-import gc
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
+from typing import TYPE_CHECKING, TypeVar
 
 from adcore.errors import UnreachableError
 from adcore.hosting.process import client_settings, hosted_server, password_for
+from adcore.imports import import_in_background, importing
+
+if TYPE_CHECKING:
+    from prefect.client.orchestration import SyncPrefectClient
+
+Result = TypeVar("Result")
 
 logger = logging.getLogger(__name__)
 
@@ -18,8 +24,11 @@ _HEALTH_RETRIES = 5
 
 
 @contextmanager
-def connected_to_prefect() -> Iterator[None]:
-    """Connect to the configured Prefect server for the body, or start an embedded server if none is configured."""
+def connected_to_prefect(prepare: Callable[[], Result]) -> Iterator[Result]:
+    """Connect to the configured Prefect server for the body, or start an embedded server if none is configured.
+
+    `prepare` is called while that server starts, so what it raises doesn't wait for Prefect. Its result is yielded.
+    """
     # adcore prints its own lines. Prefect's, with their tracebacks, are kept for its UI.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with ExitStack() as stack:
@@ -29,36 +38,34 @@ def connected_to_prefect() -> Iterator[None]:
             if os.environ.get("PREFECT_API_URL")
             else stack.enter_context(hosted_server(_LOOPBACK, 0, "--embedded"))
         )
-        _import_flows()
+        with importing():
+            prepared = prepare()
+            import_module("adcore.flows.nightly")
+        from prefect.context import SyncClientContext
         from prefect.settings import get_current_settings, temporary_settings
 
         if address and not get_current_settings().api.url:
             logger.info("starting an embedded Prefect server; PREFECT_API_URL names a running one")
             stack.enter_context(temporary_settings(client_settings(address, password_for(_LOOPBACK))))  # type: ignore[arg-type]
             stack.callback(_flush_logs_and_events)
-        check_health()
-        yield
+            import_in_background("adcore.report.page")  # there is time for it now
+        # The flow shares this client, since each new one reads all the trusted certificates.
+        shared = SyncClientContext()
+        check_health(stack.enter_context(shared.client))
+        stack.enter_context(shared)
+        yield prepared
 
 
-def check_health() -> None:
-    """Raise UnreachableError unless the Prefect server answers.
+def check_health(client: "SyncPrefectClient") -> None:
+    """Raise UnreachableError unless a client's Prefect server answers.
 
     It waits for a server that is starting, since the client tries again after each timeout.
     """
-    from prefect.client.orchestration import get_client
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+    from adcore.tasks.retries import request_retries
 
-    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: _HEALTH_RETRIES}), get_client(sync_client=True) as client:
+    with request_retries(_HEALTH_RETRIES):
         if fault := client.api_healthcheck():
             raise UnreachableError(f"Prefect at {client.api_url} doesn't answer: {fault}")
-
-
-def _import_flows() -> None:
-    """Import the flows with garbage collection paused. Scanning the libraries' lasting objects would cost a second."""
-    gc.disable()
-    import_module("adcore.flows.nightly")
-    gc.freeze()
-    gc.enable()
 
 
 def _flush_logs_and_events() -> None:

@@ -1,5 +1,8 @@
 """The `adcore` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
+import atexit
+import gc
+
 import click
 
 from adcore.cli import init, insight, offline, scoring, setup, store, training
@@ -15,6 +18,7 @@ def main(context: click.Context) -> None:
 
     Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 held by a data check or the gate.
     """
+    atexit.register(gc.freeze)  # or Python would scan every object on its way out
     try:
         if context.invoked_subcommand != store.fetch.name:
             require_trainer(f"`adcore {context.invoked_subcommand}`")

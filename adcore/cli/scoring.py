@@ -9,6 +9,7 @@ import click
 
 from adcore.cli.shared import PATH, Result, command, config_argument, format_table, read_config, version_option
 from adcore.errors import InputError
+from adcore.imports import importing
 
 
 @command
@@ -20,7 +21,8 @@ from adcore.errors import InputError
 def score(config: Path, file: Path, out: Path, keep: tuple[str, ...], version: str | None) -> Result:
     """Write a `probability` column for FILE, in its order."""
     settings = read_config(config)
-    from adcore.file_scoring import score_file
+    with importing():
+        from adcore.file_scoring import score_file
 
     kept = [name.strip() for names in keep for name in names.split(",") if name.strip()]
     rows, version = score_file(settings, file, out, version, kept)
@@ -37,7 +39,8 @@ def explain(config: Path, request: str, version: str | None) -> Result:
     REQUEST is a JSON object, a file that holds one, or - for standard input.
     """
     settings = read_config(config)
-    from adcore import Scorer
+    with importing():
+        from adcore import Scorer
 
     text: str | bytes = request
     if not request.lstrip().startswith("{"):

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from prefect import serve
+from prefect import get_client, serve
 from prefect.settings import get_current_settings, temporary_settings
 
 from adcore.cli.connection import check_health
@@ -35,7 +35,8 @@ def serve_models(configs: Mapping[Path, Config], host: str, port: int | None) ->
             address: str | None = _host_prefect(stack, host, port or _PORT, models)
         else:
             address = _host_only_pages(stack, host, port or _PORT + 1, models)
-        check_health()
+        with get_client(sync_client=True) as client:
+            check_health(client)
         deployments = [deployment for path, config in configs.items() for deployment in deployments_of(path, config)]
         print(f"The Prefect UI is at {get_current_settings().ui_url}", flush=True)
         for config in configs.values():

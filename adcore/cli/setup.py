@@ -8,6 +8,7 @@ import click
 
 from adcore.cli.shared import HELD, PATH, Result, command, config_argument, date_option, date_or_yesterday, read_config
 from adcore.cli.training import run_night
+from adcore.imports import importing
 
 
 @command
@@ -39,7 +40,8 @@ def demo(folder: Path) -> Result:
 def check(config: Path, date: datetime.date | None) -> Result:
     """Try a config, its logs and its store, without training."""
     settings = read_config(config)
-    from adcore.night.dry_run import check_night
+    with importing():
+        from adcore.night.dry_run import check_night
 
     day = date_or_yesterday(settings, date)
     reasons, notes = check_night(settings, day)

@@ -15,6 +15,7 @@ import click
 
 from adcore.distributions import is_scorer_only
 from adcore.errors import AdcoreError
+from adcore.imports import importing
 
 if TYPE_CHECKING:
     from adcore.config.schema import Config
@@ -114,7 +115,8 @@ def _show_progress() -> AbstractContextManager[None]:
 
 def read_config(path: Path) -> "Config":
     """Load a config file. The loader is imported only here, so that help stays quick."""
-    from adcore.config.loading import load_config
+    with importing():
+        from adcore.config.loading import load_config
 
     return load_config(path)
 

@@ -15,6 +15,7 @@ from adcore.cli.shared import (
     version_option,
 )
 from adcore.errors import ConfigError
+from adcore.imports import importing
 from adcore.tables import format_number
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def _open_store(path: Path) -> "Store":
 def status(config: Path, prometheus: Path | None) -> Result:
     """Show what is live, how it is doing, and whether anything needs doing."""
     settings = read_config(config)
-    from adcore.status import metrics, reading, text
+    with importing():
+        from adcore.status import metrics, reading, text
 
     current = reading.read_status(settings)
     if prometheus:
@@ -56,8 +58,9 @@ def status(config: Path, prometheus: Path | None) -> Result:
 @click.option("--max-age", metavar="DURATION", help="Exit with 1 if the live model's newest rows are older, e.g. 36h.")
 def versions(config: Path, max_age: str | None) -> Result:
     """List the versions, oldest first."""
-    from adcore.config.schema import duration
-    from adcore.store.listing import list_versions
+    with importing():
+        from adcore.config.schema import duration
+        from adcore.store.listing import list_versions
 
     try:
         limit = duration(max_age) if max_age else None
@@ -93,8 +96,9 @@ def fetch(
     """Copy the live version, verified, to DIR/current."""
     if follow and version:
         raise ConfigError("--follow takes the live version, so it can't go with --version")
-    from adcore.serving import mirror
-    from adcore.store.store import Store
+    with importing():
+        from adcore.serving import mirror
+        from adcore.store.store import Store
 
     store, name = (
         (Store.open(config, name), name) if name else (_open_store(Path(config)), read_config(Path(config)).name)

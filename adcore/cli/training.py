@@ -1,10 +1,10 @@
 """The commands that train through Prefect: `run`, `update`, `backfill` and `serve`."""
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
@@ -24,8 +24,10 @@ from adcore.cli.shared import (
 from adcore.errors import ConfigError
 
 if TYPE_CHECKING:
+    from adcore.config.schema import Config
     from adcore.night.outcome import Outcome
 
+Checked = TypeVar("Checked")
 
 _no_publish_option = click.option("--no-publish", is_flag=True, help="Only report: leave the store as it is.")
 _accept_option = click.option(
@@ -57,10 +59,13 @@ def update(
         return _outcome_result(run_night(config, date, not no_publish, accept, update=True))
     if date:
         raise ConfigError("--until names its own day, so it can't go with --date")
-    from adcore.night.schedule import log_time_for
 
-    log_time_for(read_config(config), until)
-    with _prefect_session(config):
+    def check(settings: "Config") -> None:
+        from adcore.night.schedule import log_time_for
+
+        log_time_for(settings, until)
+
+    with _prefect_session(config, check):
         from adcore.flows import nightly
         from adcore.flows.states import run_for_result
 
@@ -81,10 +86,14 @@ def backfill(config: Path, start: datetime.date, end: datetime.date) -> Result:
 
     If the live model learned from those days and they have changed, it is then rebuilt and replaced.
     """
-    from adcore.night.schedule import backfill_days
 
-    backfill_days(settings := read_config(config), start, end)
-    with _prefect_session(config):
+    def check(settings: "Config") -> "Config":
+        from adcore.night.schedule import backfill_days
+
+        backfill_days(settings, start, end)
+        return settings
+
+    with _prefect_session(config, check) as settings:
         from adcore.flows import backfill as flows
         from adcore.flows.states import run_for_result
 
@@ -113,10 +122,14 @@ def run_night(
     path: Path, date: datetime.date | None, publish: bool = True, accept: bool = False, update: bool = False
 ) -> "Outcome":
     """Run the night or update flow for a config file and a date, by default yesterday, and return its outcome."""
-    from adcore.night.schedule import refuse_unfinished
 
-    refuse_unfinished(config := read_config(path), day := date_or_yesterday(config, date))
-    with _prefect_session(path):
+    def check(config: "Config") -> datetime.date:
+        from adcore.night.schedule import refuse_unfinished
+
+        refuse_unfinished(config, day := date_or_yesterday(config, date))
+        return day
+
+    with _prefect_session(path, check) as day:
         from adcore.flows import nightly
         from adcore.flows.states import run_for_result
 
@@ -126,15 +139,19 @@ def run_night(
 
 
 @contextmanager
-def _prefect_session(path: Path) -> Iterator[None]:
-    """Load a config and try its store, then connect to Prefect for the body.
+def _prefect_session(path: Path, check: Callable[["Config"], Checked]) -> Iterator[Checked]:
+    """Load a config, call `check` on it and try its store, then connect to Prefect and yield what `check` returned.
 
-    In that order, a wrong config or bucket is reported without waiting for Prefect to start.
+    In that order, a wrong config, date or bucket is reported without waiting for Prefect to start.
     """
-    config = read_config(path)
     from adcore.cli.connection import connected_to_prefect
-    from adcore.store.store import Store
 
-    Store.of(config).pointer()
-    with connected_to_prefect():
-        yield
+    def prepare() -> Checked:
+        checked = check(config := read_config(path))
+        from adcore.store.store import Store
+
+        Store.of(config).pointer()
+        return checked
+
+    with connected_to_prefect(prepare) as checked:
+        yield checked

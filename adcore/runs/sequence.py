@@ -6,6 +6,7 @@ from collections.abc import Callable
 from adcore.checks.gate import check_weights
 from adcore.config.schema import Config
 from adcore.errors import LogError, StoreError
+from adcore.imports import import_in_background
 from adcore.logs.cache import cache_lock
 from adcore.night import checked_days, publishing, training, updating
 from adcore.night.anchoring import columns_to_keep, terms_to_keep
@@ -17,7 +18,6 @@ from adcore.night.records import record_announced
 from adcore.night.schedule import time_to_catch_up
 from adcore.night.split import split_by_time
 from adcore.night.validation import validate
-from adcore.report.page import write_report
 from adcore.runs.steps import StepRunner
 from adcore.store.pointer import adopt
 from adcore.store.records import LogTime
@@ -41,9 +41,10 @@ def run_steps(
     """
     with cache_lock(config), runner() as step:
         plan = step("plan", plan_run, config, until, publish, accept, update, scheduled, base)
+        import_in_background("adcore.report.page")  # with matplotlib, while DuckDB reads
         data = checked_data(step, plan)
         outcome = _catch_up(step, plan, train_and_publish(step, plan, data), notify)
-        outcome = step("report", write_report, plan, data, outcome.model_copy(update={"seconds": step.seconds}))
+        outcome = step("report", _write_report, plan, data, outcome.model_copy(update={"seconds": step.seconds}))
         if notify:
             notify(outcome)
         record_announced(plan.store, plan.time)
@@ -93,6 +94,13 @@ def train_and_publish(step: StepRunner, plan: RunPlan, data: CheckedDays) -> Out
 
     validation = step("gate", validate, plan, data, rows, candidate, refit)
     return step("publish", publishing.publish, plan, data, refit, validation)
+
+
+def _write_report(plan: RunPlan, data: CheckedDays, outcome: Outcome) -> Outcome:
+    """Write the run's report, once its module is imported, and return the outcome with it."""
+    from adcore.report.page import write_report
+
+    return write_report(plan, data, outcome)
 
 
 def _catch_up(step: StepRunner, plan: RunPlan, night: Outcome, notify: Callable[[Outcome], None] | None) -> Outcome:
