@@ -22,13 +22,21 @@ from adcore.hosting.process import is_loopback, listening_socket, password_for, 
 class _Server(uvicorn.Server):
     """A uvicorn server that starts under a file lock."""
 
+    def __init__(self, app: ASGIApp, has_database: bool) -> None:
+        super().__init__(uvicorn.Config(app, log_level="error", lifespan="on"))
+        self.has_database = has_database
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """Start while no other adcore server is starting, then switch garbage collection back on."""
         from prefect.settings import get_current_settings
 
+        from adcore.hosting.startup import record_migration
+
         # Two servers that start together would both try to create the database.
-        with FileLock(get_current_settings().home / "adcore.lock"):
+        with FileLock((settings := get_current_settings()).home / "adcore.lock"):
             await super().startup(sockets)
+            if self.started and self.has_database and settings.server.database.migrate_on_start:
+                record_migration()
         gc.freeze()
         gc.enable()
 
@@ -53,7 +61,10 @@ def main(
     if descriptor:
         Thread(target=_stop_with_parent, daemon=True).start()
     gc.disable()  # until it has started
+    os.environ.setdefault("PY_KEY_VALUE_DISABLE_BEARTYPE", "true")  # a library's checks of its own types
     from prefect.settings import PREFECT_UI_STATIC_DIRECTORY, get_current_settings, temporary_settings
+
+    from adcore.hosting.startup import cache_settings_as_variables, is_migrated, put_used_routes_first
 
     settings = get_current_settings()
     if embedded and settings.api.url:
@@ -66,16 +77,23 @@ def main(
     # By default the UI is unpacked into Prefect's own package, which this user may not own.
     ui_folder = Path(PREFECT_UI_STATIC_DIRECTORY.value() or settings.home / "ui")
     ui_folder.mkdir(parents=True, exist_ok=True)
-    with temporary_settings({PREFECT_UI_STATIC_DIRECTORY: str(ui_folder)}):
+    changes = {"PREFECT_UI_STATIC_DIRECTORY": str(ui_folder)}
+    if is_migrated():
+        changes["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    with temporary_settings(changes):  # type: ignore[arg-type]
+        cache_settings_as_variables()
         if pages_only:
             app = _pages(models, str(settings.api.url), str(settings.ui_url), password)
         else:
             from prefect.server.api.server import create_app
 
+            if embedded:
+                put_used_routes_first()
+            gc.freeze()  # or it would scan all that is imported
             app = retrying_when_busy(create_app(ephemeral=embedded, final=True))
             app = with_pages(app, _pages(models, f"{url_of(host, port)}/api", "/v2", password)) if models else app
         app = same_origin_only(app, is_loopback(host))
-        _Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
+        _Server(app, has_database=not pages_only).run([listener])
 
 
 def _pages(models: Sequence[tuple[str, Path]], prefect_api: str, prefect_ui: str, password: str) -> ASGIApp:
