@@ -9,7 +9,7 @@ import os
 import pickle
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -50,22 +50,45 @@ class KernelCache(NullCache):  # type: ignore[misc]
         """Save a compiled kernel, for all users to read, in the first trusted folder that can be written."""
         if compiled.library.has_dynamic_globals:  # it holds addresses in this process
             return
-        for folder in _folders():
+        for folder in _trusted_folders():
             with suppress(OSError):
-                _make_folder(folder)
-                if _is_trusted(folder):
-                    with atomic_write(folder / self._file_name(signature, compiled.codegen)) as temporary:
-                        temporary.touch(0o600)
-                        temporary.write_bytes(dumps(compiled._reduce()))
-                        temporary.chmod(0o644)
-                    _remove_other_versions(folder)
-                    return
+                with atomic_write(folder / self._file_name(signature, compiled.codegen)) as temporary:
+                    temporary.touch(0o600)
+                    temporary.write_bytes(dumps(compiled._reduce()))
+                    temporary.chmod(0o644)
+                _remove_other_versions(folder)
+                return
         _warn_not_saved()
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         """Return the name of the file for a signature on this processor."""
         target = digest(str(signature), codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag)
         return f"{self._stem}-{target}.nbc"
+
+
+def claim_precompiling() -> Path | None:
+    """Create and return the file that says a process has set out to compile this version's kernels.
+
+    Return None if one already has, or if there is nowhere to keep them.
+    """
+    name = f"{source_digest()}-precompiled-{digest(numba.__version__, sys.implementation.cache_tag)}.nbc"
+    for folder in _trusted_folders():
+        with suppress(OSError):
+            try:
+                (claim := folder / name).touch(0o644, exist_ok=False)
+            except FileExistsError:
+                return None
+            return claim
+    return None
+
+
+def _trusted_folders() -> Iterator[Path]:
+    """Yield the trusted folders for kernels in order, creating each when it is reached."""
+    for folder in _folders():
+        with suppress(OSError):
+            _make_folder(folder)
+            if _is_trusted(folder):
+                yield folder
 
 
 @cache

@@ -13,10 +13,16 @@ def set_resource_limits(max_bytes: float | None, folder: Path, max_threads: int 
 
     `folder` takes what doesn't fit in memory.
     """
+    available, cores = available_resources()
+    memory.set_budget(max_bytes or available, folder)
+    limit_threads(min(max_threads or cores, cores))
+
+
+def available_resources() -> tuple[int, int]:
+    """Return the bytes of memory and the number of cores that a process may use by default."""
     # DuckDB's defaults are four fifths of the memory and all of the cores, within a container's limits.
     with duckdb.connect() as database:
         [(available, cores)] = database.execute(
             "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
         ).fetchall()
-    memory.set_budget(max_bytes or available, folder)
-    limit_threads(min(max_threads or cores, cores))
+    return available, cores

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -148,10 +148,12 @@ def _prefect_session(path: Path, check: Callable[["Config"], Checked]) -> Iterat
 
     def prepare() -> Checked:
         checked = check(config := read_config(path))
+        from adcore.runs.precompiling import precompiling
         from adcore.store.store import Store
 
         Store.of(config).pointer()
+        stack.enter_context(precompiling(config))  # now, since importing Prefect leaves a core idle
         return checked
 
-    with connected_to_prefect(prepare) as checked:
+    with ExitStack() as stack, connected_to_prefect(prepare) as checked:
         yield checked

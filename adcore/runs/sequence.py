@@ -18,6 +18,7 @@ from adcore.night.records import record_announced
 from adcore.night.schedule import time_to_catch_up
 from adcore.night.split import split_by_time
 from adcore.night.validation import validate
+from adcore.runs.precompiling import precompiling
 from adcore.runs.steps import StepRunner
 from adcore.store.pointer import adopt
 from adcore.store.records import LogTime
@@ -39,7 +40,7 @@ def run_steps(
 
     `notify` is called with its outcome, and the options are those of `plan_run`.
     """
-    with cache_lock(config), runner() as step:
+    with precompiling(config), cache_lock(config), runner() as step:
         plan = step("plan", plan_run, config, until, publish, accept, update, scheduled, base)
         import_in_background("adcore.report.page")  # with matplotlib, while DuckDB reads
         data = checked_data(step, plan)
