@@ -1,5 +1,6 @@
 """Setting this process's limits on memory and threads to suit its machine or container."""
 
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -18,6 +19,7 @@ def set_resource_limits(max_bytes: float | None, folder: Path, max_threads: int 
     limit_threads(min(max_threads or cores, cores))
 
 
+@cache
 def available_resources() -> tuple[int, int]:
     """Return the bytes of memory and the number of cores that a process may use by default."""
     # DuckDB's defaults are four fifths of the memory and all of the cores, within a container's limits.
