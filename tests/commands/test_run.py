@@ -16,6 +16,7 @@ from prefect.settings import temporary_settings
 from adcore.errors import LogError, UnreachableError
 from adcore.flows.nightly import night
 from adcore.flows.states import run_for_result
+from adcore.hosting.startup import is_migrated
 from tests.support.project import WORLD, adcore, frame
 from tests.support.servers import free_port, prefect_api
 
@@ -109,6 +110,12 @@ def test_without_a_server_an_embedded_one_records_the_whole_night(project, tmp_p
         assert database.execute("SELECT state_name, count(*) FROM task_run GROUP BY 1").fetchall() == [
             ("Completed", 10)
         ]
+        # The next start needn't migrate the database, unless something else has changed it.
+        url = f"sqlite+aiosqlite:///{home}/prefect.db"
+        with temporary_settings({"PREFECT_HOME": home, "PREFECT_SERVER_DATABASE_CONNECTION_URL": url}):
+            assert is_migrated()
+            database.executescript("UPDATE alembic_version SET version_num = 'another'")
+            assert not is_migrated()
 
 
 def test_a_hosted_server_stops_when_its_parent_is_killed():
