@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from uuid import uuid4
@@ -11,6 +12,7 @@ os.environ |= {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "DO_NOT_TRACK": "1",
     "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin, and take the cores from other tests
+    "NUMPY_MADVISE_HUGEPAGE": "0",  # the tests' tables of weights are nearly empty, and a huge page is zeroed whole
     "AWS_ACCESS_KEY_ID": "test-user",
     "AWS_SECRET_ACCESS_KEY": "test-password",
     "AWS_DEFAULT_REGION": "us-east-1",
@@ -39,6 +41,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"s3_server", "prefect_server"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection scans all the libraries
 
 
 @pytest.fixture

@@ -70,6 +70,19 @@ BROKEN_FOR_SOME_HOURS = {
 }
 
 
+@pytest.fixture(scope="module")
+def earlier_days(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("earlier")).write_days(NEWEST)
+    project.extract(NEWEST - 1)
+    return project
+
+
+@pytest.fixture
+def begun(earlier_days, tmp_path):
+    """A project with healthy days before `NEWEST` in its logs and its cache, and an empty store."""
+    return earlier_days.copy(tmp_path)
+
+
 def days_of(data):
     return [(day.date - WORLD.date(0)).days for day in data.sound.days]
 
@@ -79,9 +92,9 @@ def subjects(incidents):
 
 
 @pytest.mark.parametrize("case", BROKEN)
-def test_a_broken_day_holds_its_night_and_stays_out_of_the_next(project, case):
+def test_a_broken_day_holds_its_night_and_stays_out_of_the_next(begun, case):
     damage, evidence = BROKEN[case]
-    project.write_days(NEWEST + 2).write(NEWEST, damage(frame(NEWEST)))
+    project = begun.write_days([NEWEST + 1]).write(NEWEST, damage(frame(NEWEST)))
     held = project.night(NEWEST)
     assert (held.status, held.version) == ("held", None)
     assert evidence in " ".join(held.reasons)
@@ -96,9 +109,9 @@ def test_a_broken_day_holds_its_night_and_stays_out_of_the_next(project, case):
 
 
 @pytest.mark.parametrize("case", BROKEN_FOR_SOME_HOURS)
-def test_a_fault_of_a_few_hours_costs_only_their_rows(project, case):
+def test_a_fault_of_a_few_hours_costs_only_their_rows(begun, case):
     damage, first, end = BROKEN_FOR_SOME_HOURS[case]
-    project.write_days(NEWEST).write(NEWEST, rows := damage(frame(NEWEST)))
+    project = begun.write(NEWEST, rows := damage(frame(NEWEST)))
     outcome = project.night(NEWEST)
     [incident] = outcome.incidents
     assert (outcome.status, outcome.new_incidents, incident.is_open) == ("published", [incident.id], False)
@@ -112,14 +125,12 @@ def test_a_fault_of_a_few_hours_costs_only_their_rows(project, case):
 @pytest.mark.parametrize(
     "case", ["two columns are swapped", "a column is overwritten on half of the clicks", "labels halve"]
 )
-def test_a_fault_that_starts_late_in_a_day_is_one_incident_for_as_long_as_it_lasts(project, case):
+def test_a_fault_that_starts_late_in_a_day_is_one_incident_for_as_long_as_it_lasts(begun, case):
     def from_late_evening(rows):
         late = rows.ts >= pd.Timestamp(WORLD.date(NEWEST)) + pd.Timedelta("23h")
         return pd.concat([rows[~late], BROKEN[case][0](rows[late].reset_index(drop=True))])
 
-    project.write_days(NEWEST).write_days(range(NEWEST, NEWEST + 8), change=from_late_evening).configure(
-        train={"days": 3}
-    )
+    project = begun.write_days(range(NEWEST, NEWEST + 8), change=from_late_evening).configure(train={"days": 3})
     project.night(NEWEST - 1), project.night(NEWEST)
     outcomes = [project.night(day) for day in range(NEWEST + 1, NEWEST + 8)]
     assert {outcome.status for outcome in outcomes} == {"held"}

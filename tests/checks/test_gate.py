@@ -1,7 +1,6 @@
 """Faulty models are held, with an incumbent and over a thousand positives in the holdout."""
 
 import re
-import shutil
 from dataclasses import replace
 from functools import partial
 
@@ -30,8 +29,7 @@ def with_incumbent(tmp_path_factory):
 
 @pytest.fixture
 def project(with_incumbent, tmp_path):
-    shutil.copytree(with_incumbent.folder, tmp_path, dirs_exist_ok=True)
-    return Project(tmp_path).configure(**with_incumbent.settings)
+    return with_incumbent.copy(tmp_path)
 
 
 def held_reasons(project, **options):

@@ -50,8 +50,7 @@ def healthy(tmp_path_factory):
 
 @pytest.fixture
 def project(healthy, tmp_path):
-    shutil.copytree(healthy.folder, tmp_path, dirs_exist_ok=True)
-    return Project(tmp_path).configure(**healthy.settings)
+    return healthy.copy(tmp_path)
 
 
 def live_ratio(project, segment=None, change=lambda rows: rows, day=START):

@@ -26,8 +26,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def project(trained, tmp_path):
-    shutil.copytree(trained[0].folder, tmp_path, dirs_exist_ok=True)
-    return Project(tmp_path).configure(**trained[0].settings)
+    return trained[0].copy(tmp_path)
 
 
 def totals(project, rows):

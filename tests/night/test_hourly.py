@@ -31,18 +31,13 @@ TODAY = 5
 def trained(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("trained")).write_days(TODAY)
     assert project.night(TODAY - 1).status == "published"
-    return project.folder
+    return project
 
 
 @pytest.fixture
 def project(trained, tmp_path):
     """A project with the night before `TODAY` live, and no logs of that day yet."""
-    shutil.copytree(trained / "models", tmp_path / "models")
-    shutil.copytree(trained / ".adcore", tmp_path / ".adcore")
-    shutil.copytree(
-        trained / "logs", tmp_path / "logs", copy_function=lambda old, new: type(tmp_path)(new).symlink_to(old)
-    )
-    return Project(tmp_path)
+    return trained.copy(tmp_path)
 
 
 @pytest.fixture

@@ -19,18 +19,19 @@ pytestmark = pytest.mark.slow
 def trained(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("trained")).write_days(8)
     assert project.night(4).status == "published"
-    return project.folder
+    return project
 
 
 @pytest.fixture
 def project(trained, tmp_path):
-    project = Project(tmp_path).configure(logs={"path": f"{trained}/logs/date={{date}}/*"})
-    shutil.copytree(trained / "models", tmp_path / "models")
-    return project
+    return trained.copy(tmp_path)
 
 
 def own_logs(project):
-    return project.configure(logs={"path": "logs/date={date}/*"})
+    """The project with its store alone."""
+    for folder in ("logs", ".adcore"):
+        shutil.rmtree(project.folder / folder)
+    return project
 
 
 def rows_learned(project, version):

@@ -36,8 +36,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def project(trained, tmp_path):
-    shutil.copytree(trained[0].folder, tmp_path, dirs_exist_ok=True)
-    project = Project(tmp_path)
+    project = trained[0].copy(tmp_path)
     project.versions = trained[1]
     return project
 

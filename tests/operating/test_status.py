@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,9 +27,8 @@ def trained(tmp_path_factory):
 
 @pytest.fixture
 def project(trained, tmp_path, monkeypatch):
-    shutil.copytree(trained.folder, tmp_path, dirs_exist_ok=True)
     set_clock(monkeypatch, "2026-03-06T09:00")
-    return Project(tmp_path)
+    return trained.copy(tmp_path)
 
 
 def set_clock(monkeypatch, time):

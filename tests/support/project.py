@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -70,6 +72,16 @@ class Project:
         self.path.write_text(tomli_w.dumps(self.settings), "utf-8")
         return self
 
+    def copy(self, folder):
+        """The same project in another folder. Its logs are links to these, so the cached days are still good."""
+
+        def link_or_copy(old, new):
+            is_log = Path(old).is_relative_to(self.folder / "logs")
+            return Path(new).symlink_to(old) if is_log else shutil.copy2(old, new)
+
+        shutil.copytree(self.folder, folder, copy_function=link_or_copy, dirs_exist_ok=True)
+        return Project(folder).configure(**self.settings)
+
     @property
     def config(self):
         return load_config(self.path)
@@ -88,7 +100,9 @@ class Project:
 
     def write(self, day, rows, name="part-0.parquet", log="logs"):
         table = rows if isinstance(rows, pa.Table) else pa.Table.from_pandas(rows, preserve_index=False)
-        pq.write_table(table, self.file(day, name, log))
+        if (path := self.file(day, name, log)).is_symlink():
+            path.unlink()  # other projects share its target
+        pq.write_table(table, path)
         return self
 
     def write_days(self, days, world=WORLD, change=None):
