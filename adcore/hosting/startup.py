@@ -24,7 +24,7 @@ def cache_settings_as_variables() -> None:
     def to_environment_variables(self: Settings, *arguments: Any, **options: Any) -> dict[str, str]:
         return dict(cached(*arguments, **options)) if self is settings else as_variables(self, *arguments, **options)
 
-    Settings.to_environment_variables = to_environment_variables  # type: ignore[method-assign]
+    Settings.to_environment_variables = to_environment_variables  # type: ignore[method-assign,assignment]
 
 
 def put_used_routes_first() -> None:
@@ -33,7 +33,7 @@ def put_used_routes_first() -> None:
 
     # The paths of two routers never match one request, so the order changes no answer.
     routers = sorted(getattr(server, "API_ROUTERS", ()), key=lambda router: router.prefix not in _USED_BY_A_RUN)
-    server.API_ROUTERS = tuple(routers)  # type: ignore[assignment]
+    server.API_ROUTERS = tuple(routers)
 
 
 def is_migrated() -> bool:

@@ -77,8 +77,7 @@ def served(tmp_path_factory, on_s3):
         prefect_api(f"{address}/api") as api,
     ):
         api.auth = USER, PASSWORD
-        last = f"{address}/api/deployments/name/adcore-resume/fresh-resume"
-        eventually(lambda: httpx.get(last, auth=api.auth, trust_env=False).is_success)
+        eventually(lambda: api.get("/deployments/name/adcore-resume/fresh-resume").is_success, SLOW)
         inbox.received, hooks = [], f"http://127.0.0.1:{inbox.server_port}"
         Thread(target=inbox.serve_forever, daemon=True).start()
         alerts = {"name": "alerts", "url": f"{hooks}/alert", "json_data": {"text": "{{subject}}: {{body}}"}}

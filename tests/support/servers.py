@@ -68,9 +68,12 @@ def eventually(check, seconds=60):
 
 @contextmanager
 def running(command, environment, health_url):
-    with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL) as process:
+    with (
+        httpx.Client(trust_env=False) as client,  # one for each poll would read all the certificates again
+        subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL) as process,
+    ):
         try:
-            eventually(lambda: httpx.get(health_url, trust_env=False).is_success, 180)
+            eventually(lambda: client.get(health_url).is_success, 180)
             yield process
         finally:
             process.terminate()
