@@ -103,7 +103,7 @@ class Shard:
 
     @property
     def has_counts(self) -> bool:
-        return self.batch.schema.get_field_index(COUNT) >= 0
+        return bool(self.batch.schema.get_field_index(COUNT) >= 0)
 
     @property
     def counts(self) -> Integers:
