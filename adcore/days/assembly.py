@@ -47,7 +47,6 @@ def extract_day(cursor: Connection, plan: DayPlan, negative_rate: float | None, 
     stored, target = stored_days(folder), folder / day_key(plan.day)
     with translate_errors(location), atomic_write(target) as temporary:
         temporary.mkdir()
-        cursor.execute("SET preserve_insertion_order = false")
         builder = _PartBuilder(cursor, plan, LabelledRows(cursor, plan), folder.name, cache)
         parts = builder.parts([day for day in stored.values() if day], negative_rate, temporary)
         day = _with_counts(builder.rows.day, [stored_part.part for stored_part in parts], plan, location)

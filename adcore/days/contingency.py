@@ -12,8 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from adcore.compiled import Floats, Integers, kernel
-from adcore.days.vocabulary import Vocabulary
-from adcore.errors import InputError
 from adcore.features.hashing import hash_key
 from adcore.features.inputs import Input, Inputs, hash_column, input_errors, text_column
 from adcore.logs.database import Connection, column_types, load_query
@@ -106,47 +104,100 @@ def level_key(column: Input, inputs: Inputs) -> Integers:
     return hash_key(column.name, inputs.missing if column.kind != "number" else ())
 
 
-class PartTables(NamedTuple):
-    """The contingency tables of one part by input name, with what else counting them found."""
+class LevelCounter:
+    """Adds up a categorical input's counts by value, batch by batch, unless it has over `MAX_LEVELS` values.
 
-    tables: dict[str, ContingencyTable]
-    vocabularies: dict[str, Vocabulary]
-    """By alias, the vocabulary of each categorical input whose table has every value."""
-    fault: InputError | None
-    """The error for the first value that can't be encoded. Its column has no table."""
-
-
-def count_tables(cursor: Connection, schema: LogSchema) -> PartTables:
-    """Count each input's contingency table from the view `part_rows`, with every level's text.
-
-    A number's level is its value rounded to two significant digits.
+    Counts have the columns of contingency.sql.
     """
-    types, tables, vocabularies, fault = column_types(cursor, "part_rows"), {}, {}, None
+
+    def __init__(self) -> None:
+        self._batches: list[pa.RecordBatch] | None = []
+
+    def add(self, counts: pa.RecordBatch) -> None:
+        """Add a batch's counts."""
+        if self._batches is not None:
+            self._batches.append(counts)
+            if sum(map(len, self._batches)) > 2 * MAX_LEVELS:
+                self._merge()
+
+    def total(self) -> pa.RecordBatch | None:
+        """Return the counts as contingency.sql would, or None if there were none or too many."""
+        self._merge()
+        return self._batches[0].sort_by([("rows", "descending"), ("level", "ascending")]) if self._batches else None
+
+    def _merge(self) -> None:
+        """Replace the batches by their sum."""
+        if self._batches and len(self._batches) > 1:
+            counts = pa.concat_batches(self._batches)
+            levels = counts["level"].dictionary_encode("encode")
+            indices = levels.indices.to_numpy()
+            sums = [np.bincount(indices, column.to_numpy()) for column in counts.columns[1:]]
+            self._batches = [pa.record_batch([levels.dictionary, *sums], counts.schema)]
+        if self._batches and len(self._batches[0]) > MAX_LEVELS:
+            self._batches = None
+
+
+def count_values(
+    column: pa.DictionaryArray, labels: np.ndarray, counts: Floats, traffic: Floats | None
+) -> tuple[pa.RecordBatch, Integers, Integers]:
+    """Return the counts of the values that a column uses, their indices in its dictionary, and each row's index.
+
+    A null has the index after the dictionary's last. `traffic` is what each row stands for, if rates differ by row.
+    """
+    size = len(column.dictionary)
+    indices = (column.indices.fill_null(size) if column.null_count else column.indices).to_numpy()
+    negatives, positives = _sum_by_label(indices, labels, counts, size + bool(column.null_count)).T
+    used = np.flatnonzero(rows := negatives + positives)
+    sums = {"rows": rows[used], "positives": positives[used]}
+    if traffic is not None:
+        sums["negatives"] = _sum_by_label(indices, labels, traffic, len(rows))[used, 0]
+    values = column.dictionary.take(pa.array(used, mask=used == size))
+    values.validate(full=True)  # Arrow doesn't check that a file's text is UTF-8
+    return pa.record_batch({"level": values} | sums), used, indices
+
+
+@kernel
+def _sum_by_label(indices: Integers, labels: np.ndarray, weights: Floats, size: int) -> Floats:
+    """Return the sum of the rows' weights for each index and label, in the shape (size, 2)."""
+    sums = np.zeros((size, 2))
+    for row in range(len(indices)):
+        index = np.uint32(indices[row])
+        if index >= size:
+            raise ValueError("the file is damaged: a value lies outside its column's dictionary")
+        sums[index, np.uint8(labels[row])] += weights[row]
+    return sums
+
+
+def count_tables(
+    cursor: Connection, schema: LogSchema, counters: Mapping[str, LevelCounter]
+) -> dict[str, ContingencyTable]:
+    """Return each input's contingency table by name, with every level's text. A bad value raises `InputError`.
+
+    DuckDB counts the part's rows for the inputs that `counters`, by alias, have no total for. A number's level is its
+    value rounded to two significant digits.
+    """
+    types, tables = column_types(cursor, "part_rows"), {}
     sums = {
         "rows": "sum(count)::BIGINT" if schema.count else "count(*)",
         "positives": "sum(label::INTEGER * count)" if schema.count else "sum(label::INTEGER)",
         "negatives": "sum((NOT label)::INTEGER * count / rate)" if isinstance(schema.rate, str) else "NULL",
     }
     for alias, column in schema.aliases.items():
-        sql = load_query(
-            "contingency", level=_level_sql(alias, column, types[alias]), max_levels=str(MAX_LEVELS), **sums
-        )
-        counts = cursor.sql(sql).to_arrow_table().combine_chunks()
+        if alias not in counters or (counts := counters[alias].total()) is None:
+            level, view = (
+                (alias, "all_columns") if alias in counters else (_level_sql(alias, column, types[alias]), "part_rows")
+            )
+            sql = load_query("contingency", level=level, view=view, max_levels=str(MAX_LEVELS), **sums)
+            counts = cursor.sql(sql).to_arrow_table()
+            counts = pa.record_batch([each.combine_chunks() for each in counts.columns], names=counts.column_names)
         rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
         traffic = counts["negatives"].to_numpy() if isinstance(schema.rate, str) else (rows - positives) / schema.rate
-        try:
-            with input_errors(column.name):
-                texts = text_column(counts["level"].combine_chunks()).cast(pa.large_string()).fill_null("")
-                levels = hash_column(texts, level_key(column, schema.inputs))
-        except InputError as error:
-            fault = fault or error
-            continue
+        with input_errors(column.name):
+            texts = text_column(counts["level"]).cast(pa.large_string()).fill_null("")
+            levels = hash_column(texts, level_key(column, schema.inputs))
         # Added, because several spellings may be one level.
         tables[column.name] = add_tables([ContingencyTable(levels, rows, positives, traffic, texts)])
-        tags = counts["tag"].to_numpy()
-        if column.kind == "category" and len(np.unique(tags)) == len(tags) < MAX_LEVELS:
-            vocabularies[alias] = Vocabulary(tags, levels)
-    return PartTables(tables, vocabularies, fault)
+    return tables
 
 
 def day_table(parts: Sequence[ContingencyTable]) -> ContingencyTable:

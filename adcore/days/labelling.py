@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from adcore.days.delays import BINS_PER_DOUBLING
 from adcore.days.plan import DayPlan
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH, Calendar
 from adcore.logs.database import Connection, load_query
+from adcore.logs.dictionaries import DictionaryReader
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
 
@@ -17,6 +19,17 @@ A part with fewer rows per column and file is copied to a table. Higher takes mo
 """
 _MIN_DISTINCT_ROWS = 10
 """The fewest distinct rows for a file to count as a copy. Higher misses copies; lower drops files alike by chance."""
+
+
+class PartRows(NamedTuple):
+    """What goes with the view `part_rows`."""
+
+    files: Sequence[LogFile]
+    """The log files, in the order of its `file` column."""
+    records: int | None
+    """For aggregated logs, the number of the log's rows in it."""
+    dictionaries: DictionaryReader
+    """The reader of the input columns that it lacks."""
 
 
 class LabelledRows:
@@ -57,10 +70,10 @@ class LabelledRows:
         """
         return [self._join_digests[(hour - self.day.start) // HOUR_LENGTH] for hour in _hours(start, stop)]
 
-    def define(self, start: int, stop: int) -> tuple[Sequence[LogFile], int | None]:
-        """Define the view `part_rows` as the deduplicated, labelled rows between two instants.
+    def define(self, start: int, stop: int) -> PartRows:
+        """Define the view `all_columns` as the deduplicated, labelled rows between two instants.
 
-        Return the files that its `file` column numbers and, for aggregated logs, the number of the log's rows in it.
+        The view `part_rows` has the same rows, without the columns that Arrow reads, and in the order that it needs.
         """
         cursor, plan, schema = self._cursor, self._plan, self._plan.logs.schema
         files = plan.logs.define(cursor, "part_files", self.files_between(start, stop) or self.files[:1])
@@ -77,16 +90,21 @@ class LabelledRows:
             positives = "SELECT key, delay FROM first_events"
             rows = f"SELECT * REPLACE (delay IS NOT NULL AS label) FROM ({rows}) LEFT JOIN ({positives}) USING (key)"
         records = cursor.execute(f"SELECT count(*) FROM ({rows})").fetchall()[0][0] if schema.count else None
+        rows = load_query("by_label", rows=rows) if schema.count else rows
+        cursor.execute(f"CREATE OR REPLACE TEMP VIEW all_columns AS {rows}")
+        dictionaries = plan.logs.dictionary_reader(files)
+        rows = f"SELECT * EXCLUDE ({', '.join(dictionaries.types)}) FROM all_columns" if dictionaries.types else rows
         # A join is done once. A plain scan is quicker done again for each column, unless planning it costs more.
         logged = sum(stats.hours.get(hour, 0) for stats in file_stats for hour in _hours(start, stop))
-        small = logged < _ROWS_PER_PLANNED_COLUMN * len(schema.aliases) * len(files)
-        rows = load_query("by_label", rows=rows) if schema.count else rows
+        is_small = logged < _ROWS_PER_PLANNED_COLUMN * len(schema.aliases) * len(files)
+        is_joined = self.day.duplicates or plan.events or schema.count
         cursor.execute("DROP TABLE IF EXISTS part_table")
-        if self.day.duplicates or plan.events or schema.count or small:
-            cursor.execute(f"CREATE TEMP TABLE part_table AS {rows}")
+        if is_joined or is_small:
+            order = " ORDER BY file, position" if is_joined and dictionaries.types else ""
+            cursor.execute(f"CREATE TEMP TABLE part_table AS {rows}{order}")
             rows = "FROM part_table"
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW part_rows AS {rows}")
-        return files, records
+        return PartRows(files, records, dictionaries)
 
     def _time_condition(self, start: int, stop: int) -> str:
         """Return the SQL condition that a row's time is between two instants and in none of the day's gaps."""

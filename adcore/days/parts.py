@@ -13,9 +13,9 @@ import pyarrow as pa
 from adcore.days.contingency import ContingencyTable, count_tables
 from adcore.days.day import HOURS, Part
 from adcore.days.labelling import LabelledRows
-from adcore.days.sharding import Encoder, Sampling, read_raw_sample, write_shard
+from adcore.days.sharding import Encoder, Sampling, write_shard
 from adcore.days.subsampling import negative_rates
-from adcore.errors import LogError
+from adcore.errors import InputError, LogError
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.database import Connection, load_query
 from adcore.logs.schema import LogSchema
@@ -78,17 +78,19 @@ def extract_part(
     shard: Path,
 ) -> ExtractedPart:
     """Count a span's hourly totals and contingency tables, and write its subsampled rows to the file `shard`."""
-    files, records = rows.define(*span)
+    files, records, dictionaries = rows.define(*span)
     hourly = _count_hours(cursor, rows.day.start)
     # Aggregated rows cost by their number and not their counts, so only their number makes subsampling worth its loss.
     chosen = negative_rates(hourly["positives"], hourly["negative_records"])
     hourly["rate"] = np.full(HOURS, negative_rate) if negative_rate else chosen
     sampled = int(hourly["negative_records"][hourly["rate"] < 1].sum())
     sampling = Sampling(rows.day.start, hourly["rate"], sampled if hourly["keyless"].any() else None)
-    counted = count_tables(cursor, schema)
-    stored_rows, identical = write_shard(cursor, Encoder(schema, files, counted.vocabularies), sampling, shard)
-    if counted.fault:  # in a negative that subsampling passed over, or the shard would have named its row
-        raise LogError(f"{files[0].location}{' and others' * (len(files) > 1)}: {counted.fault}")
+    encoder = Encoder(cursor, schema, files, dictionaries)
+    stored_rows, identical = write_shard(cursor, encoder, sampling, shard)
+    try:
+        tables = count_tables(cursor, schema, encoder.counters)
+    except InputError as error:  # in a negative that subsampling passed over, or the shard would have named its row
+        raise LogError(f"{files[0].location}{' and others' * (len(files) > 1)}: {error}") from None
     part = Part(
         start=span[0],
         stop=span[1],
@@ -98,7 +100,7 @@ def extract_part(
         hourly={name: counts.tolist() for name, counts in hourly.items()},
         identical_positives=identical,
     )
-    return ExtractedPart(part, counted.tables, read_raw_sample(cursor, schema))
+    return ExtractedPart(part, tables, encoder.raw_sample)
 
 
 def _count_hours(cursor: Connection, start: int) -> dict[str, np.ndarray]:

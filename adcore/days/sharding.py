@@ -1,20 +1,22 @@
 """Writing the view `part_rows` as a shard: subsampling its negatives, encoding its inputs and sorting it by time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from adcore.compiled import Floats, Integers
+from adcore.compiled import Floats, Integers, Result, thread_map
+from adcore.days.contingency import LevelCounter, count_values
 from adcore.days.sorting import ExternalSorter
 from adcore.days.subsampling import SamplingHasher, key_sampling_hashes, sampled_counts
-from adcore.days.vocabulary import Vocabulary
 from adcore.errors import InputError, LogError
-from adcore.features.inputs import Input, first_failure
+from adcore.features.inputs import Input, first_failure, input_errors
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.database import Connection, batch_rows
+from adcore.logs.dictionaries import DictionaryReader
 from adcore.logs.finding import LogFile
 from adcore.logs.schema import LogSchema
 from adcore.rows.shard import Shard
@@ -35,44 +37,86 @@ class Sampling:
     """An upper bound on the negatives to be subsampled by their content. None when every row has a key."""
 
 
-@dataclass(frozen=True)
 class Encoder:
-    """Reads a part's rows from DuckDB, and encodes their inputs as a shard stores them."""
+    """Reads a part's rows once, and encodes their inputs as a shard stores them.
 
-    schema: LogSchema
-    files: Sequence[LogFile]
-    """The log files, in the order of the `file` column, for naming a bad row."""
-    vocabularies: Mapping[str, Vocabulary]
+    On the way it counts the values of the dictionary columns, and keeps a few rows as they were logged.
+    """
 
-    def read(self, cursor: Connection) -> pa.RecordBatchReader:
-        """Return a reader of the view `part_rows`, in batches. An input with a vocabulary comes as DuckDB's hashes."""
-        inputs = (
-            f", hash({alias}) AS {alias}" if alias in self.vocabularies else f", {alias}"
-            for alias in self.schema.aliases
+    def __init__(
+        self, cursor: Connection, schema: LogSchema, files: Sequence[LogFile], dictionaries: DictionaryReader
+    ) -> None:
+        """`files` are the log files in the order of the `file` column, for naming a bad row."""
+        self.schema, self._files, self._dictionaries = schema, files, dictionaries
+        self._aliases = schema.aliases
+        self.counters = {alias: LevelCounter() for alias in dictionaries.types}
+        unused = "positives" if schema.count else "positives, count"
+        self._rows = cursor.sql(f"SELECT * EXCLUDE ({unused}) FROM part_rows").to_arrow_reader(
+            batch_rows(schema.inputs)
         )
-        count = ", count" if self.schema.count else ""
-        rows = cursor.sql(f"SELECT file, row, time, label, rate, key{count}{''.join(inputs)} FROM part_rows")
-        return rows.to_arrow_reader(batch_rows(self.schema.inputs))
+        empty = pa.RecordBatch.from_pylist([], pa.schema([*self._rows.schema, *dictionaries.types.items()]))
+        self.raw_sample = self._as_logged(empty)
+        self.no_rows = _replaced(empty, {alias: pa.array([], pa.uint32()) for alias in self.counters})
+        """A batch like those of `read`, without rows."""
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        """Yield the part's rows in batches, in which the dictionary columns are already encoded."""
+        for batch in self._dictionaries.add_columns(self._rows, batch_rows(self.schema.inputs)):
+            counted = self._naming_row(self._count_and_hash, batch)
+            for alias, (counts, _) in counted.items():
+                self.counters[alias].add(counts)
+            if wanted := RAW_SAMPLE_ROWS - len(self.raw_sample):
+                first = batch.take(np.arange(min(wanted, len(batch))))
+                first = _replaced(first, {alias: first[alias].dictionary_decode() for alias in self.counters})
+                sample = self._as_logged(first)
+                self.raw_sample = pa.concat_tables([self.raw_sample, sample]) if self.raw_sample else sample
+            yield _replaced(batch, {alias: hashes for alias, (_, hashes) in counted.items()})
 
     def encode(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        """Return a batch's encoded inputs by name. A bad value raises a `LogError` that names its file and row."""
+        """Return the encoded inputs, by name, of rows from `read`."""
+        return self._naming_row(self._encode, batch)
+
+    def _naming_row(self, work: Callable[[pa.RecordBatch], Result], batch: pa.RecordBatch) -> Result:
+        """Return `work(batch)`. A bad value raises a `LogError` that names its file and row."""
         try:
-            return self._encode(batch)
+            return work(batch)
         except InputError:
-            row, error = first_failure(self._encode, batch)
+            row, error = first_failure(work, batch)
             file, number = (batch[name][row].as_py() for name in ("file", "row"))
-            raise LogError(f"{self.files[file].location}, row {number + 1:,}: {error}") from None
-        except KeyError:
-            raise LogError(f"{self.files[0].location}: the day's files changed while they were being read") from None
+            raise LogError(f"{self._files[file].location}, row {number + 1:,}: {error}") from None
+
+    def _count_and_hash(self, batch: pa.RecordBatch) -> dict[str, tuple[pa.RecordBatch, pa.Array]]:
+        """Return each dictionary column's counts by value, and its rows' hashes, by alias."""
+        labels = batch["label"].to_numpy(zero_copy_only=False)
+        counts = batch["count"].to_numpy().astype(float) if self.schema.count else np.ones(len(batch))
+        traffic = counts / batch["rate"].to_numpy() if isinstance(self.schema.rate, str) else None
+
+        def count_and_hash(alias: str) -> tuple[pa.RecordBatch, pa.Array]:
+            column, hashes = self._aliases[alias], np.zeros(len(batch[alias].dictionary) + 1, np.uint32)
+            with input_errors(column.name):
+                by_value, used, indices = count_values(batch[alias], labels, counts, traffic)
+            hashes[used] = self.schema.inputs.encode(column, by_value["level"])
+            return by_value, pc.take(hashes, indices, boundscheck=False)
+
+        return dict(zip(self.counters, thread_map(count_and_hash, list(self.counters)), strict=True))
 
     def _encode(self, batch: pa.RecordBatch) -> dict[str, pa.Array]:
-        """Return a batch's encoded inputs by name, looking hashes up in a vocabulary where an input has one."""
-        inputs, raw = self.schema.inputs, _columns_by_input(batch, self.schema)
-        known = {self.schema.aliases[alias]: vocabulary for alias, vocabulary in self.vocabularies.items()}
-        return {
-            c.encoded_name: pa.array(known[c].hashes(raw[c].to_numpy())) if c in known else inputs.encode(c, raw[c])
-            for c in inputs.columns
-        }
+        """Return a batch's encoded inputs by name."""
+        inputs, raw = self.schema.inputs, self._by_input(batch)
+        hashed = {self._aliases[alias] for alias in self.counters}
+        others = [column for column in inputs.columns if column not in hashed]
+        raw |= zip(others, thread_map(lambda column: inputs.encode(column, raw[column]), others), strict=True)
+        return {column.encoded_name: raw[column] for column in inputs.columns}
+
+    def _as_logged(self, batch: pa.RecordBatch) -> pa.Table:
+        """Return a table with a batch's column for each input, under the input's name."""
+        return pa.table({column.name: values for column, values in self._by_input(batch).items()})
+
+    def _by_input(self, batch: pa.RecordBatch) -> dict[Input, pa.Array]:
+        """Return a batch's columns by input. A time input gets the rows' time as a timestamp."""
+        inputs = self.schema.inputs.columns
+        times = {column: batch["time"].cast(pa.timestamp("us", "UTC")) for column in inputs if column.kind == "time"}
+        return {column: batch[alias] for alias, column in self._aliases.items()} | times
 
 
 def write_shard(cursor: Connection, encoder: Encoder, sampling: Sampling, path: Path) -> tuple[int, int]:
@@ -81,12 +125,11 @@ def write_shard(cursor: Connection, encoder: Encoder, sampling: Sampling, path: 
     Return the number of rows written, and the number of keyless positives that repeat another.
     """
     content_hasher = SamplingHasher(sampling.keyless_negatives or 0)
-    reader, positives = encoder.read(cursor), [np.empty(0, np.uint64)]
-    empty = pa.RecordBatch.from_pylist([], reader.schema)
+    positives, empty = [np.empty(0, np.uint64)], encoder.no_rows
     with ExternalSorter(
         path, _shard_batch(empty, encoder.encode(empty), np.empty(0), np.empty(0, np.int64)).schema
     ) as sorter:
-        for batch in reader:
+        for batch in encoder.read():
             times, labels = batch["time"].to_numpy(), batch["label"].to_numpy(zero_copy_only=False)
             counts = batch["count"].to_numpy() if encoder.schema.count else np.ones(len(batch), np.int64)
             rates = sampling.rates[(times - sampling.start) // HOUR_LENGTH]
@@ -116,16 +159,9 @@ def write_shard(cursor: Connection, encoder: Encoder, sampling: Sampling, path: 
     return rows, int(np.sum(np.diff(np.sort(np.concatenate(positives))) == 0))
 
 
-def read_raw_sample(cursor: Connection, schema: LogSchema) -> pa.Table:
-    """Return a few rows of the view `part_rows` as they were logged, with a column for each input."""
-    rows = cursor.sql("FROM part_rows").limit(RAW_SAMPLE_ROWS).to_arrow_table()
-    return pa.table({column.name: values for column, values in _columns_by_input(rows, schema).items()})
-
-
-def _columns_by_input(batch: pa.RecordBatch | pa.Table, schema: LogSchema) -> dict[Input, pa.Array]:
-    """Return a batch's unencoded columns by input. A time input gets the rows' time as a timestamp."""
-    times = {c: batch["time"].cast(pa.timestamp("us", "UTC")) for c in schema.inputs.columns if c.kind == "time"}
-    return {column: batch[alias] for alias, column in schema.aliases.items()} | times
+def _replaced(batch: pa.RecordBatch, columns: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    """Return a batch with some of its columns replaced."""
+    return pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(columns))
 
 
 def _shard_batch(

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from adcore.errors import LogError, NoLogsError
 from adcore.logs.calendar import DAY, HOUR_LENGTH, Calendar, days_from
 from adcore.logs.database import Connection, column_types, escape_glob, set_variables
+from adcore.logs.dictionaries import DictionaryReader
 from adcore.logs.file_stats import FileStats
 from adcore.logs.finding import FileFinder, LogFile, fill_date, is_dated
 from adcore.logs.schema import as_items, as_text
@@ -160,6 +161,10 @@ class Log:
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS {' UNION ALL '.join(selects)}")
         return ordered
 
+    def dictionary_reader(self, log_files: Sequence[LogFile]) -> DictionaryReader:
+        """Return a reader of categorical columns for the files that `define` returned."""
+        return DictionaryReader([self._stager.parquet_file(file, self.files[file]) for file in log_files])
+
     def _unified_query(self, group_view: str, types: dict[str, str], mixed: Collection[str]) -> str:
         """Return a query on a view that turns the `mixed` inputs, whose types differ between files, into text.
 
@@ -171,7 +176,8 @@ class Log:
             if alias in mixed and column.kind == "list":
                 value = as_items(alias, types[alias])
             columns.append(f", {value} AS {alias}")
-        return f"SELECT file, row, time, label, positives, count, rate, key{''.join(columns)} FROM {group_view}"
+        canonical = "file, row, position, time, label, positives, count, rate, key"
+        return f"SELECT {canonical}{''.join(columns)} FROM {group_view}"
 
     def _add_files(
         self, cluster: Cluster | None, patterns: Sequence[str], days: list[date], excluded: Collection[date]

@@ -28,6 +28,7 @@ from adcore.logs.database import (
     set_variables,
     translate_errors,
 )
+from adcore.logs.dictionaries import ParquetFile
 from adcore.logs.file_stats import FileStats, collect_stats
 from adcore.logs.finding import FileFinder, LogFile
 from adcore.logs.formats.detection import is_parquet
@@ -47,10 +48,11 @@ _locks: WeakValueDictionary[str, RLock] = WeakValueDictionary()
 def parquet_rows(schema: LogSchema, variable: str, stats: FileStats, first_file: int = 0) -> str:
     """Return a query for the canonical rows, with file and row numbers, of the Parquet files in a DuckDB variable.
 
-    The files must share the types and layout in `stats`. They are numbered from `first_file`.
+    The files must share the types and layout in `stats`. They are numbered from `first_file`. A row's `position` is its
+    number in the Parquet file, and differs from `row` in a sorted copy.
     """
     relation = f"read_parquet(getvariable('{variable}'), hive_partitioning = false)"
-    file = f"{first_file} + file_index AS file"
+    file = f"{first_file} + file_index AS file, file_row_number AS position"
     if stats.direct:
         return schema.canonical_query(relation, stats.types, "", f", {file}, file_row_number AS row")
     return f"SELECT *, {file}{'' if stats.is_sorted else ', file_row_number AS row'} FROM {relation}"
@@ -93,6 +95,15 @@ class Stager:
     def _staged_path(self, log_file: LogFile) -> Path:
         """Return the path of a log file's staged copy, which may not exist yet."""
         return self._cache.path(f"{self._key(log_file)}.parquet")
+
+    def parquet_file(self, log_file: LogFile, stats: FileStats) -> ParquetFile:
+        """Return the file that `path` gave for a log file, with the names that its categorical inputs have there."""
+        names = {alias: column.name for alias, column in self.schema.aliases.items() if column.kind == "category"}
+        if not stats.direct:
+            return ParquetFile(log_file.location, self._staged_path(log_file), {alias: alias for alias in names})
+        found = {alias: find_column(name, stats.types, log_file.location) for alias, name in names.items()}
+        columns = {alias: name for alias, name in found.items() if name}
+        return ParquetFile(log_file.location, self._local_path(log_file), columns)
 
     def _local_path(self, log_file: LogFile) -> Path:
         """Return a log file's local path, first downloading it if it is on S3 and has no intact copy in the cache."""
@@ -154,7 +165,7 @@ class Stager:
             collect_stats(cursor, rows, self.schema, log_file.location, stats)
             if len(stats.days) >= _DAYS_WORTH_SORTING:  # so that reading one day skips the others
                 with atomic_write(self._staged_path(log_file)) as temporary:
-                    _write_parquet(cursor, f"SELECT * EXCLUDE (file) FROM ({rows}) ORDER BY time", temporary)
+                    _write_parquet(cursor, f"SELECT * EXCLUDE (file, position) FROM ({rows}) ORDER BY time", temporary)
                 stats.direct, stats.is_sorted = False, True
         return stats
 
