@@ -13,7 +13,7 @@ END;
 -- The instant for ISO 8601 text or a number since the epoch. A time without an offset is in the connection's zone,
 -- which is the logs'.
 CREATE MACRO from_iso(text) AS CASE WHEN NOT has_ambiguous_zone(text) THEN coalesce(
-    from_epoch(try_cast(text AS DOUBLE)),
+    CASE WHEN NOT contains(text, ':') THEN from_epoch(try_cast(text AS DOUBLE)) END,  -- a cast that fails is slow
     epoch_us(try_cast(text AS TIMESTAMPTZ)),
     -- The cast takes neither a space before an offset nor a comma before a fraction.
     epoch_us(try_cast(replace(regexp_replace(trim(text), ' (Z|[-+]\d\d(:?\d\d)?)$', '\1'), ',', '.') AS TIMESTAMPTZ))
@@ -24,7 +24,7 @@ CREATE MACRO from_format(text, format) AS epoch_us(try_strptime(text, format)::T
 
 -- Text as a number, with true as 1 and false as 0, or null.
 CREATE MACRO as_number(text) AS coalesce(
-    try_cast(text AS DOUBLE), CASE lower(trim(text)) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END
+    try_cast(text AS DOUBLE), list_position(['false', 'true'], lower(trim(text))) - 1
 );
 
 -- Text as a join key, or null for a missing value. 7, 7.0 and '7.0' are one key.

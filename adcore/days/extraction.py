@@ -20,6 +20,7 @@ from adcore.features.inputs import Inputs
 from adcore.logs.cache import FileCache, cache_lock
 from adcore.logs.calendar import DAY, HOUR_LENGTH, MICROSECOND, Calendar, days_from, instant
 from adcore.logs.columns import no_such_column
+from adcore.logs.database_pool import reusing_databases
 from adcore.logs.file_stats import FileStats
 from adcore.logs.finding import FileFinder, LogFile
 from adcore.logs.log import Log
@@ -80,7 +81,7 @@ def extract(
     They are preceded by the days of the sorted `earlier` dates that have logs or are cached. `inputs` and the number of
     `days` override the config's. The logs are read up to the night's end, or else up to the instant `until` within it.
     """
-    with cache_lock(config):
+    with cache_lock(config), reusing_databases():
         extractor = _Extractor(config, cluster_of(config), night, until, inputs or configured_inputs(config))
         attempt = partial(extractor.window_days, days or config.train.days)
         extraction = attempt(config.label.use_open_rows)

@@ -4,6 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from adcore import memory
+from adcore.compiled import Integers
 from adcore.days.delays import BINS_PER_DOUBLING
 from adcore.days.plan import DayPlan
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH, Calendar
@@ -11,12 +16,15 @@ from adcore.logs.database import Connection, load_query
 from adcore.logs.dictionaries import DictionaryReader
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
+from adcore.rows.workers import JOBS_AT_ONCE
 
 _ROWS_PER_PLANNED_COLUMN = 1500
 """How many rows can be scanned in the time that DuckDB takes to plan a query on one column of one file.
 
 A part with fewer rows per column and file is copied to a table. Higher takes more memory; lower, more planning.
 """
+_BYTES_PER_KEY = 40
+"""The memory allowed for each key in the search for repeats. Less risks the budget; more takes more passes."""
 _MIN_DISTINCT_ROWS = 10
 """The fewest distinct rows for a file to count as a copy. Higher misses copies; lower drops files alike by chance."""
 
@@ -98,7 +106,7 @@ class LabelledRows:
         logged = sum(stats.hours.get(hour, 0) for stats in file_stats for hour in _hours(start, stop))
         is_small = logged < _ROWS_PER_PLANNED_COLUMN * len(schema.aliases) * len(files)
         is_joined = self.day.duplicates or plan.events or schema.count
-        cursor.execute("DROP TABLE IF EXISTS part_table")
+        cursor.execute("SET preserve_insertion_order = true; DROP TABLE IF EXISTS part_table")
         if is_joined or is_small:
             order = " ORDER BY file, position" if is_joined and dictionaries.types else ""
             cursor.execute(f"CREATE TEMP TABLE part_table AS {rows}{order}")
@@ -125,12 +133,19 @@ class LabelledRows:
         """Create the table `repeats`, of the rows whose key came earlier that day or the day before, and count them."""
         day, logs = self.day, self._plan.logs
         self._file_numbers = {file: number for number, file in enumerate(logs.define(self._cursor, "logged", recent))}
+        since = day.start - DAY_LENGTH
+        hours = (item for log_file in recent for item in logs.files[log_file].hours.items())
+        rows = sum(rows for hour, rows in hours if since - HOUR_LENGTH < hour < day.stop)
+        repeated = _repeated_hashes(self._cursor, since, day.stop, rows)
+        self._cursor.register("repeated", pa.table({"hash": repeated}))
         sql = load_query(
             "repeats",
+            any_repeated=str(bool(len(repeated))),
             inputs="".join(f", {alias}" for alias in logs.schema.aliases),
             in_day=self._time_condition(day.start, day.stop),
         )
-        self._cursor.execute(sql, {"since": day.start - DAY_LENGTH, "stop": day.stop})
+        self._cursor.execute(sql, {"since": since, "stop": day.stop})
+        self._cursor.unregister("repeated")
         [(day.duplicates,)] = self._cursor.execute("SELECT count(*) FROM repeats").fetchall()
         self._record_join_digests("repeats")
 
@@ -155,6 +170,21 @@ class LabelledRows:
         by_hour = self._cursor.execute(load_query("join_digests", joined=joined), {"start": self.day.start}).fetchall()
         for hour, content in by_hour:
             self._join_digests[hour].append(f"{joined} {content}")
+
+
+def _repeated_hashes(cursor: Connection, since: int, stop: int, rows: int) -> Integers:
+    """Return the hashes of keys that come more than once between two instants, in about this many rows of `logged`.
+
+    Sorting the hashes takes a fraction of the time that DuckDB takes to group by them.
+    """
+    shares, repeated = int(JOBS_AT_ONCE * _BYTES_PER_KEY * rows / memory.working_bytes()) + 1, []
+    for share in range(shares):
+        in_share = f" AND hash(key) % {shares} = {share}" if shares > 1 else ""
+        reader = cursor.sql(load_query("key_hashes", since=str(since), stop=str(stop), in_share=in_share))
+        hashes = np.concatenate([np.empty(0, np.uint64), *(np.asarray(b["hash"]) for b in reader.to_arrow_reader())])
+        hashes.sort()
+        repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
+    return np.concatenate(repeated)
 
 
 def _hours(start: int, stop: int) -> range:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from adcore.compiled import Floats, Integers, Result, thread_map
 from adcore.days.contingency import LevelCounter, count_values
@@ -96,7 +95,7 @@ class Encoder:
             with input_errors(column.name):
                 by_value, used, indices = count_values(batch[alias], labels, counts, traffic)
             hashes[used] = self.schema.inputs.encode(column, by_value["level"])
-            return by_value, pc.take(hashes, indices, boundscheck=False)
+            return by_value, pa.array(hashes.take(indices, mode="wrap"))
 
         return dict(zip(self.counters, thread_map(count_and_hash, list(self.counters)), strict=True))
 
@@ -126,9 +125,8 @@ def write_shard(cursor: Connection, encoder: Encoder, sampling: Sampling, path: 
     """
     content_hasher = SamplingHasher(sampling.keyless_negatives or 0)
     positives, empty = [np.empty(0, np.uint64)], encoder.no_rows
-    with ExternalSorter(
-        path, _shard_batch(empty, encoder.encode(empty), np.empty(0), np.empty(0, np.int64)).schema
-    ) as sorter:
+    no_counts = np.empty(0, np.int64) if encoder.schema.count else None
+    with ExternalSorter(path, _shard_batch(empty, encoder.encode(empty), np.empty(0), no_counts).schema) as sorter:
         for batch in encoder.read():
             times, labels = batch["time"].to_numpy(), batch["label"].to_numpy(zero_copy_only=False)
             counts = batch["count"].to_numpy() if encoder.schema.count else np.ones(len(batch), np.int64)
@@ -151,9 +149,10 @@ def write_shard(cursor: Connection, encoder: Encoder, sampling: Sampling, path: 
                 kept = np.flatnonzero(counts)
                 sampling_hashes, counts, rates = sampling_hashes[kept], counts[kept], rates[kept]
                 # Rows with keys are encoded only once they are known to be kept.
-                batch = batch.take(kept)
+                batch = (batch.select(["time", "label", "rate"]) if encoded else batch).take(kept)
                 encoded = encoded and {key: column.take(kept) for key, column in encoded.items()}
-            sorter.add(_shard_batch(batch, encoded or encoder.encode(batch), rates, counts), sampling_hashes)
+            stored_counts = counts if encoder.schema.count else None
+            sorter.add(_shard_batch(batch, encoded or encoder.encode(batch), rates, stored_counts), sampling_hashes)
         del content_hasher
         rows = sorter.finish(cursor)
     return rows, int(np.sum(np.diff(np.sort(np.concatenate(positives))) == 0))
@@ -165,9 +164,8 @@ def _replaced(batch: pa.RecordBatch, columns: Mapping[str, pa.Array]) -> pa.Reco
 
 
 def _shard_batch(
-    batch: pa.RecordBatch, encoded: dict[str, pa.Array], rates: Floats, counts: Integers
+    batch: pa.RecordBatch, encoded: dict[str, pa.Array], rates: Floats, counts: Integers | None
 ) -> pa.RecordBatch:
     """Return encoded rows in the layout of a shard's file, with `rates` multiplied by the upstream sampling rate."""
     times, labels, upstream = (batch[name].to_numpy(zero_copy_only=False) for name in ("time", "label", "rate"))
-    stored = Shard.of(times, labels, upstream * rates, encoded).batch
-    return stored.append_column("count", pa.array(counts)) if "count" in batch.schema.names else stored
+    return Shard.of(times, labels, upstream * rates, encoded, counts).batch

@@ -21,6 +21,11 @@ _KEYS = pa.schema(
     {"time": pa.int64(), "ticket": pa.uint64(), "label": pa.uint8(), "rate": pa.float64(), "place": pa.int64()}
 )
 """The sort keys, in which "ticket" is the sampling hash, and lastly "place": the row's index in the spool file."""
+_MAX_JOINED_BYTES, _JOINED_SHARE = 1 << 28, 0.1
+"""The most bytes, and share of the working memory, for which the spool is joined into one batch, to halve the copying.
+
+Higher takes more memory; lower, more time.
+"""
 
 
 class ExternalSorter(AbstractContextManager["ExternalSorter"]):
@@ -50,6 +55,9 @@ class ExternalSorter(AbstractContextManager["ExternalSorter"]):
         key_schema = _KEYS.insert(len(_KEYS) - 1, self._schema.field(COUNT)) if COUNT in self._schema.names else _KEYS
         keys = pa.Table.from_batches((batch.select(key_schema.names) for batch in batches), key_schema)
         order = cursor.from_arrow(keys).order(", ".join(key_schema.names[:-1])).project("place")
+        batches = [batch.select(self._schema.names) for batch in batches]
+        if batches and self._spool.stat().st_size < min(_MAX_JOINED_BYTES, _JOINED_SHARE * memory.working_bytes()):
+            batches = [pa.concat_batches(batches)]
         with pa.ipc.new_file(str(self._path), self._schema) as file:
             for indices in _whole_pieces(order.to_arrow_reader(PIECE_ROWS)):
                 file.write_batch(self._take_rows(batches, indices))
@@ -57,11 +65,13 @@ class ExternalSorter(AbstractContextManager["ExternalSorter"]):
 
     def _take_rows(self, batches: list[pa.RecordBatch], indices: Integers) -> pa.RecordBatch:
         """Return the rows at these indices of the spooled batches, in the order given, reading each batch once."""
+        if len(batches) == 1:
+            return batches[0].take(indices)
         order, taken = np.argsort(indices), []
         indices_by_batch = np.split(indices[order], np.searchsorted(indices[order], self._starts[1:-1]))
         for batch, start, batch_indices in zip(batches, self._starts, indices_by_batch, strict=False):
             if len(batch_indices):
-                taken.append(batch.select(self._schema.names).take(batch_indices - start))
+                taken.append(batch.take(batch_indices - start))
                 memory.release_pages()
         ranks = np.empty_like(order)
         ranks[order] = np.arange(len(order))

@@ -20,7 +20,8 @@ from filelock import FileLock, Timeout
 from adcore.config.schema import Config
 from adcore.files import remove
 from adcore.logs.checksums import checksum_path
-from adcore.logs.database import Connection, connect
+from adcore.logs.database import Connection
+from adcore.logs.database_pool import borrow_connection
 from adcore.rows.workers import local_folder
 
 logger = logging.getLogger(__name__)
@@ -66,7 +67,7 @@ class FileCache:
         with _connections_lock:
             _open_connections[self.folder] += 1
         try:
-            with connect(timezone, self.folder) as database:
+            with borrow_connection(timezone, self.folder) as database:
                 yield database
         finally:
             with _connections_lock:

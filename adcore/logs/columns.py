@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from urllib.parse import unquote
 
 from duckdb.sqltypes import DuckDBPyType
@@ -115,10 +116,20 @@ def find_column(name: str, columns: Iterable[str], location: str) -> str | None:
 
     Case is ignored, and a name that two columns have raises.
     """
-    matches = [column for column in columns if column.casefold() == name.casefold()]
-    if any(column.casefold() == f"{name.casefold()} (again)" for column in columns):
+    spellings = _spellings(tuple(columns))
+    if f"{name.casefold()} (again)" in spellings:
         raise LogError(f"{location}: two columns are named {name!r}")
+    matches = spellings.get(name.casefold(), [])
     return name if name in matches else next(iter(matches), None)
+
+
+@lru_cache(16)
+def _spellings(columns: tuple[str, ...]) -> dict[str, list[str]]:
+    """Return the columns by their case-folded names. It is cached, since each of a wide file's columns is looked up."""
+    spellings: dict[str, list[str]] = {}
+    for column in columns:
+        spellings.setdefault(column.casefold(), []).append(column)
+    return spellings
 
 
 def value_column(name: str, types: Mapping[str, str], location: str, may_be_list: bool = False) -> str | None:

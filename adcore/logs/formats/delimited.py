@@ -4,8 +4,8 @@ The *head* is a file's first lines, from which its header and separator are work
 """
 
 import csv
-import mmap
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from adcore.errors import LogError
+from adcore.files import atomic_write
 from adcore.logs.columns import distinct_names
 from adcore.logs.database import Connection, load_query, quote_name, set_variables
 from adcore.logs.dialect import Dialect
+from adcore.logs.formats.detection import contains, read_chunks
 
 _SEPARATORS = ",\t;|\x01"
 """The separators that are tried when logs.separator isn't set."""
@@ -44,8 +46,8 @@ def open_delimited(
 ) -> Iterator[bool]:
     """Define a view of a delimited text file, and yield whether the file has columns.
 
-    A line that didn't parse raises when the context exits. `text` must be a scratch copy, since any lines above its
-    header are overwritten.
+    A line that didn't parse raises when the context exits. `text` must be a scratch copy or link, since it is replaced
+    if there are lines above its header.
     """
     with text.open(encoding="utf-8") as file:
         blank = 0
@@ -61,7 +63,7 @@ def open_delimited(
     _overwrite_preamble(text, header.line - 1)
     names, separator = distinct_names(header.names), header.separator
     # A writer that puts a space after each separator may leave it out before a quote.
-    strips_space = len(separator) > 1 and bool(dialect.quote) and _contains(text, separator[0] + dialect.quote)
+    strips_space = len(separator) > 1 and bool(dialect.quote) and contains(text, separator[0] + dialect.quote)
     settings = {
         "separator": separator[0] if strips_space else separator,
         "skip": header.line,
@@ -192,19 +194,12 @@ def _refuse_rows_above(header: _Header, head: list[str], location: str, dialect:
             raise LogError(f"{location}, line {number}: a row stands above the header, which is on line {header.line}")
 
 
-def _contains(text: Path, wanted: str) -> bool:
-    """Return whether a file has this text anywhere."""
-    with text.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(wanted.encode()) >= 0
-
-
 def _has_unpaired_quotes(text: Path, quote: str) -> bool:
     """Return whether any line has an odd number of quotes, as the first line of a value with a line break does."""
     mark = quote.encode()[-1:]
     others = bytes(set(range(256)) - {*mark, *b"\n"})
-    with text.open("rb") as file:
-        chunks = iter(lambda: file.read(1 << 20) + file.readline(), b"")
-        return any(mark in chunk and mark in chunk.translate(None, others).replace(mark * 2, b"") for chunk in chunks)
+    chunks = read_chunks(text)
+    return any(mark in chunk and mark in chunk.translate(None, others).replace(mark * 2, b"") for chunk in chunks)
 
 
 def _refuse_swallowed_rows(database: Connection, view: str, names: list[str], separator: str, location: str) -> None:
@@ -219,10 +214,11 @@ def _refuse_swallowed_rows(database: Connection, view: str, names: list[str], se
 
 def _overwrite_preamble(text: Path, lines: int) -> None:
     """Overwrite the lines above the header. DuckDB heeds quotes while it skips, so an odd one would swallow rows."""
-    with text.open("r+b") as file:
-        above = b"".join(islice(file, max(lines, 0)))
-        file.seek(0)
-        file.write(re.sub(rb"[^\n]", b"-", above))
+    if lines > 0:
+        # As a new file, since `text` may be a link to the user's own.
+        with text.open("rb") as file, atomic_write(text) as temporary, temporary.open("wb") as out:
+            out.write(re.sub(rb"[^\n]", b"-", b"".join(islice(file, lines))))
+            shutil.copyfileobj(file, out)
 
 
 def _advice(cause: str, content: str, header: _Header, head: list[str], dialect: Dialect) -> str:

@@ -1,8 +1,11 @@
 """Detecting a file's format, and unpacking it to what DuckDB can parse: Parquet, or UTF-8 with plain line ends."""
 
+import codecs
 import io
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 import pyarrow as pa
@@ -10,6 +13,10 @@ import pyarrow as pa
 from adcore.errors import LogError
 from adcore.logs.dialect import Dialect
 
+_CHUNK_BYTES = 1 << 18
+"""How much of a file is checked at a time. More falls out of the processor's cache; less takes more calls."""
+_MAX_LINE_BYTES = 1 << 22
+"""A longer line is cut between chunks, to bound their memory. DuckDB refuses one half as long in delimited text."""
 _PARQUET_MAGIC = b"PAR1"
 _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
@@ -48,7 +55,7 @@ def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str
     """Return a file's format and the path to parse: `path` for plain Parquet, or else `copy`, which this writes.
 
     The copy is decompressed and, if it is text, decoded to UTF-8. DuckDB could decompress, but it silently accepts a
-    truncated zstd file or a wrong gzip checksum.
+    truncated zstd file or a wrong gzip checksum. For text that needs no change, `copy` is only a link to `path`.
     """
     try:
         if is_parquet(path):
@@ -69,7 +76,9 @@ def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str
             )
             if stated == "parquet" and start:
                 raise LogError(f"{location}: not Parquet, since it lacks the magic bytes at its start")
-            _decode(stream, _match_magic(start, _BYTE_ORDER_MARKS) or dialect.encoding, location, copy)
+            marked = _match_magic(start, _BYTE_ORDER_MARKS)
+            if compression or marked or not _link_if_plain(path, dialect.encoding, copy):
+                _decode(stream, marked or dialect.encoding, location, copy)
     except OSError as error:
         raise LogError(f"{location}: {error.strerror or error}") from None
     with copy.open(encoding="utf-8") as text:
@@ -80,9 +89,32 @@ def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str
     return (head and stated) or ("json" if _STARTS_AS_JSON.match(head) else "csv"), copy
 
 
+def read_chunks(text: Path) -> Iterator[bytes]:
+    """Yield a file's bytes in chunks of whole lines."""
+    with text.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES) + file.readline(_MAX_LINE_BYTES):
+            yield chunk
+
+
+def contains(text: Path, wanted: str) -> bool:
+    """Return whether a file has this text anywhere."""
+    return any(wanted.encode() in chunk for chunk in read_chunks(text))
+
+
 def _match_magic(start: bytes, meanings: dict[bytes, str]) -> str | None:
     """Return the meaning of the first pattern that matches a file's first bytes, or None."""
     return next((meaning for pattern, meaning in meanings.items() if re.match(pattern, start, re.DOTALL)), None)
+
+
+def _link_if_plain(path: Path, encoding: str, link: Path) -> bool:
+    """Make a link to a file if it is in UTF-8 with plain line ends, and return whether that was done."""
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+        return False
+    with suppress(UnicodeError, OSError):  # `_decode` says what is wrong, and needs no link
+        if all(b"\r" not in chunk and (chunk.isascii() or chunk.decode()) for chunk in read_chunks(path)):
+            link.symlink_to(path.absolute())
+            return True
+    return False
 
 
 def _decode(stream: pa.NativeFile, encoding: str, location: str, copy: Path) -> None:

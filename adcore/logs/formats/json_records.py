@@ -13,6 +13,7 @@ import duckdb
 from adcore.errors import LogError
 from adcore.logs.columns import distinct_names
 from adcore.logs.database import Connection, load_query, quote_name, set_variables
+from adcore.logs.formats.detection import contains
 
 _MAX_FIELDS = 1000
 """An object with more keys is read as a map. Higher lets a map flood the view; lower loses a wide object's fields."""
@@ -65,7 +66,10 @@ def define_json(
         file.seek(max(0, file.seek(0, os.SEEK_END) - _EDGE_BYTES))
         if is_array and not file.read().rstrip().endswith(b"]"):  # DuckDB takes one that stops at a comma
             raise LogError(f"{location}: the JSON array is never closed; was the file cut short?")
-    schema = _read_schema(database, view, ["array"] if is_array else ["newline_delimited", "unstructured"], location)
+    # A null and a value differ only in a field that is elsewhere an array.
+    query = load_query("json_fields", view=view, by_keys=str(not contains(text, "[")))
+    layouts = ["array"] if is_array else ["newline_delimited", "unstructured"]
+    schema = _read_schema(database, view, query, layouts, location)
     if not schema.shapes:
         return None
     if schema.shapes["$"] - {"OBJECT", None} or not (structures := schema.fields("$")):
@@ -85,7 +89,7 @@ def define_json(
     }
 
 
-def _read_schema(database: Connection, view: str, layouts: list[str], location: str) -> _Schema:
+def _read_schema(database: Connection, view: str, query: str, layouts: list[str], location: str) -> _Schema:
     """Return a JSON file's schema, read in the first of the layouts that parses, or raise if none does.
 
     The view's layout variable is left set to that layout. Only newline-delimited JSON can be read in parallel, so it
@@ -95,7 +99,7 @@ def _read_schema(database: Connection, view: str, layouts: list[str], location: 
     for layout in layouts:
         set_variables(database, **{f"{view}_layout": layout})
         try:
-            return _Schema(database.execute(load_query("json_fields", view=view)).fetchall())
+            return _Schema(database.execute(query).fetchall())
         except duckdb.InvalidInputException as error:
             if not (fault := re.search(r"in (line|record)\S* (\d+): ([^.]*)", str(error))):
                 if layout == layouts[-1]:
