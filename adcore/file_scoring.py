@@ -73,7 +73,7 @@ def _scored_batches(
     dialect = dialect_of(config, inputs, inputs.names)
     with (
         connect(inputs.timezone, scratch) as database,
-        open_file(database, "requests", path, location, dialect, scratch, skip_blank=True) as types,
+        open_file(database, "requests", path, location, dialect, scratch, skip_blank=True) as (types, _),
     ):
         if not types:
             yield scored([pa.array([], pa.string())] * len(keep), np.empty(0))

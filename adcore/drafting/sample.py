@@ -118,7 +118,7 @@ class _FileSample:
 
 def _sample_file(database: Connection, stager: Stager, log_file: LogFile, rows: int) -> _FileSample | None:
     """Return a sample of one file's rows, or None if what was taken for its header is data."""
-    with translate_errors(log_file.location), stager.open_view(database, log_file) as (cursor, types):
+    with translate_errors(log_file.location), stager.open_view(database, log_file) as (cursor, (types, _)):
         if any(_LIKE_DATA.fullmatch(name) for name in types) and not any(map(names.is_time, types)):
             return None
         if not types:

@@ -32,8 +32,9 @@ from adcore.logs.dictionaries import ParquetFile
 from adcore.logs.file_stats import FileStats, collect_stats
 from adcore.logs.finding import FileFinder, LogFile
 from adcore.logs.formats.detection import is_parquet
-from adcore.logs.formats.reader import open_file, raw_view
+from adcore.logs.formats.reader import OpenFile, open_file, raw_view
 from adcore.logs.schema import LogSchema
+from adcore.logs.text_copy import copy_regular_text
 from adcore.logs.user_sql import FILE_VIEW, apply_sql, define_lookup
 
 _DAYS_WORTH_SORTING = 4
@@ -131,7 +132,7 @@ class Stager:
     def _stage(self, database: Connection, log_file: LogFile) -> FileStats:
         """Write a log file's staged copy, unless the file can be queried in place, and return its stats."""
         schema, staged = self.schema, self._staged_path(log_file)
-        with translate_errors(log_file.location), self.open_view(database, log_file) as (cursor, types):
+        with translate_errors(log_file.location), self.open_view(database, log_file) as (cursor, (types, text)):
             if not types:
                 return FileStats()
             stats = FileStats(types=types, absent=schema.absent(types, log_file.location))
@@ -141,7 +142,8 @@ class Stager:
                 stats.direct = True
             else:
                 with atomic_write(path := staged) as temporary:
-                    written = _write_parquet(cursor, canonical, temporary)
+                    written = text and copy_regular_text(cursor, text, schema, types, log_file.location, temporary)
+                    written = written or _write_parquet(cursor, canonical, temporary)
                 _refuse_all_blank(cursor, path, written, log_file.location)
                 if schema.sql:
                     stats.filtered = _rows_filtered(cursor, written, log_file.location)
@@ -170,21 +172,21 @@ class Stager:
         return stats
 
     @contextmanager
-    def open_view(self, database: Connection, log_file: LogFile) -> Iterator[tuple[Connection, dict[str, str]]]:
-        """Yield a connection whose view `result` is the log file after any logs.sql, and that view's column types."""
+    def open_view(self, database: Connection, log_file: LogFile) -> Iterator[tuple[Connection, OpenFile]]:
+        """Yield a connection whose view `result` is the log file after any logs.sql, and what is known of that view."""
         schema, scratch = self.schema, self._cache.folder
         with ExitStack() as stack:
             cursor = stack.enter_context(connect(schema.inputs.timezone, scratch) if schema.sql else database.cursor())
             schema.set_sql_variables(cursor)
             view, path = FILE_VIEW if schema.sql else "result", self._local_path(log_file)
-            types = stack.enter_context(
+            file = stack.enter_context(
                 open_file(cursor, view, path, log_file.location, schema.dialect, scratch, json_as_text=bool(schema.sql))
             )
-            if schema.sql and types:
+            if schema.sql and file.types:
                 for name, lookup in self.lookups.items():
                     define_lookup(cursor, name, self._local_path(lookup), lookup.location, schema.dialect, scratch)
-                types = apply_sql(cursor, schema.sql, path, log_file.location, schema.dialect, scratch)
-            yield cursor, types
+                file = OpenFile(apply_sql(cursor, schema.sql, path, log_file.location, schema.dialect, scratch), None)
+            yield cursor, file
 
     def _reads_in_place(self, cursor: Connection, path: Path, types: Mapping[str, str], location: str) -> bool:
         """Return whether a file can be queried without a staged copy: Parquet whose columns need no parsing."""

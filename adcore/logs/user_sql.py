@@ -23,7 +23,7 @@ def define_lookup(cursor: Connection, name: str, path: Path, location: str, logs
     A lookup's text is written like the logs', but it has a format and columns of its own.
     """
     dialect = replace(logs, expected=(), columns=(), lists={}, separator=None, format=None, numbers=(), categories=())
-    with open_file(cursor, "adcore_lookup", path, location, dialect, scratch, json_as_text=True) as types:
+    with open_file(cursor, "adcore_lookup", path, location, dialect, scratch, json_as_text=True) as (types, _):
         if not types:
             raise LogError(f"{location}: the lookup {name!r} is empty, and has no columns")
         own = ", ".join(map(quote_name, column_types(cursor, raw_view("adcore_lookup"))))

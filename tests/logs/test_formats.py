@@ -41,7 +41,10 @@ def write(path, content):
 
 def rows_of(path, content, **dialect):
     dialect = Dialect(**{"expected": tuple(NAMES)} | dialect)
-    with connect("UTC") as database, open_file(database, "file", write(path, content), str(path), dialect) as types:
+    with (
+        connect("UTC") as database,
+        open_file(database, "file", write(path, content), str(path), dialect) as (types, _),
+    ):
         return database.sql("FROM file").to_arrow_table().select(list(types)).to_pylist() if types else []
 
 

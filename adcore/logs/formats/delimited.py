@@ -18,6 +18,7 @@ from adcore.logs.columns import distinct_names
 from adcore.logs.database import Connection, load_query, quote_name, set_variables
 from adcore.logs.dialect import Dialect
 from adcore.logs.formats.detection import contains, read_chunks
+from adcore.logs.formats.regular_text import DelimitedText
 
 _SEPARATORS = ",\t;|\x01"
 """The separators that are tried when logs.separator isn't set."""
@@ -43,8 +44,8 @@ class _Header(NamedTuple):
 @contextmanager
 def open_delimited(
     database: Connection, view: str, text: Path, location: str, dialect: Dialect, skip_blank: bool
-) -> Iterator[bool]:
-    """Define a view of a delimited text file, and yield whether the file has columns.
+) -> Iterator[tuple[bool, DelimitedText | None]]:
+    """Define a view of a delimited text file. Yield whether it has columns, and its layout if Arrow may try to read it.
 
     A line that didn't parse raises when the context exits. `text` must be a scratch copy or link, since it is replaced
     if there are lines above its header.
@@ -56,7 +57,7 @@ def open_delimited(
         head = ["\n"] * blank + [line[: csv.field_size_limit()] for line in (first, *islice(file, _HEAD_LINES))]
     comment = dialect.comment or ("#" if _DIRECTIVE.match(first) else None)
     if not (header := _find_header(database, view, head, dialect, comment)):
-        yield False
+        yield False, None
         return
     header = _checked_header(header, head, location, dialect)
     _refuse_rows_above(header, head, location, dialect, comment)
@@ -64,11 +65,12 @@ def open_delimited(
     names, separator = distinct_names(header.names), header.separator
     # A writer that puts a space after each separator may leave it out before a quote.
     strips_space = len(separator) > 1 and bool(dialect.quote) and contains(text, separator[0] + dialect.quote)
+    escape = dialect.quote and (dialect.escape or dialect.quote)
     settings = {
         "separator": separator[0] if strips_space else separator,
         "skip": header.line,
         "quote": dialect.quote,
-        "escape": dialect.quote and (dialect.escape or dialect.quote),
+        "escape": escape,
         "comment": comment,
         "fields": next((line.strip() for line in head if line.startswith(_FIELDS_DIRECTIVE)), None),
         "padded": not header.line and len(names) > 1,
@@ -86,7 +88,9 @@ def open_delimited(
     )
     if dialect.quote and len(names) > 2 and _has_unpaired_quotes(text, dialect.quote):
         _refuse_swallowed_rows(database, view, names, separator[0], location)
-    yield True
+    is_as_parsed = not (comment or skip_blank) and dialect.decimal == "."
+    layout = DelimitedText(text, header.line, names, separator, dialect.quote, escape)
+    yield True, layout if is_as_parsed else None
     tables = database.execute("SELECT table_name FROM duckdb_tables() WHERE temporary").fetchall()
     if (f"{view}_rejects",) in tables:
         for line, cause, content in database.execute(load_query("first_reject", view=view)).fetchall():

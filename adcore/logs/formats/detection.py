@@ -89,10 +89,16 @@ def unpack(path: Path, location: str, dialect: Dialect, copy: Path) -> tuple[str
     return (head and stated) or ("json" if _STARTS_AS_JSON.match(head) else "csv"), copy
 
 
-def read_chunks(text: Path) -> Iterator[bytes]:
-    """Yield a file's bytes in chunks of whole lines."""
+def read_chunks(text: Path, size: int = _CHUNK_BYTES, start: int = 0) -> Iterator[bytes]:
+    """Yield a file's bytes from `start` on, in chunks of whole lines and of about this size."""
     with text.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES) + file.readline(_MAX_LINE_BYTES):
+        while True:
+            file.seek(start + size)  # to find the line's end first, since adding to a chunk would copy it
+            rest = len(file.readline(_MAX_LINE_BYTES))
+            file.seek(start)
+            if not (chunk := file.read(size + rest)):
+                return
+            start += len(chunk)
             yield chunk
 
 

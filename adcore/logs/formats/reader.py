@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from adcore.logs.columns import define_flat, partition_values
 from adcore.logs.database import Connection, escape_glob, set_variables, translate_errors
@@ -15,6 +16,16 @@ from adcore.logs.formats.delimited import open_delimited
 from adcore.logs.formats.detection import unpack
 from adcore.logs.formats.json_records import define_json
 from adcore.logs.formats.parquet import define_parquet
+from adcore.logs.formats.regular_text import DelimitedText
+
+
+class OpenFile(NamedTuple):
+    """A file that has a view."""
+
+    types: dict[str, str]
+    """The DuckDB type of each of the view's columns, by name."""
+    text: DelimitedText | None
+    """For delimited text, a quicker way to the view's own columns, where there may be one."""
 
 
 @contextmanager
@@ -28,8 +39,8 @@ def open_file(
     *,
     skip_blank: bool = False,
     json_as_text: bool = False,
-) -> Iterator[dict[str, str]]:
-    """Define a view of a file of any format, and yield its column types. A line that didn't parse raises on exit.
+) -> Iterator[OpenFile]:
+    """Define a view of a file of any format, and yield what is known of it. A line that didn't parse raises on exit.
 
     `location` is the user's name for the file at `path`. Nested fields and the location's partition values are columns
     too; the view `raw_view(view)` is without them. A file with no rows may have no columns, and no view. `skip_blank`
@@ -41,18 +52,21 @@ def open_file(
         folder = stack.enter_context(TemporaryDirectory(dir=scratch, prefix=".text-"))
         file_format, file = unpack(path, location, dialect, Path(folder, "text"))
         set_variables(database, **{f"{source}_file": escape_glob(file)})
-        parsers, has_columns = None, True
+        parsers, has_columns, text = None, True, None
         if file_format == "parquet":
             define_parquet(database, source)
         elif file_format == "json":
             parsers = define_json(database, source, file, location, dialect.lists)
             has_columns = parsers is not None
         else:
-            has_columns = stack.enter_context(open_delimited(database, source, file, location, dialect, skip_blank))
+            has_columns, text = stack.enter_context(
+                open_delimited(database, source, file, location, dialect, skip_blank)
+            )
         partition = partition_values(location)
-        yield (
+        types = (
             define_flat(database, view, source, partition, dialect.lists, parsers, json_as_text) if has_columns else {}
         )
+        yield OpenFile(types, text)
 
 
 def raw_view(view: str) -> str:
