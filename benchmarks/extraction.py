@@ -1,6 +1,7 @@
 """Extraction of two days of 2M rows, with 27 factors and a 0.5% click rate, from each format."""
 
 import shutil
+import time
 
 import duckdb
 
@@ -20,9 +21,10 @@ def run(setting):
             shutil.rmtree(project.config.cache_folder, ignore_errors=True)
             project.extract(DAYS - 1)
 
-        seconds = timed(cold, 2 if name.startswith("Parquet") else 1)[0]
-        plain = timed(lambda: sum(len(batch) for batch in duckdb.sql(read).to_arrow_reader(1 << 16)))[0]
-        return name, f"{DAYS * WORLD.rows_per_day / seconds / 1e6:.2f}M", f"{seconds / plain:.1f}"
+        seconds, cpu = _wall_and_cpu(cold, 2 if name.startswith("Parquet") else 1)
+        plain, plain_cpu = _wall_and_cpu(lambda: sum(len(batch) for batch in duckdb.sql(read).to_arrow_reader(1 << 16)))
+        speed = f"{DAYS * WORLD.rows_per_day / seconds / 1e6:.2f}M"
+        return name, speed, f"{seconds:.1f} / {cpu:.1f}", f"{plain:.1f} / {plain_cpu:.1f}", f"{seconds / plain:.1f}"
 
     duckdb.execute("SET preserve_insertion_order = false; SET enable_progress_bar = false")
     read = f"FROM read_parquet('{parquet.replace('{date}', '*')}')"
@@ -37,4 +39,16 @@ def run(setting):
         project.configure(logs={"path": "logs/date={date}/*", "key": None})
         rows.append(measure(name, f"FROM {'read_json' if 'json' in file else 'read_csv'}('{project.folder}/logs/*/*')"))
         shutil.rmtree(project.folder / "logs")
-    yield table(("Format", "Rows a second", "Time over that of DuckDB only reading the rows"), rows)
+    times = ("Seconds, wall / CPU", "DuckDB only reading the rows, wall / CPU", "Wall time over DuckDB's")
+    yield table(("Format", "Rows a second", *times), rows)
+
+
+def _wall_and_cpu(work, repeats=1):
+    """The wall and CPU seconds of the quickest run."""
+
+    def cpu_seconds():
+        started = time.process_time()
+        work()
+        return time.process_time() - started
+
+    return min(timed(cpu_seconds) for _ in range(repeats))

@@ -1,4 +1,4 @@
--- Returns the hash of each row's key between two instants. Those of all the rows are dealt into shares, and this gives one.
+-- Returns the hashes of the rows' keys between two instants: all of them, or one share.
 SELECT hash(key) AS hash
 FROM logged
 WHERE time >= {since} AND time < {stop} AND key IS NOT NULL{in_share}

@@ -120,10 +120,10 @@ class LevelCounter:
             if sum(map(len, self._batches)) > 2 * MAX_LEVELS:
                 self._merge()
 
-    def total(self) -> pa.RecordBatch | None:
-        """Return the counts as contingency.sql would, or None if there were none or too many."""
+    def total(self) -> pa.Table | None:
+        """Return the counts by value, or None if there were none or too many."""
         self._merge()
-        return self._batches[0].sort_by([("rows", "descending"), ("level", "ascending")]) if self._batches else None
+        return pa.Table.from_batches(self._batches) if self._batches else None
 
     def _merge(self) -> None:
         """Replace the batches by their sum."""
@@ -183,21 +183,28 @@ def count_tables(
         "negatives": "sum((NOT label)::INTEGER * count / rate)" if isinstance(schema.rate, str) else "NULL",
     }
     for alias, column in schema.aliases.items():
-        if alias not in counters or (counts := counters[alias].total()) is None:
-            level, view = (
-                (alias, "all_columns") if alias in counters else (_level_sql(alias, column, types[alias]), "part_rows")
-            )
+        if alias in counters and (counts := counters[alias].total()) is not None:
+            table = _hashed_table(counts, column, schema)
+            if len(table.levels) < len(counts):  # the order decides which of a level's values gives it its text
+                table = _hashed_table(counts.sort_by([("rows", "descending"), ("level", "ascending")]), column, schema)
+        else:
+            view = "part_rows" if alias in types else "all_columns"
+            level = _level_sql(alias, column, types.get(alias, ""))
             sql = load_query("contingency", level=level, view=view, max_levels=str(MAX_LEVELS), **sums)
-            counts = cursor.sql(sql).to_arrow_table()
-            counts = pa.record_batch([each.combine_chunks() for each in counts.columns], names=counts.column_names)
-        rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
-        traffic = counts["negatives"].to_numpy() if isinstance(schema.rate, str) else (rows - positives) / schema.rate
-        with input_errors(column.name):
-            texts = text_column(counts["level"]).cast(pa.large_string()).fill_null("")
-            levels = hash_column(texts, level_key(column, schema.inputs))
-        # Added, because several spellings may be one level.
-        tables[column.name] = add_tables([ContingencyTable(levels, rows, positives, traffic, texts)])
+            table = _hashed_table(cursor.sql(sql).to_arrow_table(), column, schema)
+        tables[column.name] = table
     return tables
+
+
+def _hashed_table(counts: pa.Table, column: Input, schema: LogSchema) -> ContingencyTable:
+    """Return an input's contingency table from its counts by value, which have the columns of contingency.sql."""
+    rows, positives = (counts[name].to_numpy().astype(float) for name in ("rows", "positives"))
+    traffic = counts["negatives"].to_numpy() if isinstance(schema.rate, str) else (rows - positives) / schema.rate
+    with input_errors(column.name):
+        texts = text_column(counts["level"].combine_chunks()).cast(pa.large_string()).fill_null("")
+        levels = hash_column(texts, level_key(column, schema.inputs))
+    # Added, because several spellings may be one level.
+    return add_tables([ContingencyTable(levels, rows, positives, traffic, texts)])
 
 
 def day_table(parts: Sequence[ContingencyTable]) -> ContingencyTable:

@@ -50,9 +50,8 @@ class Encoder:
         self._aliases = schema.aliases
         self.counters = {alias: LevelCounter() for alias in dictionaries.types}
         unused = "positives" if schema.count else "positives, count"
-        self._rows = cursor.sql(f"SELECT * EXCLUDE ({unused}) FROM part_rows").to_arrow_reader(
-            batch_rows(schema.inputs)
-        )
+        self._batch_rows = batch_rows(schema.inputs, len(self.counters))
+        self._rows = cursor.sql(f"SELECT * EXCLUDE ({unused}) FROM part_rows").to_arrow_reader(self._batch_rows)
         empty = pa.RecordBatch.from_pylist([], pa.schema([*self._rows.schema, *dictionaries.types.items()]))
         self.raw_sample = self._as_logged(empty)
         self.no_rows = _replaced(empty, {alias: pa.array([], pa.uint32()) for alias in self.counters})
@@ -60,7 +59,7 @@ class Encoder:
 
     def read(self) -> Iterator[pa.RecordBatch]:
         """Yield the part's rows in batches, in which the dictionary columns are already encoded."""
-        for batch in self._dictionaries.add_columns(self._rows, batch_rows(self.schema.inputs)):
+        for batch in self._dictionaries.add_columns(self._rows, self._batch_rows):
             counted = self._naming_row(self._count_and_hash, batch)
             for alias, (counts, _) in counted.items():
                 self.counters[alias].add(counts)

@@ -73,10 +73,10 @@ def _printed_items(texts: pa.ChunkedArray, separators: pa.ChunkedArray) -> pa.Ar
     return pa.array(map(items, encoded.dictionary.to_pylist()), pa.list_(pa.string())).take(encoded.indices)
 
 
-def batch_rows(inputs: Inputs) -> int:
-    """Return how many rows to fetch from a query at a time: fewer when rows are wide."""
+def batch_rows(inputs: Inputs, dictionaries: int = 0) -> int:
+    """Return how many rows to fetch at a time: fewer when rows are wide. Inputs read as `dictionaries` count half."""
     width = sum(_VALUES_IN_A_LONG_LIST if column.kind == "list" else 1 for column in inputs.columns)
-    return min(max(_VALUES_IN_A_BATCH // width, 2048), 1 << 17)
+    return min(max(_VALUES_IN_A_BATCH // (width - dictionaries // 2), 2048), 1 << 17)
 
 
 def load_query(name: str, /, **fields: str) -> str:

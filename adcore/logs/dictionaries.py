@@ -40,7 +40,7 @@ class DictionaryReader:
 
     def __init__(self, files: Sequence[ParquetFile]) -> None:
         self._files = files
-        self._footers = [_read_footer(file.path) for file in files]
+        self._footers: list[pq.FileMetaData] = [_read_footer(file.path) for file in files]
         first, *others = (_suitable_columns(*pair) for pair in zip(files, self._footers, strict=True))
         self.types = {alias: kind for alias, kind in first.items() if all(o.get(alias) == kind for o in others)}
         """The type of each such column's values, by alias. DuckDB has to read the other columns."""

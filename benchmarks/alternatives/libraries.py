@@ -9,7 +9,6 @@ import numba
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.testing import assert_allclose, assert_array_equal
 
 from adcore import memory
@@ -17,7 +16,6 @@ from adcore.cluster.dask_cluster import DaskCluster
 from adcore.days import subsampling
 from adcore.days.contingency import ContingencyTable, add_tables
 from adcore.days.sorting import ExternalSorter
-from adcore.days.vocabulary import Vocabulary
 from adcore.features.levels import deduplicate_lists
 from adcore.fitting import objective
 from adcore.fitting.slots import SlotIndex, SlotSet
@@ -37,15 +35,8 @@ def cases(setting):
 
 
 def _hash_tables(random):
-    tags, hashes = random.integers(0, 2**63, 20_000, np.uint64), random.integers(0, 2**32, 20_000, np.uint32)
-    levels = random.zipf(1.1, _ROWS) % len(tags)
-    vocabulary, column = Vocabulary(tags, hashes), tags[levels[:PIECE_ROWS]]
-    yield (
-        "Looking up a piece's values",
-        ("`Vocabulary`", lambda: vocabulary.hashes(column)),
-        ("Arrow's `index_in`", lambda: hashes[pc.index_in(column, pa.array(tags)).to_numpy()]),
-        assert_array_equal,
-    )
+    hashes = random.integers(0, 2**32, 20_000, np.uint32)
+    levels = random.zipf(1.1, _ROWS) % len(hashes)
 
     def slot_codes():
         index = SlotIndex(SlotSet.of(slots, 24))
