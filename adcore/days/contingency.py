@@ -152,7 +152,6 @@ def count_values(
     if traffic is not None:
         sums["negatives"] = _sum_by_label(indices, labels, traffic, len(rows))[used, 0]
     values = column.dictionary.take(pa.array(used, mask=used == size))
-    values.validate(full=True)  # Arrow doesn't check that a file's text is UTF-8
     return pa.record_batch({"level": values} | sums), used, indices
 
 
@@ -161,10 +160,7 @@ def _sum_by_label(indices: Integers, labels: np.ndarray, weights: Floats, size: 
     """Return the sum of the rows' weights for each index and label, in the shape (size, 2)."""
     sums = np.zeros((size, 2))
     for row in range(len(indices)):
-        index = np.uint32(indices[row])
-        if index >= size:
-            raise ValueError("the file is damaged: a value lies outside its column's dictionary")
-        sums[index, np.uint8(labels[row])] += weights[row]
+        sums[np.uint32(indices[row]), np.uint8(labels[row])] += weights[row]
     return sums
 
 

@@ -12,7 +12,7 @@ from adcore.days.contingency import LevelCounter, count_values
 from adcore.days.sorting import ExternalSorter
 from adcore.days.subsampling import SamplingHasher, key_sampling_hashes, sampled_counts
 from adcore.errors import InputError, LogError
-from adcore.features.inputs import Input, first_failure, input_errors
+from adcore.features.inputs import Input, first_failure
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.database import Connection, batch_rows
 from adcore.logs.dictionaries import DictionaryReader
@@ -91,8 +91,7 @@ class Encoder:
 
         def count_and_hash(alias: str) -> tuple[pa.RecordBatch, pa.Array]:
             column, hashes = self._aliases[alias], np.zeros(len(batch[alias].dictionary) + 1, np.uint32)
-            with input_errors(column.name):
-                by_value, used, indices = count_values(batch[alias], labels, counts, traffic)
+            by_value, used, indices = count_values(batch[alias], labels, counts, traffic)
             hashes[used] = self.schema.inputs.encode(column, by_value["level"])
             return by_value, pa.array(hashes.take(indices, mode="wrap"))
 

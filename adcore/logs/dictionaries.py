@@ -23,6 +23,9 @@ Higher has Arrow build large dictionaries, which is slow and takes memory; lower
 """
 _BUFFER_BYTES = 1 << 18
 """How much of each column is read from a file at a time. More takes memory; less, more system calls."""
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
+_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
+"""The encodings that Arrow can read into a dictionary. It can't do so with the DELTA ones."""
 
 
 class ParquetFile(NamedTuple):
@@ -56,7 +59,7 @@ class DictionaryReader:
         for file, footer, start in zip(self._files, self._footers, starts, strict=False):
             try:
                 yield from self._joined_in_file(queue, file, footer, start, batch_rows)
-            except (OSError, pa.ArrowInvalid) as error:
+            except (OSError, pa.ArrowInvalid, pa.ArrowIndexError) as error:
                 raise LogError(f"{file.location}: {' '.join(str(error).split())}") from None
         # Or the two readers may have seen different files.
         for file, footer in zip(self._files, self._footers, strict=True):
@@ -87,6 +90,7 @@ class DictionaryReader:
         columns = []
         for alias, kind in self.types.items():
             column, wanted = block[file.columns[alias]].dictionary_encode(), pa.dictionary(pa.int32(), kind)
+            column.validate(full=True)  # reading checks neither that text is UTF-8 nor that indices are in range
             columns.append(column if column.type == wanted else column.cast(wanted))
         return pa.record_batch([*rows.columns, *columns], names=[*rows.schema.names, *self.types])
 
@@ -133,18 +137,24 @@ def _suitable_columns(file: ParquetFile, footer: pq.FileMetaData | None) -> dict
         return {}
     groups = [footer.row_group(group) for group in range(footer.num_row_groups)]
     leaves = {footer.schema.column(leaf).path: leaf for leaf in range(footer.num_columns)}
+    if len({path.casefold() for path in leaves}) < footer.num_columns:  # DuckDB would give some of them other names
+        return {}
     schema, suitable = footer.schema.to_arrow_schema(), {}
     for alias, name in file.columns.items():
         if name not in leaves or (field := schema.get_field_index(name)) < 0:
             continue
         kind = schema.field(field).type
-        is_text = footer.schema.column(leaves[name]).logical_type.type == "STRING"
-        sizes = (
-            group.column(leaves[name]).total_uncompressed_size - _MAX_BYTES_PER_ROW * group.num_rows for group in groups
-        )
-        if (is_text or pa.types.is_integer(kind)) and max(sizes, default=0) <= _MAX_DICTIONARY_BYTES:
+        is_text = (kind.value_type if pa.types.is_dictionary(kind) else kind) in _TEXTS
+        chunks = (group.column(leaves[name]) for group in groups)
+        if (is_text or pa.types.is_integer(kind)) and all(map(_makes_small_dictionary, chunks)):
             suitable[alias] = pa.string() if is_text else kind
     return suitable
+
+
+def _makes_small_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Return whether Arrow can read a row group's column as a dictionary, and that dictionary can't be large."""
+    is_small = chunk.total_uncompressed_size <= _MAX_BYTES_PER_ROW * chunk.num_values + _MAX_DICTIONARY_BYTES
+    return is_small and _ENCODINGS.issuperset(chunk.encodings)
 
 
 def _gathered(batches: Iterable[pa.RecordBatch], min_rows: int) -> Iterator[pa.RecordBatch]:

@@ -26,9 +26,10 @@ def test_dictionaries_give_the_same_day_as_duckdb(project, monkeypatch, key):
     rows = rows.assign(odd=odd, whole=(rows.index % 7).astype("Int16").where(rows.index % 5 > 0), id=rows.request_id)
     rows = pa.Table.from_pandas(rows.astype({"publisher": "category"}), preserve_index=False)
     pq.write_table(rows[:3000], project.file(0, "a.parquet"), row_group_size=700)
-    pq.write_table(rows[2900:], project.file(0, "b.parquet"), use_dictionary=False)
+    delta = {"site": "DELTA_BYTE_ARRAY"}
+    pq.write_table(rows[2900:], project.file(0, "b.parquet"), use_dictionary=False, column_encoding=delta)
     project.configure(logs={"key": key}, train={"negative_rate": 0.5})
-    project.configure(features={"categorical": ["odd", "whole", "publisher", "id"]})
+    project.configure(features={"categorical": ["odd", "whole", "publisher", "site", "id"]})
     monkeypatch.setattr("adcore.days.contingency.MAX_LEVELS", 1000)
     monkeypatch.setattr("adcore.days.sharding.batch_rows", lambda *_: 2048)
     quick = cold(project)
@@ -36,10 +37,10 @@ def test_dictionaries_give_the_same_day_as_duckdb(project, monkeypatch, key):
     assert cold(project) == quick
 
 
-def test_text_that_is_not_utf8_is_refused_with_its_row(project):
+def test_text_that_is_not_utf8_is_refused(project):
     rows = pa.Table.from_pandas(frame(0, SMALL)[:3])
     project.write(0, rows.append_column("odd", pa.array([b"a", b"b", b"\xff"]).view(pa.string())))
-    with pytest.raises(LogError, match=r"part-0.parquet, row 3: input 'odd'.*UTF"):
+    with pytest.raises(LogError, match=r"part-0\.parquet: .*UTF"):
         project.configure(features={"categorical": ["odd"]}).extract(0)
 
 
