@@ -1,4 +1,4 @@
-"""A Dask cluster as the driver uses it: which worker stores each day, and sending jobs to that worker."""
+"""A Dask cluster as the driver uses it: which worker stores each day, and sending jobs to the workers."""
 
 import logging
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from adcore.cluster.shards import RemoteShards, WorkerGroup
 from adcore.cluster.worker import PickledPayload
 from adcore.errors import AdcoreError, UnreachableError
 from adcore.rows.map_reduce import Shards
-from adcore.rows.workers import Job, Piece, Result
+from adcore.rows.workers import Job, Piece, Result, SizedJob, deal
 
 logger = logging.getLogger(__name__)
 
@@ -25,20 +25,30 @@ class DaskCluster:
         self._connection = Connection(address)
         self._worker_by_number: dict[int, str] = {}
 
+    @property
+    def size(self) -> int:
+        """Return the number of workers."""
+        return len(self._prepared_workers())
+
     def run_jobs(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
         """Run each job on the worker for its number, and yield the results in the jobs' order."""
         addresses = [self._worker_for(number) for number, _ in jobs]
         yield from self._run([(worker_address, job) for worker_address, (_, job) in zip(addresses, jobs, strict=True)])
 
-    def run_everywhere(self, job: Callable[[], object]) -> None:
-        """Run a job once on every worker."""
-        self._run([(worker_address, job) for worker_address in self._prepared_workers()])
+    def spread_jobs(self, jobs: Sequence[SizedJob[Result]]) -> Iterator[Result]:
+        """Deal jobs to the workers by their sizes, and yield the results in the jobs' order."""
+        workers = self._prepared_workers()
+        shares = deal([size for size, _ in jobs], len(workers))
+        yield from self._run([(workers[share], job) for share, (_, job) in zip(shares, jobs, strict=True)])
+
+    def run_everywhere(self, job: Callable[[], Result]) -> list[Result]:
+        """Run a job once on every worker, and return the results."""
+        return self._run([(worker_address, job) for worker_address in self._prepared_workers()])
 
     def pin(self, list_stored_numbers: Callable[[], list[int]]) -> None:
         """Ask every worker which job numbers it has files for, and send later jobs with those numbers to it."""
-        addresses = self._prepared_workers()
         for worker_address, numbers in zip(
-            addresses, self._run([(worker_address, list_stored_numbers) for worker_address in addresses]), strict=True
+            self._prepared_workers(), self.run_everywhere(list_stored_numbers), strict=True
         ):
             self._worker_by_number |= dict.fromkeys(numbers, worker_address)
 
@@ -57,14 +67,21 @@ class DaskCluster:
         return RemoteShards[Piece](group, 0, sum(len(piece) for _, piece in pieces))
 
     def _run(self, jobs: Sequence[tuple[str, Callable[[], Any]]]) -> list[Any]:
-        """Run each (address, function) on the worker at that address, and return the results in order."""
-        addresses = sorted({worker_address for worker_address, _ in jobs})
+        """Run each (address, function) on the worker at that address, and return the results in order.
+
+        A worker's functions travel together, so that what they share is pickled once.
+        """
+        by_worker = defaultdict[str, list[Callable[[], Any]]](list)
+        for worker_address, job in jobs:
+            by_worker[worker_address].append(job)
+        addresses = sorted(by_worker)
         with self._connection.translating_errors(addresses):
             futures = [
-                self._connection.submit(worker_address, worker.run_job, PickledPayload(job))
-                for worker_address, job in jobs
+                self._connection.submit(worker_address, worker.run_jobs, PickledPayload(batch))
+                for worker_address, batch in by_worker.items()
             ]
-        return self._connection.results(futures, addresses)
+        results = dict(zip(by_worker, map(iter, self._connection.results(futures, addresses)), strict=True))
+        return [next(results[worker_address]) for worker_address, _ in jobs]
 
     def _worker_for(self, number: int) -> str:
         """Return the address of the worker for a job number, assigning one if the number is new or its worker lost.
@@ -93,7 +110,7 @@ class DaskCluster:
                     raise UnreachableError(f"the Dask scheduler at {self._connection.address} has no workers")
                 self._require_same_software(addresses)
                 clients = self._connection.client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.clients))
-                names = self._connection.client.run(worker.prepare, clients=clients, workers=addresses)
+                names = self._connection.client.run(worker.prepare, clients=clients, peers=addresses, workers=addresses)
                 stalled = self._connection.stalled_workers()
             if not (running := [address for address in names if not stalled.get(address, True)]):
                 raise UnreachableError(f"every Dask worker at {self._connection.address} has paused for lack of memory")

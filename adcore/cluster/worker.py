@@ -19,11 +19,12 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from adcore.cluster.reduction import compress
+from adcore.cluster.transfer import Peers
 from adcore.errors import WorkerLostError
 from adcore.package import source_digest
 from adcore.resources import set_resource_limits
 from adcore.rows.map_reduce import LocalShards, Shards
-from adcore.rows.workers import become_worker
+from adcore.rows.workers import become_worker, run_here
 
 _MEMORY_LIMIT_SHARE = 0.7
 """The share of a worker's memory limit that is its budget. Lower spills more; at 0.8 Dask pauses the worker."""
@@ -52,15 +53,15 @@ def software_versions() -> dict[str, str]:
     return own | {name: version(name) for name in _LIBRARIES}
 
 
-def prepare(dask_worker: Any, clients: Sequence[str]) -> str:
+def prepare(dask_worker: Any, clients: Sequence[str], peers: Sequence[str]) -> str:
     """Set up a worker's folder and resource limits, and return a name for the worker that outlasts a restart.
 
-    It also frees the rows of every client that isn't among `clients`, those still connected. A paused worker frees
-    all its rows, so that it can resume.
+    `peers` are the workers whose files it may fetch. It also frees the rows of every client that isn't among `clients`,
+    those still connected. A paused worker frees all its rows, so that it can resume.
     """
     folder = _claim_folder(Path(dask_worker.local_directory).parent)[0]
     limit = dask_worker.memory_manager.memory_limit
-    become_worker(folder)
+    become_worker(folder, Peers(dask_worker, folder, peers).fetch)
     set_resource_limits(limit and _MEMORY_LIMIT_SHARE * limit, folder, dask_worker.state.nthreads)
     for gone in _caches.keys() - set(() if dask_worker.status.name == "paused" else clients):
         del _caches[gone]
@@ -96,10 +97,10 @@ class PickledPayload:
         return pickle.loads(self._header, buffers=self._buffers)
 
 
-def run_job(job: PickledPayload) -> Any:
-    """Unpickle a job, run it and return its result. Jobs run one at a time, so each has all of the worker's threads."""
+def run_jobs(jobs: PickledPayload) -> list[Any]:
+    """Unpickle a list of jobs, run them as one process would, and return their results."""
     with _one_at_a_time:
-        return job.load()()
+        return list(run_here(jobs.load()))
 
 
 def store_pieces(client: str, group: int, pieces: Sequence[Sized]) -> None:

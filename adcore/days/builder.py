@@ -1,17 +1,23 @@
-"""Getting a planned day from the cache, or else from the logs, in whichever process is to store it."""
+"""Getting planned days from the cache, or else from the logs, into whichever processes are to store them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 from threading import Lock
 from typing import Literal, NamedTuple
 from uuid import UUID, uuid4
 
-from adcore.days.assembly import extract_day
+from adcore.days.assembly import DayDraft, NewPart, Outline
 from adcore.days.day import Day, stored_days
+from adcore.days.parts import find_handovers
 from adcore.days.plan import DayPlan
 from adcore.days.verification import is_intact
 from adcore.errors import LogError
 from adcore.logs.cache import FileCache
+from adcore.logs.calendar import HOUR_LENGTH
+from adcore.rows.workers import JOBS_AT_ONCE, Cluster, run_everywhere, run_jobs, spread_jobs
 
 _verified: dict[UUID, Path] = {}
 """By builder id, the day's folder that this process has found intact or has written."""
@@ -28,7 +34,7 @@ class BuildResult(NamedTuple):
 
 @dataclass(frozen=True)
 class DayBuilder:
-    """A job that gets one planned day, from the cache or else from the logs. It can be sent to a worker."""
+    """All that is needed to get one planned day, from the cache or else from the logs. It can be sent to a worker."""
 
     plan: DayPlan
     negative_rate: float | None
@@ -40,17 +46,12 @@ class DayBuilder:
 
     @property
     def number(self) -> int:
-        """Return the job number that sends all of this date's work to one worker."""
+        """Return the job number that decides the day's home."""
         return self.plan.day.date.toordinal()
-
-    @property
-    def folder(self) -> Path:
-        """Return the folder of the day's cached copies for these settings."""
-        return self.cache.folder / "days" / str(self.plan.day.date) / self.settings
 
     def cached(self) -> BuildResult:
         """Return the day's verified copy from this process's cache, or the reason why there is none."""
-        plan, stored = self.plan, stored_days(self.folder)
+        plan, stored = self.plan, stored_days(self.cache.day_folder(self.plan.day.date, self.settings))
         day = plan.cached([day for day in stored.values() if day])
         if not day:
             return BuildResult(None, "damaged" if not plan.own and None in stored.values() else "absent")
@@ -60,20 +61,6 @@ class DayBuilder:
         # Once some of a day's log files have expired, the rest would give an incomplete day.
         return BuildResult(None, "damaged" if not plan.own or plan.has_lost_files(day) else "absent")
 
-    def day(self) -> BuildResult:
-        """Return the day from the cache, or else extract it from the logs if they have rows for it."""
-        plan, cached = self.plan, self.cached()
-        if cached.status != "absent" or not plan.own:
-            return cached
-        plan.logs.refuse_faults(plan.day.date, plan.day.date)
-        # A copy made under other settings can't be used, but it still shows which events there were.
-        copies = [day for folder in self.folder.parent.glob("*/") for day in stored_days(folder).values() if day]
-        plan = plan.allowing_for_expired_events(copies)
-        with self.cache.database(plan.logs.schema.inputs.timezone) as database:
-            day = extract_day(database, plan, self.negative_rate, self.folder, self.cache)
-        _verified[self.id] = day.folder
-        return BuildResult(day, "extracted")
-
     def folder_of(self, content: str) -> Path:
         """Return the local folder of the day as it was built earlier, with this content digest.
 
@@ -82,8 +69,59 @@ class DayBuilder:
         if (folder := _verified.get(self.id)) and folder.exists():
             return folder
         with _takeover_lock:  # several threads may want its rows at once
-            day = self.day().day
+            [(day, _)] = build_days(None, [self])
         if not day or day.content != content:
             _verified.pop(self.id, None)
             raise LogError(f"{self.plan.day.date}: its shard is lost, and its logs are no longer the same; run again")
         return day.folder
+
+
+def build_days(cluster: Cluster | None, builders: Sequence[DayBuilder]) -> Iterator[BuildResult]:
+    """Yield each builder's day from its home's cache, or else extracted from the logs if they have rows for it."""
+    cached = list(run_jobs(cluster, [(builder.number, builder.cached) for builder in builders]))
+    is_new = [result.status == "absent" and bool(b.plan.own) for b, result in zip(builders, cached, strict=True)]
+    # A few days at a time, since their files stay in the cache, whatever its limit, until they are assembled.
+    new, at_once = list(compress(builders, is_new)), max(cluster.size if cluster else 0, JOBS_AT_ONCE)
+    days = (day for first in range(0, len(new), at_once) for day in _extract(cluster, new[first : first + at_once]))
+    for result, was_absent in zip(cached, is_new, strict=True):
+        yield BuildResult(next(days), "extracted") if was_absent else result
+
+
+def _extract(cluster: Cluster | None, builders: Sequence[DayBuilder]) -> list[Day]:
+    """Extract days into their homes' caches, with all of their new parts spread over the workers."""
+    drafts = [DayDraft(b.plan, b.negative_rate, b.settings, b.cache) for b in builders]
+    clean_up = partial(builders[0].cache.remove_drafts, [draft.name for draft in drafts])
+    try:
+        outlines = list(run_jobs(cluster, [(b.number, d.outline) for b, d in zip(builders, drafts, strict=True)]))
+        new_parts = _extract_parts(cluster, list(zip(drafts, outlines, strict=True)))
+        jobs = [
+            (builder.number, partial(_assemble, builder.id, draft, outline, parts))
+            for builder, draft, outline, parts in zip(builders, drafts, outlines, new_parts, strict=True)
+        ]
+        days = list(run_jobs(cluster, jobs))
+    except BaseException:
+        clean_up()  # workers may be lost or busy, so theirs wait for the next run's sweep
+        raise
+    run_everywhere(cluster, clean_up)
+    return days
+
+
+def _extract_parts(cluster: Cluster | None, days: Sequence[tuple[DayDraft, Outline]]) -> list[list[NewPart]]:
+    """Extract each day's new parts, cut so that the workers get about the same number of rows."""
+    new_rows = {hour: rows for draft, outline in days for hour, rows in draft.new_rows(outline).items()}
+    handovers = find_handovers(new_rows, cluster.size if cluster else 1)
+    spans = [draft.new_spans(outline, handovers) for draft, outline in days]
+    jobs = [
+        (sum(new_rows[hour] for hour in range(*span, HOUR_LENGTH)), partial(draft.extract, outline.rows, span))
+        for (draft, outline), day_spans in zip(days, spans, strict=True)
+        for span in day_spans
+    ]
+    parts = iter(list(spread_jobs(cluster, jobs)))
+    return [list(islice(parts, len(day_spans))) for day_spans in spans]
+
+
+def _assemble(builder_id: UUID, draft: DayDraft, outline: Outline, new_parts: Sequence[NewPart]) -> Day:
+    """Assemble a day in this process's cache, and note it as verified for its builder."""
+    day = draft.assemble(outline, new_parts)
+    _verified[builder_id] = day.folder
+    return day

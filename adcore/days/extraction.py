@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
-from adcore.days.builder import DayBuilder
+from adcore.days.builder import DayBuilder, build_days
 from adcore.days.cache_keys import shard_settings
 from adcore.days.day import Day
 from adcore.days.delays import DelayDistribution
@@ -214,6 +214,7 @@ class _Extractor:
     def closed_days(self, first: date, last: date) -> Extraction:
         """Extract a range of days, up to where their rows' windows reach past the present or the last event."""
         calendar, excluded = Calendar(self._config.logs.timezone), self._config.train.exclude
+        run_everywhere(self._cluster, self._cache.sweep)
         logs = self.scan_logs(first, {*excluded, *days_from(last + DAY, self._night + DAY)})
         _refuse_unknown_inputs(logs)
         if events := self.scan_events(first, excluded):
@@ -263,7 +264,7 @@ class _Extractor:
             # The later pin wins, so a worker with a damaged copy gets the day only if none has an intact one.
             for status in ("damaged", "cached"):
                 cluster.pin(partial(_job_numbers_with_status, status, without_logs))
-        results = run_jobs(cluster, [(builder.number, builder.day) for builder in builders])
+        results = build_days(cluster, builders)
         for builder, (day, status) in zip(track(builders, "Extracting days"), results, strict=True):
             if status == "damaged":
                 extraction.damaged.append(builder.plan.day.date)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 
 from adcore.days.delays import BINS_PER_DOUBLING
 from adcore.days.plan import DayPlan
@@ -41,6 +42,20 @@ class LabelledRows:
         if plan.events:
             self._find_events()
 
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle what was found, without the connection and the plan, which `on` gives back."""
+        return {name: value for name, value in vars(self).items() if name not in ("_cursor", "_plan")}
+
+    def on(self, cursor: Connection, plan: DayPlan) -> "LabelledRows":
+        """Return a copy that works on another connection, which must have the `joined_tables`."""
+        rows = shallow_copy(self)
+        rows._cursor, rows._plan = cursor, plan
+        return rows
+
+    def joined_tables(self) -> list[str]:
+        """Return the names of the tables in the connection that `define` needs."""
+        return ["repeats"] * bool(self.day.duplicates) + ["first_events"] * bool(self._plan.events)
+
     def files_between(self, start: int, stop: int) -> list[LogFile]:
         """Return the day's files, without copies, that have rows in the hours between two instants."""
         file_stats = self._plan.logs.files
@@ -71,8 +86,9 @@ class LabelledRows:
         rows = f"FROM part_files WHERE {'true' if whole else self._time_condition(start, stop)}"
         if self.day.duplicates:
             numbers = [self._file_numbers[log_file] for log_file in files]
-            repeats = f"SELECT list_position({numbers}, file) - 1 AS file, row FROM repeats"
-            rows = f"FROM ({rows}) ANTI JOIN ({repeats}) USING (file, row)"
+            repeats = f"SELECT list_position({numbers}, file) - 1 AS file, row, key FROM repeats"
+            # With the key, a copy that numbers its rows otherwise fails the day's count, and loses no other row.
+            rows = f"FROM ({rows}) ANTI JOIN ({repeats}) USING (file, row, key)"
         if plan.events:
             positives = "SELECT key, delay FROM first_events"
             rows = f"SELECT * REPLACE (delay IS NOT NULL AS label) FROM ({rows}) LEFT JOIN ({positives}) USING (key)"

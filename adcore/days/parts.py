@@ -3,7 +3,8 @@
 Subsampling goes by the hour, and contingency tables add up, so the day is the same wherever it is cut.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from adcore.errors import LogError
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.logs.database import Connection, load_query
 from adcore.logs.schema import LogSchema
+from adcore.rows.workers import deal
 
 PART_ROWS = 500_000
 """The fewest rows at which a part is ended. Fewer make a late file cheaper, but each part costs a query per column."""
@@ -27,6 +29,10 @@ _MIN_OWN_SHARE = 2 / 3
 
 Higher gives larger parts, so a late file costs more; lower reads more rows for nothing.
 """
+_MIN_OWN_SHARE_AT_HANDOVER = 1 / 8
+"""The same, where another worker would take the next part. Higher idles workers; lower has more read each file."""
+_MIN_WORKER_ROWS = 100_000
+"""The fewest rows for which parts are cut to suit one more worker. More leaves workers idle; fewer, tiny parts."""
 
 Span = tuple[int, int]
 """A start and a stop instant. The stop is excluded."""
@@ -40,11 +46,13 @@ class ExtractedPart(NamedTuple):
     raw_sample: pa.Table
 
 
-def cut_into_parts(files: Sequence[Mapping[int, int]], day: Span, taken: Sequence[Span]) -> Iterator[Span]:
+def cut_into_parts(
+    files: Sequence[Mapping[int, int]], day: Span, taken: Sequence[Span], handovers: Collection[int] = ()
+) -> Iterator[Span]:
     """Yield the spans of new parts, which cover the day's hours that have rows and lie outside the `taken` spans.
 
     `files` has each file's number of rows by hour. A part is cut only where a file begins or ends, so that files which
-    span the day are read once.
+    span the day are read once, and before the `handovers`: the hours with which another worker's share begins.
     """
     hours = [hour for hour in range(*day, HOUR_LENGTH) if any(hour in file for file in files)]
     within = [{hour: file[hour] for hour in hours if hour in file} for file in files]
@@ -58,9 +66,24 @@ def cut_into_parts(files: Sequence[Mapping[int, int]], day: Span, taken: Sequenc
         own = sum(file.get(part_hour, 0) for file in within for part_hour in part_hours)
         read = sum(sum(file.values()) for file in within if not file.keys().isdisjoint(part_hours))
         worth_ending = (hour in lasts or following in firsts) and own >= max(PART_ROWS, _MIN_OWN_SHARE * read)
+        worth_ending |= following in handovers and own >= _MIN_OWN_SHARE_AT_HANDOVER * read
         if worth_ending or following is None or _is_in(following, taken):
             yield part_hours[0], min(hour + HOUR_LENGTH, day[1])
             part_hours = []
+
+
+def rows_by_hour(files: Sequence[Mapping[int, int]], day: Span, taken: Sequence[Span]) -> dict[int, int]:
+    """Return the files' number of rows in each of the day's hours that lies outside the `taken` spans."""
+    hours = (hour for hour in range(*day, HOUR_LENGTH) if not _is_in(hour, taken))
+    return {hour: sum(file.get(hour, 0) for file in files) for hour in hours}
+
+
+def find_handovers(hourly_rows: Mapping[int, int], workers: int) -> set[int]:
+    """Return the hours with which a worker's share begins, if these hours' rows are dealt evenly to the workers."""
+    hours = [hour for hour, rows in hourly_rows.items() if rows]
+    sizes = [hourly_rows[hour] for hour in hours]
+    shares = deal(sizes, min(workers, sum(sizes) // _MIN_WORKER_ROWS))
+    return {hour for hour, (before, share) in zip(hours[1:], pairwise(shares), strict=True) if share != before}
 
 
 def _is_in(hour: int, spans: Sequence[Span]) -> bool:

@@ -1,14 +1,14 @@
 """A model's local cache folder, and the lock that lets one run use it at a time.
 
 `days/` has the extracted days, and `surveys/` each log file's stats. `files/` has downloads, parsed copies and parts'
-contingency tables, and is the only folder with a size limit.
+contingency tables, and is the only folder with a size limit. A day has a draft folder while it is being extracted.
 """
 
 import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
@@ -84,6 +84,20 @@ class FileCache:
                 remove(path)
         self._trim()
 
+    def day_folder(self, day: date, settings: str) -> Path:
+        """Return the folder of a day's cached copies, for the settings with this digest."""
+        return self.folder / "days" / str(day) / settings
+
+    def draft_folder(self, name: str) -> Path:
+        """Return the path of a folder for work in progress. While any exists, the cache isn't trimmed."""
+        return self.folder / f".{name}.draft"
+
+    def remove_drafts(self, names: Iterable[str]) -> None:
+        """Delete these draft folders, and then trim the cache."""
+        for name in names:
+            remove(self.draft_folder(name))
+        self._trim()
+
     def evict_days_before(self, day: date) -> None:
         """Delete the cached days whose dates are before `day`."""
         for folder in self.folder.glob("days/*"):
@@ -92,6 +106,8 @@ class FileCache:
 
     def _trim(self) -> None:
         """Delete the least recently used files under `files/`, until the rest fit the size limit."""
+        if any(self.folder.glob(self.draft_folder("*").name)):
+            return
         total_bytes = 0
         for path in sorted(self.folder.glob("files/*"), key=lambda path: -path.stat().st_mtime_ns):
             total_bytes += path.stat().st_size

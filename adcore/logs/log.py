@@ -13,7 +13,7 @@ from adcore.logs.finding import FileFinder, LogFile, fill_date, is_dated
 from adcore.logs.schema import as_items, as_text
 from adcore.logs.staging import Stager, parquet_rows
 from adcore.progress import track
-from adcore.rows.workers import Cluster, run_jobs
+from adcore.rows.workers import Cluster, run_everywhere, spread_jobs
 
 _MAX_STRAGGLER_SHARE = 0.01
 """The share of rows that may lie outside their partitions' days without the partitions counting as shifted.
@@ -146,7 +146,7 @@ class Log:
         ordered: list[LogFile] = []
         group_views = [f"{view}_{index}" for index in range(len(alike))]
         for group_view, group in zip(group_views, alike.values(), strict=True):
-            paths = [escape_glob(self._stager.path(cursor, log_file, self.files[log_file])) for log_file in group]
+            paths = [escape_glob(self._stager.path(log_file, self.files[log_file])) for log_file in group]
             set_variables(cursor, **{group_view: paths})
             rows = parquet_rows(self.schema, group_view, self.files[group[0]], len(ordered))
             cursor.execute(f"CREATE OR REPLACE TEMP VIEW {group_view} AS {rows}")
@@ -182,18 +182,13 @@ class Log:
         """
         self.last_partition = days[-1]
         log_files = self._finder.find(patterns, days)
-        jobs = [
-            (
-                log_file.day.toordinal() if log_file.day else index,
-                partial(_read_file_stats, self._stager, log_file, log_file.day not in excluded),
-            )
-            for index, log_file in enumerate(log_files)
-        ]
-        for log_file, stats in zip(
-            track(log_files, f"Reading {self.schema.name}"), run_jobs(cluster, jobs), strict=True
-        ):
-            if stats:
-                self.files[log_file] = stats
+        found: dict[LogFile, FileStats | None] = {}
+        for cached in run_everywhere(cluster, partial(_cached_stats, self._stager, log_files)):
+            found |= cached
+        new = [log_file for log_file in log_files if log_file not in found]
+        jobs = [(file.size, partial(_read_file_stats, self._stager, file, file.day not in excluded)) for file in new]
+        found |= zip(track(new, f"Reading {self.schema.name}"), spread_jobs(cluster, jobs), strict=True)
+        self.files |= {log_file: stats for log_file in log_files if (stats := found[log_file])}
 
     @cached_property
     def _days_by_path(self) -> list[set[date]]:
@@ -218,6 +213,11 @@ class Log:
             max(self._calendar.start(day) - stats.first for day, stats in dated) if early else 0,
             max(stats.last - self._calendar.end(day) for day, stats in dated) if late else 0,
         )
+
+
+def _cached_stats(stager: Stager, log_files: Sequence[LogFile]) -> dict[LogFile, FileStats]:
+    """Return the stats of those files that this process's cache has them for."""
+    return {log_file: stats for log_file in log_files if (stats := stager.cached_stats(log_file))}
 
 
 def _read_file_stats(stager: Stager, log_file: LogFile, needed: bool) -> FileStats | None:

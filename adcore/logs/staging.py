@@ -17,7 +17,7 @@ from adcore.files import atomic_write, remove
 from adcore.locations import is_s3
 from adcore.logs.cache import FileCache
 from adcore.logs.cache_keys import download_key, staging_key
-from adcore.logs.checksums import matches_checksum, write_checksum
+from adcore.logs.checksums import checksum_path, matches_checksum, write_checksum
 from adcore.logs.columns import find_column
 from adcore.logs.database import (
     Connection,
@@ -34,6 +34,7 @@ from adcore.logs.formats.detection import is_parquet
 from adcore.logs.formats.reader import open_file, raw_view
 from adcore.logs.schema import LogSchema
 from adcore.logs.user_sql import FILE_VIEW, apply_sql, define_lookup
+from adcore.rows.workers import fetch_from_peer
 
 _DAYS_WORTH_SORTING = 4
 """A file with this many days or more gets a copy sorted by time, so that reading one day skips the others.
@@ -64,31 +65,52 @@ class Stager:
         self._finder, self._cache = finder, cache
         self._verified: set[Path] = set()
 
-    def file_stats(self, log_file: LogFile) -> FileStats:
-        """Return a log file's stats: from the cache, or else by staging the file and caching them."""
-        record = self._cache.folder / "surveys" / f"{self._key(log_file)}.json"
+    def cached_stats(self, log_file: LogFile) -> FileStats | None:
+        """Return a log file's stats if the cache has them."""
+        record = self._stats_path(log_file)
         with suppress(OSError, ValidationError):  # a damaged record is as good as none
             stats = FileStats.model_validate_json(record.read_bytes())
             record.touch()
             return stats
+        return None
+
+    def file_stats(self, log_file: LogFile) -> FileStats:
+        """Return a log file's stats: from the cache, or else by staging the file and caching them."""
+        if stats := self.cached_stats(log_file):
+            return stats
         with self._cache.database(self.schema.inputs.timezone) as database:
             stats = self._stage(database, log_file) if log_file.size else FileStats()
-        with atomic_write(record) as temporary:
+        with atomic_write(self._stats_path(log_file)) as temporary:
             temporary.write_text(stats.model_dump_json(), "utf-8")
         return stats
 
-    def path(self, database: Connection, log_file: LogFile, stats: FileStats) -> Path:
-        """Return the local Parquet file to query for a log file. An evicted or damaged copy is made again."""
+    def path(self, log_file: LogFile, stats: FileStats) -> Path:
+        """Return the local Parquet file to query for a log file.
+
+        A staged copy that is missing or damaged is fetched from another worker, or else made again.
+        """
         with _locks.setdefault(log_file.location, RLock()):
             if stats.direct:
                 return self._local_path(log_file)
-            if not self._is_intact(self._staged_path(log_file)):
-                self._stage(database, log_file)
-            return self._staged_path(log_file)
+            staged = self._staged_path(log_file)
+            if not self._is_intact(staged) and not self._fetch(staged):
+                # A new connection keeps the rows in order, so that every copy gives them the same numbers.
+                with self._cache.database(self.schema.inputs.timezone) as database:
+                    self._stage(database, log_file)
+            return staged
+
+    def _fetch(self, path: Path) -> bool:
+        """Copy a file and its checksum from another worker's cache, and return whether that gave an intact one."""
+        self._verified.discard(path)
+        return fetch_from_peer(path) and fetch_from_peer(checksum_path(path)) and self._is_intact(path)
 
     def _key(self, log_file: LogFile) -> str:
         """Return the cache's name for a log file's stats and staged copy."""
         return staging_key(self.schema, self.lookups, log_file)
+
+    def _stats_path(self, log_file: LogFile) -> Path:
+        """Return the path of a log file's cached stats, which may not exist yet."""
+        return self._cache.folder / "surveys" / f"{self._key(log_file)}.json"
 
     def _staged_path(self, log_file: LogFile) -> Path:
         """Return the path of a log file's staged copy, which may not exist yet."""

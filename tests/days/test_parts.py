@@ -9,6 +9,7 @@ import pytest
 from adcore.days import assembly, parts, subsampling
 from adcore.days.parts import cut_into_parts
 from adcore.logs.calendar import HOUR_LENGTH
+from adcore.rows import workers
 from tests.support.project import COLUMNS, WORLD, Project, frame
 
 START = pd.Timestamp(WORLD.date(0))
@@ -26,6 +27,7 @@ def extracted(monkeypatch):
         return extract_part(cursor, rows, schema, span, *others)
 
     monkeypatch.setattr(assembly, "extract_part", noting)
+    monkeypatch.setattr(workers, "JOBS_AT_ONCE", 1)  # so that they are noted in order
     monkeypatch.setattr(parts, "PART_ROWS", 1000)
     monkeypatch.setattr(subsampling, "_MIN_NEGATIVES_PER_HOUR", 300)
     monkeypatch.setattr(subsampling, "_NEGATIVES_PER_POSITIVE", 2)
