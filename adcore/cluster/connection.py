@@ -14,7 +14,7 @@ CONNECT_SECONDS = 30
 """The wait for the scheduler, a first worker or a result. Longer reports an outage late; shorter fails when slow."""
 PAUSE_SECONDS = 60
 """How long a paused worker is waited for. Longer delays a night; shorter drops a worker that would have resumed."""
-_POLL_SECONDS = 1
+POLL_SECONDS = 1
 """The time between checks that the workers are alive. Longer notices a loss late; shorter burdens the scheduler."""
 
 _clients: dict[str, Any] = {}
@@ -51,7 +51,7 @@ class Connection:
             while not all(future.done() for future in futures):
                 try:
                     with self.client.as_current():
-                        wait(futures, _POLL_SECONDS)
+                        wait(futures, POLL_SECONDS)
                 except TimeoutError:
                     self._require_workers(running_at)
             fault = next((future.exception() for future in futures if future.status == "error"), None)

@@ -12,6 +12,7 @@ from typing import Any
 
 from distributed.utils import sync
 
+from adcore.cluster.connection import POLL_SECONDS
 from adcore.errors import WorkerLostError
 from adcore.files import atomic_write
 
@@ -55,11 +56,20 @@ class Peers:
         return None
 
     async def _ask(self, address: str, handler: str, **arguments: object) -> Any:
-        """Call a handler of another worker, and return its answer."""
+        """Call a handler of another worker, and return its answer.
+
+        Dask would go on trying to reach a worker that has gone, so this polls whether the scheduler still lists it.
+        """
+        call = asyncio.ensure_future(getattr(self._worker.rpc(address), handler)(**arguments))
         try:
-            return await getattr(self._worker.rpc(address), handler)(**arguments)
+            while not (await asyncio.wait([call], timeout=POLL_SECONDS))[0]:
+                if address not in await self._worker.scheduler.ncores():
+                    raise WorkerLostError(f"the worker at {address} is lost")
+            return call.result()
         except OSError as error:  # also if the file has just left its cache
             raise WorkerLostError(f"the worker at {address} failed to send a file: {error}") from error
+        finally:
+            call.cancel()
 
     def _has(self, name: str) -> bool:
         """Return whether this worker's folder has a file."""

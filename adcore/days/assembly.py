@@ -5,12 +5,11 @@ There are three stages. The day's home outlines it, any workers extract its new 
 
 import shutil
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
-from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -19,18 +18,20 @@ from adcore import memory
 from adcore.days.cache_keys import day_content, day_key, part_key
 from adcore.days.contingency import day_table, read_tables, write_tables
 from adcore.days.day import FILES, FORMAT, RAW_SAMPLE, RECORD, SHARD, TABLES, Day, Part, stored_days
+from adcore.days.drafts import DraftFolder
+from adcore.days.key_search import DefineView, KeySearch
 from adcore.days.labelling import LabelledRows
-from adcore.days.parts import Span, cut_into_parts, extract_part, rows_by_hour
+from adcore.days.parts import cut_into_parts, extract_part, rows_by_hour
 from adcore.days.plan import DayPlan
 from adcore.days.verification import is_intact
-from adcore.errors import LogError, WorkerLostError
+from adcore.errors import LogError
 from adcore.files import atomic_write, remove
 from adcore.logs.cache import FileCache
-from adcore.logs.calendar import HOUR_LENGTH
+from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH, Span
 from adcore.logs.checksums import matches_checksum, write_checksum
-from adcore.logs.database import Connection, escape_glob, translate_errors
+from adcore.logs.database import Connection
+from adcore.logs.finding import name_of
 from adcore.rows.shard import PIECE_ROWS, read_rows
-from adcore.rows.workers import fetch_from_peer
 
 
 @dataclass(frozen=True)
@@ -66,23 +67,31 @@ class DayDraft:
     """A day that is being extracted. Its stages pass their files on in a draft folder, from worker to worker."""
 
     plan: DayPlan
+    """The plan `for_reading`."""
     negative_rate: float | None
     settings: str
     """A digest of the settings that shape a shard."""
     cache: FileCache
-    name: str = field(default_factory=lambda: uuid4().hex)
-    """The name of its draft folder, which is the same on every worker."""
+    folder: DraftFolder
 
-    def outline(self) -> Outline:
-        """Find the parts that can be reused, and the day's repeated keys and events, which it saves for the others."""
-        plan, folder = self.plan, self.cache.day_folder(self.plan.day.date, self.settings)
-        plan.logs.refuse_faults(plan.day.date, plan.day.date)
+    def key_search(self) -> KeySearch:
+        """Return the search for the rows that `outline` has to join. It has no files if rows have no keys."""
+        plan, span = self.plan, (self.plan.day.start - DAY_LENGTH, self.plan.day.stop)
+        files = plan.recent if plan.logs.schema.key else []
+        return KeySearch(plan.logs, files, span, plan.day_events, wants_repeats=True, folder=self.folder)
+
+    def outline(self, plan: DayPlan, define_keyed: DefineView) -> Outline:
+        """Find the parts that can be reused, and the day's repeated keys and events, which it saves for the others.
+
+        `plan` is the whole plan, which tells whether events have expired.
+        """
+        folder = self.cache.day_folder(plan.day.date, self.settings)
         # A copy made under other settings can't be used, but it still shows which events there were.
         copies = [day for other in folder.parent.glob("*/") for day in stored_days(other).values() if day]
         with self._database() as cursor:
-            rows = LabelledRows(cursor, plan.allowing_for_expired_events(copies))
+            rows = LabelledRows(cursor, plan.allowing_for_expired_events(copies), define_keyed)
             for table in rows.joined_tables():
-                cursor.execute(f"COPY {table} TO $path (FORMAT parquet)", {"path": str(self._folder / table)})
+                self.folder.save_rows(cursor, f"FROM {table}", f"{plan.day.date}-{table}")
         reusable = (list(self._reusable_parts(rows, copy)) for copy in copies if copy.folder.parent == folder)
         return Outline(rows, max(reusable, key=len, default=[]))
 
@@ -101,12 +110,12 @@ class DayDraft:
         with self._database() as cursor:
             rows = rows.on(cursor, self.plan)
             for table in rows.joined_tables():
-                cursor.read_parquet(escape_glob(self._file(table)), hive_partitioning=False).create_view(table)
+                self.folder.define_rows(cursor, table, f"{self.plan.day.date}-{table}")
             key = self._key(rows, span)
             part, tables, raw_sample = extract_part(
-                cursor, rows, self.plan.logs.schema, span, key, self.negative_rate, self._folder / key
+                cursor, rows, self.plan.logs.schema, span, key, self.negative_rate, self.folder.path(key)
             )
-        write_tables(tables, self._folder / f"{key}.tables")
+        write_tables(tables, self.folder.path(f"{key}.tables"))
         return NewPart(part, raw_sample)
 
     def assemble(self, outline: Outline, new_parts: Sequence[NewPart]) -> Day:
@@ -114,7 +123,7 @@ class DayDraft:
         folder = self.cache.day_folder(self.plan.day.date, self.settings)
         stored, target = stored_days(folder), folder / day_key(outline.rows.day)
         parts = sorted([*outline.reused, *map(self._collect, new_parts)], key=lambda stored: stored.part.start)
-        day = _with_counts(outline.rows.day, [stored_part.part for stored_part in parts], self.plan, self._location)
+        day = _with_counts(outline.rows.day, [stored_part.part for stored_part in parts], self.plan)
         day.negative_rate = self.negative_rate or day.negative_rate
         with atomic_write(target) as temporary:
             temporary.mkdir()
@@ -136,29 +145,9 @@ class DayDraft:
         day.folder = target
         return day
 
-    @property
-    def _folder(self) -> Path:
-        """Return this process's draft folder for the day."""
-        return self.cache.draft_folder(self.name)
-
-    @property
-    def _location(self) -> str:
-        """Return how a message names the day's files."""
-        return self.plan.own[0].location + " and others" * (len(self.plan.own) > 1)
-
-    @contextmanager
-    def _database(self) -> Iterator[Connection]:
-        """Create the draft folder, and open a connection for queries on the day's files."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with translate_errors(self._location), self.cache.database(self.plan.logs.schema.inputs.timezone) as cursor:
-            cursor.execute("SET preserve_insertion_order = false")
-            yield cursor
-
-    def _file(self, name: str) -> Path:
-        """Return the path of an earlier stage's file, first fetching it if that stage ran on another worker."""
-        if not (path := self._folder / name).exists() and not fetch_from_peer(path):
-            raise WorkerLostError(f"{self.plan.day.date}: a worker is lost, with some of the day's extracted rows")
-        return path
+    def _database(self) -> AbstractContextManager[Connection]:
+        """Open a connection for queries on the day's files."""
+        return self.folder.database(self.plan.logs.schema.inputs.timezone, name_of(self.plan.own))
 
     def _coverage(self, outline: Outline) -> tuple[list[dict[int, int]], Span, list[Span]]:
         """Return each file's rows by hour, the day's span, and the spans of the reused parts."""
@@ -169,9 +158,9 @@ class DayDraft:
     def _collect(self, new: NewPart) -> StoredPart:
         """Bring a new part's files to this process, and cache its contingency tables."""
         with atomic_write(tables := self._tables_path(new.part.key)) as temporary:
-            shutil.move(self._file(f"{new.part.key}.tables"), temporary)
+            shutil.move(self.folder.fetch(f"{new.part.key}.tables"), temporary)
         write_checksum(tables)
-        return StoredPart(new.part, self._file(new.part.key), 0, tables, new.raw_sample)
+        return StoredPart(new.part, self.folder.fetch(new.part.key), 0, tables, new.raw_sample)
 
     def _reusable_parts(self, rows: LabelledRows, copy: Day) -> Iterator[StoredPart]:
         """Yield the parts of a cached copy that are intact, and would come out the same if extracted again."""
@@ -203,7 +192,7 @@ class DayDraft:
         return self.cache.path(f"{key}.tables")
 
 
-def _with_counts(day: Day, parts: list[Part], plan: DayPlan, location: str) -> Day:
+def _with_counts(day: Day, parts: list[Part], plan: DayPlan) -> Day:
     """Return the day's record with the sums of its parts' counts, or raise if those can't be right."""
 
     def hourly(name: str) -> np.ndarray:
@@ -214,7 +203,7 @@ def _with_counts(day: Day, parts: list[Part], plan: DayPlan, location: str) -> D
         np.subtract(part.hourly["rows"], part.hourly["positives"]) @ np.subtract(1, part.hourly["rate"])
         for part in parts
     )
-    day = day.model_copy(update={"format": FORMAT, "parts": parts})
+    day, location = day.model_copy(update={"format": FORMAT, "parts": parts}), name_of(plan.own)
     day.hourly_rows, day.hourly_positives = (hourly(name).astype(int).tolist() for name in ("rows", "positives"))
     day.hourly_negatives = hourly("negatives").tolist()
     day.negative_rate = float(1 - dropped / max(negatives.sum(), 1))

@@ -1,9 +1,9 @@
 """Getting planned days from the cache, or else from the logs, into whichever processes are to store them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress, islice
+from itertools import compress
 from pathlib import Path
 from threading import Lock
 from typing import Literal, NamedTuple
@@ -11,13 +11,15 @@ from uuid import UUID, uuid4
 
 from adcore.days.assembly import DayDraft, NewPart, Outline
 from adcore.days.day import Day, stored_days
+from adcore.days.drafts import draft_folder
+from adcore.days.key_search import search_keys
 from adcore.days.parts import find_handovers
 from adcore.days.plan import DayPlan
 from adcore.days.verification import is_intact
 from adcore.errors import LogError
 from adcore.logs.cache import FileCache
 from adcore.logs.calendar import HOUR_LENGTH
-from adcore.rows.workers import JOBS_AT_ONCE, Cluster, run_everywhere, run_jobs, spread_jobs
+from adcore.rows.workers import JOBS_AT_ONCE, Cluster, Result, run_jobs, spread_job_groups
 
 _verified: dict[UUID, Path] = {}
 """By builder id, the day's folder that this process has found intact or has written."""
@@ -89,35 +91,36 @@ def build_days(cluster: Cluster | None, builders: Sequence[DayBuilder]) -> Itera
 
 def _extract(cluster: Cluster | None, builders: Sequence[DayBuilder]) -> list[Day]:
     """Extract days into their homes' caches, with all of their new parts spread over the workers."""
-    drafts = [DayDraft(b.plan, b.negative_rate, b.settings, b.cache) for b in builders]
-    clean_up = partial(builders[0].cache.remove_drafts, [draft.name for draft in drafts])
-    try:
-        outlines = list(run_jobs(cluster, [(b.number, d.outline) for b, d in zip(builders, drafts, strict=True)]))
-        new_parts = _extract_parts(cluster, list(zip(drafts, outlines, strict=True)))
-        jobs = [
-            (builder.number, partial(_assemble, builder.id, draft, outline, parts))
-            for builder, draft, outline, parts in zip(builders, drafts, outlines, new_parts, strict=True)
-        ]
-        days = list(run_jobs(cluster, jobs))
-    except BaseException:
-        clean_up()  # workers may be lost or busy, so theirs wait for the next run's sweep
-        raise
-    run_everywhere(cluster, clean_up)
-    return days
+    for builder in builders:
+        builder.plan.logs.refuse_faults(builder.plan.day.date, builder.plan.day.date)
+
+    def at_homes(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
+        return list(run_jobs(cluster, [(builder.number, job) for builder, job in zip(builders, jobs, strict=True)]))
+
+    with draft_folder(cluster, builders[0].cache) as folder:
+        drafts = [DayDraft(b.plan.for_reading(), b.negative_rate, b.settings, b.cache, folder) for b in builders]
+        keyed = search_keys(cluster, [draft.key_search() for draft in drafts])
+        outlines = at_homes(
+            partial(draft.outline, b.plan, define) for b, draft, define in zip(builders, drafts, keyed, strict=True)
+        )
+        parts = _extract_parts(cluster, list(zip(drafts, outlines, strict=True)))
+        return at_homes(
+            partial(_assemble, *day) for day in zip((b.id for b in builders), drafts, outlines, parts, strict=True)
+        )
 
 
 def _extract_parts(cluster: Cluster | None, days: Sequence[tuple[DayDraft, Outline]]) -> list[list[NewPart]]:
     """Extract each day's new parts, cut so that the workers get about the same number of rows."""
     new_rows = {hour: rows for draft, outline in days for hour, rows in draft.new_rows(outline).items()}
     handovers = find_handovers(new_rows, cluster.size if cluster else 1)
-    spans = [draft.new_spans(outline, handovers) for draft, outline in days]
     jobs = [
-        (sum(new_rows[hour] for hour in range(*span, HOUR_LENGTH)), partial(draft.extract, outline.rows, span))
-        for (draft, outline), day_spans in zip(days, spans, strict=True)
-        for span in day_spans
+        [
+            (sum(new_rows[hour] for hour in range(*span, HOUR_LENGTH)), partial(draft.extract, outline.rows, span))
+            for span in draft.new_spans(outline, handovers)
+        ]
+        for draft, outline in days
     ]
-    parts = iter(list(spread_jobs(cluster, jobs)))
-    return [list(islice(parts, len(day_spans))) for day_spans in spans]
+    return spread_job_groups(cluster, jobs)
 
 
 def _assemble(builder_id: UUID, draft: DayDraft, outline: Outline, new_parts: Sequence[NewPart]) -> Day:

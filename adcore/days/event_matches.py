@@ -3,10 +3,14 @@
 from datetime import date
 from typing import NamedTuple
 
+from adcore.days.drafts import draft_folder
+from adcore.days.key_search import KeySearch, search_keys
+from adcore.days.plan import Events
 from adcore.logs.cache import FileCache
 from adcore.logs.calendar import DAY, Calendar
-from adcore.logs.database import load_query, translate_errors
+from adcore.logs.database import load_query
 from adcore.logs.log import Log
+from adcore.rows.workers import Cluster, run_jobs
 
 
 class EventMatches(NamedTuple):
@@ -17,7 +21,9 @@ class EventMatches(NamedTuple):
     without_row: int
 
 
-def match_events(cache: FileCache, logs: Log, events: Log, night: date, window: int) -> EventMatches | None:
+def match_events(
+    cluster: Cluster | None, cache: FileCache, logs: Log, events: Log, night: date, window: int
+) -> EventMatches | None:
     """Count the keys of the night's events by whether they match a row, or return None without rows or events.
 
     Rows are sought as far back as three windows and a day. `window` is in microseconds.
@@ -26,8 +32,18 @@ def match_events(cache: FileCache, logs: Log, events: Log, night: date, window: 
     row_files = logs.files_with_rows(calendar.day_of(calendar.start(night) - 3 * window) - DAY, night)
     if not row_files or not (event_files := events.files_with_rows(night, night)):
         return None
-    with translate_errors(event_files[0].location), cache.database(calendar.timezone) as cursor:
-        events.define(cursor, "logged_events", event_files)
-        logs.define(cursor, "logged", row_files)
-        cursor.execute(load_query("events"), {"start": calendar.start(night), "stop": calendar.end(night)})
-        return EventMatches(*cursor.execute(load_query("event_matches"), {"window": window}).fetchall()[0])
+    logs = logs.subset(row_files)
+    tonight = Events(events.subset(event_files), event_files, (calendar.start(night), calendar.end(night)))
+    first, last = min(stats.first for stats in logs.files.values()), max(stats.last for stats in logs.files.values())
+    with draft_folder(cluster, cache) as folder:
+        search = KeySearch(logs, row_files, (first, last + 1), tonight, wants_repeats=False, folder=folder)
+        [define] = search_keys(cluster, [search])
+
+        def count() -> EventMatches:
+            with folder.database(calendar.timezone, event_files[0].location) as cursor:
+                define(cursor, "logged", row_files)
+                tonight.create_table(cursor)
+                return EventMatches(*cursor.execute(load_query("event_matches"), {"window": window}).fetchall()[0])
+
+        [matches] = run_jobs(cluster, [(night.toordinal(), count)])
+    return matches

@@ -26,7 +26,7 @@ from adcore.logs.log import Log
 from adcore.logs.schema import LogSchema
 from adcore.logs.staging import Stager
 from adcore.progress import track
-from adcore.rows.workers import Cluster, Placement, run_everywhere, run_jobs
+from adcore.rows.workers import Cluster, Placement, run_everywhere
 
 logger = logging.getLogger(__name__)
 
@@ -191,8 +191,8 @@ class _Extractor:
                 day for day in days_from(extraction.days[0].date, night) if events.lacks_partition(day)
             ]
             if not self._until:  # it reads the whole day's logs
-                count_matches = partial(match_events, self._cache, logs, events, night, self._label_window)
-                [extraction.event_matches] = run_jobs(self._cluster, [(night.toordinal(), count_matches)])
+                window = self._label_window
+                extraction.event_matches = match_events(self._cluster, self._cache, logs, events, night, window)
             _measure_delays(extraction, self._label_window)
         return extraction
 

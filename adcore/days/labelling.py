@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from copy import copy as shallow_copy
 
 from adcore.days.delays import BINS_PER_DOUBLING
+from adcore.days.key_search import DefineView
 from adcore.days.plan import DayPlan
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH, Calendar
 from adcore.logs.database import Connection, load_query
@@ -23,10 +24,11 @@ _MIN_DISTINCT_ROWS = 10
 class LabelledRows:
     """A day's deduplicated and labelled rows, as a view of any span of its hours.
 
-    Copied files, repeated keys and events are found once, when it is created.
+    Copied files, repeated keys and events are found once, when it is created. `define_keyed` gives it
+    at least those of the recent rows whose keys repeat or have events.
     """
 
-    def __init__(self, cursor: Connection, plan: DayPlan) -> None:
+    def __init__(self, cursor: Connection, plan: DayPlan, define_keyed: DefineView) -> None:
         self._cursor, self._plan = cursor, plan
         self._file_numbers: dict[LogFile, int] = {}
         self._join_digests: dict[int, list[str]] = defaultdict(list)
@@ -38,7 +40,7 @@ class LabelledRows:
         self.day.copied_rows = sum(logs.files[copy].days[day.date] for copy in copies)
         self._count_unlabelled()
         if logs.schema.key:
-            self._find_repeats([log_file for log_file in plan.recent if log_file not in copies])
+            self._find_repeats([log_file for log_file in plan.recent if log_file not in copies], define_keyed)
         if plan.events:
             self._find_events()
 
@@ -113,16 +115,17 @@ class LabelledRows:
         """Record how many of the day's rows have no known label: their window is open, or overlaps missing events."""
         day, logs = self.day, self._plan.logs
         end = Calendar(logs.schema.inputs.timezone).end(day.date)
-        if day.gaps or (day.stop < end and any(logs.files[log_file].last >= day.stop for log_file in self.files)):
-            logs.define(self._cursor, "logged", self.files)
+        cut_off = [log_file for log_file in self.files if day.stop < end and logs.files[log_file].last >= day.stop]
+        if files := self.files if day.gaps else cut_off:
+            logs.define(self._cursor, "logged", files)
             in_gaps = f"time >= {day.start} AND time < {day.stop} AND NOT ({self._time_condition(day.start, day.stop)})"
             counts = f"count(*) FILTER ({in_gaps}), count(*) FILTER (time >= {day.stop} AND time < {end})"
             [(day.rows_in_gaps, day.rows_after_stop)] = self._cursor.execute(f"SELECT {counts} FROM logged").fetchall()
 
-    def _find_repeats(self, recent: Sequence[LogFile]) -> None:
+    def _find_repeats(self, recent: Sequence[LogFile], define: DefineView) -> None:
         """Create the table `repeats`, of the rows whose key came earlier that day or the day before, and count them."""
         day, logs = self.day, self._plan.logs
-        self._file_numbers = {file: number for number, file in enumerate(logs.define(self._cursor, "logged", recent))}
+        self._file_numbers = {file: number for number, file in enumerate(define(self._cursor, "logged", recent))}
         sql = load_query(
             "repeats",
             inputs="".join(f", {alias}" for alias in logs.schema.aliases),
@@ -135,9 +138,8 @@ class LabelledRows:
     def _find_events(self) -> None:
         """Create the table `first_events`, of the day's positives, and record the histogram of their delays."""
         cursor, plan, day = self._cursor, self._plan, self.day
-        if plan.events and plan.event_files:
-            plan.events.define(cursor, "logged_events", plan.event_files)
-            cursor.execute(load_query("events"), {"start": day.start, "stop": day.labelled_at})
+        if plan.day_events:
+            plan.day_events.create_table(cursor)
         else:
             cursor.execute("CREATE TEMP TABLE events (key VARCHAR, time BIGINT)")
         cursor.execute(

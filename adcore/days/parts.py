@@ -17,7 +17,7 @@ from adcore.days.labelling import LabelledRows
 from adcore.days.sharding import Encoder, Sampling, read_raw_sample, write_shard
 from adcore.days.subsampling import negative_rates
 from adcore.errors import LogError
-from adcore.logs.calendar import HOUR_LENGTH
+from adcore.logs.calendar import HOUR_LENGTH, Span
 from adcore.logs.database import Connection, load_query
 from adcore.logs.schema import LogSchema
 from adcore.rows.workers import deal
@@ -33,9 +33,6 @@ _MIN_OWN_SHARE_AT_HANDOVER = 1 / 8
 """The same, where another worker would take the next part. Higher idles workers; lower has more read each file."""
 _MIN_WORKER_ROWS = 100_000
 """The fewest rows for which parts are cut to suit one more worker. More leaves workers idle; fewer, tiny parts."""
-
-Span = tuple[int, int]
-"""A start and a stop instant. The stop is excluded."""
 
 
 class ExtractedPart(NamedTuple):

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from typing import NamedTuple
 
 from adcore.days.day import FORMAT, Day, Origin
-from adcore.logs.calendar import DAY, Calendar, days_from
+from adcore.logs.calendar import DAY, Calendar, Span, days_from
+from adcore.logs.database import Connection, load_query
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
 
@@ -14,6 +16,19 @@ _MAX_IGNORED_EVENTS = 0.02
 
 Higher loses positives; lower lets a few late events cost the day those rows.
 """
+
+
+class Events(NamedTuple):
+    """The events in some files that lie within a span of time."""
+
+    log: Log
+    files: Sequence[LogFile]
+    span: Span
+
+    def create_table(self, cursor: Connection) -> None:
+        """Create the table `events`, of their distinct keys and times."""
+        self.log.define(cursor, "logged_events", self.files)
+        cursor.execute(load_query("events"), {"start": self.span[0], "stop": self.span[1]})
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,18 @@ class DayPlan:
     window: int
     """The label window, in microseconds."""
     lookups: list[LogFile]
+
+    @property
+    def day_events(self) -> Events | None:
+        """Return the events that may label the day's rows, or None if no file has any."""
+        span = self.day.start, self.day.labelled_at
+        return Events(self.events, self.event_files, span) if self.events and self.event_files else None
+
+    def for_reading(self) -> "DayPlan":
+        """Return the plan without the other days' files. It is smaller to send, but can't tell what has expired."""
+        return replace(
+            self, logs=self.logs.subset(self.recent), events=self.events and self.events.subset(self.event_files)
+        )
 
     def cached(self, stored: Sequence[Day]) -> Day | None:
         """Return the cached copy to use in place of extracting the day, or None.

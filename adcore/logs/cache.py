@@ -1,14 +1,14 @@
 """A model's local cache folder, and the lock that lets one run use it at a time.
 
 `days/` has the extracted days, and `surveys/` each log file's stats. `files/` has downloads, parsed copies and parts'
-contingency tables, and is the only folder with a size limit. A day has a draft folder while it is being extracted.
+contingency tables, and is the only folder with a size limit. A draft folder lasts while some days are being extracted.
 """
 
 import logging
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
@@ -92,10 +92,9 @@ class FileCache:
         """Return the path of a folder for work in progress. While any exists, the cache isn't trimmed."""
         return self.folder / f".{name}.draft"
 
-    def remove_drafts(self, names: Iterable[str]) -> None:
-        """Delete these draft folders, and then trim the cache."""
-        for name in names:
-            remove(self.draft_folder(name))
+    def remove_draft(self, name: str) -> None:
+        """Delete a draft folder, and then trim the cache."""
+        remove(self.draft_folder(name))
         self._trim()
 
     def evict_days_before(self, day: date) -> None:

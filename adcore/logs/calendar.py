@@ -13,6 +13,9 @@ HOUR_LENGTH = 3_600_000_000
 DAY_LENGTH = 24 * HOUR_LENGTH
 MINUTE_LENGTH = HOUR_LENGTH // 60
 
+Span = tuple[int, int]
+"""A start and a stop instant. The stop is excluded."""
+
 
 @dataclass(frozen=True)
 class Calendar:

@@ -5,7 +5,7 @@ A *marker* is a metadata path which shows that a folder is a Delta, Iceberg or H
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -47,6 +47,11 @@ class LogFile:
     """The path pattern that found the file, with its date filled in."""
     day: date | None = None
     """The partition's date, or None if the pattern has no {date}."""
+
+
+def name_of(log_files: Sequence[LogFile]) -> str:
+    """Return how a message names one or more files."""
+    return log_files[0].location + " and others" * (len(log_files) > 1)
 
 
 def is_dated(pattern: str) -> bool:

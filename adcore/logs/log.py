@@ -46,6 +46,12 @@ class Log:
         if self._overhang()[0]:  # partitions cut in a zone to the east
             self._add_files(cluster, [path for path in self._patterns if is_dated(path)], [last + DAY], excluded)
 
+    def subset(self, log_files: Sequence[LogFile]) -> "Log":
+        """Return the log with only these files, which is enough to read them and far less to send to a worker."""
+        log = Log(self._patterns, self._finder, self._stager)
+        log.files = {log_file: self.files[log_file] for log_file in log_files}
+        return log
+
     def no_logs_error(self, day: date, when: str = "") -> NoLogsError:
         """Return the error for a night, or for the days that `when` names, without rows. It says what was found."""
         patterns = " or ".join(self._finder.resolved(fill_date(pattern, day)) for pattern in self._patterns)
@@ -151,6 +157,11 @@ class Log:
             rows = parquet_rows(self.schema, group_view, self.files[group[0]], len(ordered))
             cursor.execute(f"CREATE OR REPLACE TEMP VIEW {group_view} AS {rows}")
             ordered += group
+        self.define_union(cursor, view, group_views)
+        return ordered
+
+    def define_union(self, cursor: Connection, view: str, group_views: Sequence[str]) -> None:
+        """Define a view of all the canonical rows in other views, whose inputs may differ in type."""
         types = [column_types(cursor, group_view) for group_view in group_views]
         mixed = [alias for alias in self.schema.aliases if len({view_types[alias] for view_types in types}) > 1]
         selects = (
@@ -158,7 +169,6 @@ class Log:
             for group_view, view_types in zip(group_views, types, strict=True)
         )
         cursor.execute(f"CREATE OR REPLACE TEMP VIEW {view} AS {' UNION ALL '.join(selects)}")
-        return ordered
 
     def _unified_query(self, group_view: str, types: dict[str, str], mixed: Collection[str]) -> str:
         """Return a query on a view that turns the `mixed` inputs, whose types differ between files, into text.

@@ -6,7 +6,7 @@ jobs have a size, and are spread evenly. The driver is the process that sends th
 
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -83,6 +83,12 @@ def run_jobs(cluster: Cluster | None, jobs: Sequence[Job[Result]]) -> Iterator[R
 def spread_jobs(cluster: Cluster | None, jobs: Sequence[SizedJob[Result]]) -> Iterator[Result]:
     """Share jobs evenly between the workers, or run them here without a cluster, and yield the results in order."""
     return cluster.spread_jobs(jobs) if cluster else run_here([job for _, job in jobs])
+
+
+def spread_job_groups(cluster: Cluster | None, groups: Sequence[Sequence[SizedJob[Result]]]) -> list[list[Result]]:
+    """Spread all the jobs of several groups at once, and return their results by group."""
+    results = iter(list(spread_jobs(cluster, [job for group in groups for job in group])))
+    return [list(islice(results, len(group))) for group in groups]
 
 
 def run_everywhere(cluster: Cluster | None, job: Callable[[], Result]) -> list[Result]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adcore.days import assembly, parts, subsampling
+from adcore.days import assembly, key_search, parts, subsampling
 from adcore.days.parts import cut_into_parts
 from adcore.logs.calendar import HOUR_LENGTH
 from adcore.rows import workers
@@ -28,6 +28,8 @@ def extracted(monkeypatch):
 
     monkeypatch.setattr(assembly, "extract_part", noting)
     monkeypatch.setattr(workers, "JOBS_AT_ONCE", 1)  # so that they are noted in order
+    monkeypatch.setattr(key_search, "_MIN_ROWS", 1)
+    monkeypatch.setattr(key_search, "_SORTED_AT_ONCE", 4096)
     monkeypatch.setattr(parts, "PART_ROWS", 1000)
     monkeypatch.setattr(subsampling, "_MIN_NEGATIVES_PER_HOUR", 300)
     monkeypatch.setattr(subsampling, "_NEGATIVES_PER_POSITIVE", 2)

@@ -1,18 +1,22 @@
 """A real Dask scheduler, with workers in processes and folders of their own."""
 
+import os
 from dataclasses import replace
 from itertools import count
 
 import boto3
 import numpy as np
+import pandas as pd
 import pytest
 
 from adcore.cluster import connection, shards, worker
-from adcore.errors import AdcoreError, LogError, UnreachableError
+from adcore.days import builder, extraction, key_search, parts
+from adcore.errors import AdcoreError, LogError, UnreachableError, WorkerLostError
 from adcore.fitting.objective import Objective
 from adcore.offline.evaluate import evaluate
 from adcore.runs.sequence import run_steps
 from benchmarks import faults
+from tests.days.test_parts import EVENTS, facts
 from tests.support import servers
 from tests.support.aggregated import aggregated, project_of
 from tests.support.campaigns import FOLDED, LAUNCH_COLUMNS, Launches, write_world
@@ -110,6 +114,37 @@ def test_a_past_and_a_training_only_pair_give_one_machines_model(tmp_path, clust
     np.testing.assert_allclose(scores("there", cluster={"address": cluster.address}), scores("here"), rtol=1e-4)
 
 
+def test_workers_share_a_day_with_keys_and_events_and_parse_each_file_once(tmp_path, cluster, monkeypatch):
+    def without_text_files(*arguments):
+        """They have been parsed by now."""
+        for path in here.folder.glob("logs/*/*.csv"):
+            path.unlink()
+        return real(*arguments)
+
+    here, real = Project(tmp_path / "here"), extraction.build_days
+    before, rows = (frame(day)[:3000] for day in range(2))
+    later = rows[:40].assign(ts=rows.ts[:40] + pd.Timedelta("9h"))
+    tied = rows[40:80].assign(position="other")
+    rows = pd.concat([rows, later, tied, before[:40].assign(ts=rows.ts[80:120].to_numpy())], ignore_index=True)
+    here.write(0, before).write(1, rows[rows.click == 1][["request_id", "ts"]], log="events")
+    for third in range(3):
+        rows[rows.ts.dt.hour // 8 == third].to_csv(here.file(1, f"{third}.csv"), index=False)
+    paths = {"path": f"{here.folder}/logs/date={{date}}/*", "key": "request_id"}
+    settings = {"logs": paths, "label": EVENTS | {"events": f"{here.folder}/{EVENTS['events']}"}, "train": {"days": 1}}
+    there = Project(tmp_path / "there").configure(**settings, cluster={"address": cluster.address})
+    expected = here.configure(**settings).extract(1)
+
+    monkeypatch.setattr(parts, "_MIN_WORKER_ROWS", 100)
+    monkeypatch.setattr(key_search, "_MIN_ROWS", 100)
+    monkeypatch.setattr(extraction, "build_days", without_text_files)
+    shared = there.extract(1)
+    [day], [alone] = shared.days, expected.days
+    assert (len(day.parts), len(alone.parts)) == (3, 1)
+    assert day.duplicates == alone.duplicates > 80
+    assert (facts(day), shared.event_matches) == (facts(alone), expected.event_matches)
+    assert not list(cluster.folder.glob("**/.*.draft"))
+
+
 def test_a_fault_in_the_logs_reads_as_on_one_machine(project):
     project.configure(logs={"path": "logs/date={date}/*"}).write(0, frame(0, RICH).assign(click=0.5))
     with pytest.raises(LogError, match=r"part-0.parquet, row 1: click: '0.5' is not a label"):
@@ -163,3 +198,21 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(project, cluster, alone, mon
     monkeypatch.setattr(Objective, "take_step", advance)
     assert_same_as_alone(project, run_steps(project.config, WORLD.date(4)), alone)
     assert cluster.workers[0].poll() is not None
+
+
+def test_a_worker_killed_with_parts_of_another_workers_day_changes_nothing(project, cluster, alone, monkeypatch):
+    def extract_and_kill(dask, days):
+        new_parts = real(dask, days)
+        if len(dask._connection.workers) == alive:
+            home = dask._worker_for(WORLD.date(0).toordinal())
+            pids = cluster.client.run(os.getpid)
+            [process] = [each for each in cluster.workers if each.pid == pids[min(pids.keys() - {home})]]
+            process.kill()
+        return new_parts
+
+    real, alive = builder._extract_parts, len(cluster.client.nthreads())
+    monkeypatch.setattr(parts, "_MIN_WORKER_ROWS", 100)
+    monkeypatch.setattr(builder, "_extract_parts", extract_and_kill)
+    with pytest.raises(WorkerLostError):
+        project.extract(0)
+    assert facts(project.extract(0).days[0]) == facts(alone[0].extract(0).days[0])

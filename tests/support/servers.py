@@ -110,13 +110,13 @@ class Dask:
         self.address, self.workers = f"tcp://127.0.0.1:{free_port()}", []
         from distributed import Client  # slow to import, and few need it
 
-        self._folder, self._stack = folder, stack
+        self.folder, self._stack = folder, stack
         self._start("scheduler", "--port", self.address.rpartition(":")[2])
         self.client = stack.enter_context(Client(self.address, timeout=120, set_as_default=False))
 
     def add_workers(self, count, **environment):
         for _ in range(count):
-            (folder := self._folder / f"worker-{len(self.workers)}").mkdir(parents=True)
+            (folder := self.folder / f"worker-{len(self.workers)}").mkdir(parents=True)
             self.workers.append(self._start("worker", self.address, folder, "--nthreads", "1", **environment))
         eventually(lambda: len(self.client.nthreads()) == sum(each.poll() is None for each in self.workers), 120)
         return self
