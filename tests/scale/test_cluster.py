@@ -123,9 +123,8 @@ def test_workers_share_a_day_with_keys_and_events_and_parse_each_file_once(tmp_p
 
     here, real = Project(tmp_path / "here"), extraction.build_days
     before, rows = (frame(day)[:3000] for day in range(2))
-    later = rows[:40].assign(ts=rows.ts[:40] + pd.Timedelta("9h"))
-    tied = rows[40:80].assign(position="other")
-    rows = pd.concat([rows, later, tied, before[:40].assign(ts=rows.ts[80:120].to_numpy())], ignore_index=True)
+    at_other_times = pd.concat([before[:40], rows[:40]]).assign(ts=rows.ts[100:180].to_numpy())
+    rows = pd.concat([rows, at_other_times, rows[40:80].assign(position="other")], ignore_index=True)
     here.write(0, before).write(1, rows[rows.click == 1][["request_id", "ts"]], log="events")
     for third in range(3):
         rows[rows.ts.dt.hour // 8 == third].to_csv(here.file(1, f"{third}.csv"), index=False)
@@ -140,7 +139,8 @@ def test_workers_share_a_day_with_keys_and_events_and_parse_each_file_once(tmp_p
     shared = there.extract(1)
     [day], [alone] = shared.days, expected.days
     assert (len(day.parts), len(alone.parts)) == (3, 1)
-    assert day.duplicates == alone.duplicates > 80
+    closed = pd.concat([before, rows[rows.ts < pd.Timestamp(WORLD.date(1)) + pd.Timedelta("21h")]])
+    assert day.duplicates == closed.request_id.duplicated().sum() > 50
     assert (facts(day), shared.event_matches) == (facts(alone), expected.event_matches)
     assert not list(cluster.folder.glob("**/.*.draft"))
 
