@@ -167,6 +167,7 @@ class _Extractor:
         self._cache, self._finder = FileCache.of(config), FileFinder(config.folder)
         self._label_window = config.label.window // MICROSECOND
         self._now = until or Calendar(config.logs.timezone).end(night)
+        run_everywhere(cluster, self._cache.sweep)
 
     def window_days(self, days: int, use_open_rows: bool) -> Extraction:
         """Extract a training window of this many days. With events, also measure their matches and delays."""
@@ -175,7 +176,6 @@ class _Extractor:
         extraction = Extraction(night, cutoff, [day for day in dates if day not in excluded])
         if not extraction.dates:
             raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
-        run_everywhere(self._cluster, self._cache.sweep)
         logs = self.scan_logs(dates[0], excluded)
         _refuse_unknown_inputs(logs)
         if events := self.scan_events(dates[0], excluded):
@@ -214,7 +214,6 @@ class _Extractor:
     def closed_days(self, first: date, last: date) -> Extraction:
         """Extract a range of days, up to where their rows' windows reach past the present or the last event."""
         calendar, excluded = Calendar(self._config.logs.timezone), self._config.train.exclude
-        run_everywhere(self._cluster, self._cache.sweep)
         logs = self.scan_logs(first, {*excluded, *days_from(last + DAY, self._night + DAY)})
         _refuse_unknown_inputs(logs)
         if events := self.scan_events(first, excluded):

@@ -100,7 +100,7 @@ class KeySearch:
         unread = "" if has_repeats else ", ".join(f"NULL::VARCHAR AS {alias}" for alias in self.logs.schema.aliases)
         with self._database() as cursor:
             files = self._define_searched(cursor, shares[share])
-            cursor.from_arrow(repeated).create("wanted")
+            cursor.register("repeated", repeated).execute("CREATE TEMP TABLE wanted AS FROM repeated")
             if self.events:
                 self.events.create_table(cursor)
                 cursor.execute("INSERT INTO wanted SELECT hash(key) FROM events")
