@@ -19,7 +19,7 @@ from adcore.days.verification import is_intact
 from adcore.errors import LogError
 from adcore.logs.cache import FileCache
 from adcore.logs.calendar import HOUR_LENGTH
-from adcore.rows.workers import JOBS_AT_ONCE, Cluster, Result, run_jobs, spread_job_groups
+from adcore.rows.workers import JOBS_AT_ONCE, Cluster, Result, run_jobs, running_inline, spread_job_groups
 
 _verified: dict[UUID, Path] = {}
 """By builder id, the day's folder that this process has found intact or has written."""
@@ -70,7 +70,9 @@ class DayBuilder:
         """
         if (folder := _verified.get(self.id)) and folder.exists():
             return folder
-        with _takeover_lock:  # several threads may want its rows at once
+        # Several threads may want its rows at once. They come through `Shard`'s cached properties, whose locks in
+        # Python 3.11 all shards share.
+        with _takeover_lock, running_inline():
             [(day, _)] = build_days(None, [self])
         if not day or day.content != content:
             _verified.pop(self.id, None)

@@ -6,6 +6,8 @@ jobs have a size, and are spread evenly. The driver is the process that sends th
 
 from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
@@ -29,6 +31,7 @@ DuckDB spreads one job over all cores. A second job fills the time that the firs
 
 _worker_folder: Path | None = None
 _fetch: Callable[[Path], bool] | None = None
+_is_inline = ContextVar("is_inline", default=False)
 
 
 class Cluster(Protocol):
@@ -68,11 +71,23 @@ class Placement(NamedTuple):
 
 def run_here(jobs: Sequence[Callable[[], Result]]) -> Iterator[Result]:
     """Run jobs on this process's threads, and yield the results in the jobs' order."""
-    at_once = min(JOBS_AT_ONCE, thread_count())
+    if (at_once := min(JOBS_AT_ONCE, thread_count())) == 1 or _is_inline.get():
+        yield from (job() for job in jobs)
+        return
     with ThreadPoolExecutor(at_once) as pool:
         # In groups, so that there are moments when nothing runs and the cache can be trimmed.
         for first in range(0, len(jobs), at_once):
             yield from pool.map(lambda job: job(), jobs[first : first + at_once])
+
+
+@contextmanager
+def running_inline() -> Iterator[None]:
+    """Have `run_here` use only the calling thread during the body, for a caller that holds locks which jobs need."""
+    token = _is_inline.set(True)
+    try:
+        yield
+    finally:
+        _is_inline.reset(token)
 
 
 def run_jobs(cluster: Cluster | None, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
