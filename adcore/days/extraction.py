@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from adcore.config.inputs import configured_inputs
 from adcore.config.schema import Config
-from adcore.days.builder import DayBuilder
+from adcore.days.builder import DayBuilder, build_days
 from adcore.days.cache_keys import shard_settings
 from adcore.days.day import Day
 from adcore.days.delays import DelayDistribution
@@ -27,7 +27,7 @@ from adcore.logs.log import Log
 from adcore.logs.schema import LogSchema
 from adcore.logs.staging import Stager
 from adcore.progress import track
-from adcore.rows.workers import Cluster, Placement, run_everywhere, run_jobs
+from adcore.rows.workers import Cluster, Placement, run_everywhere
 
 logger = logging.getLogger(__name__)
 
@@ -168,6 +168,7 @@ class _Extractor:
         self._cache, self._finder = FileCache.of(config), FileFinder(config.folder)
         self._label_window = config.label.window // MICROSECOND
         self._now = until or Calendar(config.logs.timezone).end(night)
+        run_everywhere(cluster, self._cache.sweep)
 
     def window_days(self, days: int, use_open_rows: bool) -> Extraction:
         """Extract a training window of this many days. With events, also measure their matches and delays."""
@@ -176,7 +177,6 @@ class _Extractor:
         extraction = Extraction(night, cutoff, [day for day in dates if day not in excluded])
         if not extraction.dates:
             raise ConfigError(f"train.exclude leaves out every day of the night of {night}")
-        run_everywhere(self._cluster, self._cache.sweep)
         logs = self.scan_logs(dates[0], excluded)
         _refuse_unknown_inputs(logs)
         if events := self.scan_events(dates[0], excluded):
@@ -192,8 +192,8 @@ class _Extractor:
                 day for day in days_from(extraction.days[0].date, night) if events.lacks_partition(day)
             ]
             if not self._until:  # it reads the whole day's logs
-                count_matches = partial(match_events, self._cache, logs, events, night, self._label_window)
-                [extraction.event_matches] = run_jobs(self._cluster, [(night.toordinal(), count_matches)])
+                window = self._label_window
+                extraction.event_matches = match_events(self._cluster, self._cache, logs, events, night, window)
             _measure_delays(extraction, self._label_window)
         return extraction
 
@@ -264,7 +264,7 @@ class _Extractor:
             # The later pin wins, so a worker with a damaged copy gets the day only if none has an intact one.
             for status in ("damaged", "cached"):
                 cluster.pin(partial(_job_numbers_with_status, status, without_logs))
-        results = run_jobs(cluster, [(builder.number, builder.day) for builder in builders])
+        results = build_days(cluster, builders)
         for builder, (day, status) in zip(track(builders, "Extracting days"), results, strict=True):
             if status == "damaged":
                 extraction.damaged.append(builder.plan.day.date)

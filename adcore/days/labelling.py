@@ -2,29 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from adcore import memory
-from adcore.compiled import Integers
 from adcore.days.delays import BINS_PER_DOUBLING
+from adcore.days.key_search import DefineView
 from adcore.days.plan import DayPlan
 from adcore.logs.calendar import DAY_LENGTH, HOUR_LENGTH, Calendar
 from adcore.logs.database import Connection, load_query
 from adcore.logs.dictionaries import DictionaryReader
 from adcore.logs.finding import LogFile
 from adcore.logs.log import Log
-from adcore.rows.workers import JOBS_AT_ONCE
 
 _ROWS_PER_PLANNED_COLUMN = 1500
 """How many rows can be scanned in the time that DuckDB takes to plan a query on one column of one file.
 
 A part with fewer rows per column and file is copied to a table. Higher takes more memory; lower, more planning.
 """
-_BYTES_PER_KEY = 40
-"""The memory allowed for each key in the search for repeats. Less risks the budget; more takes more passes."""
 _MIN_DISTINCT_ROWS = 10
 """The fewest distinct rows for a file to count as a copy. Higher misses copies; lower drops files alike by chance."""
 
@@ -43,10 +37,11 @@ class PartRows(NamedTuple):
 class LabelledRows:
     """A day's deduplicated and labelled rows, as a view of any span of its hours.
 
-    Copied files, repeated keys and events are found once, when it is created.
+    Copied files, repeated keys and events are found once, when it is created. `define_keyed` gives it
+    at least those of the recent rows whose keys repeat or have events.
     """
 
-    def __init__(self, cursor: Connection, plan: DayPlan) -> None:
+    def __init__(self, cursor: Connection, plan: DayPlan, define_keyed: DefineView) -> None:
         self._cursor, self._plan = cursor, plan
         self._file_numbers: dict[LogFile, int] = {}
         self._join_digests: dict[int, list[str]] = defaultdict(list)
@@ -58,9 +53,23 @@ class LabelledRows:
         self.day.copied_rows = sum(logs.files[copy].days[day.date] for copy in copies)
         self._count_unlabelled()
         if logs.schema.key:
-            self._find_repeats([log_file for log_file in plan.recent if log_file not in copies])
+            self._find_repeats([log_file for log_file in plan.recent if log_file not in copies], define_keyed)
         if plan.events:
             self._find_events()
+
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle what was found, without the connection and the plan, which `on` gives back."""
+        return {name: value for name, value in vars(self).items() if name not in ("_cursor", "_plan")}
+
+    def on(self, cursor: Connection, plan: DayPlan) -> "LabelledRows":
+        """Return a copy that works on another connection, which must have the `joined_tables`."""
+        rows = shallow_copy(self)
+        rows._cursor, rows._plan = cursor, plan
+        return rows
+
+    def joined_tables(self) -> list[str]:
+        """Return the names of the tables in the connection that `define` needs."""
+        return ["repeats"] * bool(self.day.duplicates) + ["first_events"] * bool(self._plan.events)
 
     def files_between(self, start: int, stop: int) -> list[LogFile]:
         """Return the day's files, without copies, that have rows in the hours between two instants."""
@@ -92,8 +101,9 @@ class LabelledRows:
         rows = f"FROM part_files WHERE {'true' if whole else self._time_condition(start, stop)}"
         if self.day.duplicates:
             numbers = [self._file_numbers[log_file] for log_file in files]
-            repeats = f"SELECT list_position({numbers}, file) - 1 AS file, row FROM repeats"
-            rows = f"FROM ({rows}) ANTI JOIN ({repeats}) USING (file, row)"
+            repeats = f"SELECT list_position({numbers}, file) - 1 AS file, row, key FROM repeats"
+            # With the key, a copy that numbers its rows otherwise fails the day's count, and loses no other row.
+            rows = f"FROM ({rows}) ANTI JOIN ({repeats}) USING (file, row, key)"
         if plan.events:
             positives = "SELECT key, delay FROM first_events"
             rows = f"SELECT * REPLACE (delay IS NOT NULL AS label) FROM ({rows}) LEFT JOIN ({positives}) USING (key)"
@@ -123,38 +133,31 @@ class LabelledRows:
         """Record how many of the day's rows have no known label: their window is open, or overlaps missing events."""
         day, logs = self.day, self._plan.logs
         end = Calendar(logs.schema.inputs.timezone).end(day.date)
-        if day.gaps or (day.stop < end and any(logs.files[log_file].last >= day.stop for log_file in self.files)):
-            logs.define(self._cursor, "logged", self.files)
+        cut_off = [log_file for log_file in self.files if day.stop < end and logs.files[log_file].last >= day.stop]
+        if files := self.files if day.gaps else cut_off:
+            logs.define(self._cursor, "logged", files)
             in_gaps = f"time >= {day.start} AND time < {day.stop} AND NOT ({self._time_condition(day.start, day.stop)})"
             counts = f"count(*) FILTER ({in_gaps}), count(*) FILTER (time >= {day.stop} AND time < {end})"
             [(day.rows_in_gaps, day.rows_after_stop)] = self._cursor.execute(f"SELECT {counts} FROM logged").fetchall()
 
-    def _find_repeats(self, recent: Sequence[LogFile]) -> None:
+    def _find_repeats(self, recent: Sequence[LogFile], define: DefineView) -> None:
         """Create the table `repeats`, of the rows whose key came earlier that day or the day before, and count them."""
         day, logs = self.day, self._plan.logs
-        self._file_numbers = {file: number for number, file in enumerate(logs.define(self._cursor, "logged", recent))}
-        since = day.start - DAY_LENGTH
-        hours = (item for log_file in recent for item in logs.files[log_file].hours.items())
-        rows = sum(rows for hour, rows in hours if since - HOUR_LENGTH < hour < day.stop)
-        repeated = _repeated_hashes(self._cursor, since, day.stop, rows)
-        self._cursor.register("repeated", pa.table({"hash": repeated}))
+        self._file_numbers = {file: number for number, file in enumerate(define(self._cursor, "logged", recent))}
         sql = load_query(
             "repeats",
-            any_repeated=str(bool(len(repeated))),
             inputs="".join(f", {alias}" for alias in logs.schema.aliases),
             in_day=self._time_condition(day.start, day.stop),
         )
-        self._cursor.execute(sql, {"since": since, "stop": day.stop})
-        self._cursor.unregister("repeated")
+        self._cursor.execute(sql, {"since": day.start - DAY_LENGTH, "stop": day.stop})
         [(day.duplicates,)] = self._cursor.execute("SELECT count(*) FROM repeats").fetchall()
         self._record_join_digests("repeats")
 
     def _find_events(self) -> None:
         """Create the table `first_events`, of the day's positives, and record the histogram of their delays."""
         cursor, plan, day = self._cursor, self._plan, self.day
-        if plan.events and plan.event_files:
-            plan.events.define(cursor, "logged_events", plan.event_files)
-            cursor.execute(load_query("events"), {"start": day.start, "stop": day.labelled_at})
+        if plan.day_events:
+            plan.day_events.create_table(cursor)
         else:
             cursor.execute("CREATE TEMP TABLE events (key VARCHAR, time BIGINT)")
         cursor.execute(
@@ -170,21 +173,6 @@ class LabelledRows:
         by_hour = self._cursor.execute(load_query("join_digests", joined=joined), {"start": self.day.start}).fetchall()
         for hour, content in by_hour:
             self._join_digests[hour].append(f"{joined} {content}")
-
-
-def _repeated_hashes(cursor: Connection, since: int, stop: int, rows: int) -> Integers:
-    """Return the hashes of keys that come more than once between two instants, in about this many rows of `logged`.
-
-    Sorting the hashes takes a fraction of the time that DuckDB takes to group by them.
-    """
-    shares, repeated = int(JOBS_AT_ONCE * _BYTES_PER_KEY * rows / memory.working_bytes()) + 1, []
-    for share in range(shares):
-        in_share = f" AND hash(key) % {shares} = {share}" if shares > 1 else ""
-        reader = cursor.sql(load_query("key_hashes", since=str(since), stop=str(stop), in_share=in_share))
-        hashes = np.concatenate([np.empty(0, np.uint64), *(np.asarray(b["hash"]) for b in reader.to_arrow_reader())])
-        hashes.sort()
-        repeated.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
-    return np.concatenate(repeated)
 
 
 def _hours(start: int, stop: int) -> range:
