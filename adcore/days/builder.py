@@ -70,8 +70,7 @@ class DayBuilder:
         """
         if (folder := _verified.get(self.id)) and folder.exists():
             return folder
-        # Several threads may want its rows at once. They come through `Shard`'s cached properties, whose locks in
-        # Python 3.11 all shards share.
+        # Several threads may want its rows at once, and those that wait may be all that the pool has.
         with _takeover_lock, running_inline():
             [(day, _)] = build_days(None, [self])
         if not day or day.content != content:

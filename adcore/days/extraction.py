@@ -108,14 +108,14 @@ def extract_closed(config: Config, first: date, last: date, inputs: Inputs) -> E
     # A day more than the labels need, for rows that were delivered late.
     night = calendar.day_of(min(calendar.end(last + DAY) + config.label.window // MICROSECOND, present) - 1)
     hours = (min(present, calendar.end(night)) - calendar.start(night)) // HOUR_LENGTH
-    with cache_lock(config):
+    with cache_lock(config), reusing_databases():
         extractor = _Extractor(config, cluster_of(config), night, calendar.start(night) + hours * HOUR_LENGTH, inputs)
         return extractor.closed_days(first, last)
 
 
 def scan(config: Config, first: date, last: date) -> tuple[Log, Log | None]:
     """Return the logs and any events of some days, with their files' stats, without extracting anything."""
-    with cache_lock(config):
+    with cache_lock(config), reusing_databases():
         extractor = _Extractor(config, cluster_of(config), last, None, configured_inputs(config))
         return extractor.scan_logs(first, config.train.exclude), extractor.scan_events(first, config.train.exclude)
 

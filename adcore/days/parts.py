@@ -19,6 +19,7 @@ from adcore.days.subsampling import negative_rates
 from adcore.errors import InputError, LogError
 from adcore.logs.calendar import HOUR_LENGTH, Span
 from adcore.logs.database import Connection, load_query
+from adcore.logs.finding import name_of
 from adcore.logs.schema import LogSchema
 from adcore.rows.workers import deal
 
@@ -110,7 +111,7 @@ def extract_part(
     try:
         tables = count_tables(cursor, schema, encoder.counters)
     except InputError as error:  # in a negative that subsampling passed over, or the shard would have named its row
-        raise LogError(f"{files[0].location}{' and others' * (len(files) > 1)}: {error}") from None
+        raise LogError(f"{name_of(files)}: {error}") from None
     part = Part(
         start=span[0],
         stop=span[1],

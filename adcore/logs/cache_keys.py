@@ -8,7 +8,7 @@ from adcore.logs.dialect import Dialect
 from adcore.logs.finding import LogFile
 from adcore.logs.schema import LogSchema
 
-_STAGING_FORMAT = 2
+_STAGING_FORMAT = 3
 
 
 def staging_key(schema: LogSchema, lookups: Mapping[str, LogFile], log_file: LogFile) -> str:

@@ -11,8 +11,8 @@ from zlib_ng import zlib_ng
 
 from adcore.files import atomic_write
 
-_CHUNK_BYTES = 1 << 18
-"""How much of a file is read at a time. More falls out of the processor's cache; less takes more calls."""
+_CHUNK_BYTES = 1 << 22
+"""How much of a file is read at a time. More falls out of the processor's cache; less waits more for the GIL."""
 _RECORD = re.compile(rb"\d+ [0-9a-f]{8}\n")
 """The content of a checksum file: the size in bytes, and the CRC-32 in hex."""
 
@@ -44,8 +44,8 @@ def matches_checksum(path: Path) -> bool | None:
 
 def _size_and_crc(path: Path) -> bytes:
     """Read a file, and return its size and CRC-32 as the line that a checksum file stores."""
-    size = crc = 0
+    size, crc, chunk = 0, 0, memoryview(bytearray(min(path.stat().st_size + 1, _CHUNK_BYTES)))
     with path.open("rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            size, crc = size + len(chunk), zlib_ng.crc32(chunk, crc)
+        while count := file.readinto(chunk):
+            size, crc = size + count, zlib_ng.crc32(chunk[:count], crc)
     return b"%d %08x\n" % (size, crc)

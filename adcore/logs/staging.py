@@ -36,7 +36,7 @@ from adcore.logs.formats.reader import OpenFile, open_file, raw_view
 from adcore.logs.schema import LogSchema
 from adcore.logs.text_copy import copy_regular_text
 from adcore.logs.user_sql import FILE_VIEW, apply_sql, define_lookup
-from adcore.rows.workers import fetch_from_peer
+from adcore.rows.workers import fetch_from_peer, is_worker
 
 _DAYS_WORTH_SORTING = 4
 """A file with this many days or more gets a copy sorted by time, so that reading one day skips the others.
@@ -159,6 +159,8 @@ class Stager:
                 return FileStats()
             stats = FileStats(types=types, absent=schema.absent(types, log_file.location))
             canonical = schema.canonical_query("result", types, log_file.location)
+            if schema.sql and schema.key and is_worker():  # a join's order varies, and workers name rows by number
+                canonical = f"FROM ({canonical}) ORDER BY ALL"
             path = self._local_path(log_file)
             if self._reads_in_place(cursor, path, types, log_file.location):
                 stats.direct = True
@@ -217,6 +219,8 @@ class Stager:
             return False
         set_variables(cursor, in_place=escape_glob(path))
         own = column_types(cursor, "FROM read_parquet(getvariable('in_place'), hive_partitioning = false)")
+        if not {"file_index", "file_row_number"}.isdisjoint(map(str.lower, own)):  # they would hide DuckDB's own
+            return False
         time = find_column(schema.time, types, location)
         wanted = {find_column(name, types, location) for name in schema.dialect.expected}
         return time in own and all(own.get(name) == types[name] for name in wanted if name and name != time)

@@ -8,6 +8,7 @@ from datetime import date
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import DateFormatter
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from adcore.evaluation.metrics import Estimate, VolumePoint
@@ -22,6 +23,8 @@ def as_data_url(draw: Callable[[Axes], None], height: float = 3.0) -> str:
     """Call `draw` on a new panel, and return the picture as a PNG `data:` URL."""
     with panels(1, height, 5.2) as (figure, [panel]):
         draw(panel)
+        ConstrainedLayoutEngine().execute(figure)
+        figure.set_layout_engine(None)  # or saving would draw it twice
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 

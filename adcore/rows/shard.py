@@ -8,12 +8,14 @@ expanded rows, so a cut may divide a count. Only a shard's arrays go by stored r
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from mmap import mmap
 from pathlib import Path
+from typing import TypeVar
 from weakref import WeakValueDictionary
 from zoneinfo import ZoneInfo
 
@@ -27,10 +29,19 @@ from adcore.rows.counts import PIECE_ROWS as PIECE_ROWS
 from adcore.rows.map_reduce import LocalShards, Shards
 from adcore.rows.workers import Placement
 
+Value = TypeVar("Value")
+
 _NOT_INPUTS = ("time", "label", "rate", COUNT)
 
 _open_files: WeakValueDictionary[tuple[Path, int], mmap] = WeakValueDictionary()
 """The memory maps that are in use, by their files' paths and inodes."""
+
+
+def _unlocked_cached_property(function: Callable[["Shard"], Value]) -> cached_property[Value]:
+    """Return a cached property without Python 3.11's lock, under which only one thread could read any shard."""
+    unlocked = cached_property(function)
+    vars(unlocked)["lock"] = nullcontext()
+    return unlocked
 
 
 @dataclass(frozen=True)
@@ -84,13 +95,13 @@ class Shard:
         """The number of expanded rows."""
         return self.stop - self.start
 
-    @cached_property
+    @_unlocked_cached_property
     def batch(self) -> pa.RecordBatch:
         """The stored rows as an Arrow batch, read on first use."""
         assert not self.placement, "rows stay with their worker"
         return self.source(self.start, self.stop)
 
-    @cached_property
+    @_unlocked_cached_property
     def columns(self) -> dict[str, pa.Array]:
         """The encoded input columns, by `Input.encoded_name`."""
         named = zip(self.batch.schema.names, self.batch.columns, strict=True)

@@ -131,6 +131,11 @@ def fetch_from_peer(path: Path) -> bool:
     return bool(_fetch and _fetch(path))
 
 
+def is_worker() -> bool:
+    """Return whether this process is one of a cluster's workers."""
+    return _worker_folder is not None
+
+
 def local_folder(folder: Path) -> Path:
     """Return this process's version of a driver's folder: a worker's own stand-in, or else the folder itself."""
     return _worker_folder / worker_folder_name(folder) if _worker_folder else folder

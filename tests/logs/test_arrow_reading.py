@@ -83,3 +83,15 @@ def test_an_irregular_line_late_in_a_file_gives_the_same_day(project, monkeypatc
     assert len(text) > 2**20 and project.file(0, "a.csv").read_text() == text
     project.file(0, "a.csv").write_text(text + " \n")
     assert cold(project) == regular
+
+
+@pytest.mark.parametrize("name", ["file_row_number", "File_Index"])
+def test_a_column_named_like_one_of_duckdbs_own_changes_nothing(project, name):
+    plain = cold(project.write(0, frame(0, SMALL)))
+    assert cold(project.write(0, frame(0, SMALL).assign(**{name: 0})))[:2] == plain[:2]
+
+
+def test_a_doubled_quote_is_refused_beside_another_escape(project):
+    project.file(0, "a.csv").write_text('ts,click,site\n2026-03-02T01:00:00,1,"a""b"\n2026-03-02T02:00:00,0,c\n')
+    with pytest.raises(LogError, match="escape"):
+        project.configure(logs={"escape": "\\"}, features={"categorical": ["site"]}).extract(0)

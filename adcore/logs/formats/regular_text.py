@@ -78,6 +78,7 @@ class DelimitedText(NamedTuple):
         if not self.quote or self.quote.encode() not in chunk:
             return True
         quote, separator = (f"\\x{ord(mark):02x}" for mark in (self.quote, self.separator))
-        field = rf"(?:(?:{quote}[^{quote}\n]*{quote})+|[^{quote}{separator}\n]*)"
+        doubled = "+" if self.escape == self.quote else ""
+        field = rf"(?:(?:{quote}[^{quote}\n]*{quote}){doubled}|[^{quote}{separator}\n]*)"
         pattern = rf"\A{field}(?:[{separator}\n]{field})*\z"
         return bool(pc.match_substring_regex(pa.scalar(chunk, pa.binary()), pattern).as_py())
