@@ -1,12 +1,11 @@
 """Extraction of two days of 2M rows, with 27 factors and a 0.5% click rate, from each format."""
 
 import shutil
-import time
 
 import duckdb
 
 from adcore.synthetic.exchange import Exchange
-from benchmarks.common import table, timed
+from benchmarks.common import clocked, table
 
 WORLD, DAYS = Exchange(rows_per_day=2_000_000, click_rate=0.005), 2
 FORMATS = {"CSV": "a.csv", "CSV, gzip": "a.csv.gz", "TSV, zstd": "a.tsv.zst", "JSON lines": "a.jsonl"}
@@ -21,8 +20,8 @@ def run(setting):
             shutil.rmtree(project.config.cache_folder, ignore_errors=True)
             project.extract(DAYS - 1)
 
-        seconds, cpu = _wall_and_cpu(cold, 2 if name.startswith("Parquet") else 1)
-        plain, plain_cpu = _wall_and_cpu(lambda: sum(len(batch) for batch in duckdb.sql(read).to_arrow_reader(1 << 16)))
+        seconds, cpu = clocked(cold, 2 if name.startswith("Parquet") else 1)[0]
+        plain, plain_cpu = clocked(lambda: sum(len(batch) for batch in duckdb.sql(read).to_arrow_reader(1 << 16)))[0]
         speed = f"{DAYS * WORLD.rows_per_day / seconds / 1e6:.2f}M"
         return name, speed, f"{seconds:.1f} / {cpu:.1f}", f"{plain:.1f} / {plain_cpu:.1f}", f"{seconds / plain:.1f}"
 
@@ -41,14 +40,3 @@ def run(setting):
         shutil.rmtree(project.folder / "logs")
     times = ("Seconds, wall / CPU", "DuckDB only reading the rows, wall / CPU", "Wall time over DuckDB's")
     yield table(("Format", "Rows a second", *times), rows)
-
-
-def _wall_and_cpu(work, repeats=1):
-    """The wall and CPU seconds of the quickest run."""
-
-    def cpu_seconds():
-        started = time.process_time()
-        work()
-        return time.process_time() - started
-
-    return min(timed(cpu_seconds) for _ in range(repeats))
