@@ -183,6 +183,8 @@ class Log:
         columns = []
         for alias, column in self.schema.aliases.items():
             value = as_text(alias, types[alias]) if alias in mixed else alias
+            if alias in mixed and column.kind == "number" and types[alias] == "FLOAT":
+                value = f"{alias}::DOUBLE::VARCHAR"  # widened, as it is among files that all have this type
             if alias in mixed and column.kind == "list":
                 value = as_items(alias, types[alias])
             columns.append(f", {value} AS {alias}")

@@ -95,3 +95,12 @@ def test_a_doubled_quote_is_refused_beside_another_escape(project):
     project.file(0, "a.csv").write_text('ts,click,site\n2026-03-02T01:00:00,1,"a""b"\n2026-03-02T02:00:00,0,c\n')
     with pytest.raises(LogError, match="escape"):
         project.configure(logs={"escape": "\\"}, features={"categorical": ["site"]}).extract(0)
+
+
+def test_a_float32_is_the_same_number_whatever_the_other_files_hold(project):
+    rows = frame(0, SMALL).assign(price=np.float32(0.646))
+    project.configure(features={"numeric": ["price"]}).write(0, rows[:100], "a.parquet").write(
+        0, rows[100:], "b.parquet"
+    )
+    alike = cold(project)[0]
+    assert cold(project.write(0, rows[:100].astype({"price": float}), "a.parquet"))[0] == alike
