@@ -26,10 +26,12 @@ def leaves(value, path=""):
 
 
 def assert_close(ours, theirs, tolerance):
-    ours, theirs = leaves(ours), leaves(theirs)
-    assert ours == {
-        k: pytest.approx(v, rel=2e-3, abs=tolerance) if isinstance(v, float) else v for k, v in theirs.items()
-    }
+    def close_to(key, value):
+        # Rounding decides whether two groups of rows tie in a bin of scores, which moves what goes by their order.
+        by_order = key.endswith("auprc") or ("/curve/" in key and key.endswith("/rate"))
+        return pytest.approx(value, rel=1e-2 if by_order else 2e-3, abs=tolerance)
+
+    assert leaves(ours) == {k: close_to(k, v) if isinstance(v, float) else v for k, v in leaves(theirs).items()}
 
 
 def assert_alike(forms, run, tolerance=1e-4):
